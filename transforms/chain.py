@@ -1,0 +1,64 @@
+"""Several transforms as one, and the single entry point that turns any argument into a transform."""
+
+import inspect
+from typing import Any
+
+from .base import BILINEAR, Transform
+from .foreign import adopt
+from .randomness import Rng
+from .spec import REGISTERED, parse, register
+from .view import View
+
+
+def instanciate_transformation(spec: Any) -> Transform:
+    """Build one transform from a spec string, a transform, a list or a torchvision `Compose` of them.
+
+    >>> instanciate_transformation('RandomTilting(1/4), PixelNoise(25)')
+    RandomTilting(0.25), PixelNoise(25)
+    """
+    members = _flatten(spec)
+    return members[0] if len(members) == 1 else Chain(members)
+
+
+def _flatten(spec: Any) -> list[Transform]:
+    if spec is None:
+        return []
+    if isinstance(spec, str):
+        spec = parse(spec, REGISTERED)
+    elif isinstance(spec, Chain) or (type(spec).__name__ == "Compose" and _is_torchvision(spec)):
+        spec = spec.transforms
+    if isinstance(spec, list | tuple):
+        return [member for item in spec for member in _flatten(item)]
+    if inspect.isclass(spec):
+        raise TypeError(f"{spec.__name__} is a class, not a transform: write {spec.__name__}(...)")
+    return [adopt(spec)]
+
+
+def _is_torchvision(value: Any) -> bool:
+    return type(value).__module__.startswith("torchvision.")
+
+
+class Chain(Transform):
+    """Transforms in order. Their matrices are multiplied, so the image is still resampled once."""
+
+    def __init__(self, transforms: list[Transform]) -> None:
+        self.transforms = tuple(transforms)
+
+    @property
+    def interpolation(self) -> int:
+        chosen = (getattr(member, "interpolation", BILINEAR) for member in reversed(self.transforms))
+        return next((filter for filter in chosen if filter != BILINEAR), BILINEAR)
+
+    def apply(self, view: View, rng: Rng) -> View:
+        for member in self.transforms:
+            view = member.apply(view, rng)
+        return view
+
+    def __repr__(self) -> str:
+        return ", ".join(map(repr, self.transforms))
+
+
+@register
+def Compose(transforms: Any) -> Transform:
+    """torchvision's spelling of a list, for spec strings."""
+    return instanciate_transformation(transforms)

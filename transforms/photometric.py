@@ -1,0 +1,86 @@
+"""Changes of colour, and noise. They run on the finished crop, so sizes are in output pixels."""
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import torch
+
+from . import arguments as check
+from .base import transform
+from .effect import GREY, Effect, grey, per_image
+from .matrices import IDENTITY, Array
+from .noise import draw_key, noise_batch, noise_bytes
+from .randomness import Rng
+
+Range = float | tuple[float, float]
+
+_TO_GREY = np.array([GREY] * 3)
+# A quarter turn about the grey axis that keeps each colour's grey level.
+_QUARTER_TURN = (IDENTITY - _TO_GREY) @ np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
+
+
+@transform
+class PixelNoise(Effect):
+    """Add uniform noise within ±`ampl`/2 grey levels to each channel of each pixel."""
+
+    ampl: float = 20
+
+    def __post_init__(self) -> None:
+        check.number("PixelNoise: ampl", self.ampl, 0, 510)
+
+    def draw(self, rng: Rng) -> Sequence[float]:
+        return [*draw_key(rng), self.ampl / 256]
+
+    @staticmethod
+    def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
+        return images + (noise_batch(params, images) - 127.5) * per_image(params)[2]
+
+    @classmethod
+    def on_image(cls, image: Array, params: Array) -> Array:
+        gain = float(params[2])
+        return cv2.addWeighted(image, 1, noise_bytes(params, image.shape), gain, -127.5 * gain)
+
+
+@transform
+class ColorJitter(Effect):
+    """Change brightness, contrast and saturation by factors within 1 ± the number, and hue by ±`hue` turns.
+
+    Each may also be a range, as in torchvision. The four are applied as one colour matrix.
+    """
+
+    brightness: Range = 0
+    contrast: Range = 0
+    saturation: Range = 0
+    hue: Range = 0
+
+    def __post_init__(self) -> None:
+        self._ranges()
+
+    def _ranges(self) -> list[tuple[float, float]]:
+        factors = ("brightness", "contrast", "saturation")
+        ranges = [check.spread(f"ColorJitter: {name}", getattr(self, name), 1, 0, math.inf) for name in factors]
+        return [*ranges, check.spread("ColorJitter: hue", self.hue, 0, -0.5, 0.5)]
+
+    def draw(self, rng: Rng) -> Sequence[float]:
+        brightness, contrast, saturation, hue = (low + (high - low) * rng.random() for low, high in self._ranges())
+        cos, sin = saturation * math.cos(math.tau * hue), saturation * math.sin(math.tau * hue)
+        matrix = (1 - cos) * _TO_GREY + cos * IDENTITY + sin * _QUARTER_TURN
+        # OpenCV multiplies in steps of 1/1024. Drawing on those steps makes both routes exact.
+        matrix = np.rint(matrix * (brightness * contrast * 1024)) / 1024
+        return [*matrix.ravel().tolist(), brightness * (1 - contrast)]
+
+    @staticmethod
+    def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
+        result = (grey(images.mean((2, 3), keepdim=True)) * per_image(params)[9]).round()
+        for channel in range(3):  # Not a matmul, which autocast would run in half precision.
+            result = result + images[:, channel, None] * params[:, channel:9:3, None, None]
+        return result
+
+    @classmethod
+    def on_image(cls, image: Array, params: Array) -> Array:
+        offset = round(float(np.dot(GREY, cv2.mean(image)[:3]) * params[9]))
+        matrix = np.full((3, 4), offset, np.float32)
+        matrix[:, :3] = params[:9].reshape(3, 3)
+        return cv2.transform(image, matrix)

@@ -1,0 +1,112 @@
+"""Spec strings: Python call syntax, read with `ast` against a table of names and never evaluated."""
+
+import ast
+import inspect
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from PIL import Image
+
+from .arguments import suggestion
+
+REGISTERED: dict[str, Any] = {}
+
+_T = TypeVar("_T", bound=Callable[..., Any])
+_MAX_LENGTH = 100_000
+_FILTER_OWNERS = ("", "Image", "PIL.Image", "Resampling", "Image.Resampling", "PIL.Image.Resampling")
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+
+
+def register(cls: _T) -> _T:
+    """Let spec strings call a class or function by its name. Works as a decorator."""
+    name = getattr(cls, "__name__", "")
+    if not callable(cls) or not name.isidentifier():
+        raise TypeError(f"register takes a class or a named function, got {cls!r}")
+    REGISTERED[name] = cls
+    return cls
+
+
+def parse(spec: str, names: Mapping[str, Any]) -> list[Any]:
+    """Return the values of a comma-separated list of calls, literals and arithmetic."""
+    quoted = repr(spec if len(spec) <= 200 else spec[:200] + "...")
+    if len(spec) > _MAX_LENGTH:
+        raise ValueError(f"spec {quoted} is longer than {_MAX_LENGTH:,} characters")
+    try:
+        tree = ast.parse(f"[{spec}\n]", mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        cause = error.msg if isinstance(error, SyntaxError) else "it is nested too deeply or is not text"
+        raise ValueError(f"spec {quoted} has bad syntax; check its brackets, quotes and commas ({cause})") from None
+    try:
+        if not isinstance(tree, ast.List):
+            raise ValueError("expected calls separated by commas")
+        return [_value(node, names) for node in tree.elts]
+    except RecursionError:
+        raise ValueError(f"spec {quoted} is nested too deeply") from None
+    except (TypeError, ValueError, ArithmeticError) as error:
+        if isinstance(error, OSError):  # About a file, not about the spec.
+            raise
+        raise ValueError(f"in spec {quoted}: {error}") from error
+
+
+def _value(node: ast.expr, names: Mapping[str, Any]) -> Any:
+    match node:
+        case ast.Constant(value=None | int() | float() | str()):
+            return node.value
+        case ast.List(elts=items):
+            return [_value(item, names) for item in items]
+        case ast.Tuple(elts=items):
+            return tuple(_value(item, names) for item in items)
+        case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
+            return _calculate(op, _value(operand, names))
+        case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+            return _calculate(op, _value(left, names), _value(right, names))
+        case ast.Name() | ast.Attribute():
+            return _named(ast.unparse(node), names)
+        case ast.Call(func=ast.Name(id=name)) if all(keyword.arg for keyword in node.keywords):
+            args = [_value(arg, names) for arg in node.args]
+            kwargs = {str(keyword.arg): _value(keyword.value, names) for keyword in node.keywords}
+            if len(kwargs) < len(node.keywords):
+                raise ValueError(f"{name} is given one argument twice")
+            return _call(name, _named(name, names), args, kwargs)
+    raise ValueError(f"{ast.unparse(node)[:80]!r} is not allowed: use calls, literals and arithmetic on numbers")
+
+
+def _named(name: str, names: Mapping[str, Any]) -> Any:
+    owner, _, last = name.rpartition(".")
+    if owner in _FILTER_OWNERS and last in Image.Resampling.__members__:
+        return Image.Resampling[last]
+    if name not in names:
+        raise ValueError(f"unknown name {name!r}. {suggestion(name, sorted(names))}")
+    return names[name]
+
+
+def _call(name: str, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if not (inspect.isclass(function) or inspect.isfunction(function)):
+        raise TypeError(f"{name} takes no arguments: leave out the brackets")
+    parameters = inspect.signature(function).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for keyword in kwargs.keys() - parameters.keys():
+            raise TypeError(f"{name} has no argument {keyword!r}. {suggestion(keyword, parameters)}")
+    return function(*args, **kwargs)
+
+
+def _calculate(op: ast.AST, *operands: Any) -> int | float:
+    if not all(type(operand) in (int, float) and abs(operand) <= 1e18 for operand in operands):
+        raise ValueError("arithmetic works on numbers of at most 1e18 only")
+    if isinstance(op, ast.Pow) and abs(operands[1]) > 64:
+        raise ValueError(f"the exponent {operands[1]} is too large")
+    result = _OPERATORS[type(op)](*operands)
+    if isinstance(result, complex):
+        raise ValueError(f"{operands[0]} ** {operands[1]} is not a real number")
+    return result

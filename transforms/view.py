@@ -1,0 +1,74 @@
+"""A view: an image that has been planned but not yet rendered."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from .matrices import Array, Matrix, Size, inside, project_corners
+from .pixels import ArraySource, Plane, Source, lookup
+from .warp import Warp
+
+
+class Step(Protocol):
+    """A photometric change whose parameters are drawn, from (H, W, 3) uint8 to the same."""
+
+    def __call__(self, image: Array, /) -> Array: ...
+
+
+@dataclass(frozen=True)
+class View:
+    """A canvas of `size` that looks at `source`.
+
+    Pixels come from the source; ground truth speaks of the original image. The two are one image unless the file is
+    stored rotated, or a user's function has made new pixels part-way through a chain.
+    """
+
+    source: Source
+    size: Size
+    view_from_source: Warp
+    view_from_original: Warp
+    original_size: Size
+    steps: tuple[Step, ...] = ()
+    usable: Plane | None = None  # On the source's grid; zero where a pixel is to be ignored.
+
+    @classmethod
+    def of(cls, source: Source | Array) -> "View":
+        """The whole of a source or of an (H, W, 3) uint8 array."""
+        source = source if isinstance(source, Source) else ArraySource(source)
+        identity = Warp()
+        return cls(source, source.size, identity, identity, source.size)
+
+    def but(self, **changes: Any) -> "View":
+        return replace(self, **changes)
+
+    def warped(self, new_from_old: Matrix | Warp, size: Size | None = None) -> "View":
+        warp = new_from_old if isinstance(new_from_old, Warp) else Warp(new_from_old)
+        from_source = warp @ self.view_from_source
+        same = self.view_from_original is self.view_from_source
+        from_original = from_source if same else warp @ self.view_from_original
+        return self.but(size=size or self.size, view_from_source=from_source, view_from_original=from_original)
+
+    def as_original(self) -> "View":
+        """The same view, declared to be the image that ground truth speaks of."""
+        if self.view_from_original is self.view_from_source and self.size == self.original_size:
+            return self
+        return self.but(view_from_original=Warp(), original_size=self.size)
+
+    def then(self, step: Step) -> "View":
+        return self.but(steps=(*self.steps, step))
+
+    def is_covered(self) -> bool:
+        """True if the source is sure to reach every pixel, which spares a test of each."""
+        matrix = self.view_from_source.inverse().matrix
+        if matrix is None or (quad := project_corners(matrix, self.size)) is None:
+            return False
+        xs, ys = quad
+        return inside(min(xs), min(ys), self.source.size) and inside(max(xs), max(ys), self.source.size)
+
+    def is_all_real(self) -> bool:
+        return self.usable is None and self.is_covered()
+
+    def real(self, x: Array, y: Array) -> Array:
+        """Whether points of the view show source pixels that are not marked to ignore."""
+        x, y = self.view_from_source.inverse()(x, y)
+        real = inside(x, y, self.source.size)
+        return real if self.usable is None else real & lookup(self.usable, x, y)
