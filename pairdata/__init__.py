@@ -1,0 +1,27 @@
+"""Image pairs with exact dense correspondences, for keypoint, matching and optical-flow training in PyTorch."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+from typing import Any as _Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from ._api import *  # noqa: F403
+
+_SUBMODULES = ("_api", "cli", "transforms", "viz")
+
+
+# Names load at first use, so that the command line can answer --help without importing torch.
+def __getattr__(name: str) -> _Any:
+    if name in _SUBMODULES:
+        return _import_module(f".{name}", __name__)
+    if name == "__all__" or not name.startswith("_"):
+        api = _import_module("._api", __name__)
+        if name == "__all__" or name in api.__all__:
+            return getattr(api, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__getattr__("__all__")})

@@ -1,0 +1,95 @@
+"""The public names of `pairdata`."""
+
+from .batches import threaded_loader
+from .collation import collate
+from .datasets.aachen import (
+    AachenImages,
+    AachenImages_DB,
+    AachenPairs_OpticalFlow,
+    AachenPairs_StyleTransferDayNight,
+    aachen_db_images,
+    aachen_flow_pairs,
+    aachen_style_transfer_pairs,
+)
+from .datasets.base import Dataset
+from .datasets.demo import DemoImages
+from .datasets.images import CatDataset, ImgFolder
+from .datasets.pairs import CatPairDataset, PairDataset
+from .datasets.synthetic import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
+from .datasets.web import RandomWebImages, web_images
+from .errors import DataError
+from .loader import PairLoader
+from .normalize import Normalize, RGB_mean, RGB_std, norm_RGB, tensor2img
+from .search.windows import BestWindow, SameWindow, WholeView
+from .transforms import (
+    CenterCrop,
+    ColorJitter,
+    Photometric,
+    PixelNoise,
+    RandomCrop,
+    RandomRotation,
+    RandomScale,
+    RandomTilt,
+    RandomTilting,
+    Scale,
+    StillTransform,
+    Tilt,
+    grab_img,
+    instanciate_transformation,
+    persp_apply,
+    persp_mul,
+    register,
+    update_img_and_labels,
+)
+
+__all__ = [
+    "AachenImages",
+    "AachenImages_DB",
+    "AachenPairs_OpticalFlow",
+    "AachenPairs_StyleTransferDayNight",
+    "BestWindow",
+    "CatDataset",
+    "CatPairDataset",
+    "CenterCrop",
+    "ColorJitter",
+    "DataError",
+    "Dataset",
+    "DemoImages",
+    "ImgFolder",
+    "Normalize",
+    "PairDataset",
+    "PairLoader",
+    "Photometric",
+    "PixelNoise",
+    "RGB_mean",
+    "RGB_std",
+    "RandomCrop",
+    "RandomRotation",
+    "RandomScale",
+    "RandomTilt",
+    "RandomTilting",
+    "RandomWebImages",
+    "SameWindow",
+    "Scale",
+    "StillPairDataset",
+    "StillTransform",
+    "SyntheticPairDataset",
+    "Tilt",
+    "TransformedPairs",
+    "WholeView",
+    "aachen_db_images",
+    "aachen_flow_pairs",
+    "aachen_style_transfer_pairs",
+    "auto_pairs",
+    "collate",
+    "grab_img",
+    "instanciate_transformation",
+    "norm_RGB",
+    "persp_apply",
+    "persp_mul",
+    "register",
+    "tensor2img",
+    "threaded_loader",
+    "update_img_and_labels",
+    "web_images",
+]

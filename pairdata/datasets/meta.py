@@ -1,0 +1,128 @@
+"""Between a `Pair` and the `meta` dict of `get_pair`, in both directions."""
+
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError
+from ..files.flow import with_unknowns
+from ..pair import Pair
+from ..transforms.matrices import Array, Size, checked_matrix, pixel_grid
+from ..transforms.pixels import Plane, lookup
+from ..transforms.view import View
+from ..truth.annotated import Annotated
+from ..truth.base import Homography, Truth, facing_forward
+from ..truth.flow import Flow
+from ..truth.matches import Matches
+
+META_KEYS = ("aflow", "flow", "mask", "occluded", "mask2", "homography", "corres")
+
+# Parts of the truth by name, each fetched only if it is needed. Besides the keys of `meta`, except `aflow`, there are
+# `flow21` and `occluded21` for the way back. A flow is float32 (H, W, 2), or (H, W) if horizontal, and NaN if unknown.
+Parts = Mapping[str, Callable[[], Any]]
+
+
+def assemble(view1: View, view2: View, parts: Parts) -> Pair:
+    """Build a pair from two whole images and checked parts of the truth between them."""
+    valid, mask2, homography, matches = (
+        parts[key]() if key in parts else None for key in ("mask", "mask2", "homography", "corres")
+    )
+    if homography is not None:
+        homography = facing_forward(homography, view1.size, view2.size)
+    if matches is not None and valid is not None:
+        matches = matches[lookup(valid, *matches[:, 0].T)]
+    if mask2 is not None:
+        view2 = view2.but(usable=_on_source_grid(mask2, view2))
+
+    def backward() -> Truth:
+        if "flow21" not in parts:
+            return Truth()
+        return Annotated(Flow(parts["flow21"](), view2.size), None, parts.get("occluded21"), None, None)
+
+    truth: Truth
+    if "flow" in parts:
+        truth = Flow(parts["flow"](), view1.size, valid, backward)
+    elif homography is not None:
+        truth = Homography(homography)
+    elif matches is not None:
+        truth = Matches(matches)
+    else:
+        raise DataError("there is no ground truth: meta needs one of 'aflow', 'flow', 'homography' or 'corres'")
+    occluded = cache(parts["occluded"]) if "occluded" in parts else None
+    return Pair(view1, view2, Annotated(truth, valid, occluded, homography, matches))
+
+
+def _on_source_grid(mask: Plane, view: View) -> Plane:
+    if view.view_from_source is view.view_from_original:
+        return mask
+    return lookup(mask, *view.view_from_source(*pixel_grid(view.source.size)))
+
+
+def pair_from_meta(view1: View, view2: View, meta: Any) -> Pair:
+    """Check what a user's `get_pair` returned, and build a pair from it. Its arrays are only read."""
+    if not isinstance(meta, Mapping):
+        raise DataError(f"get_pair must return (image 1, image 2, dict), but the third is a {type(meta).__name__}")
+    given = {key: np.asarray(meta[key]) for key in META_KEYS if meta.get(key) is not None}
+    parts: dict[str, Any] = {}
+    for key in ("flow", "aflow"):
+        if key in given:
+            parts["flow"] = with_unknowns(_shaped(key, given[key], view1.size, (2,)))
+    if "aflow" in given:
+        parts["flow"] = parts["flow"] - _positions(view1.size)
+    for key, size, default in (
+        ("mask", view1.size, True),
+        ("occluded", view1.size, False),
+        ("mask2", view2.size, True),
+    ):
+        if key in given and ((mask := _shaped(key, given[key], size, ()) != 0) != default).any():
+            parts[key] = np.ascontiguousarray(mask)
+    # All NaN is how a sample says that it has no homography.
+    if "homography" in given and not (np.isnan(given["homography"].astype(float)).all() and len(given) > 1):
+        parts["homography"] = checked_matrix(given["homography"], "homography")
+    if "corres" in given:
+        parts["corres"] = checked_matches(given["corres"])
+    return assemble(view1, view2, {key: partial(parts.get, key) for key in parts})
+
+
+def checked_matches(matches: Array) -> Array:
+    if matches.size and matches.shape[1:] not in ((2, 2), (4,)):
+        raise DataError(f"corres must have shape (N, 2, 2) as [n, image, xy], or (N, 4), got {matches.shape}")
+    matches = matches.reshape(-1, 2, 2).astype(np.float64)
+    return matches[np.isfinite(matches).all(axis=(1, 2))]
+
+
+def _shaped(key: str, values: Array, size: Size, channels: tuple[int, ...]) -> Array:
+    expected = (size[1], size[0], *channels)
+    if values.shape in ((*expected, 1), (1, *expected)):
+        return values.reshape(expected)
+    if values.shape != expected:
+        first = channels and values.shape == (*channels, *expected[:2])
+        hint = f" If it is channels-first, pass {key}.transpose(1, 2, 0)." if first else ""
+        raise DataError(f"{key} must have shape {expected} to fit its image, got {values.shape}.{hint}")
+    return values
+
+
+def _positions(size: Size) -> Array:
+    return np.stack(np.broadcast_arrays(*pixel_grid(size)), axis=-1, dtype=np.float32)
+
+
+def meta_from_pair(pair: Pair, output: Collection[str]) -> dict[str, Array]:
+    """What `output` asks for and the pair has, for the whole views."""
+    meta = {}
+    # A dense form of listed truth would take precedence over the list when read back, so the list goes alone.
+    only_listed = pair.truth.is_listed and "corres" in output
+    if {"aflow", "flow", "mask", "occluded"} & set(output) and not only_listed:
+        aflow, occluded = pair.dense("occluded" in output)
+        meta["aflow"] = np.ascontiguousarray(aflow.transpose(1, 2, 0))
+        meta["flow"] = meta["aflow"] - _positions(pair.view1.size)
+        meta["mask"] = np.isfinite(aflow[0])
+        meta["occluded"] = np.zeros_like(meta["mask"]) if occluded is None else occluded & meta["mask"]
+    if "mask2" in output:
+        meta["mask2"] = pair.view2.real(*pixel_grid(pair.view2.size))
+    if pair.homography is not None:
+        meta["homography"] = pair.homography / (pair.homography[2, 2] or 1)
+    if pair.truth.matches is not None:
+        meta["corres"] = pair.matches().astype(np.float32)
+    return {key: value for key, value in meta.items() if key in output}

@@ -1,0 +1,119 @@
+"""The base for sets of pairs, and how any object with `get_pair` is read."""
+
+import os
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from ..errors import DataError
+from ..lazy import lazy
+from ..pair import Pair
+from ..transforms.matrices import Array
+from ..transforms.pixels import as_rgb
+from ..transforms.randomness import user_code
+from ..transforms.render import apply_steps, resample
+from ..transforms.view import View
+from .base import Dataset, Request, checked_index, locate, overrides
+from .meta import META_KEYS, meta_from_pair, pair_from_meta
+
+
+class Identity(NamedTuple):
+    """What is known of a pair without opening a file."""
+
+    source: str  # The dataset that it comes from.
+    name: str
+    scene: str  # Pairs of one scene must not be split between training and validation.
+
+
+class PairDataset(Dataset):
+    """A set of image pairs with ground truth. A subclass sets `npairs` and defines `get_pair`."""
+
+    npairs: int = 0
+    exif: bool = False
+
+    def __len__(self) -> int:
+        return self.npairs
+
+    def get_pair(self, i: int, output: str | Collection[str] = ()) -> tuple[Image.Image, Image.Image, dict[str, Array]]:
+        """Return both whole images, and a dict of what `output` names and the pair has.
+
+        `aflow` and `flow` are (H, W, 2) in pixels, NaN where unknown; `mask` and `occluded` are (H, W) on image 1 and
+        `mask2` on image 2; `homography` is (3, 3), image 2 from image 1; `corres` is (N, 2, 2) as [n, image, xy].
+        """
+        pair = self._describe(checked_index(i, self.npairs), Request())
+        views = pair.view1, pair.view2
+        first, second = (Image.fromarray(apply_steps(*both)) for both in zip(resample(views), views, strict=True))
+        return (
+            first,
+            second,
+            meta_from_pair(pair, output.replace(",", " ").split() if isinstance(output, str) else output),
+        )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.npairs} pairs{f' in {str(self.root)!r}' if self.root else ''})"
+
+    def _describe(self, i: int, request: Request) -> Pair:
+        """Pair `i` with no pixel read yet."""
+        raise NotImplementedError(f"{type(self).__name__} must define get_pair(i, output=())")
+
+    def _identify(self, i: int, epoch: int) -> Identity:
+        return Identity(type(self).__name__, str(i), str(i))
+
+
+def describe(dataset: Any, i: int, request: Request) -> Pair:
+    """Pair `i` of any pair dataset."""
+    if not overrides(dataset, PairDataset, "get_pair"):
+        return dataset._describe(i, request)
+    with user_code(request.rng):
+        result = dataset.get_pair(i, META_KEYS)
+    if not isinstance(result, tuple | list) or len(result) != 3:
+        raise DataError(f"{type(dataset).__name__}.get_pair must return (image 1, image 2, meta)")
+    view1, view2 = (View.of(as_rgb(result[k], getattr(dataset, "levels", None), f"image {k + 1}")) for k in (0, 1))
+    return pair_from_meta(view1, view2, result[2])
+
+
+def identify(dataset: Any, i: int, epoch: int = 0) -> Identity:
+    if isinstance(dataset, PairDataset):
+        return dataset._identify(i, epoch)
+    return Identity(type(dataset).__name__, str(i), str(i))
+
+
+def checked_pairs(dataset: Any) -> Any:
+    # The class is asked first, so that a dataset that lists its files at first use does not do so now.
+    if not hasattr(dataset, "get_pair") or not (hasattr(type(dataset), "npairs") or hasattr(dataset, "npairs")):
+        is_path = isinstance(dataset, str | os.PathLike)
+        hint = " Use auto_pairs(ImgFolder(path))." if is_path else ""
+        hint = " Make pairs of its images with auto_pairs(dataset)." if hasattr(dataset, "get_image") else hint
+        raise TypeError(f"expected a pair dataset, with npairs and get_pair, got {dataset!r}.{hint}")
+    return dataset
+
+
+class Routed(PairDataset):
+    """Pairs that are other datasets' pairs."""
+
+    def _route(self, i: int, epoch: int) -> tuple[Any, int]:
+        raise NotImplementedError
+
+    def _describe(self, i: int, request: Request) -> Pair:
+        return describe(*self._route(i, request.epoch), request)
+
+    def _identify(self, i: int, epoch: int) -> Identity:
+        return identify(*self._route(i, epoch), epoch)
+
+
+class CatPairDataset(Routed):
+    """Several sets of pairs, one after another."""
+
+    def __init__(self, *datasets: Any) -> None:
+        if not datasets:
+            raise ValueError("CatPairDataset needs at least one dataset")
+        self.datasets = [checked_pairs(dataset) for dataset in datasets]
+
+    @lazy
+    def npairs(self) -> int:  # type: ignore[override]
+        return sum(dataset.npairs for dataset in self.datasets)
+
+    def _route(self, i: int, epoch: int) -> tuple[Any, int]:
+        member, j = locate(i, (dataset.npairs for dataset in self.datasets))
+        return self.datasets[member], j

@@ -1,0 +1,136 @@
+"""Pairs whose truth follows from how they are made: warped copies, aligned images, and jittered pairs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from PIL import Image
+
+from ..errors import StrPath
+from ..lazy import lazy
+from ..pair import Pair
+from ..transforms.chain import instanciate_transformation
+from ..transforms.foreign import repainted
+from ..transforms.matrices import IDENTITY, resizing
+from ..transforms.pixels import as_rgb
+from ..transforms.randomness import SeededRng, fork, user_code
+from ..transforms.render import render
+from ..transforms.view import View
+from ..transforms.warp import Warp
+from ..truth.base import Homography
+from .base import Request, checked_images, image_count, image_key, overrides, view_of
+from .pairs import Identity, PairDataset, Routed, checked_pairs
+
+
+def aligned(view1: View, view2: View) -> Pair:
+    """Two images that show the same thing, but for their sizes."""
+    return Pair(view1, view2, Homography(resizing(view1.size, view2.size)))
+
+
+class _OverImages(PairDataset):
+    """Pairs made from the images of `dataset`, or, without one, from a subclass's own."""
+
+    dataset: Any = None
+
+    @lazy
+    def nimg(self) -> int:  # type: ignore[override]
+        return super().nimg if self.dataset is None else image_count(self.dataset)
+
+    def get_key(self, i: int) -> str:
+        return super().get_key(i) if self.dataset is None else image_key(self.dataset, i)
+
+    def get_filename(self, i: int, root: StrPath | None = None) -> str:
+        return super().get_filename(i, root) if self.dataset is None else self.dataset.get_filename(i, root)
+
+    def _view(self, i: int, request: Request) -> View:
+        return super()._view(i, request) if self.dataset is None else view_of(self.dataset, i, request)
+
+    def _key(self, i: int) -> str:
+        named = self.dataset is not None or overrides(self, _OverImages, "get_key")
+        return str(self.get_key(i)) if named else str(i)
+
+    def _source(self) -> str:
+        return type(self if self.dataset is None else self.dataset).__name__
+
+
+class SyntheticPairDataset(_OverImages):
+    """One pair per image of `dataset`: image 1 is the image after `scale`, and image 2 is that after `distort`."""
+
+    def __init__(self, dataset: Any, scale: Any = "", distort: Any = "") -> None:
+        self.dataset = checked_images(dataset)
+        self.scale, self.distort = instanciate_transformation(scale), instanciate_transformation(distort)
+
+    @lazy
+    def npairs(self) -> int:  # type: ignore[override]
+        return self.nimg
+
+    @staticmethod
+    def make_pair(img: Image.Image) -> tuple[Any, Any]:
+        """Return two aligned images made from the scaled one. Overriding this has the whole image rendered."""
+        return img, img
+
+    def _describe(self, i: int, request: Request) -> Pair:
+        view1 = view2 = view = self.scale.apply(view_of(self, i, request), request.rng)
+        if self.make_pair is not SyntheticPairDataset.make_pair:
+            with user_code(request.rng):
+                images = self.make_pair(Image.fromarray(render(view)))
+            view1, view2 = (
+                repainted(view, pixels, Warp(resizing(view.size, pixels.shape[1::-1])))
+                for pixels in (as_rgb(image, name="the result of make_pair") for image in images)
+            )
+        return Pair(view1, view2, Homography(IDENTITY)).jittered(self.distort, request.rng)
+
+    def _identify(self, i: int, epoch: int) -> Identity:
+        return Identity(self._source(), self._key(i), self._key(i))
+
+
+def auto_pairs(images: Any) -> SyntheticPairDataset:
+    """Make pairs of a set of images by a random scale (256 to 1024 pixels), a tilt and noise."""
+    return SyntheticPairDataset(images, "RandomScale(256,1024,can_upscale=True)", "RandomTilting(0.5), PixelNoise(25)")
+
+
+class StillPairDataset(_OverImages):
+    """Pairs of aligned images, perhaps of different sizes. `image_pairs` lists them as two indices each.
+
+    The images are those of `dataset`; a subclass may define `get_key` or `get_image` instead.
+    """
+
+    image_pairs: Sequence[Sequence[int]] = ()
+
+    def __init__(self, dataset: Any = None, image_pairs: Sequence[Sequence[int]] | None = None) -> None:
+        if dataset is not None:
+            self.dataset = checked_images(dataset)
+        if image_pairs is not None:
+            self.image_pairs = image_pairs
+
+    @lazy
+    def npairs(self) -> int:  # type: ignore[override]
+        return len(self.image_pairs)
+
+    def _describe(self, i: int, request: Request) -> Pair:
+        first, second = self.image_pairs[i]
+        return aligned(view_of(self, int(first), request), view_of(self, int(second), request))
+
+    def _identify(self, i: int, epoch: int) -> Identity:
+        first, second = (self._key(int(image)) for image in self.image_pairs[i])
+        return Identity(self._source(), f"{first} -> {second}", first)
+
+
+class TransformedPairs(Routed):
+    """The pairs of `dataset`, jittered: `both` on both images with one draw, then `first` on image 1 and `trf` on 2."""
+
+    def __init__(self, dataset: Any, trf: Any = "", *, first: Any = "", both: Any = "") -> None:
+        self.dataset = checked_pairs(dataset)
+        self.trf, self.first, self.both = map(instanciate_transformation, (trf, first, both))
+
+    @lazy
+    def npairs(self) -> int:  # type: ignore[override]
+        return self.dataset.npairs
+
+    def _route(self, i: int, epoch: int) -> tuple[Any, int]:
+        return self.dataset, i
+
+    def _describe(self, i: int, request: Request) -> Pair:
+        pair, rng = super()._describe(i, request), request.rng
+        one_draw = fork(rng, SeededRng)  # Seeded, so that a user's transform also draws the same twice.
+        pair = pair.with_views(self.both.apply(pair.view1, one_draw()), self.both.apply(pair.view2, one_draw()))
+        return pair.with_views(self.first.apply(pair.view1, rng), pair.view2).jittered(self.trf, rng)

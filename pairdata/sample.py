@@ -1,0 +1,78 @@
+"""From a planned pair to the dict that a loader yields."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from .labels import MAP_KEYS, derive, needed_maps, pair_maps
+from .normalize import Normalize, recognised
+from .pair import Pair
+from .search.windows import whole_overlap
+from .transforms.arguments import one_of
+from .transforms.matrices import Array
+from .transforms.randomness import Rng, user_code
+from .transforms.render import apply_steps, resample
+
+Sample = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything about a sample but its pixels."""
+
+    pair: Pair
+    overlap: float | None  # None if no windows were searched.
+    dataset: Any
+    index: int
+    epoch: int
+    rng: Rng
+
+
+def _homography(plan: Plan) -> Array:
+    matrix = plan.pair.homography
+    return (np.full((3, 3), np.nan) if matrix is None or not matrix[2, 2] else matrix / matrix[2, 2]).astype(np.float32)
+
+
+_FACTS: dict[str, Callable[[Plan], Any]] = {
+    "homography": _homography,
+    "corres": lambda plan: plan.pair.matches().astype(np.float32),
+    "overlap": lambda plan: whole_overlap(plan.pair) if plan.overlap is None else plan.overlap,
+    "index": lambda plan: plan.index,
+}
+KEYS = ("img1", "img2", *MAP_KEYS, *_FACTS)
+
+
+class Output:
+    """What a loader's samples hold."""
+
+    def __init__(self, what: str | Iterable[str], valid: str, norm: Any) -> None:
+        names = what.replace(",", " ").split() if isinstance(what, str) else what
+        self.what = tuple(dict.fromkeys(one_of("what", name, KEYS) for name in names))
+        self.valid = one_of("valid", valid, ("known", "visible"))
+        self.norm = recognised(norm)
+        self.maps = needed_maps(self.what, self.valid)
+
+    def finished(self, plan: Plan) -> Sample:
+        maps = derive(pair_maps(plan.pair, self.maps), self.what, self.valid)
+        return {**self.images(plan), **maps, **self.facts(plan)}
+
+    def images(self, plan: Plan) -> Sample:
+        views = plan.pair.view1, plan.pair.view2
+        crops = (apply_steps(*both) for both in zip(resample(views), views, strict=True))
+        return {key: self._normalized(crop, plan.rng) for key, crop in zip(("img1", "img2"), crops, strict=True)}
+
+    def facts(self, plan: Plan) -> Sample:
+        """The keys that are neither images nor label maps."""
+        return {key: _FACTS[key](plan) for key in self.what if key in _FACTS}
+
+    def _normalized(self, crop: Array, rng: Rng) -> Any:
+        if self.norm is None:
+            return torch.from_numpy(np.ascontiguousarray(crop.transpose(2, 0, 1)))
+        if type(self.norm) is Normalize:
+            return self.norm(crop)
+        with user_code(rng):
+            result = self.norm(crop)
+        return torch.from_numpy(np.ascontiguousarray(result)) if isinstance(result, np.ndarray) else result

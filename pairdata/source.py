@@ -1,0 +1,75 @@
+"""What every dataset of samples shares: addressing by epoch and index, and a sampler."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import cv2
+import torch
+
+from .datasets.base import checked_index
+from .recovery import Ledger
+from .sample import Sample
+from .sampler import EpochSampler
+from .transforms.arguments import whole_number
+
+_prepared_worker = 0
+
+
+class SampleSource(torch.utils.data.Dataset[Sample]):
+    seed: int | None = None
+    _follows_epoch = False  # Samples are fixed by the epoch, so a bare index repeats them.
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def _sample(self, epoch: int | None, index: int, compact: bool = False) -> Sample:
+        raise NotImplementedError
+
+    def _ledgers(self) -> list[Ledger]:
+        raise NotImplementedError
+
+    def __getitem__(self, key: Any) -> Sample:
+        """Return the sample at `index`, or at `(epoch, index)`."""
+        epoch = None
+        if isinstance(key, tuple):
+            epoch, key = key
+            epoch = whole_number("epoch", epoch)
+        index = checked_index(key, len(self))
+        if (worker := torch.utils.data.get_worker_info()) is not None:
+            _prepare_worker()
+            if epoch is None and self._follows_epoch and worker.id == 0:
+                self._follows_epoch = False  # This is the worker's own copy.
+                warnings.warn(
+                    "a seeded loader is being read by bare index, so every epoch repeats the same jitter. "
+                    "Pass sampler=loader.sampler() to the DataLoader, or use threaded_loader.",
+                    stacklevel=2,
+                )
+        return self._sample(epoch, index)
+
+    def __iter__(self) -> Iterator[Sample]:
+        # Python's fallback would take an IndexError inside a user's dataset for the end of the data.
+        return (self[i] for i in range(len(self)))
+
+    def sampler(self, shuffle: bool = True, *, rank: int | None = None, world_size: int | None = None) -> EpochSampler:
+        """Return a sampler of (epoch, index) keys. It has `set_epoch`, and otherwise advances on each pass.
+
+        In a distributed run it yields this rank's share, unless `rank` and `world_size` say otherwise.
+        """
+        if rank is None and world_size is None:
+            return EpochSampler(len(self), shuffle, self.seed)
+        world = whole_number("world_size", world_size, 1)
+        return EpochSampler(len(self), shuffle, self.seed, (whole_number("rank", rank, 0, world - 1), world))
+
+    @property
+    def skipped(self) -> list[str]:
+        """One line for each pair that has been replaced so far, with its file and the cause."""
+        return [cause for ledger in self._ledgers() for _, cause in sorted(ledger.causes.items())]
+
+
+def _prepare_worker() -> None:
+    global _prepared_worker
+    if _prepared_worker != os.getpid():
+        _prepared_worker = os.getpid()
+        cv2.setNumThreads(0)  # Not 1, which deadlocks in a forked child once the parent has used OpenCV's pool.

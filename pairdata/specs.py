@@ -1,0 +1,45 @@
+"""What the command line takes as SPEC: a loader, a dataset or a folder of images."""
+
+import os
+import re
+from typing import Any
+
+from . import _api
+from .datasets.images import ImgFolder
+from .datasets.synthetic import auto_pairs
+from .errors import MissingError
+from .loader import PairLoader
+from .source import SampleSource
+from .transforms.spec import REGISTERED, parse
+
+# Functions that act, and do not describe data, have no place in a spec.
+_FUNCTIONS = ("auto_pairs",)
+
+
+def build(spec: str) -> Any:
+    """Return the loader or dataset that `spec` describes."""
+    if os.path.isdir(os.path.expanduser(spec)):
+        return ImgFolder(spec, recursive=True)
+    public = {name: getattr(_api, name) for name in _api.__all__}
+    names = {name: value for name, value in public.items() if name in _FUNCTIONS or type(value).__name__ != "function"}
+    names |= REGISTERED
+    if "(" not in spec and spec not in names and not re.fullmatch(r"\w+_(images|pairs)", spec):
+        raise MissingError(
+            f"{spec}: not a folder, and not a spec such as \"PairLoader(auto_pairs(ImgFolder('photos')))\""
+        )
+    built = parse(spec, names)
+    if len(built) != 1 or not (
+        isinstance(built[0], SampleSource) or hasattr(built[0], "get_image") or hasattr(built[0], "get_pair")
+    ):
+        raise ValueError(f"spec {spec!r} must describe one loader or dataset")
+    return built[0]
+
+
+def as_loader(built: Any, crop: Any = None) -> Any:
+    """A loader as it is; pairs in a plain loader with that crop; single images in the reference recipe."""
+    if isinstance(built, SampleSource):
+        return built
+    if hasattr(built, "get_pair"):
+        return PairLoader(built, crop)
+    scale, distort = "RandomScale(256,1024,can_upscale=True)", "ColorJitter(0.2,0.2,0.2,0.1)"
+    return PairLoader(auto_pairs(built), scale=scale, distort=distort, crop=192)

@@ -1,0 +1,1 @@
+"""Ground truth: where points of image 1 land in image 2."""

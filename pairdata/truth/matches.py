@@ -1,0 +1,42 @@
+"""Truth from a list of matches."""
+
+import numpy as np
+
+from ..transforms.matrices import Array
+from .base import Truth
+
+_NEIGHBOURS = 10
+_POOL = 512
+_MISFIT = 0.1  # Residual of a local fit, per unit of its radius, beyond which the neighbours are on other surfaces.
+
+
+class Matches(Truth):
+    matches: Array
+    is_listed = True
+
+    def __init__(self, matches: Array) -> None:
+        self.matches = matches
+
+    def inverse(self) -> Truth:
+        return Matches(self.matches[:, ::-1])
+
+
+def local_jacobians(matches: Array, at: Array) -> tuple[Array, Array]:
+    """Fit the mapping around each of `at`, (M, 2, 2), to its neighbours among `matches`, (N, 2, 2).
+
+    Returns the Jacobians, (M, 2, 2), and whether each fits its neighbours well, (M,).
+    """
+    pool = matches[:: -(-len(matches) // _POOL)]
+    count = min(_NEIGHBOURS, len(pool))
+    nearest = np.concatenate(
+        [
+            np.argpartition(np.abs(part[:, None] - pool[:, 0] @ (1, 1j)), count - 1)[:, :count]
+            for part in np.array_split(at[:, 0] @ (1, 1j), len(at) // 1024 + 1)
+        ]
+    )
+    offsets = pool[nearest] - at[:, None]
+    before, moved = offsets[:, :, 0], offsets[:, :, 1] - offsets[:, :, 0]
+    # The small ridge makes a lone match, or a row of them, move rigidly.
+    gradient = np.linalg.solve(before.swapaxes(1, 2) @ before + 1e-6 * np.eye(2), before.swapaxes(1, 2) @ moved)
+    residual = np.square(before @ gradient - moved).sum((1, 2))
+    return gradient.swapaxes(1, 2) + np.eye(2), residual <= _MISFIT**2 * np.square(before).sum((1, 2))
