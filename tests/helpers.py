@@ -1,0 +1,130 @@
+"""Scenes with known geometry, and measures that use pixels alone. Nothing here calls pairdata's geometry."""
+
+from functools import cache
+
+import numpy as np
+from scipy.ndimage import binary_erosion, map_coordinates
+
+from pairdata import Dataset, PairLoader, auto_pairs
+
+
+def wave_colours(x, y, period, seed=0):
+    """A smooth texture that is defined at any position: (..., 3) uint8."""
+    rng = np.random.default_rng(seed)
+    channels = []
+    for _ in range(3):
+        angles = rng.uniform(0, np.pi) + np.arange(3) * np.pi / 3
+        rates, phases = 2 * np.pi / (period * rng.uniform(0.8, 1.3, 3)), rng.uniform(0, 7, 3)
+        terms = zip(angles, rates, phases, strict=True)
+        channels.append(sum(np.sin(((x * np.cos(a) + y * np.sin(a)) * k + p).astype("f")) for a, k, p in terms))
+    return np.rint(127.5 + 41 * np.stack(channels, -1)).astype(np.uint8)
+
+
+def grid(size):
+    return np.meshgrid(np.arange(size[0], dtype=float), np.arange(size[1], dtype=float))
+
+
+@cache
+def waves(size, period=40, seed=0):
+    image = wave_colours(*grid(size), period, seed)
+    image.flags.writeable = False
+    return image
+
+
+def apply(matrix, x, y):
+    u, v, w = (row[0] * x + row[1] * y + row[2] for row in np.asarray(matrix, float))
+    return u / w, v / w
+
+
+class Images(Dataset):
+    def __init__(self, *images):
+        self.images, self.nimg = images, len(images)
+
+    def get_image(self, i):
+        return self.images[i]
+
+
+class Pairs:
+    """A user's dataset, which inherits nothing."""
+
+    def __init__(self, *pairs):
+        self.pairs, self.npairs = pairs, len(pairs)
+
+    def get_pair(self, i, output=()):
+        return self.pairs[i]
+
+
+WARP = np.array([[1.25, 0.2, -50], [-0.15, 1.2, 10], [1e-4, -1e-4, 1]])
+
+
+def warped_scene(matrix=WARP, size=(400, 300), period=30):
+    """Two images painted analytically, and the (H, W, 2) positions in the second of the first's pixels."""
+    img2 = wave_colours(*apply(np.linalg.inv(matrix), *grid(size)), period)
+    return waves(size, period), img2, np.stack(apply(matrix, *grid(size)), -1).astype(np.float32)
+
+
+def reference(images, **options):
+    options = {"scale": "RandomScale(256,1024,can_upscale=True)", "distort": "ColorJitter(0.2,0.2,0.2,0.1)", **options}
+    return PairLoader(auto_pairs(images), **{"crop": "RandomCrop(192)", **options})
+
+
+def pulled_back(img2, aflow):
+    coordinates = np.nan_to_num(aflow[::-1].astype(float))
+    return np.stack([map_coordinates(plane, coordinates, order=1, mode="nearest") for plane in np.asarray(img2, float)])
+
+
+def label_errors(img1, img2, aflow, usable):
+    """For each quarter of image 1, the shift in pixels that remains after pulling image 2 back by `aflow`."""
+    img1, img2 = np.asarray(img1, float), np.asarray(img2, float)
+    # Filters reach across the rim of the fill, which is black, and of the crop.
+    clear1, clear2 = (binary_erosion(img.any(axis=0), iterations=3) for img in (img1, img2))
+    usable = usable & clear1 & (pulled_back(clear2[None], aflow)[0] > 0.99)
+    residual, (dy, dx) = pulled_back(img2, aflow) - img1, np.gradient(img1, axis=(1, 2))
+    height, width = usable.shape
+    quarter = (np.arange(height)[:, None] * 2 // height) * 2 + np.arange(width) * 2 // width
+    errors = []
+    for part in (usable & (quarter == k) for k in range(4)):
+        if part.sum() >= 150:
+            # Blurring lowers contrast and rounding adds an offset; neither is a shift.
+            columns = [dx[:, part], dy[:, part], img1[:, part] - 128, np.ones((3, part.sum()))]
+            design = np.stack([column.ravel() for column in columns], 1)
+            fit = np.linalg.lstsq(design, residual[:, part].ravel(), rcond=None)[0]
+            # Beyond a fraction of the texture's period the fit means nothing, and the images do not match.
+            matched = (residual[:, part].ravel() - design @ fit).std() < 12 and fit[2] > -0.5
+            errors.append(np.hypot(*fit[:2]) if matched else np.inf)
+    return errors
+
+
+def sample_errors(sample, shift=0.0):
+    return label_errors(sample["img1"], sample["img2"], sample["aflow"] + shift, sample["visible"])
+
+
+def loader_errors(loader, count, shift=0.0):
+    return [error for k in range(count) for error in sample_errors(loader[divmod(k, len(loader))], shift)]
+
+
+def is_exact(errors, median=0.02):
+    return len(errors) > 0 and np.median(errors) <= median and np.percentile(errors, 95, method="lower") <= 0.1
+
+
+def dense_score(aflow):
+    """The window score, recomputed from every pixel."""
+    height, width = aflow.shape[1:]
+    column, row = np.floor((aflow + 0.5) * 16 / np.array([width, height])[:, None, None])
+    landed = (column >= 0) & (column < 16) & (row >= 0) & (row < 16)
+    return min(landed.mean(), len(np.unique(row[landed] * 16 + column[landed])) / 256)
+
+
+def assert_same(a, b):
+    """Two samples or batches, or lists of them, are identical."""
+    if isinstance(a, dict):
+        assert a.keys() == b.keys()
+        a, b = list(a.values()), [b[key] for key in a]
+    if isinstance(a, list):
+        for left, right in zip(a, b, strict=True):
+            assert_same(left, right)
+    else:
+        np.testing.assert_array_equal(np.asarray(a), np.asarray(b))
+
+
+MEASURED = {"norm": None, "what": "aflow mask visible", "seed": 0}

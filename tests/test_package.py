@@ -1,0 +1,66 @@
+import ast
+import inspect
+import pickle
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pairdata
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_public_names_pickle_and_have_docstrings():
+    for name in pairdata.__all__:
+        value = getattr(pairdata, name)
+        assert not inspect.ismodule(value) and type(pickle.loads(pickle.dumps(value))) is type(value)
+        assert value.__doc__ and not value.__doc__.startswith(f"{name}("), name
+
+
+def test_transforms_import_nothing_from_the_rest():
+    for path in (ROOT / "transforms").glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                assert node.level <= 1 and "pairdata" not in (node.module or ""), path
+
+
+SCRIPT = """
+import random, sys, cv2, numpy, torch
+from PIL import Image, ImageFile
+
+def settings():
+    return (cv2.getNumThreads(), torch.get_num_threads(), Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES,
+            random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist())
+
+before = settings()
+from pairdata import *
+assert settings() == before and not torch.cuda.is_initialized()
+assert sys.modules["pairdata.transforms"].__file__.startswith(sys.argv[1])
+print(PairLoader(auto_pairs(DemoImages()), 64)[0]["aflow"].shape)
+"""
+
+
+def test_the_wheel_works_beside_a_users_own_modules(tmp_path):
+    source, site, project = tmp_path / "source", tmp_path / "site", tmp_path / "project"
+    shutil.copytree(ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "*.egg-info", "build"))
+    build = "from setuptools import build_meta; build_meta.build_wheel('dist')"
+    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    zipfile.ZipFile(next(source.glob("dist/*.whl"))).extractall(site)
+    assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"pairdata"}
+    for folder, installed in (
+        (ROOT / "pairdata", site / "pairdata"),
+        (ROOT / "transforms", site / "pairdata/transforms"),
+    ):
+        files = [path for path in folder.rglob("*.*") if "__pycache__" not in path.parts]
+        assert [path for path in files if not (installed / path.relative_to(folder)).exists()] == []
+
+    for name in ("transforms.py", "tools/__init__.py", "datasets/__init__.py"):
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).write_text("raise SystemExit('the user module was imported')")
+    (project / "train.py").write_text(SCRIPT)
+    done = subprocess.run(
+        [sys.executable, "train.py", site], cwd=project, env={"PYTHONPATH": str(site)}, capture_output=True, text=True
+    )
+    assert done.stdout == "(2, 64, 64)\n", done.stderr
