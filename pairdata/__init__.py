@@ -1,6 +1,7 @@
 """Image pairs with exact dense correspondences, for keypoint, matching and optical-flow training in PyTorch."""
 
 from importlib import import_module as _import_module
+from importlib.util import find_spec as _find_spec
 from typing import TYPE_CHECKING
 from typing import Any as _Any
 
@@ -9,12 +10,10 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from ._api import *  # noqa: F403
 
-_SUBMODULES = ("_api", "cli", "transforms", "viz")
-
 
 # Names load at first use, so that the command line can answer --help without importing torch.
 def __getattr__(name: str) -> _Any:
-    if name in _SUBMODULES:
+    if name.isidentifier() and not name.startswith("__") and _find_spec(f"{__name__}.{name}"):
         return _import_module(f".{name}", __name__)
     if name == "__all__" or not name.startswith("_"):
         api = _import_module("._api", __name__)

@@ -17,9 +17,11 @@ from .datasets.images import CatDataset, ImgFolder
 from .datasets.pairs import CatPairDataset, PairDataset
 from .datasets.synthetic import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
 from .datasets.web import RandomWebImages, web_images
+from .device import gather, masked_mean, sample_matches, to_device, to_grid, warp
 from .errors import DataError
 from .loader import PairLoader
 from .normalize import Normalize, RGB_mean, RGB_std, norm_RGB, tensor2img
+from .profiling import profile
 from .search.windows import BestWindow, SameWindow, WholeView
 from .transforms import (
     CenterCrop,
@@ -82,14 +84,21 @@ __all__ = [
     "aachen_style_transfer_pairs",
     "auto_pairs",
     "collate",
+    "gather",
     "grab_img",
     "instanciate_transformation",
+    "masked_mean",
     "norm_RGB",
     "persp_apply",
     "persp_mul",
+    "profile",
     "register",
+    "sample_matches",
     "tensor2img",
     "threaded_loader",
+    "to_device",
+    "to_grid",
     "update_img_and_labels",
+    "warp",
     "web_images",
 ]

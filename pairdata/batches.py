@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, get_worker_info
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from .collation import collate
+from .device.placement import Device, checked_device, prefetched
 from .recovery import Ledger
 from .sampler import EpochSampler
 from .seeding import draw_seed, entropy_from
@@ -27,6 +28,7 @@ def threaded_loader(
     batch_size: int = 1,
     shuffle: bool = True,
     *,
+    device: Device | None = None,
     backend: str = "process",
     drop_last: bool = False,
     **dataloader_options: Any,
@@ -36,6 +38,7 @@ def threaded_loader(
     Args:
         iscuda: pin the batches' memory, where there is a GPU.
         threads: the number of workers; 0 loads in the calling thread.
+        device: yield finished batches there. Workers then ship compact samples, and the device does the float work.
         backend: 'process', or 'thread', which needs no shared memory.
         dataloader_options: passed to the DataLoader.
     """
@@ -44,6 +47,10 @@ def threaded_loader(
     in_threads = one_of("backend", backend, ("process", "thread")) == "thread"
     if not len(loader):
         raise ValueError(f"{loader!r} has no pairs")
+    target = None if device is None else checked_device(device)
+    if target is not None:
+        iscuda = iscuda or target.type == "cuda"
+        loader = loader.compact() if isinstance(loader, SampleSource) else loader
     if options.get("batch_sampler") is None:
         options.update(batch_size=whole_number("batch_size", batch_size, 1), drop_last=drop_last)
         if options.get("sampler") is None:
@@ -65,18 +72,23 @@ def threaded_loader(
         options["worker_init_fn"] = _StartWorker(options.get("worker_init_fn"))
     batches = Batches(loader, num_workers=0 if in_threads else workers, **options)
     batches._threads, batches._depth = workers if in_threads else 0, depth
+    batches._device = target
     return batches
 
 
 class Batches(DataLoader[Any]):
     """What `threaded_loader` returns."""
 
+    _device: torch.device | None = None
     _threads = 0
     _depth = 2  # Batches in flight per thread.
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         with closing(self._from_threads() if self._threads else self._from_torch()) as batches:
-            yield from batches
+            yield from batches if self._device is None else map(self._finished, prefetched(batches, self._device))
+
+    def _finished(self, batch: Any) -> Any:
+        return self.dataset.finish(batch) if isinstance(self.dataset, SampleSource) else batch
 
     def _from_torch(self) -> Generator[Any]:
         for batch in super().__iter__():

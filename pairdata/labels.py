@@ -12,6 +12,12 @@ from .transforms.matrices import HORIZON, Array, Size, inside, pixel_grid, resiz
 Maps = dict[str, Any]  # Arrays or tensors whose last two axes are H and W.
 
 MAP_KEYS = ("aflow", "mask", "visible", "flow", "real1", "real2")
+CLOSED_SHAPE = (3, 9)
+
+
+def map_shape(key: str, sizes: tuple[Size, Size]) -> tuple[int, ...]:
+    width, height = sizes[key == "real2"]
+    return (2, height, width) if "flow" in key else (height, width)
 
 
 def needed_maps(what: Collection[str], valid: str) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """`PairLoader`: describe a pair, jitter it, search for windows, and only then touch pixels."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,10 @@ from .files.store import Store
 from .normalize import norm_RGB
 from .pair import Pair
 from .recovery import Ledger, candidates
-from .sample import Output, Plan, Sample
+from .sample import Output, Plan
 from .search.windows import BestWindow, Search
 from .seeding import fresh_rng, rank_and_world, seeded_rng
-from .source import SampleSource
+from .source import SampleSource, T
 from .transforms import arguments as check
 from .transforms.chain import instanciate_transformation
 from .transforms.geometric import RandomCrop
@@ -106,12 +106,12 @@ class PairLoader(SampleSource):
     def _ledgers(self) -> list[Ledger]:
         return [self._ledger]
 
-    def _sample(self, epoch: int | None, index: int, compact: bool = False) -> Sample:
+    def _deliver(self, epoch: int | None, index: int, build: Callable[[Output, Plan], T]) -> T:
         request, failures = self._request(epoch, index), []
         for candidate in candidates(index, len(self), request.rng):
             try:
                 if (plan := self._plan(candidate, request)) is not None:
-                    sample = self._output.finished(plan)
+                    sample = build(self._output, plan)
                     break
                 failure = f"{self._title(candidate, request)}: no window in which the two images overlap"
             except (OSError, ValueError, EOFError) as error:
@@ -140,11 +140,11 @@ class PairLoader(SampleSource):
         """Settle a sample's geometry; None if the pair has no window and is not to be blank."""
         for _ in range(_REDRAWS):
             if chosen := self._windows(describe(self.dataset, index, request), request.rng):
-                return Plan(*chosen, self.dataset, index, request.epoch, request.rng)
+                return Plan(*chosen, self.dataset, index, request)
         if self.on_empty != "blank" or self._crop is None:
             return None
         blank = View.of(Source(self._crop)).but(usable=np.zeros((1, 1), bool))
-        return Plan(Pair(blank, blank, Truth()), 0.0, self.dataset, index, request.epoch, request.rng)
+        return Plan(Pair(blank, blank, Truth()), 0.0, self.dataset, index, request)
 
     def _windows(self, pair: Pair, rng: Rng) -> tuple[Pair, float | None] | None:
         pair = pair.jittered(self.scale, rng).jittered(self.distort, rng)

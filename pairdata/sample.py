@@ -1,12 +1,13 @@
 """From a planned pair to the dict that a loader yields."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
+from .datasets.base import Request
 from .labels import MAP_KEYS, derive, needed_maps, pair_maps
 from .normalize import Normalize, recognised
 from .pair import Pair
@@ -27,8 +28,10 @@ class Plan:
     overlap: float | None  # None if no windows were searched.
     dataset: Any
     index: int
-    epoch: int
-    rng: Rng
+    request: Request
+
+    def but(self, pair: Pair) -> "Plan":
+        return replace(self, pair=pair)
 
 
 def _homography(plan: Plan) -> Array:
@@ -53,6 +56,7 @@ class Output:
         self.what = tuple(dict.fromkeys(one_of("what", name, KEYS) for name in names))
         self.valid = one_of("valid", valid, ("known", "visible"))
         self.norm = recognised(norm)
+        self.has_users_norm = self.norm is not None and type(self.norm) is not Normalize
         self.maps = needed_maps(self.what, self.valid)
 
     def finished(self, plan: Plan) -> Sample:
@@ -62,7 +66,9 @@ class Output:
     def images(self, plan: Plan) -> Sample:
         views = plan.pair.view1, plan.pair.view2
         crops = (apply_steps(*both) for both in zip(resample(views), views, strict=True))
-        return {key: self._normalized(crop, plan.rng) for key, crop in zip(("img1", "img2"), crops, strict=True)}
+        return {
+            key: self._normalized(crop, plan.request.rng) for key, crop in zip(("img1", "img2"), crops, strict=True)
+        }
 
     def facts(self, plan: Plan) -> Sample:
         """The keys that are neither images nor label maps."""
@@ -71,7 +77,7 @@ class Output:
     def _normalized(self, crop: Array, rng: Rng) -> Any:
         if self.norm is None:
             return torch.from_numpy(np.ascontiguousarray(crop.transpose(2, 0, 1)))
-        if type(self.norm) is Normalize:
+        if not self.has_users_norm:
             return self.norm(crop)
         with user_code(rng):
             result = self.norm(crop)

@@ -1,30 +1,37 @@
-"""What every dataset of samples shares: addressing by epoch and index, and a sampler."""
+"""What every dataset of samples shares: addressing by epoch and index, a sampler, and the compact route."""
 
+import copy
 import os
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self, TypeVar
 
 import cv2
 import torch
 
+from . import compact
 from .datasets.base import checked_index
 from .recovery import Ledger
-from .sample import Sample
+from .sample import Output, Plan, Sample
 from .sampler import EpochSampler
 from .transforms.arguments import whole_number
+
+T = TypeVar("T")
 
 _prepared_worker = 0
 
 
 class SampleSource(torch.utils.data.Dataset[Sample]):
     seed: int | None = None
+    _output: Output
+    _is_compact = False
     _follows_epoch = False  # Samples are fixed by the epoch, so a bare index repeats them.
 
     def __len__(self) -> int:
         raise NotImplementedError
 
-    def _sample(self, epoch: int | None, index: int, compact: bool = False) -> Sample:
+    def _deliver(self, epoch: int | None, index: int, build: Callable[[Output, Plan], T]) -> T:
+        """Plan a sample, and return what `build` makes of the plan."""
         raise NotImplementedError
 
     def _ledgers(self) -> list[Ledger]:
@@ -46,7 +53,7 @@ class SampleSource(torch.utils.data.Dataset[Sample]):
                     "Pass sampler=loader.sampler() to the DataLoader, or use threaded_loader.",
                     stacklevel=2,
                 )
-        return self._sample(epoch, index)
+        return self._deliver(epoch, index, self._build)
 
     def __iter__(self) -> Iterator[Sample]:
         # Python's fallback would take an IndexError inside a user's dataset for the end of the data.
@@ -61,6 +68,19 @@ class SampleSource(torch.utils.data.Dataset[Sample]):
             return EpochSampler(len(self), shuffle, self.seed)
         world = whole_number("world_size", world_size, 1)
         return EpochSampler(len(self), shuffle, self.seed, (whole_number("rank", rank, 0, world - 1), world))
+
+    def compact(self) -> Self:
+        """Return the same dataset with samples of uint8 crops and a few numbers. `finish` completes their batches."""
+        twin = copy.copy(self)
+        twin._is_compact = True
+        return twin
+
+    def finish(self, batch: Mapping[str, Any]) -> Sample:
+        """Turn a collated batch of `compact()` samples into the ordinary batch, on the device that it is on."""
+        return compact.finish(self._output, batch)
+
+    def _build(self, output: Output, plan: Plan) -> Sample:
+        return compact.pack(output, plan) if self._is_compact else output.finished(plan)
 
     @property
     def skipped(self) -> list[str]:

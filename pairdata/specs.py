@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from . import _api
@@ -16,13 +17,14 @@ from .transforms.spec import REGISTERED, parse
 _FUNCTIONS = ("auto_pairs",)
 
 
-def build(spec: str) -> Any:
+def build(spec: str, own_names: Mapping[str, Any] | None = None) -> Any:
     """Return the loader or dataset that `spec` describes."""
     if os.path.isdir(os.path.expanduser(spec)):
         return ImgFolder(spec, recursive=True)
     public = {name: getattr(_api, name) for name in _api.__all__}
+    del public["profile"]
     names = {name: value for name, value in public.items() if name in _FUNCTIONS or type(value).__name__ != "function"}
-    names |= REGISTERED
+    names |= {**REGISTERED, **(own_names or {})}
     if "(" not in spec and spec not in names and not re.fullmatch(r"\w+_(images|pairs)", spec):
         raise MissingError(
             f"{spec}: not a folder, and not a spec such as \"PairLoader(auto_pairs(ImgFolder('photos')))\""

@@ -3,7 +3,11 @@
 from functools import cache
 
 import numpy as np
+import pytest
+import torch
 from scipy.ndimage import binary_erosion, map_coordinates
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from pairdata import Dataset, PairLoader, auto_pairs
 
@@ -128,3 +132,28 @@ def assert_same(a, b):
 
 
 MEASURED = {"norm": None, "what": "aflow mask visible", "seed": 0}
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
+
+
+class NoWait(TorchDispatchMode):
+    """Fails on any operation on the meta device that would make the host wait for a GPU."""
+
+    WAITS = ("_local_scalar_dense", "nonzero", "masked_select", "unique", "_linalg_check_errors", "equal", "bincount")
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        kwargs, name = kwargs or {}, func.__name__.split(".")[0]
+        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+        waits = False
+        if name == "_to_copy":
+            target = kwargs.get("device") or args[0].device
+            waits = target != args[0].device and (target.type == "cpu" or not kwargs.get("non_blocking"))
+        elif any(tensor.is_meta for tensor in tensors):
+            by_mask = name.startswith("index") and any(
+                i.dtype == torch.bool for i in tree_leaves(args[1]) if torch.is_tensor(i)
+            )
+            copied = any(not tensor.is_meta and tensor.ndim for tensor in tensors)
+            waits = by_mask or copied or name in self.WAITS
+        assert not waits, f"{func} waits for the device"
+        return func(*args, **kwargs)

@@ -18,6 +18,7 @@ import torch
 from baselines import pillow_pipeline
 
 import pairdata
+from pairdata.bench import rate
 
 Job = Callable[[int], Any]  # Does the work for the k-th item.
 
@@ -61,6 +62,16 @@ def speed(folder: str, rounds: int) -> None:
     compare(lambda k: cv2.imdecode(files[k % len(files)], cv2.IMREAD_COLOR), jobs, items, rounds)
 
 
+def workers(folder: str, rounds: int) -> None:
+    loader = reference(pairdata.ImgFolder(folder))
+    routes = {"finished by the workers": None, "compact, finished on the cpu": "cpu"}
+    jobs = [(count, name, device) for name, device in routes.items() for count in (1, 2)]
+    rates = [[rate(loader, 256, count, 32, device) for count, _, device in jobs] for _ in range(-(-rounds // 3))]
+    print("Pairs per second through threaded_loader at batch 32, and the ratio to the first line")
+    for (count, name, _), own in zip(jobs, np.transpose(rates), strict=True):
+        print(f"  {count} x {name:<36}{np.median(own):7.0f} {np.median(own / np.array(rates)[:, 0]):8.2f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", help="a folder of JPEG photographs")
@@ -70,6 +81,7 @@ def main() -> None:
     torch.set_num_threads(1)
     print(f"{platform.machine()}, OpenCV {cv2.__version__}, torch {torch.__version__}, NumPy {np.__version__}")
     speed(args.folder, args.rounds)
+    workers(args.folder, args.rounds)
 
 
 if __name__ == "__main__":

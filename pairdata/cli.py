@@ -1,0 +1,99 @@
+"""The `pairdata` command. Each subcommand imports what it needs, so that --help answers at once."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+_SPEC = "a loader or a dataset, as in \"PairLoader(auto_pairs(ImgFolder('photos')), crop=192)\", or a folder of images"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def _at_least(low: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if int(text) < low:
+            raise argparse.ArgumentTypeError(f"must be at least {low}, got {text}")
+        return int(text)
+
+    return number
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="pairdata", description="Look at, check, time and cache image pairs with ground truth.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+    def command(run: Callable[[Any], int], name: str, summary: str, parallel: bool = True, **spec: Any) -> Any:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.set_defaults(run=run)
+        sub.add_argument("spec", metavar="SPEC", help=_SPEC, **spec)
+        sub.add_argument(
+            "--import",
+            dest="modules",
+            action="append",
+            default=[],
+            metavar="MODULE",
+            help="let SPEC use the classes and functions of a module or .py file",
+        )
+        if parallel:
+            sub.add_argument("-j", "--workers", type=_at_least(0), default=min(cores, 8), help="default: %(default)s")
+        return sub
+
+    bench = command(_bench, "bench", "measure pairs per second, and where the time goes")
+    bench.add_argument("-n", type=_at_least(1), default=256, help="pairs to time (default: %(default)s)")
+    bench.add_argument("--batch-size", type=_at_least(1), default=16, help="default: %(default)s")
+    bench.add_argument("--device", help="finish batches there: cpu, cuda or mps (default: in the workers)")
+    return parser
+
+
+def _built(args: Any) -> Any:
+    from .specs import build
+
+    return build(args.spec, _imported(args.modules))
+
+
+def _imported(modules: Sequence[str]) -> dict[str, Any]:
+    """The public names that the user's modules define."""
+    names = {}
+    for name in modules:
+        folder, module = os.path.split(name.removesuffix(".py")) if name.endswith(".py") else ("", name)
+        sys.path.insert(0, os.path.abspath(folder))
+        for key, value in vars(importlib.import_module(module)).items():
+            # What the module merely imported, such as os.system, stays out of reach of a spec.
+            own = getattr(value, "__module__", None) or ""
+            if not key.startswith("_") and own.split(".")[0] in (module.split(".")[0], "pairdata"):
+                names[key] = value
+    return names
+
+
+def _bench(args: Any) -> int:
+    from .bench import report
+    from .specs import as_loader
+
+    print(report(as_loader(_built(args), crop=192), args.n, args.workers, args.batch_size, args.device))
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line. The status is 0 on success, 1 if `check` finds a fault, and 2 on an error."""
+    args = _parser().parse_args(argv)
+    try:
+        return args.run(args)
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        if os.environ.get("PAIRDATA_DEBUG"):
+            raise
+        lines = str(error).strip().splitlines() or [""]
+        # An error from a worker process carries its traceback, and ends with the message.
+        message = lines[-1] if lines[0].startswith("Caught ") else " ".join(lines)
+        if not isinstance(error, ValueError | OSError | TypeError | RuntimeError | ImportError | IndexError):
+            message = f"{type(error).__name__}: {message} (set PAIRDATA_DEBUG=1 for the traceback)"
+        print(f"pairdata {args.command}: error: {message}", file=sys.stderr)
+        return 2

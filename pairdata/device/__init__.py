@@ -1,0 +1,6 @@
+"""Batched helpers for training code. Output shapes never depend on data, and the host does not wait for the device."""
+
+from .placement import to_device
+from .sampling import gather, masked_mean, sample_matches, to_grid, warp
+
+__all__ = ["gather", "masked_mean", "sample_matches", "to_device", "to_grid", "warp"]

@@ -1,0 +1,68 @@
+"""How much of a training loop is spent waiting for data."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+
+_END = object()
+
+
+class profile:
+    """Wrap the batches of a training loop, and print at the end of each pass the share spent waiting for them.
+
+    Once CUDA is in use, time is read from events in its stream: a host that waits while the GPU still has work is
+    not counted. `waiting` and `total` are seconds, and `share` is their ratio; all add up over passes.
+    """
+
+    def __init__(self, batches: Iterable[Any]) -> None:
+        self._batches = batches
+        self.steps, self.waiting, self.total = 0, 0.0, 0.0
+
+    def __len__(self) -> int:
+        return len(self._batches)  # type: ignore[arg-type]
+
+    @property
+    def share(self) -> float:
+        return self.waiting / self.total if self.total else 0.0
+
+    def __str__(self) -> str:
+        amounts = f"{self.waiting:.2f} of {self.total:.2f} s, {self.steps} batches"
+        return f"{self.share:.0%} of the time was spent waiting for data ({amounts})"
+
+    def __iter__(self) -> Iterator[Any]:
+        marks = deque([_Mark(waited=False)])
+        batches = iter(self._batches)
+        try:
+            while (batch := next(batches, _END)) is not _END:
+                marks.append(_Mark(waited=True))
+                self.steps += 1
+                try:
+                    yield batch
+                finally:
+                    marks.append(_Mark(waited=False))
+                self._add_up(marks)
+        finally:
+            if marks[-1].event is not None:
+                marks[-1].event.synchronize()
+            self._add_up(marks)
+            print(self)
+
+    def _add_up(self, marks: deque["_Mark"]) -> None:
+        while len(marks) > 1 and (marks[1].event is None or marks[1].event.query()):
+            start, end = marks.popleft(), marks[0]
+            seconds = start.event.elapsed_time(end.event) / 1e3 if start.event and end.event else end.time - start.time
+            self.total += seconds
+            self.waiting += seconds * end.waited
+
+
+class _Mark:
+    """The end of a stretch of waiting or of training."""
+
+    def __init__(self, waited: bool) -> None:
+        self.waited, self.time, self.event = waited, time.perf_counter(), None
+        if torch.cuda.is_initialized():
+            self.event = torch.cuda.Event(enable_timing=True)
+            self.event.record()
