@@ -66,7 +66,8 @@ class Pair:
 
     def dense(self, occlusion: bool) -> tuple[Array, Array | None]:
         """Return `aflow`, (2, H, W) float32 and NaN where unknown, and if asked for and known, what is occluded."""
-        grid = pixel_grid(self.view1.size)
+        # Single precision, which is twice as fast, rounds by 0.0002 px at 4000 px.
+        grid = pixel_grid(self.view1.size, np.float32)
         x, y = self._original_from_view1(*grid)
         x2, y2 = self._spread_matches(x, y) if self.truth.is_listed else self.truth.map(x, y)
         aflow = np.array(self.view2.view_from_original(x2, y2), np.float32)

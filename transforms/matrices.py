@@ -127,9 +127,9 @@ def project_corners(b_from_a: Matrix, size: Size) -> tuple[list[float], list[flo
     return xs, ys
 
 
-def pixel_grid(size: Size) -> Points:
+def pixel_grid(size: Size, dtype: type = np.float64) -> Points:
     """Every pixel's x as (1, W) and y as (H, 1)."""
-    return np.arange(size[0], dtype=np.float64)[None], np.arange(size[1], dtype=np.float64)[:, None]
+    return np.arange(size[0], dtype=dtype)[None], np.arange(size[1], dtype=dtype)[:, None]
 
 
 def inside(x: Any, y: Any, size: Size) -> Any:

@@ -64,14 +64,21 @@ def shrink(pixels: Array, fx: int, fy: int) -> Array:
 
 def lookup(mask: Plane, x: Array, y: Array) -> Array:
     """Whether `mask` is non-zero at the pixel nearest to each point; false at NaN."""
-    column, row = nearest_index(x, mask.shape[1]), nearest_index(y, mask.shape[0])
-    top, bottom = int(row.min(initial=mask.shape[0])), int(row.max(initial=0)) + 1
-    return (mask[top:bottom].take((row - top) * mask.shape[1] + column) != 0) & np.isfinite(x + y)
+    rows, index = nearest_samples(mask.shape, x, y)
+    return (mask[rows].take(index) != 0) & np.isfinite(x + y)
+
+
+def nearest_samples(shape: tuple[int, ...], x: Array, y: Array) -> tuple[slice, Array]:
+    """The rows of a plane that points span, and the flat index in those rows of the sample nearest to each."""
+    column, row = nearest_index(x, shape[1]), nearest_index(y, shape[0])
+    top = int(row.min(initial=shape[0]))
+    return slice(top, int(row.max(initial=0)) + 1), (row - top) * shape[1] + column
 
 
 def nearest_index(position: Array, length: int) -> Array:
-    """Round to the nearest of `length` pixels; 0 at NaN."""
-    return np.fmin(np.fmax(position + 0.5, 0), length - 1).astype(np.intp)
+    """Round to the nearest of `length` pixels; any of them at NaN."""
+    with np.errstate(invalid="ignore"):
+        return (position + 0.5).astype(np.int32).clip(np.int32(0), np.int32(length - 1))
 
 
 def checked_levels(levels: Any) -> Levels:

@@ -49,8 +49,6 @@ class View:
 
     def as_original(self) -> "View":
         """The same view, declared to be the image that ground truth speaks of."""
-        if self.view_from_original is self.view_from_source and self.size == self.original_size:
-            return self
         return self.but(view_from_original=Warp(), original_size=self.size)
 
     def then(self, step: Step) -> "View":

@@ -147,12 +147,10 @@ class ImageFile(Source):
         return view.warped(translation((size[0] - 1) / 2, (size[1] - 1) / 2) @ turn @ to_centre, size).as_original()
 
 
-def read_raw(path: str, data: bytes | None = None) -> Array:
+def read_raw(path: str) -> Array:
     """Return a picture that holds data, at its own depth and with channels in OpenCV's B, G, R, A order."""
-    with reading(path):
-        if data is None:
-            with open(path, "rb") as file:
-                data = file.read()
+    with reading(path), open(path, "rb") as file:
+        data = file.read()
         read_header(io.BytesIO(data))
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
         if pixels is None:

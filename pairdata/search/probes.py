@@ -20,6 +20,7 @@ _TRIES_AT_ONCE = 16
 _EVEN = (np.arange(2 * _CELLS) + 0.5) / (2 * _CELLS)
 # Evenly spaced probes could all fall between the samples of a regular sparse grid.
 _UNEVEN = _EVEN + (np.arange(2 * _CELLS) * 0.618034 % 1 - 0.5) / (4 * _CELLS)
+_SPREAD = (np.arange(20) + np.arange(20) * 0.618034 % 1 / 2) / 20 - 0.5
 
 
 class Anchor(NamedTuple):
@@ -75,10 +76,7 @@ class Probed:
         # Medians of slopes, over more of the image if need be: holes and motion edges do not move them.
         # The probes sit on whole pixels of the original, where the nearest sample is exact.
         for width, height in (unit * np.array(crop), 2 * np.array(pair.view1.original_size)):
-            xs, ys = (
-                np.unique(np.rint(u[0] + (_UNEVEN - 0.5) * width)),
-                np.unique(np.rint(v[0] + (_UNEVEN - 0.5) * height)),
-            )
+            xs, ys = (_whole_pixels(centre[0], side) for centre, side in ((u, width), (v, height)))
             x2, y2 = pair.view2.view_from_original(*pair.truth.probe(xs[None], ys[:, None]))
             landed = x2 + 1j * y2
             area = abs((median_slope(landed, xs).conjugate() * median_slope(landed.T, ys)).imag)
@@ -116,6 +114,11 @@ class Probed:
             cells = np.maximum(counted.reshape(count, _CELLS, 2, _CELLS, 2).any(axis=(2, 4)).sum(axis=(1, 2)), 1)
         overlap = np.minimum(landed.sum(axis=(1, 2)) / probes, hit.sum(axis=1) / cells)
         return Scores(overlap, overlap)
+
+
+def _whole_pixels(centre: float, span: float) -> Array:
+    """About 20 distinct whole positions, unevenly spread over `span`."""
+    return round(centre) + np.rint(_SPREAD * max(span, 48))
 
 
 class Listed:

@@ -1,8 +1,13 @@
 """The question that all truth answers, and its simplest answer: a homography."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from ..transforms.matrices import Array, Matrix, Points, Size, inside, invert, project, project_corners
+
+if TYPE_CHECKING:
+    from .depth import Frame
 
 
 class Truth:
@@ -10,6 +15,7 @@ class Truth:
 
     homography: Matrix | None = None  # If the pair has one.
     matches: Array | None = None  # (N, 2, 2) as [n, image, xy], if the pair has some.
+    frames: "tuple[Frame, Frame] | None" = None  # If the images have cameras.
     is_listed = False  # The matches are all that is known.
     is_closed = False  # The homography is all there is to know.
 
