@@ -12,13 +12,24 @@ from .datasets.aachen import (
     aachen_style_transfer_pairs,
 )
 from .datasets.base import Dataset
+from .datasets.colmap import Colmap
 from .datasets.demo import DemoImages
+from .datasets.flow import HD1K, FlyingChairs, FlyingThings3D, KittiFlow, MiddleburyFlow, Sintel, Spring
+from .datasets.frames import PosedFrames
+from .datasets.hpatches import HPatches
 from .datasets.images import CatDataset, ImgFolder
+from .datasets.megadepth import MegaDepth
+from .datasets.own import PairFolders, PairList
 from .datasets.pairs import CatPairDataset, PairDataset
+from .datasets.scannet import ScanNet
+from .datasets.stereo import KittiStereo, MiddleburyStereo
 from .datasets.synthetic import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
+from .datasets.tartanair import TartanAir
+from .datasets.torchvision import FromTorchvision
 from .datasets.web import RandomWebImages, web_images
 from .device import gather, masked_mean, sample_matches, to_device, to_grid, warp
 from .errors import DataError
+from .files.flow import read_flow, write_flow
 from .loader import PairLoader
 from .normalize import Normalize, RGB_mean, RGB_std, norm_RGB, tensor2img
 from .profiling import profile
@@ -45,6 +56,7 @@ from .transforms import (
 )
 
 __all__ = [
+    "HD1K",
     "AachenImages",
     "AachenImages_DB",
     "AachenPairs_OpticalFlow",
@@ -53,16 +65,29 @@ __all__ = [
     "CatDataset",
     "CatPairDataset",
     "CenterCrop",
+    "Colmap",
     "ColorJitter",
     "DataError",
     "Dataset",
     "DemoImages",
+    "FlyingChairs",
+    "FlyingThings3D",
+    "FromTorchvision",
+    "HPatches",
     "ImgFolder",
+    "KittiFlow",
+    "KittiStereo",
+    "MegaDepth",
+    "MiddleburyFlow",
+    "MiddleburyStereo",
     "Normalize",
     "PairDataset",
+    "PairFolders",
+    "PairList",
     "PairLoader",
     "Photometric",
     "PixelNoise",
+    "PosedFrames",
     "RGB_mean",
     "RGB_std",
     "RandomCrop",
@@ -73,9 +98,13 @@ __all__ = [
     "RandomWebImages",
     "SameWindow",
     "Scale",
+    "ScanNet",
+    "Sintel",
+    "Spring",
     "StillPairDataset",
     "StillTransform",
     "SyntheticPairDataset",
+    "TartanAir",
     "Tilt",
     "TransformedPairs",
     "WholeView",
@@ -92,6 +121,7 @@ __all__ = [
     "persp_apply",
     "persp_mul",
     "profile",
+    "read_flow",
     "register",
     "sample_matches",
     "tensor2img",
@@ -101,4 +131,5 @@ __all__ = [
     "update_img_and_labels",
     "warp",
     "web_images",
+    "write_flow",
 ]

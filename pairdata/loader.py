@@ -132,9 +132,11 @@ class PairLoader(SampleSource):
     def _request(self, epoch: int | None, index: int) -> Request:
         if self.seed is not None:
             epoch = 0 if self.idx_as_rng_seed else epoch or 0
-            return Request(seeded_rng(self.seed, epoch, index), self._store, epoch)
-        rng = fresh_rng(index, rank_and_world()[0] or self._parent_rank)
-        return Request(rng, self._store, int(rng.integers(1 << 31)) if epoch is None else epoch)
+            rng = seeded_rng(self.seed, epoch, index)
+        else:
+            rng = fresh_rng(index, rank_and_world()[0] or self._parent_rank)
+            epoch = int(rng.integers(1 << 31)) if epoch is None else epoch
+        return Request(rng, self._store, epoch, self._output.is_posed)
 
     def _plan(self, index: int, request: Request) -> Plan | None:
         """Settle a sample's geometry; None if the pair has no window and is not to be blank."""

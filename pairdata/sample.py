@@ -8,9 +8,11 @@ import numpy as np
 import torch
 
 from .datasets.base import Request
+from .datasets.pairs import identify, requested
 from .labels import MAP_KEYS, derive, needed_maps, pair_maps
 from .normalize import Normalize, recognised
 from .pair import Pair
+from .poses import POSE_KEYS, pose_keys
 from .search.windows import whole_overlap
 from .transforms.arguments import one_of
 from .transforms.matrices import Array
@@ -44,19 +46,21 @@ _FACTS: dict[str, Callable[[Plan], Any]] = {
     "corres": lambda plan: plan.pair.matches().astype(np.float32),
     "overlap": lambda plan: whole_overlap(plan.pair) if plan.overlap is None else plan.overlap,
     "index": lambda plan: plan.index,
+    "name": lambda plan: identify(plan.dataset, plan.index, plan.request.epoch).name,
+    "source": lambda plan: identify(plan.dataset, plan.index, plan.request.epoch).source,
 }
-KEYS = ("img1", "img2", *MAP_KEYS, *_FACTS)
+KEYS = ("img1", "img2", *MAP_KEYS, *_FACTS, *POSE_KEYS)
 
 
 class Output:
     """What a loader's samples hold."""
 
     def __init__(self, what: str | Iterable[str], valid: str, norm: Any) -> None:
-        names = what.replace(",", " ").split() if isinstance(what, str) else what
-        self.what = tuple(dict.fromkeys(one_of("what", name, KEYS) for name in names))
+        self.what = tuple(dict.fromkeys(one_of("what", name, KEYS) for name in requested(what)))
         self.valid = one_of("valid", valid, ("known", "visible"))
         self.norm = recognised(norm)
         self.has_users_norm = self.norm is not None and type(self.norm) is not Normalize
+        self.is_posed = any(key in POSE_KEYS for key in self.what)
         self.maps = needed_maps(self.what, self.valid)
 
     def finished(self, plan: Plan) -> Sample:
@@ -72,7 +76,8 @@ class Output:
 
     def facts(self, plan: Plan) -> Sample:
         """The keys that are neither images nor label maps."""
-        return {key: _FACTS[key](plan) for key in self.what if key in _FACTS}
+        facts = {key: _FACTS[key](plan) for key in self.what if key in _FACTS}
+        return facts | pose_keys(plan.pair, self.what) if self.is_posed else facts
 
     def _normalized(self, crop: Array, rng: Rng) -> Any:
         if self.norm is None:

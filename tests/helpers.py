@@ -1,14 +1,19 @@
 """Scenes with known geometry, and measures that use pixels alone. Nothing here calls pairdata's geometry."""
 
+import struct
+import zlib
 from functools import cache
 
+import h5py
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from scipy.ndimage import binary_erosion, map_coordinates
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+import pairdata
 from pairdata import Dataset, PairLoader, auto_pairs
 
 
@@ -157,3 +162,77 @@ class NoWait(TorchDispatchMode):
             waits = by_mask or copied or name in self.WAITS
         assert not waits, f"{func} waits for the device"
         return func(*args, **kwargs)
+
+
+TUM = "depth_pose/tum_rgbd/rgbd_dataset_freiburg1_rpy", (517.3, 516.5, 318.6, 255.3)
+
+# Each real sample: how to open it, a part of one pair's name, and the grey correlation that its source records.
+REAL = {
+    "graf 1-2": (lambda d: pairdata.HPatches(d / "homography/oxford_affine"), "graf/img2", 0.888),
+    "graf 1-6": (lambda d: pairdata.HPatches(d / "homography"), "graf/img6", 0.774),
+    "leuven 1-6": (lambda d: pairdata.HPatches(d / "homography"), "leuven/img6", 0.918),
+    "wall 1-3": (lambda d: pairdata.HPatches(d / "homography/oxford_affine/wall"), "img3", 0.873),
+    "RubberWhale": (lambda d: pairdata.MiddleburyFlow(d / "flow/middlebury"), "Rubber", 0.999),
+    "Venus": (lambda d: pairdata.MiddleburyFlow(d / "flow/middlebury"), "Venus", 0.985),
+    "Sintel clean": (lambda d: pairdata.Sintel(d / "flow/sintel"), "clean", 0.960),
+    "Sintel final": (lambda d: pairdata.Sintel(d / "flow/sintel/training", "final"), "final", 0.979),
+    "KITTI flow": (lambda d: pairdata.KittiFlow(d / "flow/kitti2015"), "", 0.953),
+    "FlyingChairs": (lambda d: pairdata.FlyingChairs(d / "flow/flyingchairs"), "", 0.876),
+    "Motorcycle": (lambda d: pairdata.MiddleburyStereo(d / "stereo/middlebury2014"), "", 0.987),
+    "cones": (lambda d: pairdata.MiddleburyStereo(d / "stereo/middlebury_v2"), "", 0.983),
+    "KITTI stereo": (lambda d: pairdata.KittiStereo(d / "stereo/kitti2015"), "", 0.968),
+    "TUM": (lambda d: pairdata.PosedFrames.from_tum(d / TUM[0], TUM[1]), "861826.png -> rgb/1305031238.99", 0.994),
+    "TartanAir depth": (lambda d: pairdata.TartanAir(d / "depth_pose/tartanair_v2"), "", 0.999),
+    "TartanAir flow": (lambda d: pairdata.TartanAir(d / "depth_pose/tartanair_v2", "flow"), "", 0.998),
+    "toycars": (
+        lambda d: pairdata.Colmap(d / "depth_pose/colmap_dense_toycars"),
+        "03.jpg -> dense/images/image04",
+        0.990,
+    ),
+    "maupertuis": (lambda d: pairdata.Colmap(d / "depth_pose/colmap_text_maupertuis"), "01.jpg -> images/02", 0.908),
+}
+
+
+def real_pair(data, sample):
+    """A dataset of that one pair."""
+    pairs, part = REAL[sample][0](data), REAL[sample][1]
+    return pairs.subset([next(i for i in range(len(pairs)) if part in pairs._identify(i, 0).name)])
+
+
+def grey_agreement(sample):
+    """The correlation and mean absolute difference of image 1 and image 2 pulled back, on visible pixels."""
+    grey1, grey2 = (np.tensordot([0.299, 0.587, 0.114], np.asarray(sample[key], float), 1) for key in ("img1", "img2"))
+    a, b = grey1[sample["visible"]], pulled_back(grey2[None], sample["aflow"])[0][sample["visible"]]
+    return np.corrcoef(a, b)[0, 1], np.abs(a - b).mean()
+
+
+def png(width, bits, colour_type, rows, height=None):
+    """A PNG of rows of raw bytes, made without an image library."""
+
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    header = chunk(b"IHDR" + struct.pack(">IIBBBBB", width, height or len(rows), bits, colour_type, 0, 0, 0))
+    return (
+        b"\x89PNG\r\n\x1a\n"
+        + header
+        + chunk(b"IDAT" + zlib.compress(b"".join(b"\0" + row for row in rows)))
+        + chunk(b"IEND")
+    )
+
+
+def save(path, content):
+    """Write an array as the path's extension suggests, or text as it is."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, str):
+        path.write_text(content)
+    elif path.suffix == ".npy":
+        np.save(path, content)
+    elif path.suffix in (".txt", ""):
+        np.savetxt(path, content)
+    elif path.suffix in (".h5", ".flo5"):
+        with h5py.File(path, "w") as file:
+            file["depth" if path.suffix == ".h5" else "flow"] = content
+    else:
+        Image.fromarray(content).save(path, quality=98)
+    return path

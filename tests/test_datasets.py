@@ -2,8 +2,8 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import MEASURED, Images, Pairs, is_exact, loader_errors, waves
-from PIL import Image, ImageOps
+from helpers import MEASURED, Images, Pairs, is_exact, loader_errors, save, waves
+from PIL import ImageOps
 
 import pairdata
 from pairdata import (
@@ -25,11 +25,6 @@ from pairdata import (
 )
 
 IMAGE = waves((40, 30))
-
-
-def save(path, pixels, format=None):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(pixels).save(path, format)
 
 
 @pytest.fixture

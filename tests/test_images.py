@@ -1,12 +1,10 @@
 import shutil
-import struct
 import tracemalloc
-import zlib
 
 import cv2
 import numpy as np
 import pytest
-from helpers import Images, reference, waves
+from helpers import Images, png, reference, waves
 from PIL import Image, ImageOps
 
 from pairdata import DataError, ImgFolder, PairLoader, SyntheticPairDataset, auto_pairs
@@ -127,11 +125,7 @@ def test_truncated_files_are_refused_by_name(tmp_path, suffix, kept):
 @pytest.mark.parametrize("side", [11_000, 60_000])
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_a_huge_image_is_refused_from_its_header(tmp_path, side):
-    def chunk(body):
-        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
-
-    header = chunk(b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
-    (tmp_path / "huge.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT") + chunk(b"IEND"))
+    (tmp_path / "huge.png").write_bytes(png(side, 8, 2, [], height=side))
     with pytest.raises(DataError, match=r"huge\.png.*limit of 100,000,000 pixels"):
         PairLoader(auto_pairs(ImgFolder(tmp_path)), 64)[0]
 

@@ -107,9 +107,9 @@ def test_every_kind_of_truth_is_exact(kind):
 @pytest.mark.parametrize("kind", list(_truths()))
 def test_every_label_is_near_the_matrix_that_painted_the_scene(kind):
     """A fitted shift would average out errors that differ from pixel to pixel."""
-    sample = PairLoader(TransformedPairs(_truths()[kind], first="Scale((520, 390))"), **MEASURED)[0]
-    x, y = grid((520, 390))
-    error = np.hypot(*(sample["aflow"] - apply(WARP, (x + 0.5) / 1.3 - 0.5, (y + 0.5) / 1.3 - 0.5)))[sample["mask"]]
+    sample = PairLoader(TransformedPairs(_truths()[kind], first="Scale((528, 396))"), **MEASURED)[0]
+    x, y = grid((528, 396))
+    error = np.hypot(*(sample["aflow"] - apply(WARP, (x + 0.5) / 1.32 - 0.5, (y + 0.5) / 1.32 - 0.5)))[sample["mask"]]
     assert np.median(error) < 0.02 and np.percentile(error, 95) < 0.1
     expected = {"sparse flow": 0.2, "lattice": 0.25, "matches": 0.057}.get(kind, 1)
     assert sample["mask"].mean() == pytest.approx(expected, abs=0.01)

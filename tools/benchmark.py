@@ -62,6 +62,24 @@ def speed(folder: str, rounds: int) -> None:
     compare(lambda k: cv2.imdecode(files[k % len(files)], cv2.IMREAD_COLOR), jobs, items, rounds)
 
 
+def sintel(folder: str, rounds: int) -> None:
+    pairs = pairdata.Sintel(folder).subset([0])
+    row = pairdata.Sintel(folder)._rows[0]
+    pictures = [np.fromfile(f"{folder}/{row[key]}", np.uint8) for key in ("img1", "img2", "mask", "occluded")]
+
+    def read(k: int) -> Any:
+        flow = np.fromfile(f"{folder}/{row['flow']}", np.float32, offset=12)
+        return flow, [cv2.imdecode(picture, cv2.IMREAD_UNCHANGED) for picture in pictures]
+
+    scale, distort = "RandomScale(256,1024,can_upscale=True)", "ColorJitter(0.2,0.2,0.2,0.1)"
+    jobs = {
+        what: cycling(pairdata.PairLoader(pairs, 192, scale, distort, what=what, seed=0))
+        for what in ("aflow mask", "aflow visible")
+    }
+    print("CPU time per Sintel pair; the unit is a plain reading of its five files")
+    compare(read, jobs, 10, rounds)
+
+
 def workers(folder: str, rounds: int) -> None:
     loader = reference(pairdata.ImgFolder(folder))
     routes = {"finished by the workers": None, "compact, finished on the cpu": "cpu"}
@@ -75,6 +93,7 @@ def workers(folder: str, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", help="a folder of JPEG photographs")
+    parser.add_argument("--sintel", metavar="FOLDER", help="also time a pair of MPI Sintel")
     parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()
     cv2.setNumThreads(0)
@@ -82,6 +101,8 @@ def main() -> None:
     print(f"{platform.machine()}, OpenCV {cv2.__version__}, torch {torch.__version__}, NumPy {np.__version__}")
     speed(args.folder, args.rounds)
     workers(args.folder, args.rounds)
+    if args.sintel:
+        sintel(args.sintel, args.rounds)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterator
 
 from ..errors import DataError, StrPath
-from ..files.flow import read_aachen_flow, read_mask
+from ..files.flow import read_flow
 from ..files.images import EXTENSIONS
 from ..files.listing import existing_folder, list_files
+from ..files.maps import read_mask
 from ..lazy import lazy
+from ..transforms.matrices import Array
 from .images import NamedImages
 from .listed import ListedPairs, Row
 
@@ -80,11 +82,21 @@ class AachenPairs_StyleTransferDayNight(_AachenPairs):
                 yield {"img1": self._image(tag, name), "img2": name}
 
 
+def _read_flow(path: str) -> Array:
+    """A flow PNG, or the .flo stream that may stand in for it."""
+    try:
+        return read_flow(path)
+    except DataError:
+        if not os.path.isfile(stand_in := path.removesuffix(".png")):
+            raise
+        return read_flow(stand_in)
+
+
 class AachenPairs_OpticalFlow(_AachenPairs):
     """Pairs of database images, found beside `root`, with the flow and masks in it."""
 
     _expected = "flow/<tagA>_<tagB>.png and mask/<tagA>_<tagB>.png"
-    _readers = {"flow": read_aachen_flow, "mask": read_mask}
+    _readers = {"flow": _read_flow, "mask": read_mask}
 
     def __init__(self, root: StrPath = "data/aachen/optical_flow", *, exif: bool = False, lazy: bool = False) -> None:
         super().__init__(root, exif=exif, lazy=lazy)

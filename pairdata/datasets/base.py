@@ -15,6 +15,7 @@ from ..errors import DataError, StrPath
 from ..files.images import ImageOptions
 from ..files.store import Store
 from ..seeding import fresh_rng
+from ..transforms.arguments import number, whole_number
 from ..transforms.matrices import Array, pixel_grid
 from ..transforms.pixels import Levels, as_rgb, checked_levels
 from ..transforms.randomness import Rng, ambient_rng, user_code
@@ -28,6 +29,7 @@ class Request:
     rng: Rng = field(default_factory=lambda: ambient_rng() or fresh_rng())
     store: Store = field(default_factory=Store)
     epoch: int = 0
+    pinhole: bool = False  # Take lens distortion out of the images, because the sample is to have a K.
 
 
 def checked_index(index: Any, length: int) -> int:
@@ -35,6 +37,15 @@ def checked_index(index: Any, length: int) -> int:
     if not -length <= i < length:
         raise IndexError(f"index {i} is out of range for {length} items")
     return i % length
+
+
+def checked_indices(indices: Iterable[int], length: int) -> Array:
+    chosen = np.asarray(indices if isinstance(indices, np.ndarray) else list(indices))
+    if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
+        raise TypeError(f"indices must be a list of whole numbers, got {chosen.dtype} of shape {chosen.shape}")
+    for end in (chosen.min(), chosen.max()) if chosen.size else ():
+        checked_index(end, length)
+    return chosen.astype(np.int64) % max(length, 1)
 
 
 def locate(index: int, lengths: Iterable[int]) -> tuple[int, int]:
@@ -79,19 +90,66 @@ class Dataset:
         # No generator is drawn from torch's for it: reading an image must not move the caller's stream.
         return Image.fromarray(_copied_pixels(self._view(i, Request(np.random.default_rng(0)))))
 
+    def subset(self, indices: Iterable[int]) -> "Dataset":
+        """Return the items at `indices`, in that order."""
+        return _ImageSubset(self, checked_indices(indices, len(self)))
+
+    def split(self, fraction: float, seed: int = 0) -> tuple[Any, Any]:
+        """Return about `fraction` of the items, and the rest. Every scene stays whole on one side."""
+        wanted = number("fraction", fraction, 0, 1) * len(self)
+        scenes, scene_of, sizes = np.unique(
+            [self._scene(i) for i in range(len(self))], return_inverse=True, return_counts=True
+        )
+        if len(scenes) < 2:
+            raise ValueError(f"{self!r} is one scene, which split would keep on one side. Use subset(indices).")
+        order = np.random.default_rng(whole_number("seed", seed)).permutation(len(scenes))
+        count = np.abs(np.cumsum([0, *sizes[order]]) - wanted).argmin()
+        first = np.isin(scene_of, order[: count.clip(1, len(scenes) - 1) if 0 < fraction < 1 else count])
+        return self.subset(np.flatnonzero(first)), self.subset(np.flatnonzero(~first))
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.nimg} images{f' in {str(self.root)!r}' if self.root else ''})"
 
     def _view(self, i: int, request: Request) -> View:
         """Image `i` with no pixel read yet."""
-        options = ImageOptions(self.exif, self.levels, self._bad_file)
-        return request.store.image(os.fspath(self.get_filename(i)), options)
+        return request.store.image(os.fspath(self.get_filename(i)), self._image_options())
+
+    def _image_options(self) -> ImageOptions:
+        return ImageOptions(self.exif, self.levels, self._bad_file)
+
+    def _scene(self, i: int) -> str:
+        return str(i)
 
     def _key(self, i: int) -> str:
         return str(self.get_key(i)) if overrides(self, Dataset, "get_key") else str(i)
 
     def _configure(self, exif: bool, levels: Levels) -> None:
         self.exif, self.levels = bool(exif), checked_levels(levels)
+
+
+class RoutedImages(Dataset):
+    """Images that are other datasets' images."""
+
+    def _route(self, i: int) -> tuple[Any, int]:
+        raise NotImplementedError
+
+    def get_key(self, i: int) -> str:
+        return image_key(*self._route(i))
+
+    def get_filename(self, i: int, root: StrPath | None = None) -> str:
+        dataset, j = self._route(i)
+        return dataset.get_filename(j) if root is None else dataset.get_filename(j, root)
+
+    def _view(self, i: int, request: Request) -> View:
+        return view_of(*self._route(i), request)
+
+
+class _ImageSubset(RoutedImages):
+    def __init__(self, dataset: Dataset, indices: Array) -> None:
+        self.dataset, self.indices, self.nimg = dataset, indices, len(indices)
+
+    def _route(self, i: int) -> tuple[Any, int]:
+        return self.dataset, int(self.indices[i])
 
 
 def _copied_pixels(view: View) -> Array:

@@ -9,8 +9,7 @@ from ..files.images import EXTENSIONS
 from ..files.listing import Names, existing_folder, list_files
 from ..lazy import lazy
 from ..transforms.pixels import Levels
-from ..transforms.view import View
-from .base import Dataset, Request, checked_images, checked_index, image_count, image_key, locate, view_of
+from .base import Dataset, RoutedImages, checked_images, checked_index, image_count, locate
 
 
 class NamedImages(Dataset):
@@ -64,7 +63,7 @@ class ImgFolder(NamedImages):
         )
 
 
-class CatDataset(Dataset):
+class CatDataset(RoutedImages):
     """Several sets of images, one after another."""
 
     def __init__(self, *datasets: Any) -> None:
@@ -76,16 +75,6 @@ class CatDataset(Dataset):
     def nimg(self) -> int:  # type: ignore[override]
         return sum(map(image_count, self.datasets))
 
-    def get_key(self, i: int) -> str:
-        return image_key(*self._locate(i))
-
-    def get_filename(self, i: int, root: StrPath | None = None) -> str:
-        dataset, j = self._locate(i)
-        return dataset.get_filename(j) if root is None else dataset.get_filename(j, root)
-
-    def _view(self, i: int, request: Request) -> View:
-        return view_of(*self._locate(i), request)
-
-    def _locate(self, i: int) -> tuple[Any, int]:
+    def _route(self, i: int) -> tuple[Any, int]:
         member, j = locate(i, map(image_count, self.datasets))
         return self.datasets[member], j

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import DataError
 from ..files.flow import with_unknowns
+from ..files.text import checked_matches
 from ..pair import Pair
 from ..transforms.matrices import Array, Size, checked_matrix, pixel_grid
 from ..transforms.pixels import Plane, lookup
@@ -43,7 +44,7 @@ def assemble(view1: View, view2: View, parts: Parts) -> Pair:
 
     truth: Truth
     if "flow" in parts:
-        truth = Flow(parts["flow"](), view1.size, valid, backward)
+        truth, valid = Flow(parts["flow"](), view1.size, valid, backward), None
     elif homography is not None:
         truth = Homography(homography)
     elif matches is not None:
@@ -84,13 +85,6 @@ def pair_from_meta(view1: View, view2: View, meta: Any) -> Pair:
     if "corres" in given:
         parts["corres"] = checked_matches(given["corres"])
     return assemble(view1, view2, {key: partial(parts.get, key) for key in parts})
-
-
-def checked_matches(matches: Array) -> Array:
-    if matches.size and matches.shape[1:] not in ((2, 2), (4,)):
-        raise DataError(f"corres must have shape (N, 2, 2) as [n, image, xy], or (N, 4), got {matches.shape}")
-    matches = matches.reshape(-1, 2, 2).astype(np.float64)
-    return matches[np.isfinite(matches).all(axis=(1, 2))]
 
 
 def _shaped(key: str, values: Array, size: Size, channels: tuple[int, ...]) -> Array:

@@ -1,7 +1,7 @@
 """The base for sets of pairs, and how any object with `get_pair` is read."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from PIL import Image
@@ -14,7 +14,7 @@ from ..transforms.pixels import as_rgb
 from ..transforms.randomness import user_code
 from ..transforms.render import apply_steps, resample
 from ..transforms.view import View
-from .base import Dataset, Request, checked_index, locate, overrides
+from .base import Dataset, Request, checked_index, checked_indices, locate, overrides
 from .meta import META_KEYS, meta_from_pair, pair_from_meta
 
 
@@ -24,6 +24,10 @@ class Identity(NamedTuple):
     source: str  # The dataset that it comes from.
     name: str
     scene: str  # Pairs of one scene must not be split between training and validation.
+
+
+def requested(output: str | Iterable[str]) -> list[str]:
+    return output.replace(",", " ").split() if isinstance(output, str) else list(output)
 
 
 class PairDataset(Dataset):
@@ -47,8 +51,12 @@ class PairDataset(Dataset):
         return (
             first,
             second,
-            meta_from_pair(pair, output.replace(",", " ").split() if isinstance(output, str) else output),
+            meta_from_pair(pair, requested(output)),
         )
+
+    def subset(self, indices: Iterable[int]) -> "PairDataset":
+        """Return the pairs at `indices`, in that order."""
+        return _PairSubset(self, checked_indices(indices, self.npairs))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.npairs} pairs{f' in {str(self.root)!r}' if self.root else ''})"
@@ -59,6 +67,9 @@ class PairDataset(Dataset):
 
     def _identify(self, i: int, epoch: int) -> Identity:
         return Identity(type(self).__name__, str(i), str(i))
+
+    def _scene(self, i: int) -> str:
+        return self._identify(i, 0).scene
 
 
 def describe(dataset: Any, i: int, request: Request) -> Pair:
@@ -100,6 +111,14 @@ class Routed(PairDataset):
 
     def _identify(self, i: int, epoch: int) -> Identity:
         return identify(*self._route(i, epoch), epoch)
+
+
+class _PairSubset(Routed):
+    def __init__(self, dataset: PairDataset, indices: Array) -> None:
+        self.dataset, self.indices, self.npairs = dataset, indices, len(indices)
+
+    def _route(self, i: int, epoch: int) -> tuple[Any, int]:
+        return self.dataset, int(self.indices[i])
 
 
 class CatPairDataset(Routed):

@@ -21,11 +21,6 @@ from .base import Request, checked_images, image_count, image_key, overrides, vi
 from .pairs import Identity, PairDataset, Routed, checked_pairs
 
 
-def aligned(view1: View, view2: View) -> Pair:
-    """Two images that show the same thing, but for their sizes."""
-    return Pair(view1, view2, Homography(resizing(view1.size, view2.size)))
-
-
 class _OverImages(PairDataset):
     """Pairs made from the images of `dataset`, or, without one, from a subclass's own."""
 
@@ -108,7 +103,8 @@ class StillPairDataset(_OverImages):
 
     def _describe(self, i: int, request: Request) -> Pair:
         first, second = self.image_pairs[i]
-        return aligned(view_of(self, int(first), request), view_of(self, int(second), request))
+        view1, view2 = view_of(self, int(first), request), view_of(self, int(second), request)
+        return Pair(view1, view2, Homography(resizing(view1.size, view2.size)))
 
     def _identify(self, i: int, epoch: int) -> Identity:
         first, second = (self._key(int(image)) for image in self.image_pairs[i])

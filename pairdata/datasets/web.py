@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterator
 
-from ..errors import DataError, ExpectedDataError, StrPath, reading
+from ..errors import DataError, ExpectedDataError, StrPath
 from ..files.images import EXTENSIONS
 from ..files.listing import existing_folder, list_files
+from ..files.text import numbered_lines
 from ..transforms.arguments import whole_number
 from .images import NamedImages
 
@@ -49,8 +50,7 @@ class RandomWebImages(NamedImages):
     @staticmethod
     def _group(root: str, prefix: str, group: int) -> list[str]:
         if os.path.isfile(listed := os.path.join(root, f"image_list_{group}.txt")):
-            with reading(listed), open(listed, encoding="utf-8-sig") as file:
-                return sorted(f"{name[:3]}/{name}" for name in file.read().split())
+            return sorted(f"{name[:3]}/{name}" for _, name in numbered_lines(listed))
         folders = [f"{number:03x}" for number in range(4 * group, 4 * group + 4)]
         present = [(folder, path) for folder in folders if os.path.isdir(path := os.path.join(root, prefix, folder))]
         return [f"{folder}/{name}" for folder, path in present for name in list_files(path, EXTENSIONS)]

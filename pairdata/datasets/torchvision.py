@@ -1,0 +1,58 @@
+"""torchvision's flow and stereo datasets."""
+
+import os
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..errors import DataError
+from ..transforms.matrices import Array
+from ..transforms.pixels import as_rgb
+from .base import checked_index
+from .pairs import Identity, PairDataset, requested
+
+
+class FromTorchvision(PairDataset):
+    """Wrap a dataset whose items are (img1, img2, flow or disparity[, valid]), with truth as (2 or 1, H, W)."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset, self.npairs = dataset, len(dataset)
+        if not self.npairs:
+            raise DataError(f"{getattr(dataset, 'root', dataset)}: the {type(dataset).__name__} dataset has no pairs")
+
+    def get_pair(self, i: int, output: str | Collection[str] = ()) -> tuple[Image.Image, Image.Image, dict[str, Array]]:
+        """Return both images, and what `output` names among `flow`, `aflow` and `mask`."""
+        img1, img2, truth, valid = (*self.dataset[checked_index(i, self.npairs)], None, None)[:4]
+        if truth is None:
+            raise DataError(f"this split of {type(self.dataset).__name__} has no ground truth")
+        truth = np.asarray(truth, np.float32)
+        truth = truth[None] if truth.ndim == 2 else truth
+        if truth.ndim != 3 or len(truth) > 2:
+            raise DataError(f"expected a flow (2, H, W) or a disparity (1, H, W), got shape {truth.shape}")
+        mask = np.isfinite(truth).all(axis=0)
+        if valid is not None:
+            mask &= np.asarray(valid).reshape(mask.shape) != 0
+        if len(truth) == 1:
+            mask &= truth[0] != 0  # torchvision gives no mask with KITTI's disparities, where 0 is unknown.
+            truth = np.concatenate([-truth, np.zeros_like(truth)])
+        flow = np.where(mask, truth, np.float32(np.nan))
+        aflow = flow + np.indices(mask.shape, np.float32)[::-1]
+        meta = {"flow": flow.transpose(1, 2, 0), "aflow": aflow.transpose(1, 2, 0), "mask": mask}
+        return _as_image(img1), _as_image(img2), {key: meta[key] for key in requested(output) if key in meta}
+
+    def _identify(self, i: int, epoch: int) -> Identity:
+        source, files = (
+            type(self.dataset).__name__,
+            getattr(self.dataset, "_image_list", getattr(self.dataset, "_images", ())),
+        )
+        if len(files) != self.npairs:
+            return Identity(source, str(i), str(i))
+        first, last = (os.path.dirname(files[k][0]) for k in (0, -1))
+        names = [os.path.relpath(path, getattr(self.dataset, "root", ".")) for path in files[i]]
+        return Identity(source, " -> ".join(names), names[0] if first == last else os.path.dirname(names[0]))
+
+
+def _as_image(image: Any) -> Image.Image:
+    return Image.fromarray(as_rgb(image.permute(1, 2, 0) if hasattr(image, "permute") else image))
