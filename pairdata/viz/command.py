@@ -1,0 +1,103 @@
+"""What `pairdata viz` does: pick pairs, and write them as a page or a picture."""
+
+import os
+import shlex
+import sys
+import webbrowser
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..datasets.base import checked_index
+from ..datasets.demo import DemoImages
+from ..files.images import ImageFile, ImageOptions
+from ..files.writing import replacing
+from ..loader import PairLoader
+from ..sample import Output, Plan
+from ..source import SampleSource
+from ..specs import as_loader
+from ..transforms.chain import instanciate_transformation
+from ..transforms.matrices import resizing
+from ..transforms.render import render
+from ..transforms.view import View
+from .page import page
+from .sheet import contact_sheet, sheet
+from .shown import Shown, from_plan
+
+_LONGEST = 640  # Of an uncropped image, which keeps the page small.
+
+
+def collect(built: Any, keys: Sequence[tuple[int, int]], seed: int | None, command: Sequence[str]) -> list[Shown]:
+    """The samples at (epoch, index) keys of a loader or dataset. `command` is the words that name it to `viz`."""
+    loader: SampleSource = as_loader(built)
+    seed = loader.seed or 0 if seed is None else seed
+    loader = loader if seed == loader.seed else loader._with_seed(seed)
+
+    def build(output: Output, plan: Plan) -> Shown:
+        # A crop is shown as the network gets it; whole images are for looking at.
+        is_whole = isinstance(loader, PairLoader) and plan.overlap is None
+        shown = from_plan(plan.but(plan.pair.with_views(*map(_fitted, plan.pair.views))) if is_whole else plan)
+        if is_whole and max(max(view.size) for view in plan.pair.views) > _LONGEST:
+            shown.note = f"shrunk to {_LONGEST} px for this view"
+        return shown
+
+    pairs = [loader._deliver(epoch, checked_index(index, len(loader)), build) for epoch, index in keys]
+    for pair, (epoch, index) in zip(pairs, keys, strict=True):
+        options = ["--index", str(index), "--seed", str(seed), *(["--epoch", str(epoch)] if epoch else [])]
+        pair.command = shlex.join(["pairdata", "viz", *command, *options])
+    return pairs
+
+
+def _fitted(view: View) -> View:
+    factor = min(1, _LONGEST / max(view.size))
+    size = max(1, round(view.size[0] * factor)), max(1, round(view.size[1] * factor))
+    return view.warped(resizing(view.size, size), size)
+
+
+def choose_keys(built: Any, count: int | None, index: int | None, epoch: int) -> list[tuple[int, int]]:
+    """From `index` on, or else spread over the dataset. A short one with jitter goes on into later epochs."""
+    length = len(as_loader(built))
+    if not length:
+        raise ValueError(f"{built!r} has no pairs")
+    if index is not None:
+        first = checked_index(index, length)
+        return [(epoch + k // length, k % length) for k in range(first, first + (count or 1))]
+    count = count or (min(16, length) if hasattr(built, "get_pair") else 16)
+    if count <= length:
+        return [(epoch, k * length // count) for k in range(count)]
+    return [(epoch + k // length, k % length) for k in range(count)]
+
+
+def draws(spec: Any, image: str | None, count: int, seed: int) -> Image.Image:
+    """A grid of an image and `count` draws of a transform."""
+    transform = instanciate_transformation(spec)
+    view = (
+        View.of(np.asarray(DemoImages(1).get_image(0)))
+        if image is None
+        else ImageFile(image, ImageOptions(exif=True)).view()
+    )
+    views = [view, *(transform.apply(view, np.random.default_rng([seed, k])) for k in range(count))]
+    tiles = [
+        (f"{'draw ' + str(k) if k else 'input'}, {v.size[0]} x {v.size[1]}", render(_fitted(v)))
+        for k, v in enumerate(views)
+    ]
+    return sheet([("" if start else repr(transform), tiles[start : start + 4]) for start in range(0, len(tiles), 4)])
+
+
+def write(path: str, content: Image.Image | Sequence[Shown], heading: str) -> Path:
+    """Write a picture, or pairs as a page or a contact sheet as the extension says."""
+    with replacing(path) as file:
+        if isinstance(content, Image.Image) or path.lower().endswith(".png"):
+            (content if isinstance(content, Image.Image) else contact_sheet(content)).save(file, "png")
+        else:
+            file.write(page(content, heading).encode())
+    return Path(path).resolve()
+
+
+def open_if_there_is_a_display(path: Path) -> None:
+    has_desktop = sys.platform in ("darwin", "win32") and "SSH_CONNECTION" not in os.environ
+    if has_desktop or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+        webbrowser.open(path.as_uri())

@@ -1,0 +1,38 @@
+"""Pictures for notebooks and experiment logs."""
+
+from typing import Any
+
+import torch
+from PIL import Image
+
+from ..normalize import tensor2img
+from ..transforms.arguments import whole_number
+from ..transforms.matrices import Array
+from ..transforms.pixels import as_rgb
+from .sheet import contact_sheet
+from .shown import as_array, from_labels, from_samples
+
+
+def show(sample_or_batch: Any, n: int = 8, norm: Any = None) -> Image.Image:
+    """Return a contact sheet of a sample, or of a batch's first `n`: a PIL image, which a notebook displays inline.
+
+    Each row has both crops, flow colours, the mask (white: visible, orange: occluded, blue: out of view, dark: unknown)
+    and image 2 pulled back onto image 1. `norm` is the loader's `Normalize`, if it is not the default.
+    """
+    return contact_sheet(from_samples(sample_or_batch, whole_number("n", n, 1), norm))
+
+
+def show_flow(img1: Any, img2: Any, flow: Any, mask: Any = None) -> Image.Image:
+    """Like `show`, for (H, W, 2) displacements in pixels and an (H, W) mask that is non-zero where they are known.
+
+    The images are PIL images, (H, W, C) arrays, or (3, H, W) tensors as a loader gives them.
+    """
+    images, flow = [_pixels(image) for image in (img1, img2)], as_array(flow)
+    if flow.shape != (*images[0].shape[:2], 2):
+        raise ValueError(f"flow must have shape {(*images[0].shape[:2], 2)} to fit img1, got {flow.shape}")
+    return contact_sheet([from_labels(images, {"flow": flow.transpose(2, 0, 1), "mask": mask})])
+
+
+def _pixels(image: Any) -> Array:
+    is_planar = isinstance(image, torch.Tensor) or (getattr(image, "ndim", 0) == 3 and image.shape[2] > 4)
+    return as_rgb(tensor2img(image) if is_planar else image)
