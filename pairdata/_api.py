@@ -1,5 +1,6 @@
 """The public names of `pairdata`."""
 
+from .audit import check
 from .batches import threaded_loader
 from .collation import collate
 from .datasets.aachen import (
@@ -54,6 +55,7 @@ from .transforms import (
     register,
     update_img_and_labels,
 )
+from .viz.notebook import show, show_flow
 
 __all__ = [
     "HD1K",
@@ -112,6 +114,7 @@ __all__ = [
     "aachen_flow_pairs",
     "aachen_style_transfer_pairs",
     "auto_pairs",
+    "check",
     "collate",
     "gather",
     "grab_img",
@@ -124,6 +127,8 @@ __all__ = [
     "read_flow",
     "register",
     "sample_matches",
+    "show",
+    "show_flow",
     "tensor2img",
     "threaded_loader",
     "to_device",

@@ -78,7 +78,7 @@ def stages(loader: SampleSource, pairs: int, batch_size: int, device: Any = None
         described = min(
             planned, timed(lambda: describe(plan.dataset, plan.index, Request(store=plan.request.store)))[1]
         )
-        views = plan.pair.view1, plan.pair.view2
+        views = plan.pair.views
         sources = {id(view.source): _Recorded(view.source) for view in views}
         recorded = [view.but(source=sources[id(view.source)]) for view in views]
         resampled, read = timed(lambda: resample(recorded))[1], sum(source.seconds for source in sources.values())

@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 _SPEC = "a loader or a dataset, as in \"PairLoader(auto_pairs(ImgFolder('photos')), crop=192)\", or a folder of images"
@@ -22,6 +23,14 @@ def _at_least(low: int) -> Callable[[str], int]:
         return int(text)
 
     return number
+
+
+def _picture_path(text: str) -> str:
+    if not text.lower().endswith((".html", ".png")):
+        raise argparse.ArgumentTypeError(f"{text!r} must end in .html or .png")
+    if not os.path.isdir(os.path.dirname(text) or "."):
+        raise argparse.ArgumentTypeError(f"there is no folder {os.path.dirname(text)!r}")
+    return text
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -44,6 +53,22 @@ def _parser() -> argparse.ArgumentParser:
         if parallel:
             sub.add_argument("-j", "--workers", type=_at_least(0), default=min(cores, 8), help="default: %(default)s")
         return sub
+
+    viz = command(_viz, "viz", "show what the network sees, as a page or a picture", parallel=False, nargs="?")
+    viz.add_argument("-n", type=_at_least(1), help="pairs or draws to show (default: 16 pairs, or 1 with --index)")
+    viz.add_argument("--index", type=int, help="start at this pair (default: spread over the dataset)")
+    viz.add_argument("--seed", type=_at_least(0), help="default: the loader's, or 0")
+    viz.add_argument("--epoch", type=_at_least(0), default=0)
+    viz.add_argument("--out", type=_picture_path, help="a .html or .png file (default: pairdata-viz.html, and open it)")
+    viz.add_argument("--transform", help="show draws of this transform instead; SPEC is then an image file")
+
+    check = command(_check, "check", "find unreadable files and wrong ground truth; the status is 1 on a fault")
+    check.add_argument("-n", type=_at_least(1), help="check a random sample of this many pairs (default: all)")
+    check.add_argument("--seed", type=_at_least(0), default=0)
+    check.add_argument("--json", nargs="?", const="-", metavar="FILE", help="report as JSON, by default on stdout")
+    check.add_argument(
+        "--out", type=_picture_path, help="where the worst pairs are shown (default: pairdata-check.html)"
+    )
 
     bench = command(_bench, "bench", "measure pairs per second, and where the time goes")
     bench.add_argument("-n", type=_at_least(1), default=256, help="pairs to time (default: %(default)s)")
@@ -70,6 +95,54 @@ def _imported(modules: Sequence[str]) -> dict[str, Any]:
             if not key.startswith("_") and own.split(".")[0] in (module.split(".")[0], "pairdata"):
                 names[key] = value
     return names
+
+
+def _naming_words(args: Any) -> list[str]:
+    return [args.spec, *(word for module in args.modules for word in ("--import", module))]
+
+
+def _viz(args: Any) -> int:
+    from .specs import build_transform
+    from .viz import command
+
+    if args.transform is not None:
+        if args.out and not args.out.lower().endswith(".png"):
+            raise ValueError(f"--transform draws a picture: --out must end in .png, got {args.out!r}")
+        transform = build_transform(args.transform, _imported(args.modules))
+        grid = command.draws(transform, args.spec, args.n or 11, args.seed or 0)
+        path = command.write(args.out or "pairdata-transform.png", grid, "")
+    else:
+        args.spec = args.spec or "DemoImages()"
+        built = _built(args)
+        keys = command.choose_keys(built, args.n, args.index, args.epoch)
+        pairs = command.collect(built, keys, args.seed, _naming_words(args))
+        path = command.write(args.out or "pairdata-viz.html", pairs, args.spec)
+    print(path)
+    if args.out is None:
+        command.open_if_there_is_a_display(path)
+    return 0
+
+
+def _check(args: Any) -> int:
+    from .audit.report import check, pairs_of
+    from .files.writing import replacing
+    from .viz import command
+
+    dataset = pairs_of(_built(args))
+    report = check(dataset, args.n, seed=args.seed, workers=args.workers)
+    say = partial(print, file=sys.stderr if args.json == "-" else sys.stdout)
+    say(report)
+    if args.json == "-":
+        print(report.to_json())
+    elif args.json:
+        with replacing(args.json) as file:
+            file.write(report.to_json().encode())
+    if worst := report.worst(8):
+        pairs = command.collect(dataset, [(0, finding.index) for finding in worst], args.seed, _naming_words(args))
+        for pair, finding in zip(pairs, worst, strict=True):
+            pair.note = finding.summary()
+        say(f"The worst pairs: {command.write(args.out or 'pairdata-check.html', pairs, f'check {args.spec}')}")
+    return 0 if report.ok else 1
 
 
 def _bench(args: Any) -> int:

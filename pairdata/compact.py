@@ -18,7 +18,7 @@ from .labels import CLOSED_SHAPE, Maps, closed_form, closed_maps, derive, map_sh
 from .sample import Output, Plan, Sample
 from .transforms.effect import MAX_PARAMETERS, Drawn, Effect, to_grey_levels
 from .transforms.matrices import Array, Size
-from .transforms.render import resample
+from .transforms.render import apply_steps, resample
 from .transforms.view import View
 
 _PACKED, _LAYOUT = "_packed", "_layout"
@@ -29,7 +29,7 @@ Slots = dict[str, tuple[torch.dtype, tuple[int, ...]]]
 
 
 def pack(output: Output, plan: Plan) -> Sample:
-    views = plan.pair.view1, plan.pair.view2
+    views = plan.pair.views
     sizes = views[0].size, views[1].size
     matrices, steps = closed_form(plan.pair), np.zeros(_STEPS_SHAPE, np.float32)
     has_field = matrices is None and bool(output.maps)
@@ -65,9 +65,7 @@ def _run_in_worker(view: View, crop: Array) -> tuple[Array, list[Drawn]]:
     while steps and len(left) < _MAX_STEPS and isinstance(last := steps[-1], Drawn):
         left.insert(0, last)
         steps.pop()
-    for step in steps:
-        crop = step(crop)
-    return crop, left
+    return apply_steps(crop, steps), left
 
 
 def finish(output: Output, batch: Mapping[str, Any]) -> Sample:

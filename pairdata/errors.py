@@ -21,6 +21,14 @@ class MissingError(DataError, FileNotFoundError):
     """A file or folder is not there."""
 
 
+class SizeError(DataError):
+    """Truth does not have the size of its image. Both sizes are (w, h)."""
+
+    def __init__(self, message: str, found: tuple[int, ...] = (), expected: tuple[int, ...] = ()) -> None:
+        super().__init__(message)
+        self.found, self.expected = found, expected
+
+
 class ExpectedDataError(DataError):
     """A bad file in a dataset that is known to have some: the loader replaces the pair whatever its policy."""
 

@@ -1,7 +1,8 @@
 """`PairLoader`: describe a pair, jitter it, search for windows, and only then touch pixels."""
 
+import copy
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -102,6 +103,11 @@ class PairLoader(SampleSource):
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker is in no process group, and could not tell its rank.
         return {**self.__dict__, "_parent_rank": rank_and_world()[0] or self._parent_rank}
+
+    def _with_seed(self, seed: int) -> Self:
+        twin = copy.copy(self)
+        twin.seed = seed
+        return twin
 
     def _ledgers(self) -> list[Ledger]:
         return [self._ledger]

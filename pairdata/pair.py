@@ -22,6 +22,10 @@ class Pair:
     view2: View
     truth: Truth
 
+    @property
+    def views(self) -> tuple[View, View]:
+        return self.view1, self.view2
+
     def with_views(self, view1: View, view2: View) -> "Pair":
         return Pair(view1, view2, self.truth)
 

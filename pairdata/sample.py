@@ -17,7 +17,7 @@ from .search.windows import whole_overlap
 from .transforms.arguments import one_of
 from .transforms.matrices import Array
 from .transforms.randomness import Rng, user_code
-from .transforms.render import apply_steps, resample
+from .transforms.render import render_all
 
 Sample = dict[str, Any]
 
@@ -68,8 +68,7 @@ class Output:
         return {**self.images(plan), **maps, **self.facts(plan)}
 
     def images(self, plan: Plan) -> Sample:
-        views = plan.pair.view1, plan.pair.view2
-        crops = (apply_steps(*both) for both in zip(resample(views), views, strict=True))
+        crops = render_all(plan.pair.views)
         return {
             key: self._normalized(crop, plan.request.rng) for key, crop in zip(("img1", "img2"), crops, strict=True)
         }

@@ -22,6 +22,7 @@ _prepared_worker = 0
 
 
 class SampleSource(torch.utils.data.Dataset[Sample]):
+    dataset: Any
     seed: int | None = None
     _output: Output
     _is_compact = False
@@ -32,6 +33,9 @@ class SampleSource(torch.utils.data.Dataset[Sample]):
 
     def _deliver(self, epoch: int | None, index: int, build: Callable[[Output, Plan], T]) -> T:
         """Plan a sample, and return what `build` makes of the plan."""
+        raise NotImplementedError
+
+    def _with_seed(self, seed: int) -> Self:
         raise NotImplementedError
 
     def _ledgers(self) -> list[Ledger]:
@@ -45,7 +49,7 @@ class SampleSource(torch.utils.data.Dataset[Sample]):
             epoch = whole_number("epoch", epoch)
         index = checked_index(key, len(self))
         if (worker := torch.utils.data.get_worker_info()) is not None:
-            _prepare_worker()
+            prepare_worker()
             if epoch is None and self._follows_epoch and worker.id == 0:
                 self._follows_epoch = False  # This is the worker's own copy.
                 warnings.warn(
@@ -88,8 +92,9 @@ class SampleSource(torch.utils.data.Dataset[Sample]):
         return [cause for ledger in self._ledgers() for _, cause in sorted(ledger.causes.items())]
 
 
-def _prepare_worker() -> None:
+def prepare_worker() -> None:
+    """In a DataLoader's worker, and only there, keep OpenCV to the worker's own thread."""
     global _prepared_worker
-    if _prepared_worker != os.getpid():
+    if torch.utils.data.get_worker_info() is not None and _prepared_worker != os.getpid():
         _prepared_worker = os.getpid()
         cv2.setNumThreads(0)  # Not 1, which deadlocks in a forked child once the parent has used OpenCV's pool.

@@ -11,6 +11,7 @@ from .datasets.synthetic import auto_pairs
 from .errors import MissingError
 from .loader import PairLoader
 from .source import SampleSource
+from .transforms.chain import instanciate_transformation
 from .transforms.spec import REGISTERED, parse
 
 # Functions that act, and do not describe data, have no place in a spec.
@@ -45,3 +46,7 @@ def as_loader(built: Any, crop: Any = None) -> Any:
         return PairLoader(built, crop)
     scale, distort = "RandomScale(256,1024,can_upscale=True)", "ColorJitter(0.2,0.2,0.2,0.1)"
     return PairLoader(auto_pairs(built), scale=scale, distort=distort, crop=192)
+
+
+def build_transform(spec: str, own_names: Mapping[str, Any]) -> Any:
+    return instanciate_transformation(parse(spec, {**REGISTERED, **own_names}))

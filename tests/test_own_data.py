@@ -45,7 +45,7 @@ def flows(root, table, **options):
         "sep=;\nMy pairs, 2026;;\n\n" + CLEAN.replace(",", ";"),
         ",notes,img1,img2,flow,homography\n"
         + "".join(f'{k},"two\nlines",{row}\n' for k, row in enumerate(CLEAN.split()[1:])),
-        "\n\n".join(map(json.dumps, ROWS)),
+        "# My pairs\n" + "\n\n".join(map(json.dumps, ROWS)),
         json.dumps(ROWS, indent=2).encode("utf-16"),
     ],
 )
@@ -100,6 +100,8 @@ def test_matrices_as_people_save_them(root, text):
         ("1 0 2\n\n0 1\n0 0 1", "line 3: 2 numbers"),
         ("1 0 2\n0 1 O\n0 0 1", "line 2: 'O' is not a number"),
         ("1,,0,2\n0,1,0\n0,0,1", "line 1: a cell is empty"),
+        ("1,0,(2.5)\n0,1,0\n0,0,1", "line 1: .*negative"),
+        ("n/a,0,2\n0,1,0\n0,0,1", "line 1: 'n/a' is not"),
         ("1 0 2\n0 1 0", "expected 3 rows"),
         ("1 0 2\n1 0 2\n0 0 1", "singular"),
     ],
@@ -113,7 +115,7 @@ def test_bad_matrices(root, text, message):
 def test_disparity_matches_and_masks(root):
     (root / "d.png").write_bytes(png(8, 8, 0, [b"\x06" * 8] * 6))
     assert flows(root, "img1,img2,disparity\nb.png,b.png,d.png", disparity_scale=4) == [[-1.5, 0]]
-    save(root / "m.csv", "x1,x2,y1,y2\n3,4,2,2.5\n1,2,1,1.5\n")
+    save(root / "m.csv", "x1,x2,y1,y2,note\n３,4,2,2.5,good\n1,2,1,1.5,fair\n")
     save(root / "mask.png", np.tile(np.arange(8) > 1, (6, 1)))
     assert flows(root, "img1,img2,corres,mask,mask2\nb.png,b.png,m.csv,mask.png,mask.png") == [[1, 0.5]]
     sample = PairLoader(PairList(root / "pairs.csv"), what="corres real2")[0]

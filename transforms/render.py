@@ -10,7 +10,7 @@ import numpy as np
 from .arguments import MAX_SIDE, check_pixels
 from .matrices import Array, Matrix, Points, inside, pixel_grid, project, project_corners, scaling
 from .pixels import shrink
-from .view import View
+from .view import Step, View
 
 _SLACK = 1.1  # A level may be this much coarser than the output: decoding it is far cheaper, and the loss is slight.
 _BLUR = 0.2  # Variance of the prefilter, in patch pixels, per unit of (stretch squared - 1).
@@ -28,11 +28,15 @@ class _Footprint(NamedTuple):
 
 def render(view: View, interpolation: int = cv2.INTER_LINEAR) -> Array:
     """Return the view as (H, W, 3) uint8, with its photometric steps."""
-    return apply_steps(resample([view], interpolation)[0], view)
+    return render_all([view], interpolation)[0]
 
 
-def apply_steps(image: Array, view: View) -> Array:
-    for step in view.steps:
+def render_all(views: Sequence[View], interpolation: int = cv2.INTER_LINEAR) -> list[Array]:
+    return [apply_steps(image, view.steps) for image, view in zip(resample(views, interpolation), views, strict=True)]
+
+
+def apply_steps(image: Array, steps: Sequence[Step]) -> Array:
+    for step in steps:
         image = step(image)
     return image
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from .matrices import Array, Matrix, Size, inside, project_corners
+from .matrices import Array, Matrix, Size, inside, project_corners, resizing
 from .pixels import ArraySource, Plane, Source, lookup
 from .warp import Warp
 
@@ -50,6 +50,15 @@ class View:
     def as_original(self) -> "View":
         """The same view, declared to be the image that ground truth speaks of."""
         return self.but(view_from_original=Warp(), original_size=self.size)
+
+    def original(self, longest: int) -> "View":
+        """The whole original image, without jitter, shrunk if need be to `longest` pixels."""
+        factor = min(1, longest / max(self.original_size))
+        size = max(1, round(self.original_size[0] * factor)), max(1, round(self.original_size[1] * factor))
+        shrink = Warp(resizing(self.original_size, size))
+        same = self.view_from_original is self.view_from_source
+        from_source = shrink if same else shrink @ self.view_from_original.inverse() @ self.view_from_source
+        return self.but(size=size, view_from_source=from_source, view_from_original=shrink, steps=())
 
     def then(self, step: Step) -> "View":
         return self.but(steps=(*self.steps, step))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..errors import DataError, StrPath
+from ..errors import DataError, SizeError, StrPath
 from ..files.colmap import read_model
 from ..transforms.arguments import whole_number
 from ..transforms.matrices import Array, Size
@@ -96,7 +96,7 @@ class Colmap(PosedPairs):
     def _frame(self, row: Row, size: Size, request: Request) -> Frame:
         if tuple(row["size"]) != size:
             sizes = f"{size[0]} x {size[1]}, but its camera is for {row['size'][0]} x {row['size'][1]}"
-            raise DataError(f"{self._path(row['image'])}: the image is {sizes}")
+            raise SizeError(f"{self._path(row['image'])}: the image is {sizes}", tuple(row["size"]), size)
         return super()._frame(row, size, request)
 
     def _truth(self, row: Row, frame1: Frame, frame2: Frame) -> Truth:

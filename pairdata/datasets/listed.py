@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from ..errors import DataError, MissingError, StrPath
+from ..errors import DataError, MissingError, SizeError, StrPath
 from ..files.listing import Names, existing_folder
 from ..files.store import Reader
 from ..lazy import lazy
@@ -145,6 +145,6 @@ class ListedPairs(PairDataset):
         plane, (width, height) = request.store.plane(reader, path), sizes[_ON_IMAGE[key]]
         grid = self._flow_grid if key.startswith("flow") else 1
         if plane.shape[:2] not in ((height, width), (grid * height, grid * width)):
-            found = f"{plane.shape[1]} x {plane.shape[0]}"
-            raise DataError(f"{path}: its size is {found}, but image {_ON_IMAGE[key] + 1} is {width} x {height}")
+            sizes_differ = f"{plane.shape[1]} x {plane.shape[0]}, but image {_ON_IMAGE[key] + 1} is {width} x {height}"
+            raise SizeError(f"{path}: its size is {sizes_differ}", plane.shape[1::-1], (width, height))
         return plane

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import DataError, ExpectedDataError, StrPath, reading
+from ..errors import DataError, ExpectedDataError, SizeError, StrPath, reading
 from ..files.containers import read_plane
 from ..files.listing import list_files
 from ..files.maps import nearness
@@ -128,7 +128,7 @@ class MegaDepth(PosedPairs):
             plane = request.store.plane(_read_depth, self._path(row["depth"]))
             if plane.shape != size[::-1]:
                 sizes = f"{plane.shape[1]} x {plane.shape[0]}, but its image is {size[0]} x {size[1]}"
-                raise DataError(f"{self._path(row['depth'])}: the depth is {sizes}. Use the undistorted images.")
+                raise SizeError(f"{self._path(row['depth'])}: the depth is {sizes}. Use the undistorted images.")
             return plane
 
         return replace(super()._frame(row, size, request), load=load)

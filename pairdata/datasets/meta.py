@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import DataError
+from ..errors import DataError, SizeError
 from ..files.flow import with_unknowns
 from ..files.text import checked_matches
 from ..pair import Pair
@@ -94,7 +94,8 @@ def _shaped(key: str, values: Array, size: Size, channels: tuple[int, ...]) -> A
     if values.shape != expected:
         first = channels and values.shape == (*channels, *expected[:2])
         hint = f" If it is channels-first, pass {key}.transpose(1, 2, 0)." if first else ""
-        raise DataError(f"{key} must have shape {expected} to fit its image, got {values.shape}.{hint}")
+        message = f"{key} must have shape {expected} to fit its image, got {values.shape}.{hint}"
+        raise SizeError(message, values.shape[1::-1], size)
     return values
 
 

@@ -12,7 +12,7 @@ from ..pair import Pair
 from ..transforms.matrices import Array
 from ..transforms.pixels import as_rgb
 from ..transforms.randomness import user_code
-from ..transforms.render import apply_steps, resample
+from ..transforms.render import render_all
 from ..transforms.view import View
 from .base import Dataset, Request, checked_index, checked_indices, locate, overrides
 from .meta import META_KEYS, meta_from_pair, pair_from_meta
@@ -46,13 +46,8 @@ class PairDataset(Dataset):
         `mask2` on image 2; `homography` is (3, 3), image 2 from image 1; `corres` is (N, 2, 2) as [n, image, xy].
         """
         pair = self._describe(checked_index(i, self.npairs), Request())
-        views = pair.view1, pair.view2
-        first, second = (Image.fromarray(apply_steps(*both)) for both in zip(resample(views), views, strict=True))
-        return (
-            first,
-            second,
-            meta_from_pair(pair, requested(output)),
-        )
+        first, second = map(Image.fromarray, render_all(pair.views))
+        return first, second, meta_from_pair(pair, requested(output))
 
     def subset(self, indices: Iterable[int]) -> "PairDataset":
         """Return the pairs at `indices`, in that order."""

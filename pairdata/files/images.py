@@ -14,7 +14,7 @@ from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 from ..errors import DataError, reading
 from ..lazy import lazy
 from ..transforms.arguments import MAX_PIXELS, check_pixels
-from ..transforms.matrices import Array, Size, invert, translation
+from ..transforms.matrices import Array, Size, translation
 from ..transforms.pixels import Box, Levels, Source, as_rgb, read_reduced
 from ..transforms.view import View
 
@@ -139,12 +139,18 @@ class ImageFile(Source):
         decoded_upright = self.header.format == "TIFF"  # Neither library can be told not to turn a TIFF.
         if self.header.orientation not in _AXES or self.options.exif == decoded_upright:
             return view
-        turn = np.eye(3)
-        turn[:2, :2] = _AXES[self.header.orientation]
-        turn = invert(turn) if decoded_upright else turn
-        (width, height), size = self.size, self.size if turn[0, 0] else self.size[::-1]
-        to_centre = translation((1 - width) / 2, (1 - height) / 2)
-        return view.warped(translation((size[0] - 1) / 2, (size[1] - 1) / 2) @ turn @ to_centre, size).as_original()
+        # All orientations but the two quarter turns undo themselves.
+        orientation = self.header.orientation
+        return oriented(view, {6: 8, 8: 6}.get(orientation, orientation) if decoded_upright else orientation)
+
+
+def oriented(view: View, orientation: int) -> View:
+    """Apply an EXIF orientation from 2 to 8. Truth is taken to speak of the result."""
+    turn = np.eye(3)
+    turn[:2, :2] = _AXES[orientation]
+    (width, height), size = view.size, view.size if turn[0, 0] else view.size[::-1]
+    to_centre = translation((1 - width) / 2, (1 - height) / 2)
+    return view.warped(translation((size[0] - 1) / 2, (size[1] - 1) / 2) @ turn @ to_centre, size).as_original()
 
 
 def read_raw(path: str) -> Array:

@@ -13,6 +13,7 @@ from .text import read_text
 
 Record = tuple[int, dict[str, Any]]  # A line number, and that row's cells by column.
 
+_BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff]++|(?:#|//).*+)*+")  # What may stand around JSON objects, comments included.
 _TITLE_LINES = 50
 _DELIMITERS = ",;\t| "
 
@@ -20,7 +21,7 @@ _DELIMITERS = ",;\t| "
 def read_table(path: str, required: Sequence[str]) -> Iterator[Record]:
     """Yield the rows under the header that has the `required` columns. Empty cells and rows are left out."""
     text = read_text(path)
-    is_json = re.match(r"\s*(\[\s*)?\{", text)
+    is_json = text.startswith("{", _BETWEEN.match(text).end())  # type: ignore[union-attr]
     return _json_records(path, text) if is_json else _csv_records(path, text, required)
 
 
@@ -41,9 +42,9 @@ def _record(path: str, line: int, cells: Any) -> Record:
 
 def _json_records(path: str, text: str) -> Iterator[Record]:
     # Objects are read one after another, which also serves a JSON array and objects that span lines.
-    decoder, between = json.JSONDecoder(object_pairs_hook=tuple), re.compile(r"[\s,\[\]\ufeff]*")
+    decoder = json.JSONDecoder(object_pairs_hook=tuple)
     line, counted, position = 1, 0, 0
-    while (position := between.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+    while (position := _BETWEEN.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, position), position
         try:
             cells, position = decoder.raw_decode(text, position)

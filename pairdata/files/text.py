@@ -2,7 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -17,7 +18,6 @@ _MARKS = (  # UTF-32's begin like UTF-16's, so they come first.
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[ed][-+]?\d+)?|inf(?:inity)?|nan)", re.IGNORECASE | re.ASCII)
 _WITH_DECIMAL_COMMA = re.compile(r"[-+]?\d+(?:,\d+)?(?:e[-+]?\d+)?", re.IGNORECASE)
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_COORDINATES = ["x1", "y1", "x2", "y2"]
 
 
 def read_text(path: str) -> str:
@@ -44,18 +44,16 @@ def numbered_lines(path: str) -> Iterator[tuple[int, str]]:
     return ((number, line) for number, line in enumerate(lines, 1) if line and not line.startswith("#"))
 
 
-def read_numbers(path: str) -> Array:
-    """A table of numbers, (rows, columns) float64, from text with any usual separators, or from a .npy file."""
-    return _read_numbers(path)[0]
+def read_numbers(path: str, columns: Sequence[str] = ()) -> Array:
+    """A table of numbers, (rows, columns) float64, from text with any usual separators, or from a .npy file.
 
-
-def _read_numbers(path: str) -> tuple[Array, list[str]]:
-    """Also returns the words of the last title line."""
+    If the line above the numbers names all of `columns`, those are returned, in that order.
+    """
     if container_of(path) == "npy":
-        return read_array(path, "").astype(np.float64), []
-    lines = [(number, _bare(line)) for number, line in numbered_lines(path)]
+        return read_array(path, "").astype(np.float64)
+    lines = [(number, _bare(line, f"{path}, line {number}")) for number, line in numbered_lines(path)]
     lines = [(number, line) for number, line in lines if line.strip(",;\"' \t")]
-    first = next((k for k, (_, line) in enumerate(lines) if _NUMBER.fullmatch(_cells(line)[0])), len(lines))
+    first = next((k for k, (_, line) in enumerate(lines) if _is_data(_cells(line))), len(lines))
     if first == len(lines):
         raise DataError(f"{path}: there are no numbers in it")
     title, lines = _cells(lines[first - 1][1].lower()) if first else [], lines[first:]
@@ -65,17 +63,28 @@ def _read_numbers(path: str) -> tuple[Array, list[str]]:
         if not decimal_commas and re.search(r"^\s*[,;]|[,;] *[,;]", line.rstrip(",; \t")):
             raise DataError(f"{path}, line {number}: a cell is empty")
         cells = _cells(line.replace(",", ".") if decimal_commas else line)
+        if columns and set(columns) <= set(title) and len(cells) == len(title):
+            cells = [cells[title.index(name)] for name in columns]
         for cell in cells:
             if not _NUMBER.fullmatch(cell):
                 raise DataError(f"{path}, line {number}: {cell[:40]!r} is not a number")
         if rows and len(cells) != len(rows[0]):
             raise DataError(f"{path}, line {number}: {len(cells)} numbers, but line {lines[0][0]} has {len(rows[0])}")
         rows.append([float(cell.lower().replace("d", "e")) for cell in cells])
-    return np.array(rows), title
+    return np.array(rows)
 
 
-def _bare(line: str) -> str:
+def _is_data(cells: list[str]) -> bool:
+    """Tell a row of numbers from a title. A row with one spoilt cell must not pass for a title, and be lost."""
+    numbers = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
+    return 2 * sum(numbers) > len(cells) or (numbers[0] and 2 * sum(numbers) == len(cells))
+
+
+def _bare(line: str, where: str) -> str:
     """Without a comment, brackets or 'H ='; with a plain minus sign, and a point for a quoted decimal comma."""
+    line = unicodedata.normalize("NFKC", line)
+    if (bracketed := re.search(r"\(\d[\d.]*\)", line)) and _is_data(_cells(line.replace("(", "").replace(")", ""))):
+        raise DataError(f"{where}: {bracketed[0]} could be an accountant's negative. Write it with a sign.")
     line = re.sub(r"^\w+ *= *(?=\[)", "", line.partition("#")[0].replace("−", "-"))
     line = re.sub(
         r'"([-+]?\d+,\d+)"', lambda m: m[0] if _COULD_BE_THOUSANDS.fullmatch(m[1]) else m[1].replace(",", "."), line
@@ -117,9 +126,7 @@ def read_homography(path: str) -> Matrix:
 
 def read_matches(path: str) -> Array:
     """(N, 2, 2) from rows of x1, y1, x2, y2, or in the order in which a title line gives those names."""
-    values, title = _read_numbers(path)
-    if sorted(title) == sorted(_COORDINATES) and values.shape[1] == 4:
-        values = values[:, [title.index(name) for name in _COORDINATES]]
+    values = read_numbers(path, ("x1", "y1", "x2", "y2"))
     with reading(path):
         return checked_matches(values)
 

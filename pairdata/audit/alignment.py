@@ -1,0 +1,118 @@
+"""How well truth aligns two images. The measure looks at single points, so sparse truth serves as well as dense."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ..pair import Pair
+from ..transforms.matrices import Array, Points, inside, pixel_grid
+from ..transforms.render import resample
+from ..transforms.view import View
+
+_LONGEST = 2048  # Larger images are compared at this size, and offsets are found less finely.
+_POINTS = 12_000
+_FEW = 30
+BANDS = (0.8, 2.0, 6.0)  # Blur, in pixels of the image that shows the scene smaller.
+
+
+class Detail:
+    """An original image's contrast at each of `BANDS`, divided by its local strength, which cancels exposure."""
+
+    def __init__(self, view: View, image: Array, zoom: float) -> None:
+        self.view = view
+        grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        self._bands = [_contrast(grey, blur * zoom) for blur in BANDS]
+
+    def at(self, band: int, x: Array, y: Array) -> Array:
+        """Values at points of the original, (N,); NaN outside it."""
+        x, y = self.view.view_from_original(x, y)
+        values, step = self._bands[band]
+        shown = inside(x, y, self.view.size)
+        if not shown.any():
+            return np.full(len(x), np.nan)
+        u, v = (np.where(shown, axis / step, 0).astype(np.float32)[None] for axis in (x, y))
+        return np.where(shown, cv2.remap(values, u, v, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE)[0], np.nan)
+
+
+def _contrast(grey: Array, blur: float) -> tuple[Array, int]:
+    step = 1
+    while blur / step > 3:
+        grey, step = cv2.pyrDown(grey), 2 * step
+    blur /= step
+    band = cv2.GaussianBlur(grey, (0, 0), blur) - cv2.GaussianBlur(grey, (0, 0), 2.5 * blur)
+    reach = 2 * round(6 * blur) + 1
+    return band / np.sqrt(cv2.blur(band * band, (reach, reach)).clip(0) + 1), step
+
+
+class Evidence:
+    """Points of a pair's original image 1 that have truth, and the means to score any guess of where they land."""
+
+    def __init__(self, pair: Pair, rng: np.random.Generator) -> None:
+        views = [view.original(_LONGEST) for view in pair.views]
+        images = resample(views)
+        self.truth, self.sizes = pair.truth, [view.original_size for view in views]
+        (self.x, self.y), (self.x2, self.y2) = _known_points(pair, views[0], rng)
+        shrinks = [view.size[0] / view.original_size[0] for view in views]
+        zoom = float(np.clip(_spread(self.x2, self.y2) / _spread(self.x, self.y) * shrinks[1] / shrinks[0], 0.2, 5))
+        # Truth that aligns nothing says nothing about the scale either.
+        for tried in dict.fromkeys((1.0 if 0.8 < zoom < 1.25 else zoom, 1.0)):
+            self.details = Detail(views[0], images[0], max(1, 1 / tried)), Detail(views[1], images[1], max(1, tried))
+            self.pixel = max(1, tried) / shrinks[1]  # The finest length that can be seen, in pixels of original 2.
+            self._seen = [self.details[0].at(band, self.x, self.y) for band in range(len(BANDS))]
+            if self.score(self.x2, self.y2, (1, 2)) > 0.3:
+                break
+
+    def lands(self) -> Array:
+        return inside(self.x2, self.y2, self.sizes[1])
+
+    def is_textured(self) -> bool:
+        return len(self.x) > _FEW and float(np.nanstd(self._seen[1])) > 0.3
+
+    def score(
+        self,
+        x2: Array,
+        y2: Array,
+        bands: tuple[int, ...] = (0, 1),
+        part: Any = slice(None),
+        start: Points | None = None,
+    ) -> float:
+        """The correlation of contrast, up to 1, if `part` of the points land at x2, y2 (from `start`, if given)."""
+        total = 0.0
+        for band in bands:
+            a = self._seen[band][part] if start is None else self.details[0].at(band, start[0][part], start[1][part])
+            b = self.details[1].at(band, x2[part], y2[part])
+            both = np.isfinite(a + b)
+            a, b = a[both], b[both]
+            if len(a) >= _FEW:
+                # Few points can agree by chance, as can those of a small region.
+                confidence = len(a) / (len(a) + _FEW) * min(1, 20 * both.mean())
+                total += (a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum() + 1e-6) * confidence
+        return float(total) / len(bands)
+
+
+def _spread(x: Array, y: Array) -> float:
+    """The linear size of a cloud of points, unmoved by outliers."""
+    if len(x) < 3:
+        return 1.0
+    areas = np.diff(x)[1:] * np.diff(y)[:-1] - np.diff(y)[1:] * np.diff(x)[:-1]
+    return float(np.median(np.abs(areas))) ** 0.5 + 1e-9
+
+
+def _known_points(pair: Pair, shrunk: View, rng: np.random.Generator) -> tuple[Points, Points]:
+    """Points with truth, in random order, that are not occluded."""
+    if pair.truth.is_listed:
+        (x, y), (x2, y2) = rng.permutation(pair.truth.matches)[:_POINTS].transpose(1, 2, 0)  # type: ignore[arg-type]
+        return (x, y), (x2, y2)
+    x, y = (np.rint(axis).ravel() for axis in shrunk.view_from_original.inverse()(*pixel_grid(shrunk.size)))
+    known = np.flatnonzero(np.isfinite(pair.truth.probe(x, y)[0]))
+    chosen = rng.choice(known, min(len(known), _POINTS), replace=False)
+    if not len(chosen):
+        return (x[:0], y[:0]), (x[:0], y[:0])
+    x, y = x[chosen], y[chosen]
+    x2, y2 = pair.truth.map(x, y)
+    kept = np.isfinite(x2 + y2)
+    # Wrong poses make everything look occluded, and must still be scored.
+    if (hidden := pair.truth.occluded(x, y, x2, y2)) is not None and hidden.mean() < 0.6:
+        kept &= ~hidden
+    return (x[kept], y[kept]), (x2[kept], y2[kept])
