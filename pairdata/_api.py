@@ -2,6 +2,7 @@
 
 from .audit import check
 from .batches import threaded_loader
+from .cache.store import Cache
 from .collation import collate
 from .datasets.aachen import (
     AachenImages,
@@ -32,6 +33,7 @@ from .device import gather, masked_mean, sample_matches, to_device, to_grid, war
 from .errors import DataError
 from .files.flow import read_flow, write_flow
 from .loader import PairLoader
+from .mix import Mix
 from .normalize import Normalize, RGB_mean, RGB_std, norm_RGB, tensor2img
 from .profiling import profile
 from .search.windows import BestWindow, SameWindow, WholeView
@@ -64,6 +66,7 @@ __all__ = [
     "AachenPairs_OpticalFlow",
     "AachenPairs_StyleTransferDayNight",
     "BestWindow",
+    "Cache",
     "CatDataset",
     "CatPairDataset",
     "CenterCrop",
@@ -82,6 +85,7 @@ __all__ = [
     "MegaDepth",
     "MiddleburyFlow",
     "MiddleburyStereo",
+    "Mix",
     "Normalize",
     "PairDataset",
     "PairFolders",

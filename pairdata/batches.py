@@ -1,7 +1,7 @@
 """`threaded_loader`: a DataLoader that keeps track of epochs, with workers as processes or threads."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
@@ -10,9 +10,11 @@ import torch
 from torch.utils.data import DataLoader, get_worker_info
 from torch.utils.data._utils.pin_memory import pin_memory
 
+from . import resume
 from .collation import collate
 from .device.placement import Device, checked_device, prefetched
-from .recovery import Ledger
+from .lazy import lazy
+from .recovery import Notices
 from .sampler import EpochSampler
 from .seeding import draw_seed, entropy_from
 from .source import SampleSource
@@ -34,6 +36,8 @@ def threaded_loader(
     **dataloader_options: Any,
 ) -> "Batches":
     """Return a `torch.utils.data.DataLoader` over `loader` that moves to the next epoch on each pass.
+
+    In a distributed run it yields this rank's share. It has `state_dict`, `load_state_dict` and `set_epoch`.
 
     Args:
         iscuda: pin the batches' memory, where there is a GPU.
@@ -84,8 +88,39 @@ class Batches(DataLoader[Any]):
     _depth = 2  # Batches in flight per thread.
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        with closing(self._from_threads() if self._threads else self._from_torch()) as batches:
-            yield from batches if self._device is None else map(self._finished, prefetched(batches, self._device))
+        sampler = self._epochs
+        if sampler is not None:
+            sampler.consumed = sampler.epoch, sampler.start
+        with closing(self._from_threads() if self._threads else self._from_torch()) as loaded:
+            for batch in loaded if self._device is None else map(self._finished, prefetched(loaded, self._device)):
+                if sampler is not None:
+                    sampler.consume_batch()
+                yield batch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass that epoch."""
+        self._own_sampler().set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, int]:
+        """Return a few whole numbers that count the batches consumed, the same on every rank."""
+        return resume.save(self._own_sampler(), self._fingerprint, getattr(self.dataset, "seed", None))
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        """Make the next pass yield what had not been consumed. Workers, batch size and world size may have changed."""
+        resume.restore(self._own_sampler(), state, self.state_dict())
+
+    @lazy
+    def _fingerprint(self) -> int:
+        return resume.fingerprint(self.dataset)
+
+    @property
+    def _epochs(self) -> EpochSampler | None:
+        return self.sampler if isinstance(self.sampler, EpochSampler) else None
+
+    def _own_sampler(self) -> EpochSampler:
+        if self._epochs is None:
+            raise ValueError("epochs and resuming need pairdata's sampler: pass no sampler, or loader.sampler()")
+        return self._epochs
 
     def _finished(self, batch: Any) -> Any:
         return self.dataset.finish(batch) if isinstance(self.dataset, SampleSource) else batch
@@ -93,10 +128,10 @@ class Batches(DataLoader[Any]):
     def _from_torch(self) -> Generator[Any]:
         for batch in super().__iter__():
             if self.num_workers:
-                batch, replaced = batch
-                for ledger, causes in zip(_ledgers(self.dataset), replaced, strict=True):
+                batch, unsent = batch
+                for notices, causes in zip(_notices(self.dataset), unsent, strict=True):
                     for index, cause in causes.items():
-                        ledger.record(index, cause)
+                        notices.record(index, cause)
             yield batch
 
     def _from_threads(self) -> Generator[Any]:
@@ -120,8 +155,8 @@ class Batches(DataLoader[Any]):
             pool.shutdown(cancel_futures=True)
 
 
-def _ledgers(dataset: Any) -> list[Ledger]:
-    return dataset._ledgers() if isinstance(dataset, SampleSource) else []
+def _notices(dataset: Any) -> list[Notices]:
+    return dataset._notices() if isinstance(dataset, SampleSource) else []
 
 
 class _StartWorker:
@@ -129,14 +164,14 @@ class _StartWorker:
         self._then = then
 
     def __call__(self, worker_id: int) -> None:
-        for ledger in _ledgers(get_worker_info().dataset):  # type: ignore[union-attr]
-            ledger.unsent = {}
+        for notices in _notices(get_worker_info().dataset):  # type: ignore[union-attr]
+            notices.unsent = {}
         if self._then is not None:
             self._then(worker_id)
 
 
 class _Collate:
-    """In a worker process, sends the pairs it has replaced along with the batch, so that the parent logs each once."""
+    """In a worker process, sends its notices along with the batch, so that the parent gives each once."""
 
     def __init__(self, collate_fn: Callable[[Any], Any]) -> None:
         self._collate = collate_fn
@@ -144,8 +179,8 @@ class _Collate:
     def __call__(self, samples: list[Any]) -> Any:
         if (worker := get_worker_info()) is None:
             return self._collate(samples)
-        replaced = []
-        for ledger in _ledgers(worker.dataset):
-            replaced.append(ledger.unsent)
-            ledger.unsent = {}
-        return self._collate(samples), replaced
+        unsent = []
+        for notices in _notices(worker.dataset):
+            unsent.append(notices.unsent)
+            notices.unsent = {}
+        return self._collate(samples), unsent

@@ -74,6 +74,10 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("-n", type=_at_least(1), default=256, help="pairs to time (default: %(default)s)")
     bench.add_argument("--batch-size", type=_at_least(1), default=16, help="default: %(default)s")
     bench.add_argument("--device", help="finish batches there: cpu, cuda or mps (default: in the workers)")
+
+    cache = command(_cache, "cache", "fill a cache of decoded files ahead of training; the status is 1 on a bad file")
+    cache.add_argument("folder", metavar="FOLDER")
+    cache.add_argument("--max-gb", type=float, help="default: no limit")
     return parser
 
 
@@ -124,8 +128,9 @@ def _viz(args: Any) -> int:
 
 
 def _check(args: Any) -> int:
-    from .audit.report import check, pairs_of
+    from .audit.report import check
     from .files.writing import replacing
+    from .mix import pairs_of
     from .viz import command
 
     dataset = pairs_of(_built(args))
@@ -153,8 +158,22 @@ def _bench(args: Any) -> int:
     return 0
 
 
+def _cache(args: Any) -> int:
+    from .cache.fill import fill
+    from .cache.store import Cache
+    from .mix import pairs_of
+
+    dataset, cache = pairs_of(_built(args)), Cache(args.folder, args.max_gb)
+    failures = fill(dataset, cache, args.workers)
+    for failure in failures:
+        print(failure, file=sys.stderr)
+    read = dataset.npairs - len(failures)
+    print(f"{read} of {dataset.npairs} pairs read; {cache.folder} holds {cache.size() / 1e9:.3g} GB")
+    return 1 if failures else 0
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command line. The status is 0 on success, 1 if `check` finds a fault, and 2 on an error."""
+    """Run the command line. The status is 0 on success, 1 if the data has a fault, and 2 on an error."""
     args = _parser().parse_args(argv)
     try:
         return args.run(args)

@@ -33,6 +33,8 @@ class ExpectedDataError(DataError):
     """A bad file in a dataset that is known to have some: the loader replaces the pair whatever its policy."""
 
 
+READ_ERRORS = (OSError, ValueError, EOFError)  # What counts as a bad pair, and not as a bug, in a user's get_pair too.
+
 # What decoders raise for damaged files.
 _DAMAGE = (
     OSError,

@@ -6,13 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from .cache.store import Cache
 from .datasets.base import Request
 from .datasets.pairs import checked_pairs, describe, identify
-from .errors import DataError, ExpectedDataError
+from .errors import READ_ERRORS, DataError, ExpectedDataError, StrPath
 from .files.store import Store
 from .normalize import norm_RGB
 from .pair import Pair
-from .recovery import Ledger, candidates
+from .recovery import Ledger, Notices, candidates
 from .sample import Output, Plan
 from .search.windows import BestWindow, Search
 from .seeding import fresh_rng, rank_and_world, seeded_rng
@@ -49,6 +50,7 @@ class PairLoader(SampleSource):
         valid: 'visible' narrows `mask` and the finite part of `aflow` to pixels that can be seen in `img2`.
         on_empty: for a pair with no usable window: 'resample', 'blank' or 'raise'.
         on_error: for a pair that cannot be read: 'raise' or 'resample'.
+        cache: a folder on local disk, or a `Cache`, that keeps files decoded.
     """
 
     def __init__(
@@ -66,6 +68,7 @@ class PairLoader(SampleSource):
         valid: str = "known",
         on_empty: str = "resample",
         on_error: str = "raise",
+        cache: Cache | StrPath | None = None,
     ) -> None:
         self.dataset = checked_pairs(dataset)
         self.scale, self.distort = instanciate_transformation(scale), instanciate_transformation(distort)
@@ -78,7 +81,7 @@ class PairLoader(SampleSource):
         self.on_error = check.one_of("on_error", on_error, ("raise", "resample"))
         self._crop = _crop_size(crop)
         self._output = Output(what, valid, norm)
-        self._store = Store()
+        self._store = Store() if cache is None else cache if isinstance(cache, Cache) else Cache(cache)
         self._ledger = Ledger()
         self._follows_epoch = seed is not None and not idx_as_rng_seed
         self._parent_rank = 0
@@ -109,8 +112,8 @@ class PairLoader(SampleSource):
         twin.seed = seed
         return twin
 
-    def _ledgers(self) -> list[Ledger]:
-        return [self._ledger]
+    def _notices(self) -> list[Notices]:
+        return [self._ledger, self._store.notices] if isinstance(self._store, Cache) else [self._ledger]
 
     def _deliver(self, epoch: int | None, index: int, build: Callable[[Output, Plan], T]) -> T:
         request, failures = self._request(epoch, index), []
@@ -120,7 +123,7 @@ class PairLoader(SampleSource):
                     sample = build(self._output, plan)
                     break
                 failure = f"{self._title(candidate, request)}: no window in which the two images overlap"
-            except (OSError, ValueError, EOFError) as error:
+            except READ_ERRORS as error:
                 failure = f"{self._title(candidate, request)}: {error}"
                 if self.on_error == "raise" and not isinstance(error, ExpectedDataError):
                     raise (type(error) if isinstance(error, DataError) else DataError)(failure) from error

@@ -1,7 +1,7 @@
 """What happens to pairs that cannot be delivered: which ones stand in, what is logged, and when to give up."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from .errors import DataError
 from .transforms.randomness import Rng
@@ -19,22 +19,34 @@ def candidates(index: int, length: int, rng: Rng) -> Iterator[int]:
         yield (index + 1 + offset) % length
 
 
-class Ledger:
-    """The pairs that a loader has replaced, each logged once."""
+class Notices:
+    """Messages that are each given once, however many workers come upon them."""
+
+    def __init__(self, emit: Callable[[str], None]) -> None:
+        self.causes: dict[int, str] = {}
+        self.unsent: dict[int, str] | None = None  # In a worker that leaves the telling to its parent.
+        self._emit = emit
+
+    def record(self, key: int, cause: str) -> None:
+        if key in self.causes:
+            return
+        self.causes[key] = cause
+        if self.unsent is None:
+            self._emit(cause)
+        else:
+            self.unsent[key] = cause
+
+
+def _log(cause: str) -> None:
+    logger.warning("replaced %s", cause)
+
+
+class Ledger(Notices):
+    """The pairs that a loader has replaced, by index."""
 
     def __init__(self) -> None:
-        self.causes: dict[int, str] = {}
-        self.unsent: dict[int, str] | None = None  # In a worker that leaves the logging to its parent.
+        super().__init__(_log)
         self._asked = self._failed = 0
-
-    def record(self, index: int, cause: str) -> None:
-        if index in self.causes:
-            return
-        self.causes[index] = cause
-        if self.unsent is None:
-            logger.warning("replaced %s", cause)
-        else:
-            self.unsent[index] = cause
 
     def count(self, failure: str | None) -> None:
         """Count one sample, whose own pair failed as given. Raise once most have."""

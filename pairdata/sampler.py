@@ -51,6 +51,13 @@ class EpochSampler(DistributedSampler[Any]):
         self.consumed = self.epoch, self.start = epoch, start
         self._seed = self._seed if seed is None else seed
 
+    def consume_batch(self) -> None:
+        """Note that every rank has taken one more batch."""
+        epoch, start = self.consumed
+        start += self.batch_size * self.num_replicas
+        is_over = start >= self.length or self.stop(start) == start
+        self.consumed = (epoch + 1, 0) if is_over else (epoch, start)
+
     def stop(self, start: int) -> int:
         """Where a pass from `start` ends in the global order. Beyond `length`, the order starts over."""
         world = self.num_replicas

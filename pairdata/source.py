@@ -11,7 +11,7 @@ import torch
 
 from . import compact
 from .datasets.base import checked_index
-from .recovery import Ledger
+from .recovery import Ledger, Notices
 from .sample import Output, Plan, Sample
 from .sampler import EpochSampler
 from .transforms.arguments import whole_number
@@ -38,7 +38,7 @@ class SampleSource(torch.utils.data.Dataset[Sample]):
     def _with_seed(self, seed: int) -> Self:
         raise NotImplementedError
 
-    def _ledgers(self) -> list[Ledger]:
+    def _notices(self) -> list[Notices]:
         raise NotImplementedError
 
     def __getitem__(self, key: Any) -> Sample:
@@ -89,7 +89,8 @@ class SampleSource(torch.utils.data.Dataset[Sample]):
     @property
     def skipped(self) -> list[str]:
         """One line for each pair that has been replaced so far, with its file and the cause."""
-        return [cause for ledger in self._ledgers() for _, cause in sorted(ledger.causes.items())]
+        ledgers = (notices for notices in self._notices() if isinstance(notices, Ledger))
+        return [cause for ledger in ledgers for _, cause in sorted(ledger.causes.items())]
 
 
 def prepare_worker() -> None:

@@ -60,7 +60,7 @@ class Evidence:
             self.details = Detail(views[0], images[0], max(1, 1 / tried)), Detail(views[1], images[1], max(1, tried))
             self.pixel = max(1, tried) / shrinks[1]  # The finest length that can be seen, in pixels of original 2.
             self._seen = [self.details[0].at(band, self.x, self.y) for band in range(len(BANDS))]
-            if self.score(self.x2, self.y2, (1, 2)) > 0.3:
+            if self.score(self.x2, self.y2) > 0.3:
                 break
 
     def lands(self) -> Array:
@@ -85,6 +85,7 @@ class Evidence:
             both = np.isfinite(a + b)
             a, b = a[both], b[both]
             if len(a) >= _FEW:
+                a, b = a - a.mean(), b - b.mean()
                 # Few points can agree by chance, as can those of a small region.
                 confidence = len(a) / (len(a) + _FEW) * min(1, 20 * both.mean())
                 total += (a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum() + 1e-6) * confidence

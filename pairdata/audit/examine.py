@@ -8,7 +8,7 @@ import numpy as np
 
 from ..datasets.base import Request
 from ..datasets.pairs import describe, identify
-from ..errors import SizeError
+from ..errors import READ_ERRORS, SizeError
 from ..search.probes import evidence
 from ..search.windows import whole_overlap
 from ..seeding import seeded_rng
@@ -51,7 +51,7 @@ def examine(dataset: Any, seed: int, index: int) -> Finding:
     except SizeError as error:
         finding.cause, finding.detail = "size mismatch", f"{error}{_size_hint(error)}"
         return finding
-    except (OSError, ValueError, EOFError) as error:
+    except READ_ERRORS as error:
         finding.cause, finding.detail = "unreadable", str(error)
         return finding
     if not len(seen.x):

@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.pairs import checked_pairs
-from ..datasets.synthetic import SyntheticPairDataset
+from ..mix import pairs_of
 from ..parallel import in_parallel
-from ..source import SampleSource
 from ..transforms.arguments import whole_number
 from .examine import LEAST_OFFSET, OFFSET, Finding, examine, offset_detail
 
@@ -65,17 +63,6 @@ class Report:
             lines += [f"  and {len(found) - 3} more with: {cause}"] * (len(found) > 3)
         # A file name must not be able to drive the terminal.
         return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
-
-
-def pairs_of(given: Any) -> Any:
-    """The pairs of a loader or dataset. Single images are paired with themselves, which tests that they can be read."""
-    if isinstance(given, SampleSource):
-        return given.dataset
-    return (
-        SyntheticPairDataset(given)
-        if hasattr(given, "get_image") and not hasattr(given, "get_pair")
-        else checked_pairs(given)
-    )
 
 
 def check(

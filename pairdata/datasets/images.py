@@ -1,15 +1,21 @@
 """Sets of single images: a folder, and several sets in a row."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..errors import DataError, StrPath
 from ..files.images import EXTENSIONS
 from ..files.listing import Names, existing_folder, list_files
+from ..files.text import numbered_lines
+from ..files.writing import replacing
 from ..lazy import lazy
 from ..transforms.pixels import Levels
 from .base import Dataset, RoutedImages, checked_images, checked_index, image_count, locate
+
+_LIST_VERSION = 1
+_UNLISTABLE = re.compile(r"[\\\n\r\ud800-\udfff]")
 
 
 class NamedImages(Dataset):
@@ -37,13 +43,14 @@ class NamedImages(Dataset):
 class ImgFolder(NamedImages):
     """The images in `root`, sorted by name, with extensions in any letter case and without hidden files.
 
-    `imgs` lists paths relative to `root` instead. `exif` turns images upright; `levels` is (lo, hi) or 'auto'.
+    `imgs` instead lists paths relative to `root`, or names a text file of them, such as `save_list` writes.
+    `exif` turns images upright; `levels` is (lo, hi) or 'auto'.
     """
 
     def __init__(
         self,
         root: StrPath,
-        imgs: Iterable[StrPath] | None = None,
+        imgs: Iterable[StrPath] | StrPath | None = None,
         exts: str | Iterable[str] = EXTENSIONS,
         recursive: bool = False,
         *,
@@ -53,7 +60,7 @@ class ImgFolder(NamedImages):
         self._configure(exif, levels)
         self.root = existing_folder(root, "a folder of images")
         if imgs is not None:
-            self.imgs = Names(os.fspath(name) for name in imgs)
+            self.imgs = Names(_read_list(imgs) if isinstance(imgs, str | os.PathLike) else map(str, imgs))
             self._require_images("at least one name in imgs")
             return
         endings = tuple("." + ext.lower().lstrip(".") for ext in (exts.split() if isinstance(exts, str) else exts))
@@ -61,6 +68,20 @@ class ImgFolder(NamedImages):
         self._require_images(
             f"{' '.join(endings)} files" + ("" if recursive else " (recursive=True looks in subfolders)")
         )
+
+    def save_list(self, path: StrPath) -> None:
+        """Write the names, one per line. `ImgFolder(root, path)` then starts without walking any directory."""
+        with replacing(path) as file:
+            file.write(f"# pairdata image list, version {_LIST_VERSION}\n".encode())
+            for name in self.imgs:
+                if name != name.strip() or _UNLISTABLE.search(name):
+                    raise ValueError(f"the name {name!r} cannot be kept in a list: rename the file")
+                file.write(f"{'./' * name.startswith('#')}{name}\n".encode())
+
+
+def _read_list(path: StrPath) -> Iterator[str]:
+    for _, name in numbered_lines(os.path.expanduser(path)):
+        yield name.replace("\\", "/").removeprefix("./")
 
 
 class CatDataset(RoutedImages):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from PIL import Image
@@ -98,22 +99,24 @@ def checked_pairs(dataset: Any) -> Any:
 class Routed(PairDataset):
     """Pairs that are other datasets' pairs."""
 
-    def _route(self, i: int, epoch: int) -> tuple[Any, int]:
+    def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
+        """The dataset, its index, and the epoch that it is to see."""
         raise NotImplementedError
 
     def _describe(self, i: int, request: Request) -> Pair:
-        return describe(*self._route(i, request.epoch), request)
+        dataset, index, epoch = self._route(i, request.epoch)
+        return describe(dataset, index, request if epoch == request.epoch else replace(request, epoch=epoch))
 
     def _identify(self, i: int, epoch: int) -> Identity:
-        return identify(*self._route(i, epoch), epoch)
+        return identify(*self._route(i, epoch))
 
 
 class _PairSubset(Routed):
     def __init__(self, dataset: PairDataset, indices: Array) -> None:
         self.dataset, self.indices, self.npairs = dataset, indices, len(indices)
 
-    def _route(self, i: int, epoch: int) -> tuple[Any, int]:
-        return self.dataset, int(self.indices[i])
+    def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
+        return self.dataset, int(self.indices[i]), 0  # A subset keeps its pairs, even of a mix that changes by epoch.
 
 
 class CatPairDataset(Routed):
@@ -128,6 +131,6 @@ class CatPairDataset(Routed):
     def npairs(self) -> int:  # type: ignore[override]
         return sum(dataset.npairs for dataset in self.datasets)
 
-    def _route(self, i: int, epoch: int) -> tuple[Any, int]:
+    def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
         member, j = locate(i, (dataset.npairs for dataset in self.datasets))
-        return self.datasets[member], j
+        return self.datasets[member], j, epoch

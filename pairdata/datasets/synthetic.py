@@ -122,8 +122,8 @@ class TransformedPairs(Routed):
     def npairs(self) -> int:  # type: ignore[override]
         return self.dataset.npairs
 
-    def _route(self, i: int, epoch: int) -> tuple[Any, int]:
-        return self.dataset, i
+    def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
+        return self.dataset, i, epoch
 
     def _describe(self, i: int, request: Request) -> Pair:
         pair, rng = super()._describe(i, request), request.rng

@@ -40,7 +40,7 @@ def read_text(path: str) -> str:
 
 def numbered_lines(path: str) -> Iterator[tuple[int, str]]:
     """The lines that are neither empty nor comments, stripped, each with its number."""
-    lines = (line.strip() for line in read_text(path).split("\n"))
+    lines = (line[0].strip() for line in re.finditer(r".*\n|.+", read_text(path)))  # Lazily: there may be millions.
     return ((number, line) for number, line in enumerate(lines, 1) if line and not line.startswith("#"))
 
 

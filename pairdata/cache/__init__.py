@@ -1,0 +1,1 @@
+"""Decoded images, flow and depth on local disk."""
