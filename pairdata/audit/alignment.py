@@ -1,5 +1,6 @@
 """How well truth aligns two images. The measure looks at single points, so sparse truth serves as well as dense."""
 
+import math
 from typing import Any
 
 import cv2
@@ -86,8 +87,10 @@ class Evidence:
             a, b = a[both], b[both]
             if len(a) >= _FEW:
                 a, b = a - a.mean(), b - b.mean()
-                # Few points can agree by chance, as can those of a small region.
-                confidence = len(a) / (len(a) + _FEW) * min(1, 20 * both.mean())
+                # Few points can agree by chance, as can those of a small region, or many that land in a heap.
+                before, after = (u[part][both].std() * v[part][both].std() for u, v in ((self.x, self.y), (x2, y2)))
+                heaped = after / (before + 1e-9) * math.prod(self.sizes[0]) / math.prod(self.sizes[1])
+                confidence = len(a) / (len(a) + _FEW) * min(1, 20 * both.mean()) * min(1, 25 * heaped)
                 total += (a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum() + 1e-6) * confidence
         return float(total) / len(bands)
 

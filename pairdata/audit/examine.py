@@ -97,7 +97,7 @@ def _judge(finding: Finding, seen: Evidence) -> None:
             finding.offset = -shift.x, -shift.y
         # Measured poses are noisy, and move each pair by a few pixels of its own. Only a shared offset is a mistake.
         least = 10 if seen.truth.frames else LEAST_OFFSET * seen.pixel
-        if length >= least and length > 1.15 * shift.scatter:
+        if length >= least and length > 1.15 * shift.scatter and shifted > given:
             finding.cause, finding.detail, finding.corrected = OFFSET, offset_detail(-shift.x, -shift.y), shifted
 
 
