@@ -1,12 +1,14 @@
 """The compact form of a sample, and how a batch of those is finished on a device. The layout is private.
 
 `_packed` is one buffer of numbers and uint8 crops. `_fields` is one more buffer, of label maps, for a pair that has no
-closed form, and empty otherwise. `_layout` is text, so that the host can read it without waiting for the device.
+closed form, and empty otherwise. `_layout` is JSON of both sizes and both chains of effects: text, so that the host
+can read it without waiting for the device.
 """
 
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,8 +26,6 @@ from .transforms.view import View
 _PACKED, _LAYOUT = "_packed", "_layout"
 _MAX_STEPS = 10
 _STEPS_SHAPE = (2, _MAX_STEPS + 1, 1 + MAX_PARAMETERS)  # Per image, rows of a code and numbers; a zero row ends them.
-
-Slots = dict[str, tuple[torch.dtype, tuple[int, ...]]]
 
 
 def pack(output: Output, plan: Plan) -> Sample:
@@ -47,16 +47,9 @@ def pack(output: Output, plan: Plan) -> Sample:
             chains.append([step.effect.code for step in left])
             for row, step in zip(table, left, strict=False):
                 row[0], row[1:] = step.effect.code, step.params
-    slots = _field_slots(output, sizes)
-    fields = (
-        _join(pair_maps(plan.pair, output.maps), slots)[None] if has_field else np.empty((0, _length(slots)), np.uint8)
-    )
-    return {
-        _PACKED: _join(parts, _packed_slots(output, sizes)),
-        FIELDS: fields,
-        _LAYOUT: json.dumps([sizes, chains]),
-        **sample,
-    }
+    packed, fields = _buffers(sizes, output.maps, output.has_users_norm)
+    rows = fields.join(pair_maps(plan.pair, output.maps))[None] if has_field else np.empty((0, fields.length), np.uint8)
+    return {_PACKED: packed.join(parts), FIELDS: rows, _LAYOUT: str([list(size) for size in sizes] + chains), **sample}
 
 
 def _run_in_worker(view: View, crop: Array) -> tuple[Array, list[Drawn]]:
@@ -72,18 +65,21 @@ def finish(output: Output, batch: Mapping[str, Any]) -> Sample:
     if not isinstance(batch, Mapping) or not isinstance(batch.get(_LAYOUT), list | tuple):
         raise ValueError("finish takes a collated batch of samples from loader.compact()")
     layouts = [json.loads(text) for text in sorted(set(batch[_LAYOUT]))]
-    if any(layout[0] != layouts[0][0] for layout in layouts):
+    if any(layout[:2] != layouts[0][:2] for layout in layouts):
         raise ValueError("the images of a compact batch must have one size: give the loader a crop")
-    sizes = tuple(layouts[0][0][0]), tuple(layouts[0][0][1])
-    parts = _split(batch[_PACKED], _packed_slots(output, sizes))
+    sizes = tuple(layouts[0][0]), tuple(layouts[0][1])
+    packed, fields = _buffers(sizes, output.maps, output.has_users_norm)
+    parts = packed.split(batch[_PACKED])
     result = {}
     with full_precision(batch[_PACKED].device):
         for k, key in enumerate(() if output.has_users_norm else ("img1", "img2")):
             images = parts[key].permute(0, 3, 1, 2).contiguous().float()
-            images = _run_effects(images, parts["steps"][:, k], {tuple(chains[k]) for _, chains in layouts})
+            images = _run_effects(images, parts["steps"][:, k], {tuple(layout[2 + k]) for layout in layouts})
             result[key] = images.to(torch.uint8) if output.norm is None else output.norm._on_batch(images)
         if output.maps:
-            result |= derive(_maps(output, sizes, parts, batch[FIELDS]), output.what, output.valid)
+            rows = batch[FIELDS].flatten(0, -2)
+            maps = _maps(output.maps, sizes, parts, fields.split(rows) if len(rows) else {}, len(rows))
+            result |= derive(maps, output.what, output.valid)
     return result | {key: value for key, value in batch.items() if key not in (_PACKED, FIELDS, _LAYOUT)}
 
 
@@ -111,13 +107,12 @@ def _merged(chains: Iterable[Sequence[int]]) -> list[int]:
     return program
 
 
-def _maps(output: Output, sizes: tuple[Size, Size], parts: dict[str, torch.Tensor], fields: torch.Tensor) -> Maps:
-    fields, has_field = fields.flatten(0, -2), parts["has_field"]
-    count = len(fields)
-    shipped = _split(fields, _field_slots(output, sizes)) if count else {}
+def _maps(needed: tuple[str, ...], sizes: tuple[Size, Size], parts: Maps, shipped: Maps, count: int) -> Maps:
+    """Closed-form maps, with the `count` shipped ones in their places."""
+    has_field = parts["has_field"]
     if count == len(has_field):
         return {key: value.contiguous() for key, value in shipped.items()}
-    maps = closed_maps(parts["matrices"], sizes, output.maps)
+    maps = closed_maps(parts["matrices"], sizes, needed)
     if count:
         row = (has_field.cumsum(0) - 1).clamp(min=0)
         for key, value in shipped.items():
@@ -125,44 +120,34 @@ def _maps(output: Output, sizes: tuple[Size, Size], parts: dict[str, torch.Tenso
     return maps
 
 
-def _packed_slots(output: Output, sizes: tuple[Size, Size]) -> Slots:
-    slots: Slots = {
+class _Buffer:
+    """Named arrays in one run of bytes. Each starts at a multiple of 4, as float32 needs."""
+
+    def __init__(self, slots: Mapping[str, tuple[torch.dtype, tuple[int, ...]]]) -> None:
+        self._slots, self.length = [], 0
+        for key, (dtype, shape) in slots.items():
+            end = self.length + dtype.itemsize * math.prod(shape)
+            self._slots.append((key, dtype, shape, slice(self.length, end)))
+            self.length = end + -end % 4
+
+    def join(self, arrays: Mapping[str, Array]) -> Array:
+        buffer = np.zeros(self.length, np.uint8)
+        for key, _, _, span in self._slots:
+            buffer[span] = arrays[key].ravel().view(np.uint8)
+        return buffer
+
+    def split(self, buffers: torch.Tensor) -> dict[str, torch.Tensor]:
+        return {key: buffers[:, span].view(dtype).reshape(-1, *shape) for key, dtype, shape, span in self._slots}
+
+
+@lru_cache
+def _buffers(sizes: tuple[Size, Size], maps: tuple[str, ...], has_users_norm: bool) -> tuple[_Buffer, _Buffer]:
+    """The layouts of `_packed` and of a row of `_fields`."""
+    numbers = {
         "matrices": (torch.float32, CLOSED_SHAPE),
         "steps": (torch.float32, _STEPS_SHAPE),
         "has_field": (torch.bool, ()),
     }
-    if not output.has_users_norm:
-        slots |= {key: (torch.uint8, (*size[::-1], 3)) for key, size in zip(("img1", "img2"), sizes, strict=True)}
-    return slots
-
-
-def _field_slots(output: Output, sizes: tuple[Size, Size]) -> Slots:
-    return {key: (torch.float32 if "flow" in key else torch.bool, map_shape(key, sizes)) for key in output.maps}
-
-
-def _spans(slots: Slots) -> list[tuple[int, int]]:
-    """Each slot's first and end byte. Slots start at multiples of 4, as float32 needs."""
-    spans, start = [], 0
-    for dtype, shape in slots.values():
-        spans.append((start, end := start + dtype.itemsize * math.prod(shape)))
-        start = end + -end % 4
-    return spans
-
-
-def _length(slots: Slots) -> int:
-    end = _spans(slots)[-1][1] if slots else 0
-    return end + -end % 4
-
-
-def _join(arrays: Mapping[str, Array], slots: Slots) -> Array:
-    buffer = np.zeros(_length(slots), np.uint8)
-    for key, (start, end) in zip(slots, _spans(slots), strict=True):
-        buffer[start:end] = arrays[key].ravel().view(np.uint8)
-    return buffer
-
-
-def _split(buffers: torch.Tensor, slots: Slots) -> dict[str, torch.Tensor]:
-    return {
-        key: buffers[:, start:end].view(dtype).reshape(len(buffers), *shape)
-        for (key, (dtype, shape)), (start, end) in zip(slots.items(), _spans(slots), strict=True)
-    }
+    images = {key: (torch.uint8, (*size[::-1], 3)) for key, size in zip(("img1", "img2"), sizes, strict=True)}
+    fields = {key: (torch.float32 if "flow" in key else torch.bool, map_shape(key, sizes)) for key in maps}
+    return _Buffer(numbers if has_users_norm else {**numbers, **images}), _Buffer(fields)

@@ -7,90 +7,102 @@ import numpy as np
 import torch
 
 from .pair import Pair
-from .transforms.matrices import HORIZON, Array, Size, inside, pixel_grid, resizing
+from .transforms.matrices import HORIZON, Array, Size, inside, pixel_grid, project_corners, resizing
 
 Maps = dict[str, Any]  # Arrays or tensors whose last two axes are H and W.
 
-MAP_KEYS = ("aflow", "mask", "visible", "flow", "real1", "real2")
-CLOSED_SHAPE = (3, 9)
+# Keys that end in 21 go from image 2 to image 1, and lie on image 2's grid.
+MAP_KEYS = ("aflow", "mask", "visible", "flow", "real1", "real2", "aflow21", "mask21", "visible21")
+CLOSED_SHAPE = (4, 3, 3)
 
 
 def map_shape(key: str, sizes: tuple[Size, Size]) -> tuple[int, ...]:
-    width, height = sizes[key == "real2"]
+    width, height = sizes[key == "real2" or key.endswith("21")]
     return (2, height, width) if "flow" in key else (height, width)
 
 
 def needed_maps(what: Collection[str], valid: str) -> tuple[str, ...]:
     """The maps that come from the truth; `derive` makes the other keys from them."""
-    needed = {"aflow" if key in ("mask", "flow") else key for key in what if key in MAP_KEYS}
-    if valid == "visible" and "aflow" in needed:
-        needed.add("visible")
+    needed = {"aflow" if key == "flow" else key.replace("mask", "aflow") for key in what if key in MAP_KEYS}
+    if valid == "visible":
+        needed |= {key.replace("aflow", "visible") for key in needed}
     return tuple(sorted(needed))
 
 
 def derive(maps: Maps, what: Collection[str], valid: str) -> Maps:
     maps = dict(maps)
-    if "aflow" in maps:
-        aflow, xp = maps["aflow"], _library(maps["aflow"])
+    for way in ("", "21"):
+        if (aflow := maps.get(f"aflow{way}")) is None:
+            continue
+        xp = _library(aflow)
         if valid == "visible":
-            aflow = maps["aflow"] = xp.where(maps["visible"][..., None, :, :], aflow, np.nan)
-        if "mask" in what:
-            maps["mask"] = xp.isfinite(aflow[..., 0, :, :])
-        if "flow" in what:
+            aflow = maps[f"aflow{way}"] = xp.where(maps[f"visible{way}"][..., None, :, :], aflow, np.nan)
+        if f"mask{way}" in what:
+            maps[f"mask{way}"] = xp.isfinite(aflow[..., 0, :, :])
+        if f"flow{way}" in what:
             x, y = _grid(aflow, (aflow.shape[-1], aflow.shape[-2]))
             maps["flow"] = xp.stack([aflow[..., 0, :, :] - x, aflow[..., 1, :, :] - y], -3)
     return {key: value for key, value in maps.items() if key in what}
 
 
 def pair_maps(pair: Pair, needed: Collection[str]) -> Maps:
-    matrices = closed_form(pair)
-    if matrices is not None:
-        return closed_maps(matrices, (pair.view1.size, pair.view2.size), needed, pair.all_real[0])
+    if (matrices := closed_form(pair)) is not None:
+        # Most pairs have neither fill nor horizon in view 1, and testing each pixel for them would double the cost.
+        is_plain = pair.all_real[0] and project_corners(pair.homography, pair.view1.size) is not None  # type: ignore[arg-type]
+        return closed_maps(matrices, (pair.view1.size, pair.view2.size), needed, is_plain)
     maps = {
         key: view.real(*pixel_grid(view.size))
-        for key, view in (("real1", pair.view1), ("real2", pair.view2))
+        for key, view in zip(("real1", "real2"), pair.views, strict=True)
         if key in needed
     }
-    if "aflow" in needed or "visible" in needed:
-        maps["aflow"], occluded = pair.dense("visible" in needed)
-        if "visible" in needed:
-            landed = pair.lands(*maps["aflow"])
-            maps["visible"] = landed if occluded is None else landed & ~occluded
+    for way in _ways(needed):
+        directed = pair.reversed() if way else pair
+        maps[f"aflow{way}"], occluded = directed.dense(f"visible{way}" in needed)
+        if f"visible{way}" in needed:
+            landed = directed.lands(*maps[f"aflow{way}"])
+            maps[f"visible{way}"] = landed if occluded is None else landed & ~occluded
     return maps
 
 
 def closed_form(pair: Pair) -> Array | None:
-    """The matrices from which all of a pair's maps follow, float32 (3, 9), or None if it has no such form.
+    """The matrices from which all of a pair's maps follow, float32 (4, 3, 3), or None if it has no such form.
 
-    They are view 2 from view 1, and for each view its source, shrunk to one pixel, from the view.
+    They are view 2 from view 1, its inverse, and for each view its source, shrunk to one pixel, from the view.
     """
     if pair.closed_form is None:
         return None
-    matrices = [pair.homography]
-    for view in (pair.view1, pair.view2):
+    matrices = [pair.closed_form.matrix, pair.closed_form.inverse().matrix]
+    for view in pair.views:
         source_from_view = view.view_from_source.inverse().matrix
         if source_from_view is None or view.usable is not None:
             return None
-        matrices.append(resizing(view.source.size, (1, 1)) @ source_from_view)
-    return np.array(matrices, np.float32).reshape(-1, 9)
+        matrices.append(resizing(view.source.size, (1, 1)).dot(source_from_view))
+    return np.array(matrices, np.float32)
 
 
-def closed_maps(matrices: Any, sizes: tuple[Size, Size], needed: Collection[str], all_real1: bool = False) -> Maps:
-    """The maps for `closed_form`'s matrices, (..., 3, 9)."""
-    xp, maps = _library(matrices), {}
-    forward, unit1, unit2 = (matrices[..., k, :] for k in range(3))
-    grid = _grid(matrices, sizes[0])
-    real1 = None if all_real1 and "real1" not in needed else _real(unit1, *grid)
-    if "aflow" in needed or "visible" in needed:
-        x2, y2 = _project(forward, *grid, real1)
-        maps["aflow"] = xp.stack([x2, y2], -3)
-        if "visible" in needed:
-            maps["visible"] = inside(x2, y2, sizes[1]) & _real(unit2, x2, y2)
-    if "real1" in needed:
-        maps["real1"] = real1
-    if "real2" in needed:
-        maps["real2"] = _real(unit2, *_grid(matrices, sizes[1]))
+def closed_maps(matrices: Any, sizes: tuple[Size, Size], needed: Collection[str], is_plain: bool = False) -> Maps:
+    """The maps for `closed_form`'s matrices, (..., 4, 3, 3). `is_plain` promises truth for every pixel of view 1."""
+
+    def real(side: int, x: Any, y: Any) -> Any:
+        unit = _project(matrices[..., 2 + side, :, :], x, y, True)
+        return inside(unit[..., 0, :, :], unit[..., 1, :, :], (1, 1))
+
+    maps = {
+        f"real{side + 1}": real(side, *_grid(matrices, sizes[side])) for side in (0, 1) if f"real{side + 1}" in needed
+    }
+    for way in _ways(needed):
+        side = int(bool(way))
+        x, y = _grid(matrices, sizes[side])
+        where = None if is_plain and not way else maps[key] if (key := f"real{side + 1}") in maps else real(side, x, y)
+        aflow = maps[f"aflow{way}"] = _project(matrices[..., side, :, :], x, y, where)
+        if f"visible{way}" in needed:
+            x2, y2 = aflow[..., 0, :, :], aflow[..., 1, :, :]
+            maps[f"visible{way}"] = inside(x2, y2, sizes[1 - side]) & real(1 - side, x2, y2)
     return maps
+
+
+def _ways(needed: Collection[str]) -> list[str]:
+    return [way for way in ("", "21") if f"aflow{way}" in needed or f"visible{way}" in needed]
 
 
 def _library(values: Any) -> Any:
@@ -103,13 +115,16 @@ def _grid(like: Any, size: Size) -> tuple[Any, Any]:
     return x[None], y[:, None]
 
 
-def _project(matrix: Any, x: Any, y: Any, where: Any = None) -> tuple[Any, Any]:
+def _project(matrix: Any, x: Any, y: Any, where: Any) -> Any:
+    """Positions as (..., 2, H, W): NaN past the horizon and outside `where`, unless that is None."""
     # Elementwise in float32: a matmul is 2.4 px off under bf16 autocast, and 0.14 px under TF32.
-    a, b, c, d, e, f, g, h, i = (matrix[..., k, None, None] for k in range(9))
-    w = g * x + (h * y + i)
-    w = _library(matrix).where(w > HORIZON if where is None else (w > HORIZON) & where, w, np.nan)
-    return (a * x + (b * y + c)) / w, (d * x + (e * y + f)) / w
-
-
-def _real(unit_from_view: Any, x: Any, y: Any) -> Any:
-    return inside(*_project(unit_from_view, x, y), (1, 1))
+    x, y, columns = x[..., None, :, :], y[..., None, :, :], matrix[..., None, None]
+    points, w = (
+        columns[..., k, 0, :, :] * x + (columns[..., k, 1, :, :] * y + columns[..., k, 2, :, :])
+        for k in (slice(2), slice(2, 3))
+    )
+    if where is not None:
+        known = w > HORIZON if where is True else (w > HORIZON) & where[..., None, :, :]
+        w = _library(matrix).where(known, w, np.nan)
+    points /= w
+    return points

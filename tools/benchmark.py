@@ -8,6 +8,7 @@ All jobs take turns within one run, so that a noisy machine slows them alike. Co
 import argparse
 import platform
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
@@ -49,17 +50,21 @@ def compare(unit: Job, jobs: dict[str, Job], items: int, rounds: int) -> None:
         print(f"  {name:<32}{statistics.median(times) * 1e3:9.2f} ms {statistics.median(ratios):8.3f}  {spread}")
 
 
-def speed(folder: str, rounds: int) -> None:
+def speed(folder: str, rounds: int, peers: bool = False) -> None:
     images = pairdata.ImgFolder(folder)
     paths = [images.get_filename(i) for i in range(len(images))]
     files = [np.fromfile(path, np.uint8) for path in paths]
-    jobs = {
-        "pairdata, from files": cycling(reference(images)),
-        "Pillow, whole images": lambda k: pillow_pipeline(paths[k % len(paths)], np.random.default_rng(k)),
-    }
-    print("CPU time per pair; the unit is one cv2.imdecode")
-    items = len(paths) * max(1, 20 // len(paths))
-    compare(lambda k: cv2.imdecode(files[k % len(files)], cv2.IMREAD_COLOR), jobs, items, rounds)
+    with tempfile.TemporaryDirectory() as cache:
+        jobs = {
+            "from files": cycling(reference(images)),
+            "cached, finished": cycling(reference(images, cache=cache)),
+            "cached, compact": cycling(reference(images, cache=cache).compact()),
+        }
+        if peers:
+            jobs["Pillow, whole images"] = lambda k: pillow_pipeline(paths[k % len(paths)], np.random.default_rng(k))
+        print("CPU time per pair; the unit is one cv2.imdecode")
+        items = len(paths) * max(1, 40 // len(paths))
+        compare(lambda k: cv2.imdecode(files[k % len(files)], cv2.IMREAD_COLOR), jobs, items, rounds)
 
 
 def sintel(folder: str, rounds: int) -> None:

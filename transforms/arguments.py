@@ -13,7 +13,7 @@ MAX_SIDE = 32_000  # Of a rendered image: OpenCV 4 warps with 16-bit coordinates
 
 
 def number(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if isinstance(value, bool) or not isinstance(value, int | float | Real):
         raise TypeError(f"{name} must be a number, got {value!r}")
     if not (low <= value <= high and abs(value) < 1e300):  # type: ignore[operator]
         limits = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
@@ -22,7 +22,7 @@ def number(name: str, value: Any, low: float = 0, high: float = math.inf) -> flo
 
 
 def whole_number(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
-    if not isinstance(value, Integral):
+    if not isinstance(value, int | Integral):
         raise TypeError(f"{name} must be a whole number, got {value!r}")
     number(name, value, low, high)
     return int(value)

@@ -11,8 +11,6 @@ from .base import BILINEAR, Transform, opencv_filter, transform
 from .matrices import (
     Size,
     about_centre,
-    between_quads,
-    corners,
     from_coefficients,
     from_corner_origin,
     invert,
@@ -24,8 +22,8 @@ from .randomness import Rng
 from .spec import REGISTERED
 from .view import View
 
-# For each edge: its two corners in the order of `corners`, lower coordinate first, and the axis it runs along.
-_EDGES = {"left": (0, 3, 1), "right": (1, 2, 1), "up": (0, 1, 0), "down": (3, 2, 0)}
+# For each edge: the axis that crosses it, and whether it is at that axis's far end.
+_EDGES = {"left": (0, False), "right": (0, True), "up": (1, False), "down": (1, True)}
 
 
 def log_uniform(rng: Rng, low: float, high: float) -> float:
@@ -91,7 +89,9 @@ class RandomScale(Transform):
     def apply(self, view: View, rng: Rng) -> View:
         shorter = min(view.size)
         low, high = (
-            _allowed(end / shorter if isinstance(end, Integral) else end, self.can_upscale, self.can_downscale)
+            _allowed(
+                end if isinstance(end, float | np.floating) else end / shorter, self.can_upscale, self.can_downscale
+            )
             for end in (self.min_size, self.max_size)
         )
         width, height = float(view.size[0]), float(view.size[1])
@@ -187,14 +187,18 @@ class RandomTilting(Transform):
 
     def apply(self, view: View, rng: Rng) -> View:
         edges = self._edges()
-        first, second, axis = _EDGES[edges[int(rng.random() * len(edges))]]
+        axis, is_far = _EDGES[edges[int(rng.random() * len(edges))]]
         most = self.magnitude * max(view.size)
-        amount = rng.uniform(min(1, most), most)
-        before = corners(view.size)
-        after = before.copy()
-        after[first, axis] -= amount
-        after[second, axis] += amount
-        return view.warped(between_quads(before, after))
+        amount = min(1, most) + (most - min(1, most)) * rng.random()
+        # With the edge at u = 0 and v measured from its middle, the warp is (u, v) -> (u, v) * gain / (1 + bend * u).
+        across, along = view.size[axis], view.size[1 - axis]
+        gain = 1 + 2 * amount / along
+        bend, sign = (gain - 1) / across, -1 if is_far else 1
+        edge, middle = (across if is_far else 0) - 0.5, (along - 1) / 2
+        slope, level = bend * sign, 1 - bend * sign * edge  # The divisor, along the view's own axis.
+        a, c, d, f = gain + edge * slope, edge * (level - gain), middle * slope, middle * (level - gain)
+        entries = (gain, d, f, 0, a, c, 0, slope, level) if axis else (a, 0, c, d, gain, f, slope, 0, level)
+        return view.warped(np.array(entries, np.float64).reshape(3, 3))
 
 
 RandomTilt = REGISTERED["RandomTilt"] = RandomTilting

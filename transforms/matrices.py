@@ -31,7 +31,7 @@ def scaling(sx: float, sy: float, left: float = 0, top: float = 0) -> Matrix:
     >>> scaling(2, 2) @ [0, 0, 1]
     array([0.5, 0.5, 1. ])
     """
-    return np.array([[sx, 0, sx * (0.5 - left) - 0.5], [0, sy, sy * (0.5 - top) - 0.5], [0, 0, 1]])
+    return np.array((sx, 0.0, sx * (0.5 - left) - 0.5, 0.0, sy, sy * (0.5 - top) - 0.5, 0.0, 0.0, 1.0)).reshape(3, 3)
 
 
 def resizing(old: Size, new: Size) -> Matrix:
@@ -73,15 +73,15 @@ def between_quads(a: Array, b: Array) -> Matrix:
 def invert(matrix: Matrix) -> Matrix:
     """The inverse, in scalar arithmetic, which at this size is faster than LAPACK."""
     a, b, c, d, e, f, g, h, i = matrix.ravel().tolist()
-    adjugate = (
-        (e * i - f * h, c * h - b * i, b * f - c * e),
-        (f * g - d * i, a * i - c * g, c * d - a * f),
-        (d * h - e * g, b * g - a * h, a * e - b * d),
-    )
-    determinant = a * adjugate[0][0] + b * adjugate[1][0] + c * adjugate[2][0]
+    determinant = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
     if not determinant:
         raise ValueError(f"the matrix {matrix.tolist()} is singular")
-    return np.array(adjugate) / determinant
+    adjugate = (
+        *(e * i - f * h, c * h - b * i, b * f - c * e),
+        *(f * g - d * i, a * i - c * g, c * d - a * f),
+        *(d * h - e * g, b * g - a * h, a * e - b * d),
+    )
+    return np.array([entry / determinant for entry in adjugate]).reshape(3, 3)
 
 
 def checked_matrix(value: Any, name: str) -> Matrix:

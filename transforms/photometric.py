@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import ClassVar
 
 import cv2
 import numpy as np
@@ -19,6 +20,7 @@ Range = float | tuple[float, float]
 _TO_GREY = np.array([GREY] * 3)
 # A quarter turn about the grey axis that keeps each colour's grey level.
 _QUARTER_TURN = (IDENTITY - _TO_GREY) @ np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
+_BASES = np.stack([_TO_GREY, IDENTITY, _QUARTER_TURN], axis=-1).reshape(9, 3).tolist()
 
 
 @transform
@@ -54,22 +56,22 @@ class ColorJitter(Effect):
     contrast: Range = 0
     saturation: Range = 0
     hue: Range = 0
+    _ranges: ClassVar[list[tuple[float, float]]]  # Set on each instance, and no argument.
 
     def __post_init__(self) -> None:
-        self._ranges()
-
-    def _ranges(self) -> list[tuple[float, float]]:
         factors = ("brightness", "contrast", "saturation")
         ranges = [check.spread(f"ColorJitter: {name}", getattr(self, name), 1, 0, math.inf) for name in factors]
-        return [*ranges, check.spread("ColorJitter: hue", self.hue, 0, -0.5, 0.5)]
+        self.__dict__["_ranges"] = [*ranges, check.spread("ColorJitter: hue", self.hue, 0, -0.5, 0.5)]
 
     def draw(self, rng: Rng) -> Sequence[float]:
-        brightness, contrast, saturation, hue = (low + (high - low) * rng.random() for low, high in self._ranges())
+        brightness, contrast, saturation, hue = (low + (high - low) * rng.random() for low, high in self._ranges)
         cos, sin = saturation * math.cos(math.tau * hue), saturation * math.sin(math.tau * hue)
-        matrix = (1 - cos) * _TO_GREY + cos * IDENTITY + sin * _QUARTER_TURN
         # OpenCV multiplies in steps of 1/1024. Drawing on those steps makes both routes exact.
-        matrix = np.rint(matrix * (brightness * contrast * 1024)) / 1024
-        return [*matrix.ravel().tolist(), brightness * (1 - contrast)]
+        gain = brightness * contrast * 1024
+        matrix = [
+            round(gain * ((1 - cos) * to_grey + cos * same + sin * turn)) / 1024 for to_grey, same, turn in _BASES
+        ]
+        return [*matrix, brightness * (1 - contrast)]
 
     @staticmethod
     def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
@@ -80,7 +82,9 @@ class ColorJitter(Effect):
 
     @classmethod
     def on_image(cls, image: Array, params: Array) -> Array:
-        offset = round(float(np.dot(GREY, cv2.mean(image)[:3]) * params[9]))
+        offset = round(
+            sum(weight * mean for weight, mean in zip(GREY, cv2.mean(image), strict=False)) * float(params[9])
+        )
         matrix = np.full((3, 4), offset, np.float32)
         matrix[:, :3] = params[:9].reshape(3, 3)
         return cv2.transform(image, matrix)

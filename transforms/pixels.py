@@ -59,7 +59,8 @@ def shrink(pixels: Array, fx: int, fy: int) -> Array:
     height, width = pixels.shape[:2]
     if width % fx or height % fy:
         pixels = cv2.copyMakeBorder(pixels, 0, -height % fy, 0, -width % fx, cv2.BORDER_REPLICATE)
-    return cv2.resize(pixels, (-(-width // fx), -(-height // fy)), interpolation=cv2.INTER_AREA)
+    method = cv2.INTER_LINEAR if fx * fy == 2 else cv2.INTER_AREA  # The same average, in a quarter of the time.
+    return cv2.resize(pixels, (-(-width // fx), -(-height // fy)), interpolation=method)
 
 
 def lookup(mask: Plane, x: Array, y: Array) -> Array:

@@ -8,12 +8,13 @@ import cv2
 import numpy as np
 
 from .arguments import MAX_SIDE, check_pixels
-from .matrices import Array, Matrix, Points, inside, pixel_grid, project, project_corners, scaling
+from .matrices import Array, Matrix, Points, inside, pixel_grid, project, scaling
 from .pixels import shrink
 from .view import Step, View
 
-_SLACK = 1.1  # A level may be this much coarser than the output: decoding it is far cheaper, and the loss is slight.
+_SLACK = 1.4  # Take the nearest level, even if it is this much coarser than the output: it is far cheaper to decode.
 _BLUR = 0.2  # Variance of the prefilter, in patch pixels, per unit of (stretch squared - 1).
+_LEAST_BLUR = 0.05  # Below this, the bilinear warp alone is filter enough.
 _MARGIN = 3  # Patch pixels that the filters reach.
 
 
@@ -59,10 +60,9 @@ def _footprint(view: View) -> _Footprint | None:
     check_pixels("the output image", view.size, MAX_SIDE)
     source_from_view = view.view_from_source.inverse()
     matrix = source_from_view.matrix
-    if matrix is not None and view.is_covered() and (quad := project_corners(matrix, view.size)):
-        xs, ys = quad
+    if matrix is not None and (bounds := view.bounds_within_source()):
         stretch = _stretch_at(matrix, (view.size[0] - 1) / 2, (view.size[1] - 1) / 2)
-        return _Footprint((min(xs), min(ys), max(xs), max(ys)), stretch, matrix, None)
+        return _Footprint(bounds, stretch, matrix, None)
 
     x, y = source_from_view(*pixel_grid(view.size))
     real = inside(x, y, view.source.size)
@@ -89,6 +89,8 @@ def _resample(view: View, footprint: _Footprint, level: int, interpolation: int)
     # The edge is replicated so that the outer half pixel keeps its colour; fill is painted afterwards.
     if footprint.matrix is not None:
         matrix, flags = patch_from_source @ footprint.matrix, interpolation | cv2.WARP_INVERSE_MAP
+        if matrix[2].tolist() == [0, 0, 1]:
+            return cv2.warpAffine(patch, matrix[:2], view.size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
         return cv2.warpPerspective(patch, matrix, view.size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
     x, y = project(patch_from_source, *footprint.points)  # type: ignore[misc]
     fill = np.isnan(x)
@@ -104,7 +106,7 @@ def _patch(view: View, footprint: _Footprint, level: int, antialias: bool) -> tu
     for axis in (0, 1):
         length, stretch = -(-view.source.size[axis] // unit), footprint.stretch[axis] / unit
         start, stop = ((footprint.bounds[axis + end] + 0.5) / unit for end in (0, 2))
-        factor = max(int(stretch * _SLACK) if antialias else 1, int((stop - start) / MAX_SIDE) + 1)
+        factor = max(int(stretch) if antialias else 1, int((stop - start) / MAX_SIDE) + 1)
         factors[axis] = factor = min(factor, length)
         box[axis] = max(0, int(start) - _MARGIN * factor)
         box[axis + 2] = min(length, int(stop) + 1 + _MARGIN * factor)
@@ -113,7 +115,7 @@ def _patch(view: View, footprint: _Footprint, level: int, antialias: bool) -> tu
     patch = view.source.read(level, (box[0], box[1], box[2], box[3]))
     if factors != [1, 1]:
         patch = shrink(patch, *factors)
-    if max(variances) > 0.02:
-        kx, ky = (np.array([v / 2, 1 - v, v / 2], np.float32) for v in (max(v, 0) for v in variances))
+    if max(variances) > _LEAST_BLUR:
+        kx, ky = (np.array((v / 2, 1 - v, v / 2) if v > _LEAST_BLUR else (1,), np.float32) for v in variances)
         patch = cv2.sepFilter2D(patch, -1, kx, ky, borderType=cv2.BORDER_REPLICATE)
     return patch, scaling(1 / (unit * factors[0]), 1 / (unit * factors[1]), box[0] * unit, box[1] * unit)

@@ -1,6 +1,6 @@
 """A view: an image that has been planned but not yet rendered."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from .matrices import Array, Matrix, Size, inside, project_corners, resizing
@@ -38,7 +38,9 @@ class View:
         return cls(source, source.size, identity, identity, source.size)
 
     def but(self, **changes: Any) -> "View":
-        return replace(self, **changes)
+        view = object.__new__(View)  # Several times faster than `dataclasses.replace`, and run for every transform.
+        view.__dict__.update(self.__dict__, **changes)
+        return view
 
     def warped(self, new_from_old: Matrix | Warp, size: Size | None = None) -> "View":
         warp = new_from_old if isinstance(new_from_old, Warp) else Warp(new_from_old)
@@ -63,16 +65,17 @@ class View:
     def then(self, step: Step) -> "View":
         return self.but(steps=(*self.steps, step))
 
-    def is_covered(self) -> bool:
-        """True if the source is sure to reach every pixel, which spares a test of each."""
+    def bounds_within_source(self) -> tuple[float, float, float, float] | None:
+        """Left, top, right and bottom on the source, if it is sure to reach every pixel. That spares a test of each."""
         matrix = self.view_from_source.inverse().matrix
         if matrix is None or (quad := project_corners(matrix, self.size)) is None:
-            return False
-        xs, ys = quad
-        return inside(min(xs), min(ys), self.source.size) and inside(max(xs), max(ys), self.source.size)
+            return None
+        left, top, right, bottom = min(quad[0]), min(quad[1]), max(quad[0]), max(quad[1])
+        width, height = self.source.size
+        return (left, top, right, bottom) if min(left, top, width - 1 - right, height - 1 - bottom) >= -0.5 else None
 
     def is_all_real(self) -> bool:
-        return self.usable is None and self.is_covered()
+        return self.usable is None and self.bounds_within_source() is not None
 
     def real(self, x: Array, y: Array) -> Array:
         """Whether points of the view show source pixels that are not marked to ignore."""

@@ -39,7 +39,7 @@ class Warp:
 
     def __matmul__(self, earlier: "Warp") -> "Warp":
         if not earlier._stages:
-            return Warp(self._first @ earlier._first, self._stages)
+            return Warp(self._first.dot(earlier._first), self._stages)
         *stages, (bend, matrix) = earlier._stages
         return Warp(earlier._first, (*stages, (bend, self._first @ matrix), *self._stages))
 

@@ -5,7 +5,6 @@ block, and its bytes padded to whole blocks.
 """
 
 import json
-import math
 import os
 import struct
 import zlib
@@ -20,7 +19,7 @@ VERSION = 1  # Raise it when the layout changes, or what any reader makes of a f
 
 _MAGIC = b"pairdata"
 _PREFIX = struct.Struct("<8sIII")
-_BLOCK = 8192
+_BLOCK = 16384
 _SALT = np.uint64(0x9E3779B97F4A7C15)  # So that a file of zeros does not check out.
 
 
@@ -30,7 +29,9 @@ def _checksums(blocks: Array) -> Array:
 
 def encode(facts: dict[str, Any], arrays: Sequence[Array]) -> Iterator[Array | bytes]:
     """The pieces of an entry, in order."""
-    header = json.dumps({**facts, "arrays": [(array.dtype.str, array.shape) for array in arrays]}).encode()
+    header = json.dumps(
+        {**facts, "arrays": [(array.dtype.str, array.shape, array.nbytes) for array in arrays]}
+    ).encode()
     yield _PREFIX.pack(_MAGIC, VERSION, len(header), zlib.crc32(header)) + header
     for array in arrays:
         blocks = np.zeros(array.nbytes + -array.nbytes % _BLOCK, np.uint8)
@@ -53,10 +54,8 @@ class Entry:
             raise ValueError(f"{path} is not a cache entry of version {VERSION}")
         self.facts: dict[str, Any] = json.loads(header.decode())
         self._starts = [_PREFIX.size + length]
-        for dtype, shape in self.facts["arrays"]:
-            self._starts.append(
-                self._starts[-1] + -(-np.dtype(dtype).itemsize * math.prod(shape) // _BLOCK) * (_BLOCK + 8)
-            )
+        for _, _, count in self.facts["arrays"]:
+            self._starts.append(self._starts[-1] + -(-count // _BLOCK) * (_BLOCK + 8))
         if size != self._starts[-1]:
             raise ValueError(f"{path} is truncated")
 
@@ -81,10 +80,9 @@ class StoredPlane:
 
     def __init__(self, entry: Entry, number: int, rebuild: Callable[[], Sequence[Array]]) -> None:
         self._entry, self._number, self._rebuild = entry, number, rebuild
-        dtype, shape = entry.facts["arrays"][number]
+        dtype, shape, size = entry.facts["arrays"][number]
         self.shape: tuple[int, ...] = tuple(shape)
-        self._row_bytes = np.dtype(dtype).itemsize * math.prod(shape[1:])
-        size = self._row_bytes * shape[0]
+        self._row_bytes = size // shape[0]
         self._buffer = np.empty(size + -size % _BLOCK, np.uint8)  # Pages that are never read into cost nothing.
         self._array = self._buffer[:size].view(dtype).reshape(shape)
         self._loaded: tuple[int, int] | None = None

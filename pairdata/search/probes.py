@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..pair import Pair
-from ..transforms.matrices import Array, Size, inside
+from ..transforms.matrices import HORIZON, Array, Size, inside, invert
 from ..transforms.randomness import Rng
 from ..truth.field import median_slope
 from ..truth.matches import local_jacobians
@@ -21,6 +21,11 @@ _EVEN = (np.arange(2 * _CELLS) + 0.5) / (2 * _CELLS)
 # Evenly spaced probes could all fall between the samples of a regular sparse grid.
 _UNEVEN = _EVEN + (np.arange(2 * _CELLS) * 0.618034 % 1 - 0.5) / (4 * _CELLS)
 _SPREAD = (np.arange(20) + np.arange(20) * 0.618034 % 1 / 2) / 20 - 0.5
+_PROBES = 233
+# A Fibonacci lattice on the square of ±1, which measures a shift more finely than a grid of as many points.
+_SCATTERED = np.ones((3, _PROBES), np.float32)
+_SCATTERED[:2] = (np.outer((1, 144), np.arange(_PROBES)) % _PROBES + 0.5) * (2 / _PROBES) - 1
+_HIT = 1 + 1 / _CELLS  # A cell is hit if its centre is within about half a cell of window 1.
 
 
 class Anchor(NamedTuple):
@@ -38,8 +43,67 @@ class Scores(NamedTuple):
     merit: Array  # (N,), what the best pair of windows has most of.
 
 
-def evidence(pair: Pair) -> "Probed | Listed":
-    return Listed(pair) if pair.truth.is_listed else Probed(pair)
+def evidence(pair: Pair) -> "Projected | Probed | Listed":
+    if pair.truth.is_listed:
+        return Listed(pair)
+    return Projected(pair) if pair.closed_form is not None and all(pair.all_real) else Probed(pair)
+
+
+class Projected:
+    """Evidence from a homography between views with no fill. Being invertible, it is probed from both sides."""
+
+    def __init__(self, pair: Pair) -> None:
+        self._sizes, self._matrix = (pair.view1.size, pair.view2.size), np.asarray(pair.homography)
+
+    def anchors(self, crop: Size, tries: int, rng: Rng) -> Iterator[Anchor]:
+        a, b, c, d, e, f, g, h, i = self._matrix.ravel().tolist()
+        determinant = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
+        (width, height), size2 = self._sizes
+        for _ in range(tries):
+            x, y = rng.random() * width - 0.5, rng.random() * height - 0.5
+            if (w := g * x + h * y + i) > HORIZON:
+                x2, y2 = (a * x + b * y + c) / w, (d * x + e * y + f) / w
+                if inside(x2, y2, size2):
+                    yield Anchor(x, y, x2, y2, math.sqrt(abs(determinant / w**3)))
+
+    def score(self, windows: list[tuple[Window, Window]]) -> Scores:
+        forward, backward = self._matrix.ravel().tolist(), invert(self._matrix).ravel().tolist()
+        entries: list[float] = []
+        for first, second in windows:
+            entries += _crossing(forward, first, second, 1) + _crossing(backward, second, first, _HIT)
+        x, y, w = np.array(entries, np.float32).reshape(-1, 3).dot(_SCATTERED).reshape(-1, 3, _PROBES).swapaxes(0, 1)
+        counts = (np.maximum(np.abs(x), np.abs(y)) < w).sum(axis=1)
+        overlap = np.minimum(counts[::2], counts[1::2]) / _PROBES
+        return Scores(overlap, overlap)
+
+
+def _crossing(matrix: list[float], start: Window, end: Window, reach: float) -> list[float]:
+    """`matrix` from one window to another, each as the square of ±1, with the second enlarged by `reach`."""
+    a, b, c, d, e, f, g, h, i = matrix
+    x, y, sx, sy = start[0] - 0.5 + start[2] / 2, start[1] - 0.5 + start[3] / 2, start[2] / 2, start[3] / 2
+    u, v, su, sv = end[0] - 0.5 + end[2] / 2, end[1] - 0.5 + end[3] / 2, 2 / (end[2] * reach), 2 / (end[3] * reach)
+    a, b, c, d, e, f, g, h, i = (
+        a * sx,
+        b * sy,
+        a * x + b * y + c,
+        d * sx,
+        e * sy,
+        d * x + e * y + f,
+        g * sx,
+        h * sy,
+        g * x + h * y + i,
+    )
+    return [
+        (a - u * g) * su,
+        (b - u * h) * su,
+        (c - u * i) * su,
+        (d - v * g) * sv,
+        (e - v * h) * sv,
+        (f - v * i) * sv,
+        g,
+        h,
+        i,
+    ]
 
 
 class Probed:
@@ -67,10 +131,6 @@ class Probed:
 
     def _scale(self, x: float, y: float, crop: Size) -> float:
         pair = self._pair
-        if pair.homography is not None:
-            a, b, c, d, e, f, g, h, i = pair.homography.ravel().tolist()
-            determinant = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
-            return math.sqrt(abs(determinant / (g * x + h * y + i) ** 3))
         u, v = pair.view1.view_from_original.inverse()(x + np.array([0, 1, 0]), y + np.array([0, 0, 1]))
         unit = math.sqrt(abs((u[1] - u[0]) * (v[2] - v[0]) - (u[2] - u[0]) * (v[1] - v[0])))
         # Medians of slopes, over more of the image if need be: holes and motion edges do not move them.

@@ -48,7 +48,8 @@ class BestWindow(Search):
         probes = evidence(pair)
         anchors = probes.anchors(crop, _TRIES_PER_SAMPLE * n_samples, rng)
         usable = (anchor for anchor in anchors if 1 / _MAX_SCALE < anchor.scale < _MAX_SCALE)
-        windows = [self._around(anchor, pair, crop) for anchor in islice(usable, n_samples)]
+        room = _fit(crop, pair.view1.size), _fit(crop, pair.view2.size)
+        windows = [self._around(anchor, pair, crop, room) for anchor in islice(usable, n_samples)]
         if not windows:
             return None
         if self.overlap is None:
@@ -62,15 +63,15 @@ class BestWindow(Search):
         best = int(merit.argmax())
         return _cut(pair, windows[best], crop, overlap[best]) if overlap[best] > 0 else None
 
-    def _around(self, anchor: Anchor, pair: Pair, crop: Size) -> tuple[Window, Window]:
+    def _around(self, anchor: Anchor, pair: Pair, crop: Size, room: tuple[float, float]) -> tuple[Window, Window]:
         # A scale of 1 but for rounding must give whole-pixel windows, which are copied and not blurred.
         scale = anchor.scale if self.match_scale and abs(anchor.scale - 1) > 1e-4 else 1
         zoom1, zoom2 = max(1, 1 / scale), max(1, scale)
-        size1, size2 = pair.view1.size, pair.view2.size
-        shrink = min(1, _fit(crop, size1) / zoom1, _fit(crop, size2) / zoom2)
+        zoom = min(1, room[0] / zoom1, room[1] / zoom2)
+        width, height = crop[0] * zoom, crop[1] * zoom
         return (
-            _centred(anchor.x1, anchor.y1, crop[0] * zoom1 * shrink, crop[1] * zoom1 * shrink, size1),
-            _centred(anchor.x2, anchor.y2, crop[0] * zoom2 * shrink, crop[1] * zoom2 * shrink, size2),
+            _centred(anchor.x1, anchor.y1, width * zoom1, height * zoom1, pair.view1.size),
+            _centred(anchor.x2, anchor.y2, width * zoom2, height * zoom2, pair.view2.size),
         )
 
 
