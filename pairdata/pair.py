@@ -12,6 +12,7 @@ from .transforms.view import View
 from .transforms.warp import Warp
 from .truth.base import Truth
 from .truth.matches import local_jacobians
+from .truth.occluders import carried, topmost
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class Pair:
         return self.view1, self.view2
 
     def with_views(self, view1: View, view2: View) -> "Pair":
+        """The pair with other views. Shapes that were put before one of them appear before the other too."""
+        if len(view1.sprites) != len(view2.sprites):
+            view1, view2 = _with_twins(view1, view2), _with_twins(view2, view1)
         return Pair(view1, view2, self.truth)
 
     def jittered(self, transform: Transform, rng: Rng) -> "Pair":
@@ -39,7 +43,7 @@ class Pair:
     @lazy
     def homography(self) -> Matrix | None:
         """View 2 from view 1, if the pair has such a matrix."""
-        if self.truth.homography is None:
+        if self.truth.homography is None or self.view1.sprites:
             return None
         return (self.view2.view_from_original @ Warp(self.truth.homography) @ self._original_from_view1).matrix
 
@@ -61,7 +65,11 @@ class Pair:
         """Where points of view 1 land in view 2, to about a pixel, with no regard to fill; NaN where unknown."""
         if self.closed_form is not None:
             return self.closed_form(x, y)
-        return self.view2.view_from_original(*self.truth.probe(*self._original_from_view1(x, y)))
+        start = self._original_from_view1(x, y)
+        end = self.truth.probe(*start)
+        if self.view1.sprites:
+            end, _ = carried(self.view1.sprites, self.view2.sprites, start, end)
+        return self.view2.view_from_original(*end)
 
     def lands(self, x2: Array, y2: Array) -> Array:
         """Whether points are on real pixels of view 2."""
@@ -74,10 +82,15 @@ class Pair:
         grid = pixel_grid(self.view1.size, np.float32)
         x, y = self._original_from_view1(*grid)
         x2, y2 = self._spread_matches(x, y) if self.truth.is_listed else self.truth.map(x, y)
+        occluded = self.truth.occluded(x, y, x2, y2) if occlusion else None
+        if self.view1.sprites:
+            (x2, y2), layer = carried(self.view1.sprites, self.view2.sprites, (x, y), (x2, y2))
+            behind = topmost(self.view2.sprites, x2, y2) > layer
+            occluded = behind if occluded is None else behind | (occluded & (layer < 0))
         aflow = np.array(self.view2.view_from_original(x2, y2), np.float32)
         if not self.all_real[0]:
             aflow[:, ~self.view1.real(*grid)] = np.nan
-        return aflow, self.truth.occluded(x, y, x2, y2) if occlusion else None
+        return aflow, occluded
 
     def matches(self) -> Array:
         """The sparse matches on real pixels of both views, (N, 2, 2) as [n, image, xy]."""
@@ -86,6 +99,8 @@ class Pair:
         x1, y1 = self.view1.view_from_original(*self.truth.matches[:, 0].T)
         x2, y2 = self.view2.view_from_original(*self.truth.matches[:, 1].T)
         kept = inside(x1, y1, self.view1.size) & self.view1.real(x1, y1) & self.lands(x2, y2)
+        for side, view in enumerate(self.views):
+            kept &= topmost(view.sprites, *self.truth.matches[:, side].T) < 0
         return np.stack([x1, y1, x2, y2], axis=1)[kept].reshape(-1, 2, 2)
 
     def _spread_matches(self, x: Array, y: Array) -> Array:
@@ -99,3 +114,8 @@ class Pair:
             offsets = np.stack([x[pixel], y[pixel]], axis=1) - matches[:, 0]
             result[:, *pixel] = (matches[:, 1] + (jacobians[fits] @ offsets[..., None])[..., 0]).T
         return result
+
+
+def _with_twins(view: View, other: View) -> View:
+    twins = (sprite.twin(other.original_size, view.original_size) for sprite in other.sprites[len(view.sprites) :])
+    return view.but(sprites=(*view.sprites, *twins))

@@ -8,6 +8,7 @@ from .pair import Pair
 from .transforms.matrices import Array, Matrix, pixel_grid
 from .transforms.view import View
 from .truth.depth import Frame
+from .truth.occluders import topmost
 
 POSE_KEYS = ("K1", "K2", "T_1to2", "depth1", "depth2")
 
@@ -45,4 +46,4 @@ def _depth(view: View, frame: Frame, forward: Array) -> Array:
     x, y = view.view_from_original.inverse()(*grid)
     u, v = frame.camera.rays(x, y)
     depth = (forward[0] * u + forward[1] * v + forward[2]) / frame.nearness(x, y)
-    return np.where((depth > 0) & view.real(*grid), depth, 0)
+    return np.where((depth > 0) & view.real(*grid) & (topmost(view.sprites, x, y) < 0), depth, 0)

@@ -40,6 +40,10 @@ STEPS = [
     "RandomCrop(280, padding=20)",
     "CenterCrop((251, 300))",
     "RandomRotation(180)",
+    "RandomHomography()",
+    "RandomAffine(30)",
+    "RandomFlip(0.5, 0.5)",
+    "RandomElastic()",
     "RandomTilting(0.4)",
     "Tilt(1.1, 0.1, -20, -0.05, 0.9, 12, 1e-4, -2e-4)",
 ]

@@ -75,3 +75,9 @@ def per_image(params: torch.Tensor) -> tuple[torch.Tensor, ...]:
 def grey(images: torch.Tensor) -> torch.Tensor:
     """(B, 3, H, W) to (B, 1, H, W)."""
     return images[:, :1] * GREY[0] + images[:, 1:2] * GREY[1] + images[:, 2:] * GREY[2]
+
+
+def positions(images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each pixel's x, (W,), and y, (H, 1), as shares of the sides."""
+    x, y = ((torch.arange(side, device=images.device) + 0.5) / side for side in (images.shape[3], images.shape[2]))
+    return x, y[:, None]

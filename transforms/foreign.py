@@ -100,5 +100,9 @@ def repainted(view: View, pixels: Array, new_from_old: Warp) -> View:
     x, y = new_from_old.inverse()(*pixel_grid(source.size))
     usable = inside(x, y, view.size) & view.real(x, y)
     return view.warped(new_from_old, source.size).but(
-        source=source, view_from_source=Warp(), steps=(), usable=None if np.all(usable) else usable
+        source=source,
+        view_from_source=Warp(),
+        steps=(),
+        painted=len(view.sprites),
+        usable=None if np.all(usable) else usable,
     )

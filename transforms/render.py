@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 
 from .arguments import MAX_SIDE, check_pixels
-from .matrices import Array, Matrix, Points, inside, pixel_grid, project, scaling
+from .matrices import Array, Matrix, Points, inside, pixel_grid, project, scaling, translation
 from .pixels import shrink
 from .view import Step, View
+from .warp import Warp
 
 _SLACK = 1.4  # Take the nearest level, even if it is this much coarser than the output: it is far cheaper to decode.
 _BLUR = 0.2  # Variance of the prefilter, in patch pixels, per unit of (stretch squared - 1).
@@ -52,8 +53,23 @@ def resample(views: Sequence[View], interpolation: int = cv2.INTER_LINEAR) -> li
             continue
         finest = min(min(other.stretch) for peer, other in placed if other and peer.source is view.source)
         reduction = 1 if interpolation == cv2.INTER_NEAREST else min(finest * _SLACK, *view.source.size)
-        images.append(_resample(view, footprint, int(math.log2(max(reduction, 1))), interpolation))
+        image = _resample(view, footprint, int(math.log2(max(reduction, 1))), interpolation)
+        images.append(_with_sprites(image, view) if view.sprites[view.painted :] else image)
     return images
+
+
+def _with_sprites(image: Array, view: View) -> Array:
+    grid = pixel_grid(view.size, np.float32)
+    (x, y), real = view.view_from_original.inverse()(*grid), view.is_all_real() or view.real(*grid)
+    for sprite in view.sprites[view.painted :]:
+        covered = (sprite.covers(x, y) & real).view(np.uint8)
+        left, top, width, height = cv2.boundingRect(covered)
+        if width:
+            window = np.s_[top : top + height, left : left + width]
+            placing = Warp(translation(-left, -top)) @ view.view_from_original @ Warp(sprite.original_from_texture)
+            texture = resample([View.of(sprite.texture).warped(placing, (width, height))])[0]
+            cv2.copyTo(texture, covered[window], image[window])
+    return image
 
 
 def _footprint(view: View) -> _Footprint | None:

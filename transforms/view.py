@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from .matrices import Array, Matrix, Size, inside, project_corners, resizing
 from .pixels import ArraySource, Plane, Source, lookup
+from .sprite import Sprite
 from .warp import Warp
 
 
@@ -29,6 +30,8 @@ class View:
     original_size: Size
     steps: tuple[Step, ...] = ()
     usable: Plane | None = None  # On the source's grid; zero where a pixel is to be ignored.
+    sprites: tuple[Sprite, ...] = ()  # Shapes before the original, the last on top.
+    painted: int = 0  # How many of them are already in the source's pixels.
 
     @classmethod
     def of(cls, source: Source | Array) -> "View":
@@ -60,7 +63,7 @@ class View:
         shrink = Warp(resizing(self.original_size, size))
         same = self.view_from_original is self.view_from_source
         from_source = shrink if same else shrink @ self.view_from_original.inverse() @ self.view_from_source
-        return self.but(size=size, view_from_source=from_source, view_from_original=shrink, steps=())
+        return self.but(size=size, view_from_source=from_source, view_from_original=shrink, steps=(), sprites=())
 
     def then(self, step: Step) -> "View":
         return self.but(steps=(*self.steps, step))
