@@ -8,6 +8,7 @@ from typing import Any as _Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from . import metrics, recipes  # noqa: F401
     from ._api import *  # noqa: F403
 
 

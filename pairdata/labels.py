@@ -40,9 +40,14 @@ def derive(maps: Maps, what: Collection[str], valid: str) -> Maps:
         if f"mask{way}" in what:
             maps[f"mask{way}"] = xp.isfinite(aflow[..., 0, :, :])
         if f"flow{way}" in what:
-            x, y = _grid(aflow, (aflow.shape[-1], aflow.shape[-2]))
-            maps["flow"] = xp.stack([aflow[..., 0, :, :] - x, aflow[..., 1, :, :] - y], -3)
+            maps["flow"] = displacements(aflow)
     return {key: value for key, value in maps.items() if key in what}
+
+
+def displacements(aflow: Any) -> Any:
+    """(..., 2, H, W) positions minus each pixel's own."""
+    x, y = _grid(aflow, (aflow.shape[-1], aflow.shape[-2]))
+    return _library(aflow).stack([aflow[..., 0, :, :] - x, aflow[..., 1, :, :] - y], -3)
 
 
 def pair_maps(pair: Pair, needed: Collection[str]) -> Maps:

@@ -10,7 +10,6 @@ import torch
 from PIL import Image
 
 from .transforms.effect import GREY, grey
-from .transforms.matrices import Array
 from .transforms.pixels import as_rgb
 
 RGB_mean = [0.485, 0.456, 0.406]
@@ -56,6 +55,14 @@ class Normalize:
             [plane * gain + offset for plane, (gain, offset) in zip(planes, self._lines(), strict=True)], 1
         )
 
+    def _undone(self, images: torch.Tensor) -> torch.Tensor:
+        """Normalised (B, C, H, W) images back in 0..255."""
+        lines = Normalize(self.mean, self.std, gray=images.shape[1] == 1)._lines()
+        planes = [
+            (plane - offset) / gain for plane, (gain, offset) in zip(images.float().unbind(1), lines, strict=True)
+        ]
+        return torch.stack(planes, 1).clamp(0, 255)
+
 
 norm_RGB = Normalize(RGB_mean, RGB_std)
 
@@ -83,18 +90,13 @@ def tensor2img(tensor: Any, model: Any = None) -> Image.Image:
     `model` may be the `Normalize` that was used, or an object whose `preprocess` dict has `mean` and `std`.
     A uint8 image is taken as it is.
     """
-    if isinstance(tensor, torch.Tensor):
-        tensor = tensor.detach().cpu()
-        tensor = tensor if tensor.dtype == torch.uint8 else tensor.float()
-    values: Array = np.asarray(tensor)
-    values = values[0] if values.ndim == 4 and len(values) == 1 else values
-    if values.ndim != 3 or len(values) not in (1, 3):
-        raise ValueError(f"tensor2img takes one image of shape (3, H, W) or (1, H, W), got {values.shape}")
-    values = values.transpose(1, 2, 0)
-    if values.dtype != np.uint8:
+    image = (tensor.detach() if isinstance(tensor, torch.Tensor) else torch.from_numpy(np.array(tensor))).cpu()
+    image = image[0] if image.ndim == 4 and len(image) == 1 else image
+    if image.ndim != 3 or len(image) not in (1, 3):
+        raise ValueError(f"tensor2img takes one image of shape (3, H, W) or (1, H, W), got {tuple(image.shape)}")
+    if image.dtype != torch.uint8:
         norm = model if isinstance(model, Normalize) else norm_RGB
         if isinstance(preprocess := getattr(model, "preprocess", None), dict):
             norm = Normalize(preprocess["mean"], preprocess["std"])
-        gain, offset = np.array(Normalize(norm.mean, norm.std, gray=values.shape[2] == 1)._lines()).T
-        values = np.rint(np.nan_to_num((values - offset) / gain)).clip(0, 255).astype(np.uint8)
-    return Image.fromarray(as_rgb(values))
+        image = norm._undone(image[None])[0].nan_to_num().round().to(torch.uint8)
+    return Image.fromarray(as_rgb(image.permute(1, 2, 0).numpy()))

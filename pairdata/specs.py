@@ -5,9 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from . import _api
+from . import _api, recipes
 from .datasets.images import ImgFolder
-from .datasets.synthetic import auto_pairs
 from .errors import MissingError
 from .loader import PairLoader
 from .source import SampleSource
@@ -25,6 +24,7 @@ def build(spec: str, own_names: Mapping[str, Any] | None = None) -> Any:
     public = {name: getattr(_api, name) for name in _api.__all__}
     del public["profile"]
     names = {name: value for name, value in public.items() if name in _FUNCTIONS or type(value).__name__ != "function"}
+    names |= {name: getattr(recipes, name) for name in recipes.__all__}
     names |= {**REGISTERED, **(own_names or {})}
     if "(" not in spec and spec not in names and not re.fullmatch(r"\w+_(images|pairs)", spec):
         raise MissingError(
@@ -42,10 +42,7 @@ def as_loader(built: Any, crop: Any = None) -> Any:
     """A loader as it is; pairs in a plain loader with that crop; single images in the reference recipe."""
     if isinstance(built, SampleSource):
         return built
-    if hasattr(built, "get_pair"):
-        return PairLoader(built, crop)
-    scale, distort = "RandomScale(256,1024,can_upscale=True)", "ColorJitter(0.2,0.2,0.2,0.1)"
-    return PairLoader(auto_pairs(built), scale=scale, distort=distort, crop=192)
+    return PairLoader(built, crop) if hasattr(built, "get_pair") else recipes.r2d2(built)
 
 
 def build_transform(spec: str, own_names: Mapping[str, Any]) -> Any:

@@ -236,3 +236,13 @@ def save(path, content):
     else:
         Image.fromarray(content).save(path, quality=98)
     return path
+
+
+TORCHRUN = [
+    "-m",
+    "torch.distributed.run",
+    "--nproc-per-node=2",
+    "--rdzv-backend=c10d",
+    "--rdzv-endpoint=127.0.0.1:0",
+    "--local-addr=127.0.0.1",
+]

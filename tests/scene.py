@@ -43,9 +43,8 @@ def frames(root, count=2, depth_size=SIZE, **options):
 
 def reproject(depth, k1, k2, t_1to2, offset=0.0):
     """What a consumer does: (2, H, W) positions in image 2, and depths there. `offset` is the first pixel's centre."""
+    depth, k1, k2, t_1to2 = (np.asarray(value, float) for value in (depth, k1, k2, t_1to2))
     x, y = grid(depth.shape[::-1])
-    points = (
-        np.stack([x + offset, y + offset, np.ones_like(x)], -1) @ np.linalg.inv(k1).T * np.asarray(depth)[..., None]
-    )
-    seen = (points @ np.asarray(t_1to2)[:3, :3].T + np.asarray(t_1to2)[:3, 3]) @ np.asarray(k2).T
+    points = np.stack([x + offset, y + offset, np.ones_like(x)], -1) @ np.linalg.inv(k1).T * depth[..., None]
+    seen = (points @ t_1to2[:3, :3].T + t_1to2[:3, 3]) @ k2.T
     return (seen[..., :2] / seen[..., 2:]).transpose(2, 0, 1) - offset, seen[..., 2]

@@ -36,7 +36,7 @@ def causes(dataset, **options):
     return [finding.cause for finding in check(dataset, progress=False, **options).pairs]
 
 
-@pytest.mark.parametrize("sample", ["generated", "RubberWhale", "Sintel final", "KITTI flow", "graf 1-2"])
+@pytest.mark.parametrize("sample", ["generated", "RubberWhale", "Sintel clean", "KITTI flow", "graf 1-2"])
 def test_each_planted_mistake_is_named(request, sample):
     if sample == "generated":
         pairs = SyntheticPairDataset(DemoImages(1), "Scale(256)", "Tilt(0.95, 0.03, 9, -0.04, 0.97, 12, 5e-5, 0)")

@@ -20,12 +20,23 @@ from pairdata import (
     SyntheticPairDataset,
     TransformedPairs,
     collate,
+    metrics,
     norm_RGB,
     threaded_loader,
 )
-from pairdata.device import gather, masked_mean, placement, sample_matches, to_device, to_grid, warp
+from pairdata.device import (
+    coarse_matches,
+    gather,
+    masked_mean,
+    match_keypoints,
+    placement,
+    sample_matches,
+    to_device,
+    to_grid,
+    warp,
+)
 
-WHAT = "aflow flow mask visible real1 real2 homography corres overlap index"
+WHAT = "aflow21 mask21 visible21 aflow flow mask visible real1 real2 homography corres overlap index"
 
 
 def mixed(**options):
@@ -35,13 +46,19 @@ def mixed(**options):
     plane = Pairs((img1, img2, {"homography": WARP}))
     pairs = CatPairDataset(
         TransformedPairs(
-            plane, "RandomRotation(45), PixelNoise(30), ColorJitter(0.4, 0.4)", first="RandomRotation(45)"
+            plane,
+            "RandomRotation(45), PixelNoise(30), ColorJitter(0.4, 0.4), RandomBlur(), RandomShade()",
+            first="RandomRotation(45)",
         ),
-        TransformedPairs(field, "ColorJitter(0.3, 0.3, 0.3, 0.2), PixelNoise(10)", first="PixelNoise(50)"),
+        TransformedPairs(
+            field,
+            "ColorJitter(0.3, 0.3, 0.3, 0.2), PixelNoise(10)",
+            first="RandomGamma(), GaussianNoise(), RandomErasing(1), RandomGrayscale(1)",
+        ),
         SyntheticPairDataset(
             DemoImages(1), "Scale(90)", ["ColorJitter(0.5)", Photometric(ImageOps.invert), "PixelNoise()"]
         ),
-        TransformedPairs(field, ["PixelNoise(9)"] * 13),
+        TransformedPairs(field, ["PixelNoise(9)"] * 13, first="RandomJPEG(), RandomOccluders(), RandomBlur(3, 9)"),
         plane,
         Pairs((img1, img2, {"flow": aflow * np.nan})),
     )
@@ -67,7 +84,7 @@ def assert_agree(batch, expected, grey_level):
     ("options", "grey_level"),
     [
         ({"norm": norm_RGB}, 1 / 255 / 0.229),
-        ({"norm": None, "valid": "visible", "what": "aflow mask"}, 1),
+        ({"norm": None, "valid": "visible", "what": "aflow mask mask21"}, 1),
         ({"norm": Normalize(0, 1, gray=True), "what": ""}, 1 / 255),
         ({"norm": np.flipud, "what": "real2"}, 0),
     ],
@@ -105,6 +122,11 @@ def training_step(loader, batch, keep_on_cpu=()):
     batch = to_device(loader.finish(to_device(batch, "meta")), "meta", keep_on_cpu)
     xy1, xy2, valid = sample_matches(batch, 10, torch.Generator())
     assert to_grid(batch["aflow"], (151, 209)).shape == (6, 151, 209, 2)
+    assert match_keypoints(xy1, xy2, batch)[1].shape == (6, 10) and coarse_matches(batch).valid.shape == (6, 18 * 26)
+    for metric in (metrics.mean_matching_accuracy, metrics.repeatability):
+        assert metric(xy1, xy2, batch).is_meta
+    assert metrics.end_point_error(batch["flow"], batch).is_meta
+    assert metrics.corner_error(batch["homography"], batch["homography"], 9).is_meta
     loss = masked_mean(gather(batch["img1"], xy1) - gather(batch["img2"], xy2), valid)
     return batch, loss + masked_mean(warp(batch["img2"], batch["aflow"]), batch["visible"])
 

@@ -13,7 +13,7 @@ from collections import Counter
 
 import pytest
 import torch
-from helpers import Images, assert_same, reference, save, waves
+from helpers import TORCHRUN, Images, assert_same, reference, save, waves
 
 from pairdata import DemoImages, ImgFolder, Mix, PairLoader, auto_pairs, collate, threaded_loader
 
@@ -140,18 +140,12 @@ torch.distributed.destroy_process_group()
 
 
 def test_two_torchrun_ranks_against_one(tmp_path):
-    torchrun = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--rdzv-backend=c10d",
-        "--rdzv-endpoint=127.0.0.1:0",
-        "--local-addr=127.0.0.1",
-    ]
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
     subprocess.run(
-        [*torchrun, save(tmp_path / "rank.py", RANK_SCRIPT), tmp_path], check=True, timeout=200, env=environment
+        [sys.executable, *TORCHRUN, save(tmp_path / "rank.py", RANK_SCRIPT), tmp_path],
+        check=True,
+        timeout=200,
+        env=environment,
     )
     (batches0, states0), (batches1, states1) = (
         zip(*torch.load(tmp_path / f"{rank}.pt"), strict=True) for rank in (0, 1)

@@ -58,7 +58,7 @@ def pillow_pipeline(path: str, rng: np.random.Generator) -> dict[str, Any]:
 
 def _best_windows(aflow: np.ndarray, size2: tuple[int, int], rng: np.random.Generator) -> list[tuple[int, int, int]]:
     size1 = aflow.shape[1], aflow.shape[0]
-    rows, columns = np.nonzero(((aflow >= 0) & (aflow < size2)).all(axis=-1)[:-1, :-1])
+    rows, columns = np.nonzero(((aflow >= 0) & (aflow < size2))[:-1, :-1].all(axis=-1))
     scored = []
     for pick in rng.integers(len(rows), size=5):
         x, y = columns[pick], rows[pick]

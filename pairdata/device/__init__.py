@@ -1,6 +1,16 @@
 """Batched helpers for training code. Output shapes never depend on data, and the host does not wait for the device."""
 
+from .matching import coarse_matches, match_keypoints
 from .placement import to_device
 from .sampling import gather, masked_mean, sample_matches, to_grid, warp
 
-__all__ = ["gather", "masked_mean", "sample_matches", "to_device", "to_grid", "warp"]
+__all__ = [
+    "coarse_matches",
+    "gather",
+    "masked_mean",
+    "match_keypoints",
+    "sample_matches",
+    "to_device",
+    "to_grid",
+    "warp",
+]

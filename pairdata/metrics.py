@@ -1,0 +1,74 @@
+"""The field's measures, batched and with no wait for the device. Positions are (x, y) in pixels; pad them with NaN."""
+
+from collections.abc import Sequence
+
+import torch
+
+from .device.matching import distances, land
+from .device.placement import together
+from .device.sampling import Batch, at_least_float32, check_shape, masked_mean, require, size_of
+from .labels import displacements
+from .transforms.arguments import number, sides
+from .transforms.matrices import inside
+
+__all__ = ["corner_error", "end_point_error", "mean_matching_accuracy", "repeatability"]
+
+
+def mean_matching_accuracy(xy1: torch.Tensor, xy2: torch.Tensor, batch: Batch, threshold: float = 3) -> torch.Tensor:
+    """The share of matches, (B, n, 2) in each image, that are within `threshold` pixels of the truth in image 2.
+
+    Matches whose truth is unknown do not count. It is the mean over the pairs; a pair with no match scores 0.
+    """
+    xy1, xy2 = together(xy1, xy2)
+    truth, known, _ = land(xy1, batch)
+    truth, xy2 = together(truth, xy2)
+    right = (truth - xy2).norm(dim=-1) <= number("threshold", threshold)
+    return (right.sum(1) / (known & xy2.isfinite().all(-1)).sum(1).clamp(min=1)).mean()
+
+
+def repeatability(kpts1: torch.Tensor, kpts2: torch.Tensor, batch: Batch, threshold: float = 3) -> torch.Tensor:
+    """The share of keypoints, (B, N, 2) and (B, M, 2), that have one of the other image within `threshold` pixels.
+
+    Only keypoints that are visible in the other image count; those of image 2 count if the batch has `aflow21`.
+    It is the mean over the pairs.
+    """
+    require(batch, "aflow")
+    kpts1, kpts2, aflow = together(kpts1, kpts2, batch["aflow"])
+    found, total = torch.zeros(2, len(aflow), device=aflow.device)
+    for way, own, other, image in (("", kpts1, kpts2, "img2"), ("21", kpts2, kpts1, "img1")):
+        if f"aflow{way}" in batch:
+            landed = land(own, batch, way)
+            near = distances(landed.xy, at_least_float32(other)) <= number("threshold", threshold)
+            near = near & inside(other[..., 0], other[..., 1], size_of(batch.get(image, aflow)))[:, None]
+            found, total = found + (near.any(2) & landed.visible).sum(1), total + landed.visible.sum(1)
+    return (found / total.clamp(min=1)).mean()
+
+
+def corner_error(estimated: torch.Tensor, true: torch.Tensor, size: Sequence[int] | int) -> torch.Tensor:
+    """The mean distance, (B,), between where two (B, 3, 3) homographies put the corner pixels of image 1.
+
+    `size` is that image's (height, width).
+    """
+    (height, width), places = sides("size", size), []
+    for name, matrix in zip(("estimated", "true"), together(estimated, true), strict=True):
+        check_shape(name, matrix, "B 3 3")
+        x, y, one = at_least_float32(matrix).unbind(2)
+        points = torch.stack([x * u + y * v + one for u in (0, width - 1) for v in (0, height - 1)], 1)
+        places.append(points[..., :2] / points[..., 2:])
+    return (places[0] - places[1]).norm(dim=-1).mean(1)
+
+
+def end_point_error(flow: torch.Tensor, batch: Batch) -> torch.Tensor:
+    """The mean distance in pixels of displacements, (B, 2, H, W), from the batch's `flow` or `aflow`, where known."""
+    flow, truth, known = together(flow, *known_flow(batch))
+    check_shape("flow", flow, " ".join(map(str, truth.shape)))
+    return masked_mean((at_least_float32(flow) - truth).norm(dim=1), known)
+
+
+def known_flow(batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+    """A batch's displacements, (B, 2, H, W) and zero where unknown, and where they are known."""
+    require(batch, "flow" if "flow" in batch else "aflow")
+    values, mask = together(batch.get("flow", batch.get("aflow")), batch.get("mask", True))
+    flow = values if "flow" in batch else displacements(values)
+    known = flow.isfinite().all(1) & (mask != 0)
+    return torch.where(known[:, None], flow, 0), known
