@@ -152,7 +152,7 @@ def _check(args: Any) -> int:
 
 def _bench(args: Any) -> int:
     from .bench import report
-    from .specs import as_loader
+    from .recipes import as_loader
 
     print(report(as_loader(_built(args), crop=192), args.n, args.workers, args.batch_size, args.device))
     return 0

@@ -163,7 +163,7 @@ class PairLoader(SampleSource):
             for view in (pair.view1, pair.view2):
                 check.check_pixels("the uncropped image", view.size, check.MAX_SIDE)
             return pair, None
-        return self.search.choose(pair, self._crop, check.whole_number("n_samples", self.n_samples, 1), rng)
+        return self.search._choose(pair, self._crop, check.whole_number("n_samples", self.n_samples, 1), rng)
 
     def _title(self, index: int, request: Request) -> str:
         identity = identify(self.dataset, index, request.epoch)

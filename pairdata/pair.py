@@ -62,14 +62,13 @@ class Pair:
         return self.view1.is_all_real(), self.view2.is_all_real()
 
     def probe(self, x: Array, y: Array) -> Points:
-        """Where points of view 1 land in view 2, to about a pixel, with no regard to fill; NaN where unknown."""
+        """Where points of view 1 land in view 2, to about a pixel, with no regard to fill; NaN where unknown.
+
+        It looks through shapes put before the scene, or the window search would steer clear of them.
+        """
         if self.closed_form is not None:
             return self.closed_form(x, y)
-        start = self._original_from_view1(x, y)
-        end = self.truth.probe(*start)
-        if self.view1.sprites:
-            end, _ = carried(self.view1.sprites, self.view2.sprites, start, end)
-        return self.view2.view_from_original(*end)
+        return self.view2.view_from_original(*self.truth.probe(*self._original_from_view1(x, y)))
 
     def lands(self, x2: Array, y2: Array) -> Array:
         """Whether points are on real pixels of view 2."""

@@ -26,6 +26,7 @@ class profile:
 
     @property
     def share(self) -> float:
+        """The share of the time spent waiting, from 0 to 1."""
         return self.waiting / self.total if self.total else 0.0
 
     def __str__(self) -> str:

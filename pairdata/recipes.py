@@ -12,6 +12,7 @@ from .datasets.images import ImgFolder
 from .datasets.synthetic import SyntheticPairDataset, TransformedPairs, auto_pairs
 from .loader import PairLoader
 from .search.windows import BestWindow, SameWindow
+from .source import SampleSource
 
 __all__ = ["lightglue", "r2d2", "raft"]
 
@@ -49,6 +50,13 @@ def raft(data: Any = None, **options: Any) -> PairLoader:
     distort = "RandomApply(ColorJitter(0.2,0.2,0.2,0.05), 0.2), RandomErasing()"
     recipe: dict[str, Any] = {"crop": (368, 496), "search": SameWindow(), "distort": distort, "what": "flow mask"}
     return PairLoader(TransformedPairs(pairs, both=both), **recipe | options)
+
+
+def as_loader(given: Any, crop: Any = None) -> SampleSource:
+    """A loader as it is; pairs in a plain loader with that crop; single images in the reference recipe."""
+    if isinstance(given, SampleSource):
+        return given
+    return PairLoader(given, crop) if hasattr(given, "get_pair") else r2d2(given)
 
 
 def _pairs(data: Any, from_images: Callable[[Any], Any]) -> Any:

@@ -8,7 +8,6 @@ from typing import Any
 from . import _api, recipes
 from .datasets.images import ImgFolder
 from .errors import MissingError
-from .loader import PairLoader
 from .source import SampleSource
 from .transforms.chain import instanciate_transformation
 from .transforms.spec import REGISTERED, parse
@@ -36,13 +35,6 @@ def build(spec: str, own_names: Mapping[str, Any] | None = None) -> Any:
     ):
         raise ValueError(f"spec {spec!r} must describe one loader or dataset")
     return built[0]
-
-
-def as_loader(built: Any, crop: Any = None) -> Any:
-    """A loader as it is; pairs in a plain loader with that crop; single images in the reference recipe."""
-    if isinstance(built, SampleSource):
-        return built
-    return PairLoader(built, crop) if hasattr(built, "get_pair") else recipes.r2d2(built)
 
 
 def build_transform(spec: str, own_names: Mapping[str, Any]) -> Any:

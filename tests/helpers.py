@@ -246,3 +246,12 @@ TORCHRUN = [
     "--rdzv-endpoint=127.0.0.1:0",
     "--local-addr=127.0.0.1",
 ]
+
+
+def grating_kept(path, shrink, period, axis=0):
+    """The share of its amplitude that a grating of `period` output pixels keeps when it is shrunk from a file."""
+    side = round(96 * shrink)
+    grating = np.tile(128 + 100 * np.sin(2 * np.pi * np.arange(side) / (period * side / 96) + 0.3), (side, 1))
+    Image.fromarray(np.rint(grating.T if axis else grating).astype(np.uint8)).save(path, quality=100)
+    pairs = pairdata.SyntheticPairDataset(pairdata.ImgFolder(path.parent, [path.name]), "Scale(96)")
+    return PairLoader(pairs, norm=None)[0]["img1"][0, 8:88, 8:88].float().std().item() * np.sqrt(2) / 100

@@ -8,6 +8,7 @@ from helpers import (
     Images,
     Pairs,
     apply,
+    grating_kept,
     grid,
     is_exact,
     loader_errors,
@@ -221,17 +222,8 @@ def test_get_pair_gives_labels_that_fit_its_images():
 
 
 @pytest.mark.parametrize("suffix", ["png", "jpg"])
-@pytest.mark.parametrize("shrink", [1.7, 1.85, 2, 2.3, 2.7, 3.3, 3.7, 4, 4.6, 5.5, 6.5])
+@pytest.mark.parametrize("shrink", [1.7, 1.85, 2, 2.2, 2.3, 2.7, 2.9, 3.3, 3.7, 4, 4.6, 5.5, 6.5])
 def test_antialiasing(tmp_path, shrink, suffix):
-    def kept(period, axis):
-        side = round(96 * shrink)
-        grating = np.tile(128 + 100 * np.sin(2 * np.pi * np.arange(side) / (period * side / 96) + 0.3), (side, 1))
-        Image.fromarray(np.rint(grating.T if axis else grating).astype(np.uint8)).save(
-            tmp_path / f"a.{suffix}", quality=100
-        )
-        crop = PairLoader(SyntheticPairDataset(ImgFolder(tmp_path), "Scale(96)"), norm=None)[0]["img1"]
-        return crop[0, 8:88, 8:88].float().std().item() * np.sqrt(2) / 100
-
     for axis in (0, 1):
-        assert kept(1.25, axis) <= 0.35
-        assert kept(8, axis) >= 0.85
+        assert grating_kept(tmp_path / f"a.{suffix}", shrink, 1.25, axis) <= 0.35
+        assert grating_kept(tmp_path / f"a.{suffix}", shrink, 8, axis) >= 0.85

@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pairdata
@@ -12,11 +14,10 @@ import pairdata
 ROOT = Path(__file__).parent.parent
 
 
-def test_public_names_pickle_and_have_docstrings():
+def test_public_names_pickle():
     for name in pairdata.__all__:
         value = getattr(pairdata, name)
         assert not inspect.ismodule(value) and type(pickle.loads(pickle.dumps(value))) is type(value)
-        assert value.__doc__ and not value.__doc__.startswith(f"{name}("), name
 
 
 def test_transforms_import_nothing_from_the_rest():
@@ -24,6 +25,18 @@ def test_transforms_import_nothing_from_the_rest():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom):
                 assert node.level <= 1 and "pairdata" not in (node.module or ""), path
+
+
+def test_imports_point_one_way():
+    """Between the top-level modules and packages there is no cycle."""
+    needs = defaultdict(set)
+    for path in (ROOT / "pairdata").rglob("*.py"):
+        parts = path.relative_to(ROOT / "pairdata").with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level == len(parts) and parts[-1] != "__main__":
+                needs[parts[0]] |= {node.module.split(".")[0]} if node.module else {name.name for name in node.names}
+    order = list(TopologicalSorter(needs).static_order())
+    assert order[0] in ("transforms", "errors", "lazy", "extras") and order.index("loader") > order.index("datasets")
 
 
 SCRIPT = """
@@ -38,7 +51,11 @@ before = settings()
 from pairdata import *
 assert settings() == before and not torch.cuda.is_initialized()
 assert sys.modules["pairdata.transforms"].__file__.startswith(sys.argv[1])
-print(PairLoader(auto_pairs(DemoImages()), 64)[0]["aflow"].shape)
+batch = next(iter(threaded_loader(PairLoader(auto_pairs(DemoImages()), 64), device="cpu")))
+net = torch.nn.Conv2d(3, 4, 1)
+masked_mean((net(batch["img1"]) - warp(net(batch["img2"]), batch["aflow"])).abs(), batch["mask"]).backward()
+from pairdata.cli import main
+print(main(["viz", "-n", "1", "--out", "page.html"]), net.weight.grad.isfinite().all().item())
 """
 
 
@@ -63,4 +80,4 @@ def test_the_wheel_works_beside_a_users_own_modules(tmp_path):
     done = subprocess.run(
         [sys.executable, "train.py", site], cwd=project, env={"PYTHONPATH": str(site)}, capture_output=True, text=True
     )
-    assert done.stdout == "(2, 64, 64)\n", done.stderr
+    assert done.stdout.endswith("page.html\n0 True\n"), done.stderr

@@ -1,8 +1,8 @@
-"""CPU time per pair on one core for the reference recipe, in plain JPEG decodes of the same files.
+"""The cost of the reference recipe, in plain decodes of the same JPEG files.
 
-    python tools/benchmark.py FOLDER
+    python tools/benchmark.py FOLDER [--parts speed peers sizes workers memory] [--sintel FOLDER]
 
-All jobs take turns within one run, so that a noisy machine slows them alike. Compare ratios, not milliseconds.
+Jobs take turns within one run, so that a noisy machine slows them alike. Compare ratios, not milliseconds.
 """
 
 import argparse
@@ -11,101 +11,133 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import cv2
 import numpy as np
 import torch
 from baselines import pillow_pipeline
+from memory import memory
+from peers import kornia_pipeline, torchvision_pipeline
 
 import pairdata
 from pairdata.bench import rate
+from pairdata.recipes import r2d2
 
 Job = Callable[[int], Any]  # Does the work for the k-th item.
-
-
-def reference(images: Any, crop: int = 192, **options: Any) -> pairdata.PairLoader:
-    scale, distort = "RandomScale(256,1024,can_upscale=True)", "ColorJitter(0.2,0.2,0.2,0.1)"
-    return pairdata.PairLoader(pairdata.auto_pairs(images), crop, scale, distort, seed=0, **options)
 
 
 def cycling(loader: Any) -> Job:
     return lambda k: loader[divmod(k, len(loader))]
 
 
-def compare(unit: Job, jobs: dict[str, Job], items: int, rounds: int) -> None:
-    """Print each job's CPU time per item, and the median over rounds of its ratio to `unit`."""
-    jobs = {"unit": unit, **jobs}
+def compare(title: str, unit: Job, jobs: dict[str, Job], items: int, rounds: int) -> None:
+    """Print each job's CPU time per item on one core, and the median and range over rounds of its ratio to `unit`."""
+    jobs = {"the unit": unit, **jobs}
     seconds: dict[str, list[float]] = {name: [] for name in jobs}
     for turn in range(rounds + 1):
         for name, job in jobs.items():
             start = time.process_time()
             for k in range(turn * items, (turn + 1) * items):
                 job(k)
-            if turn:  # The first round warms up.
+            if turn:  # The first round warms up, and fills caches.
                 seconds[name].append((time.process_time() - start) / items)
+    print(title)
     for name, times in seconds.items():
-        ratios = [own / base for own, base in zip(times, seconds["unit"], strict=True)]
+        ratios = [own / base for own, base in zip(times, seconds["the unit"], strict=True)]
         spread = f"({min(ratios):.2f} to {max(ratios):.2f})"
-        print(f"  {name:<32}{statistics.median(times) * 1e3:9.2f} ms {statistics.median(ratios):8.3f}  {spread}")
+        print(f"  {name:<28}{statistics.median(times) * 1e3:9.2f} ms {statistics.median(ratios):8.3f}  {spread}")
 
 
-def speed(folder: str, rounds: int, peers: bool = False) -> None:
-    images = pairdata.ImgFolder(folder)
-    paths = [images.get_filename(i) for i in range(len(images))]
-    files = [np.fromfile(path, np.uint8) for path in paths]
+def against_decoding(folder: str, jobs: dict[str, Job], rounds: int, items: int) -> None:
+    files = [np.fromfile(path, np.uint8) for path in paths_in(folder)]
+    items = len(files) * max(1, items // len(files))  # Every round decodes every file equally often.
+    title = "CPU time per pair; the unit is one cv2.imdecode"
+    compare(title, lambda k: cv2.imdecode(files[k % len(files)], cv2.IMREAD_COLOR), jobs, items, rounds)
+
+
+def paths_in(folder: str) -> list[str]:
+    images = pairdata.ImgFolder(folder, recursive=True)
+    return [images.get_filename(i) for i in range(len(images))]
+
+
+def on_files(pipeline: Callable[[str, np.random.Generator], Any], paths: list[str], k: int) -> Any:
+    return pipeline(paths[k % len(paths)], np.random.default_rng(k))
+
+
+def speed(folder: str, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as cache:
-        jobs = {
-            "from files": cycling(reference(images)),
-            "cached, finished": cycling(reference(images, cache=cache)),
-            "cached, compact": cycling(reference(images, cache=cache).compact()),
-        }
-        if peers:
-            jobs["Pillow, whole images"] = lambda k: pillow_pipeline(paths[k % len(paths)], np.random.default_rng(k))
-        print("CPU time per pair; the unit is one cv2.imdecode")
-        items = len(paths) * max(1, 40 // len(paths))
-        compare(lambda k: cv2.imdecode(files[k % len(files)], cv2.IMREAD_COLOR), jobs, items, rounds)
+        cached = r2d2(folder, seed=0, cache=cache)
+        jobs = {"from files": r2d2(folder, seed=0), "cached, finished": cached, "cached, compact": cached.compact()}
+        against_decoding(folder, {name: cycling(loader) for name, loader in jobs.items()}, rounds, 60)
 
 
-def sintel(folder: str, rounds: int) -> None:
-    pairs = pairdata.Sintel(folder).subset([0])
-    row = pairdata.Sintel(folder)._rows[0]
-    pictures = [np.fromfile(f"{folder}/{row[key]}", np.uint8) for key in ("img1", "img2", "mask", "occluded")]
+def peers(folder: str, rounds: int) -> None:
+    pipelines = {"Pillow, whole images": pillow_pipeline, "torchvision v2": torchvision_pipeline}
+    if find_spec("kornia"):
+        pipelines["kornia"] = kornia_pipeline
+    else:
+        print("kornia is left out: install the 'benchmark' extra")
+    jobs: dict[str, Job] = {name: partial(on_files, each, paths_in(folder)) for name, each in pipelines.items()}
+    against_decoding(folder, {"pairdata, from files": cycling(r2d2(folder, seed=0)), **jobs}, rounds, 10)
 
-    def read(k: int) -> Any:
-        flow = np.fromfile(f"{folder}/{row['flow']}", np.float32, offset=12)
-        return flow, [cv2.imdecode(picture, cv2.IMREAD_UNCHANGED) for picture in pictures]
 
-    scale, distort = "RandomScale(256,1024,can_upscale=True)", "ColorJitter(0.2,0.2,0.2,0.1)"
-    jobs = {
-        what: cycling(pairdata.PairLoader(pairs, 192, scale, distort, what=what, seed=0))
-        for what in ("aflow mask", "aflow visible")
-    }
-    print("CPU time per Sintel pair; the unit is a plain reading of its five files")
-    compare(read, jobs, 10, rounds)
+def sizes(folder: str, rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        jobs = {f"cached, {crop} px": cycling(r2d2(folder, crop=crop, seed=0, cache=cache)) for crop in (192, 512)}
+        against_decoding(folder, {**jobs, "from files, 512 px": cycling(r2d2(folder, crop=512, seed=0))}, rounds, 20)
 
 
 def workers(folder: str, rounds: int) -> None:
-    loader = reference(pairdata.ImgFolder(folder))
-    routes = {"finished by the workers": None, "compact, finished on the cpu": "cpu"}
-    jobs = [(count, name, device) for name, device in routes.items() for count in (1, 2)]
-    rates = [[rate(loader, 256, count, 32, device) for count, _, device in jobs] for _ in range(-(-rounds // 3))]
+    with tempfile.TemporaryDirectory() as cache:
+        plain, cached = r2d2(folder, seed=0), r2d2(folder, seed=0, cache=cache)
+        jobs = {
+            "1 worker, from files": (plain, 1, None),
+            "2 workers, from files": (plain, 2, None),
+            "2 workers, from files, device='cpu'": (plain, 2, "cpu"),
+            "2 workers, cached": (cached, 2, None),
+            "2 workers, cached, device='cpu'": (cached, 2, "cpu"),
+            "2 workers, cached, left compact": (cached.compact(), 2, None),
+        }
+        rates = np.array(
+            [
+                [rate(loader, 320, count, 32, device) for loader, count, device in jobs.values()]
+                for _ in range(-(-rounds // 3))
+            ]
+        )
     print("Pairs per second through threaded_loader at batch 32, and the ratio to the first line")
-    for (count, name, _), own in zip(jobs, np.transpose(rates), strict=True):
-        print(f"  {count} x {name:<36}{np.median(own):7.0f} {np.median(own / np.array(rates)[:, 0]):8.2f}")
+    for name, own in zip(jobs, rates.T, strict=True):
+        print(f"  {name:<38}{np.median(own):7.0f} {np.median(own / rates[:, 0]):8.2f}")
+
+
+def sintel(folder: str, rounds: int) -> None:
+    pairs = pairdata.Sintel(folder)
+    row = pairs._rows[0]
+
+    def read(k: int) -> Any:
+        pictures = (np.fromfile(f"{folder}/{row[key]}", np.uint8) for key in ("img1", "img2", "mask", "occluded"))
+        flow = np.fromfile(f"{folder}/{row['flow']}", np.float32, offset=12)
+        return flow, [cv2.imdecode(picture, cv2.IMREAD_UNCHANGED) for picture in pictures]
+
+    jobs = {what: cycling(r2d2(pairs.subset([0]), what=what, seed=0)) for what in ("aflow mask", "aflow mask visible")}
+    compare("CPU time per Sintel pair; the unit is a plain reading of its five files", read, jobs, 10, rounds)
 
 
 def main() -> None:
+    parts = {part.__name__: part for part in (speed, peers, sizes, workers, memory)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", help="a folder of JPEG photographs")
+    parser.add_argument("--parts", nargs="*", choices=parts, default=["speed", "peers", "workers"])
     parser.add_argument("--sintel", metavar="FOLDER", help="also time a pair of MPI Sintel")
     parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()
     cv2.setNumThreads(0)
     torch.set_num_threads(1)
     print(f"{platform.machine()}, OpenCV {cv2.__version__}, torch {torch.__version__}, NumPy {np.__version__}")
-    speed(args.folder, args.rounds)
-    workers(args.folder, args.rounds)
+    for name in args.parts:
+        parts[name](args.folder, args.rounds)
     if args.sintel:
         sintel(args.sintel, args.rounds)
 

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from benchmark import reference
 
 import pairdata
 from pairdata.bench import rate, timed
@@ -27,7 +26,7 @@ def run_tests() -> bool:
 
 def check_no_wait(images: Any) -> None:
     """Raises if a step makes the host wait for the GPU."""
-    loader = reference(images, what="aflow flow mask visible real1 real2")
+    loader = pairdata.recipes.r2d2(images, what="aflow flow mask visible real1 real2")
     batches = pairdata.threaded_loader(loader, threads=2, batch_size=4, device="cuda")
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -66,7 +65,7 @@ def main() -> int:
     check_no_wait(images)
     print("no wait under set_sync_debug_mode('error')")
     with tempfile.TemporaryDirectory() as cache:
-        print_rates(reference(images, cache=cache), "cuda", args.workers)
+        print_rates(pairdata.recipes.r2d2(images, cache=cache), "cuda", args.workers)
     return 0 if passed else 1
 
 

@@ -36,6 +36,7 @@ class Finding:
     scale: float | None = None
 
     def summary(self) -> str:
+        """The finding in one line."""
         scores = "" if self.alignment is None else f"alignment {self.alignment:.2f}"
         scores += "" if self.corrected is None else f", {self.corrected:.2f} when corrected"
         if self.cause is None:

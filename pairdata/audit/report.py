@@ -26,10 +26,12 @@ class Report:
 
     @property
     def faults(self) -> list[Finding]:
+        """The findings that have a `cause`."""
         return [finding for finding in self.pairs if finding.cause]
 
     @property
     def ok(self) -> bool:
+        """Whether no fault was found."""
         return not self.faults
 
     def __bool__(self) -> bool:
@@ -47,6 +49,7 @@ class Report:
         return {key: np.percentile(found, (5, 50, 95)).tolist() for key, found in values.items() if found}
 
     def to_json(self) -> str:
+        """The whole report, with a `version`."""
         head = {"version": _VERSION, "ok": self.ok, "total": self.total, "checked": len(self.pairs)}
         lists = {"faults": list(map(asdict, self.faults)), "pairs": list(map(asdict, self.pairs))}
         return json.dumps({**head, "spread": self.spread(), **lists}, indent=1)

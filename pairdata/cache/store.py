@@ -41,16 +41,16 @@ class Cache(Store):
     def __repr__(self) -> str:
         return f"Cache({self.folder!r}, max_gb={self.max_gb})"
 
-    def image(self, path: str, options: ImageOptions) -> View:
+    def _image(self, path: str, options: ImageOptions) -> View:
         def build() -> tuple[dict[str, Any], Sequence[Array]]:
             file = ImageFile(path, options)
             sizes = ([-(-side >> level) for side in file.size] for level in range(_LEVELS))
             return {"header": file.header}, [file.read(level, (0, 0, w, h)) for level, (w, h) in enumerate(sizes)]
 
         found = self._fetch(path, f"image {options.levels}", build)
-        return super().image(path, options) if found is None else _CachedImage(path, options, *found).view()
+        return super()._image(path, options) if found is None else _CachedImage(path, options, *found).view()
 
-    def plane(self, reader: Reader, path: str) -> Plane:
+    def _plane(self, reader: Reader, path: str) -> Plane:
         function, keywords = (reader.func, reader.keywords) if isinstance(reader, partial) else (reader, {})
         kind = f"{function.__module__}.{function.__qualname__} {keywords}"
         found = self._fetch(path, kind, lambda: ({}, [reader(path)]))

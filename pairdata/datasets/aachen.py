@@ -10,6 +10,7 @@ from ..files.listing import existing_folder, list_files
 from ..files.maps import read_mask
 from ..lazy import lazy
 from ..transforms.matrices import Array
+from ..transforms.pixels import Levels
 from .images import NamedImages
 from .listed import ListedPairs, Row
 
@@ -23,9 +24,16 @@ class AachenImages(NamedImages):
     img_dir = "images_upright"
 
     def __init__(
-        self, select: str = "db day night", root: StrPath = "data/aachen", *, exif: bool = False, lazy: bool = False
+        self,
+        select: str = "db day night",
+        root: StrPath = "data/aachen",
+        *,
+        exif: bool = False,
+        levels: Levels = None,
+        lazy: bool = False,
     ) -> None:
-        self.root, self.exif, self._select = os.path.expanduser(root), exif, select.split()
+        self.root, self._select = os.path.expanduser(root), select.split()
+        self._configure(exif, levels)
         if not lazy:
             self.nimg = len(self.imgs)
 
@@ -40,11 +48,17 @@ class AachenImages(NamedImages):
 class AachenImages_DB(AachenImages):
     """Aachen's database images, `root/images_upright/db`."""
 
-    def __init__(self, root: StrPath = "data/aachen", *, exif: bool = False, lazy: bool = False) -> None:
-        super().__init__("db", root, exif=exif, lazy=lazy)
+    def __init__(
+        self, root: StrPath = "data/aachen", *, exif: bool = False, levels: Levels = None, lazy: bool = False
+    ) -> None:
+        super().__init__("db", root, exif=exif, levels=levels, lazy=lazy)
 
 
 class _AachenPairs(ListedPairs):
+    def __init__(self, root: StrPath, *, exif: bool, levels: Levels, lazy: bool) -> None:
+        self._is_lazy = lazy
+        super().__init__(root, exif=exif, levels=levels)
+
     @lazy
     def _database(self) -> AachenImages:
         return AachenImages_DB(os.path.dirname(os.path.abspath(self.root)))
@@ -72,8 +86,15 @@ class AachenPairs_StyleTransferDayNight(_AachenPairs):
 
     _expected = "files named <tag>.jpg.st_<suffix>"
 
-    def __init__(self, root: StrPath = "data/aachen/style_transfer", *, exif: bool = False, lazy: bool = False) -> None:
-        super().__init__(root, exif=exif, lazy=lazy)
+    def __init__(
+        self,
+        root: StrPath = "data/aachen/style_transfer",
+        *,
+        exif: bool = False,
+        levels: Levels = None,
+        lazy: bool = False,
+    ) -> None:
+        super().__init__(root, exif=exif, levels=levels, lazy=lazy)
 
     def _list(self) -> Iterator[Row]:
         for name in list_files(self.root, ("",)):
@@ -98,8 +119,15 @@ class AachenPairs_OpticalFlow(_AachenPairs):
     _expected = "flow/<tagA>_<tagB>.png and mask/<tagA>_<tagB>.png"
     _readers = {"flow": _read_flow, "mask": read_mask}
 
-    def __init__(self, root: StrPath = "data/aachen/optical_flow", *, exif: bool = False, lazy: bool = False) -> None:
-        super().__init__(root, exif=exif, lazy=lazy)
+    def __init__(
+        self,
+        root: StrPath = "data/aachen/optical_flow",
+        *,
+        exif: bool = False,
+        levels: Levels = None,
+        lazy: bool = False,
+    ) -> None:
+        super().__init__(root, exif=exif, levels=levels, lazy=lazy)
 
     def _list(self) -> Iterator[Row]:
         flows, masks = (

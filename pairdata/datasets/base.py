@@ -112,7 +112,7 @@ class Dataset:
 
     def _view(self, i: int, request: Request) -> View:
         """Image `i` with no pixel read yet."""
-        return request.store.image(os.fspath(self.get_filename(i)), self._image_options())
+        return request.store._image(os.fspath(self.get_filename(i)), self._image_options())
 
     def _image_options(self) -> ImageOptions:
         return ImageOptions(self.exif, self.levels, self._bad_file)

@@ -9,6 +9,7 @@ from ..errors import DataError, SizeError, StrPath
 from ..files.colmap import read_model
 from ..transforms.arguments import whole_number
 from ..transforms.matrices import Array, Size
+from ..transforms.pixels import Levels
 from ..truth.base import Truth
 from ..truth.camera import moved
 from ..truth.depth import Depth, Frame
@@ -35,10 +36,11 @@ class Colmap(PosedPairs):
         model: StrPath | None = None,
         images: StrPath | None = None,
         exif: bool = False,
+        levels: Levels = None,
     ) -> None:
         self._min_shared = whole_number("min_shared", min_shared, 1)
         self._model, self._images = (None if path is None else os.fspath(path) for path in (model, images))
-        super().__init__(root, exif=exif)
+        super().__init__(root, exif=exif, levels=levels)
 
     def _folders(self) -> tuple[str, str] | None:
         """The workspace and its model. A dense workspace comes first: only its cameras fit its depth maps."""

@@ -12,6 +12,7 @@ from ..files.maps import read_inverted_mask, read_mask
 from ..files.text import read_numbers
 from ..transforms.arguments import one_of
 from ..transforms.matrices import Array
+from ..transforms.pixels import Levels
 from .listed import ListedPairs, Row, numbered, parts
 
 _STEPS = {"forward": (1,), "backward": (-1,), "both": (1, -1)}
@@ -41,9 +42,9 @@ class Sintel(ListedPairs):
     _expected = "training/flow/<scene>/frame_0001.flo and training/<pass>/<scene>/frame_0001.png"
     _readers = {"flow": read_flow, "mask": read_inverted_mask, "occluded": read_mask}
 
-    def __init__(self, root: StrPath, pass_name: str = "clean", *, exif: bool = False) -> None:
+    def __init__(self, root: StrPath, pass_name: str = "clean", *, exif: bool = False, levels: Levels = None) -> None:
         self._passes = choices("pass_name", pass_name, ("clean", "final", "albedo"))
-        super().__init__(root, exif=exif)
+        super().__init__(root, exif=exif, levels=levels)
 
     def _list(self) -> Iterator[Row]:
         flows = self._find("flow/*/frame_*.flo")
@@ -94,9 +95,9 @@ class FlyingChairs(ListedPairs):
     _expected = "data/<id>_flow.flo, data/<id>_img1.ppm and data/<id>_img2.ppm"
     _readers = {"flow": read_flow}
 
-    def __init__(self, root: StrPath, split: str = "all", *, exif: bool = False) -> None:
+    def __init__(self, root: StrPath, split: str = "all", *, exif: bool = False, levels: Levels = None) -> None:
         self._label = {"all": None, "train": 1, "val": 2}[one_of("split", split, ("all", "train", "val"))]
-        super().__init__(root, exif=exif)
+        super().__init__(root, exif=exif, levels=levels)
 
     def _list(self) -> Iterator[Row]:
         flows = self._find("[0-9]*_flow.flo")
@@ -129,6 +130,7 @@ class FlyingThings3D(ListedPairs):
         direction: str = "forward",
         *,
         exif: bool = False,
+        levels: Levels = None,
     ) -> None:
         self._split = one_of("split", split, ("train", "test")).upper()
         self._passes = choices("pass_name", pass_name, ("clean", "final"))
@@ -136,7 +138,7 @@ class FlyingThings3D(ListedPairs):
             choices("side", side, ("left", "right")),
             _STEPS[one_of("direction", direction, _STEPS)],
         )
-        super().__init__(root, exif=exif)
+        super().__init__(root, exif=exif, levels=levels)
 
     def _list(self) -> Iterator[Row]:
         def flow_file(folder: str, side: str, number: int, step: int) -> str:
@@ -164,12 +166,20 @@ class Spring(ListedPairs):
     _readers = {"flow": read_flow, "flow21": read_flow}
     _flow_grid = 2
 
-    def __init__(self, root: StrPath, side: str = "left", direction: str = "forward", *, exif: bool = False) -> None:
+    def __init__(
+        self,
+        root: StrPath,
+        side: str = "left",
+        direction: str = "forward",
+        *,
+        exif: bool = False,
+        levels: Levels = None,
+    ) -> None:
         self._sides, self._steps = (
             choices("side", side, ("left", "right")),
             _STEPS[one_of("direction", direction, _STEPS)],
         )
-        super().__init__(root, exif=exif)
+        super().__init__(root, exif=exif, levels=levels)
 
     def _list(self) -> Iterator[Row]:
         for flow in self._find("*/flow_[FB]W_*/flow_[FB]W_*_[0-9]*.flo5"):

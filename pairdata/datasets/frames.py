@@ -120,7 +120,7 @@ class PosedFrames(PosedPairs):
     def _sketch(self, row: Row) -> tuple[Array, Array, Array]:
         """A frame's 1 / depth as a thumbnail, its projection onto that, and some of its points in the world, (4, n)."""
         request = Request(np.random.default_rng(0))
-        size = request.store.image(self._path(row["image"]), self._image_options()).size
+        size = request.store._image(self._path(row["image"]), self._image_options()).size
         frame = self._frame(row, size, request).undistorted()
         x, y = ((np.arange(count) + 0.5) * side / count - 0.5 for count, side in zip(_THUMBNAIL, size, strict=True))
         nearness = frame.nearness(x[None], y[:, None], interpolated=False)

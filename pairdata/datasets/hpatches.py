@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..errors import StrPath
 from ..files.text import read_homography
 from ..transforms.arguments import one_of
+from ..transforms.pixels import Levels
 from .listed import ListedPairs, Row, parts
 
 _OVERSIZED = (
@@ -22,9 +23,11 @@ class HPatches(ListedPairs):
     _expected = "<seq>/1.ppm and <seq>/H_1_2 (hpatches-sequences-release), or <seq>/img1.ppm and <seq>/H1to2p"
     _readers = {"homography": read_homography}
 
-    def __init__(self, root: StrPath, kind: str = "all", skip_large: bool = False, *, exif: bool = False) -> None:
+    def __init__(
+        self, root: StrPath, kind: str = "all", skip_large: bool = False, *, exif: bool = False, levels: Levels = None
+    ) -> None:
         self._prefix, self._skipped = _PREFIXES[one_of("kind", kind, _PREFIXES)], _OVERSIZED if skip_large else ()
-        super().__init__(root, exif=exif)
+        super().__init__(root, exif=exif, levels=levels)
 
     def _list(self) -> Iterator[Row]:
         for matrix in sorted(self._find("H_1_[2-9]") + self._find("H1to[2-9]p")):

@@ -26,6 +26,7 @@ class NamedImages(Dataset):
 
     @lazy
     def imgs(self) -> Names:
+        """The images' paths, relative to `root/img_dir`."""
         return Names(self._list())
 
     @lazy

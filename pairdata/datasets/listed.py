@@ -57,12 +57,13 @@ class ListedPairs(PairDataset):
 
     _expected = ""  # What the root must hold, for errors.
     _readers: Mapping[str, Reader] = {}
+    _is_lazy = False  # List at first use, and not at construction.
     _flow_grid = 1  # Flow samples per pixel, along each axis.
 
-    def __init__(self, root: StrPath, *, exif: bool = False, levels: Levels = None, lazy: bool = False) -> None:
+    def __init__(self, root: StrPath, *, exif: bool = False, levels: Levels = None) -> None:
         self.root = os.path.expanduser(root)
         self._configure(exif, levels)
-        if not lazy:
+        if not self._is_lazy:
             self.npairs = len(self._rows)
 
     def _list(self) -> Iterable[Row]:
@@ -142,7 +143,7 @@ class ListedPairs(PairDataset):
     def _part(self, key: str, reader: Reader, path: str, sizes: tuple[Size, Size], request: Request) -> Any:
         if key not in _ON_IMAGE:
             return reader(path)
-        plane, (width, height) = request.store.plane(reader, path), sizes[_ON_IMAGE[key]]
+        plane, (width, height) = request.store._plane(reader, path), sizes[_ON_IMAGE[key]]
         grid = self._flow_grid if key.startswith("flow") else 1
         if plane.shape[:2] not in ((height, width), (grid * height, grid * width)):
             sizes_differ = f"{plane.shape[1]} x {plane.shape[0]}, but image {_ON_IMAGE[key] + 1} is {width} x {height}"

@@ -15,7 +15,7 @@ from ..files.maps import nearness
 from ..files.pickles import read_index
 from ..transforms.arguments import interval, whole_number
 from ..transforms.matrices import Array, Size
-from ..transforms.pixels import Plane
+from ..transforms.pixels import Levels, Plane
 from ..truth.depth import Frame
 from .base import Request
 from .listed import Row
@@ -53,11 +53,12 @@ class MegaDepth(PosedPairs):
         exclude: Iterable[str] = (),
         seed: int = 0,
         exif: bool = False,
+        levels: Levels = None,
     ) -> None:
         self._index, self._overlap, self._seed = index, interval("overlap", overlap, 0, 1), whole_number("seed", seed)
         self._most = None if pairs_per_scene is None else whole_number("pairs_per_scene", pairs_per_scene, 1)
         self._kept, self._excluded = None if scenes is None else _names(scenes), _names(exclude)
-        super().__init__(root, exif=exif)
+        super().__init__(root, exif=exif, levels=levels)
 
     def _index_files(self) -> dict[str, list[str]]:
         if self._index is None:
@@ -125,7 +126,7 @@ class MegaDepth(PosedPairs):
 
     def _frame(self, row: Row, size: Size, request: Request) -> Frame:
         def load() -> Plane:
-            plane = request.store.plane(_read_depth, self._path(row["depth"]))
+            plane = request.store._plane(_read_depth, self._path(row["depth"]))
             if plane.shape != size[::-1]:
                 sizes = f"{plane.shape[1]} x {plane.shape[0]}, but its image is {size[0]} x {size[1]}"
                 raise SizeError(f"{self._path(row['depth'])}: the depth is {sizes}. Use the undistorted images.")

@@ -95,12 +95,12 @@ class PairList(ListedPairs):
             nearest = difflib.get_close_matches(key[:40], _COLUMNS[:-1], 1, 0.75)
             if nearest or (not has_truth and str(cells[key]).lower().endswith(_TRUTH_ENDINGS)):
                 hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Truth goes under one of: {', '.join(_TRUTH)}."
-                raise ValueError(f"unknown column {key!r}. {hint}")
+                raise ValueError(f"unknown column {key[:40]!r}. {hint}")
         row: Row = {"scene": str(cells["scene"])} if "scene" in cells else {}
         for key in _COLUMNS[:-1]:
             if key in cells or key in ("img1", "img2"):
-                if not isinstance(path := cells.get(key), str) or "\n" in path:
-                    raise ValueError(f"{key} must be a path, got {path!r}" if key in cells else f"{key} is empty")
+                if not isinstance(path := cells.get(key), str) or "\n" in path or len(path) > 2000:
+                    raise ValueError(f"{key} must be a path, got {path!r:.80}" if key in cells else f"{key} is empty")
                 row[key] = path.replace("\\", "/")
         if "disparity" in row:
             if "flow" in row:

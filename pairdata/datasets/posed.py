@@ -82,7 +82,7 @@ class PosedPairs(ListedPairs):
         camera = Camera(np.array(row["K"]), np.array([*row["pose"], (0, 0, 0, 1)], np.float64), lens)
         if row["depth"] is None:
             return Frame(camera, size)
-        load = partial(request.store.plane, self._depth_reader(row["depth"]), self._path(row["depth"]))
+        load = partial(request.store._plane, self._depth_reader(row["depth"]), self._path(row["depth"]))
         return Frame(camera, size, load, self._depth_scale)
 
     def _truth(self, row: Row, frame1: Frame, frame2: Frame) -> Truth:

@@ -13,6 +13,7 @@ from ..files.pickles import read_index
 from ..files.text import read_matrix
 from ..transforms.arguments import whole_number
 from ..transforms.matrices import Array, Size, invert, resizing
+from ..transforms.pixels import Levels
 from ..truth.depth import Frame
 from .base import Request
 from .listed import Row, parts
@@ -29,9 +30,11 @@ class ScanNet(PosedPairs):
     _expected = "scene<id>/ with color/<n>.jpg, depth/<n>.png, pose/<n>.txt and intrinsic/intrinsic_{color,depth}.txt"
     _depth_scale = 1000.0
 
-    def __init__(self, root: StrPath, index: StrPath | None = None, *, step: int = 10, exif: bool = False) -> None:
+    def __init__(
+        self, root: StrPath, index: StrPath | None = None, *, step: int = 10, exif: bool = False, levels: Levels = None
+    ) -> None:
         self._index, self._step = index, whole_number("step", step, 1)
-        super().__init__(root, exif=exif)
+        super().__init__(root, exif=exif, levels=levels)
 
     def _scenes(self) -> Iterator[Scene]:
         folders = {self._scan(top): top for top in (parts(pose, 1)[0] for pose in self._find("pose"))}

@@ -16,6 +16,7 @@ from ..files.text import read_numbers
 from ..pair import Pair
 from ..transforms.arguments import one_of, whole_number
 from ..transforms.matrices import Size
+from ..transforms.pixels import Levels
 from ..transforms.view import View
 from ..truth.camera import pose_from_quaternion
 from ..truth.depth import Frame
@@ -39,11 +40,18 @@ class TartanAir(PosedPairs):
     _readers = {"flow": read_flow, "mask": read_inverted_mask}
 
     def __init__(
-        self, root: StrPath, truth: str = "auto", gap: int = 1, camera: str | None = None, *, exif: bool = False
+        self,
+        root: StrPath,
+        truth: str = "auto",
+        gap: int = 1,
+        camera: str | None = None,
+        *,
+        exif: bool = False,
+        levels: Levels = None,
     ) -> None:
         self._kind, self._gap = one_of("truth", truth, ("auto", "depth", "flow")), whole_number("gap", gap, 1)
         self._cameras = (camera,) if camera else ("left", "lcam_front")
-        super().__init__(root, exif=exif)
+        super().__init__(root, exif=exif, levels=levels)
 
     def _table(self) -> Any:
         links = None if self._kind == "flow" else super()._table()

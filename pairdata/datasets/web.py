@@ -8,6 +8,7 @@ from ..files.images import EXTENSIONS
 from ..files.listing import existing_folder, list_files
 from ..files.text import numbered_lines
 from ..transforms.arguments import whole_number
+from ..transforms.pixels import Levels
 from .images import NamedImages
 
 _EXPECTED = "folders 000 to fff of images"
@@ -28,9 +29,11 @@ class RandomWebImages(NamedImages):
         root: StrPath = "data/revisitop1m",
         *,
         exif: bool = True,
+        levels: Levels = None,
         lazy: bool = False,
     ) -> None:
-        self.root, self.exif = os.path.expanduser(root), exif
+        self.root = os.path.expanduser(root)
+        self._configure(exif, levels)
         self._groups = range(whole_number("start", start), whole_number("end", end, start + 1))
         if not lazy:
             self.nimg = len(self.imgs)

@@ -37,7 +37,15 @@ class _NumpyOnly(pickle.Unpickler):
 
 def read_index(path: str, keys: Collection[str]) -> dict[str, Any]:
     """Those of `keys` that are in a .npz, a pickled dict, or a .npy of one. The kind is told by content."""
-    damage = (pickle.UnpicklingError, zipfile.BadZipFile, TypeError, AttributeError, IndexError, MemoryError)
+    damage = (
+        pickle.UnpicklingError,
+        zipfile.BadZipFile,
+        TypeError,
+        AttributeError,
+        IndexError,
+        MemoryError,
+        OverflowError,
+    )
     with reading(path, also=damage), open(path, "rb") as file:
         start = file.read(2)
         file.seek(0)

@@ -13,9 +13,9 @@ Reader = Callable[[str], Array]
 class Store:
     """Reads straight from the files."""
 
-    def image(self, path: str, options: ImageOptions) -> View:
+    def _image(self, path: str, options: ImageOptions) -> View:
         return ImageFile(path, options).view()
 
-    def plane(self, reader: Reader, path: str) -> Plane:
+    def _plane(self, reader: Reader, path: str) -> Plane:
         """The (H, W, ...) array that `reader` makes of a file."""
         return reader(path)

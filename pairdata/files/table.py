@@ -36,7 +36,9 @@ def _record(path: str, line: int, cells: Any) -> Record:
         if value is None or value == "":
             continue
         if record.setdefault(_column(name), value) != value and _column(name):
-            raise DataError(f"{path}, line {line}: the column {name.strip()!r} is there twice, with different values")
+            raise DataError(
+                f"{path}, line {line}: the column {name.strip()[:40]!r} is there twice, with different values"
+            )
     return line, record
 
 

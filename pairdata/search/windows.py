@@ -24,7 +24,7 @@ class Choice(NamedTuple):
 
 
 class Search:
-    def choose(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
+    def _choose(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
         """Cut both views to `crop`, or return None if no pair of windows will do."""
         raise NotImplementedError
 
@@ -44,7 +44,7 @@ class BestWindow(Search):
         if self.overlap is not None:
             check.interval("BestWindow: overlap", self.overlap, 0, 1)
 
-    def choose(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
+    def _choose(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
         probes = evidence(pair)
         anchors = probes.anchors(crop, _TRIES_PER_SAMPLE * n_samples, rng)
         usable = (anchor for anchor in anchors if 1 / _MAX_SCALE < anchor.scale < _MAX_SCALE)
@@ -79,7 +79,7 @@ class BestWindow(Search):
 class SameWindow(Search):
     """Cut one random whole-pixel window at the same place in both views, as flow networks are trained."""
 
-    def choose(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
+    def _choose(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
         shared = min(pair.view1.size[0], pair.view2.size[0]), min(pair.view1.size[1], pair.view2.size[1])
         shrink, probes = min(1, _fit(crop, shared)), evidence(pair)
         width, height = (max(1, round(side * shrink)) for side in crop)
@@ -95,7 +95,7 @@ class SameWindow(Search):
 class WholeView(Search):
     """Fit each whole view into the crop size, and pad it on the right or at the bottom."""
 
-    def choose(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
+    def _choose(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
         def around(size: Size) -> Window:
             zoom = 1 / _fit(size, crop)
             return 0, 0, crop[0] * zoom, crop[1] * zoom

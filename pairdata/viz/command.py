@@ -16,9 +16,9 @@ from ..datasets.demo import DemoImages
 from ..files.images import ImageFile, ImageOptions
 from ..files.writing import replacing
 from ..loader import PairLoader
+from ..recipes import as_loader
 from ..sample import Output, Plan
 from ..source import SampleSource
-from ..specs import as_loader
 from ..transforms.chain import instanciate_transformation
 from ..transforms.matrices import resizing
 from ..transforms.render import render
@@ -47,8 +47,13 @@ def collect(built: Any, keys: Sequence[tuple[int, int]], seed: int | None, comma
     pairs = [loader._deliver(epoch, checked_index(index, len(loader)), build) for epoch, index in keys]
     for pair, (epoch, index) in zip(pairs, keys, strict=True):
         options = ["--index", str(index), "--seed", str(seed), *(["--epoch", str(epoch)] if epoch else [])]
-        pair.command = shlex.join(["pairdata", "viz", *command, *options])
+        pair.command = " ".join(map(_quoted, ["pairdata", "viz", *command, *options]))
     return pairs
+
+
+def _quoted(word: str) -> str:
+    """For a shell. Specs are full of single quotes, which are unreadable once escaped."""
+    return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
 
 
 def _fitted(view: View) -> View:

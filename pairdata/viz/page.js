@@ -121,7 +121,7 @@ function drawOrigin({ image, outline, size }, side) {
   outline.forEach(([x, y]) => context.lineTo(x + 0.5, y + 0.5));
   context.closePath();
   for (const [strokeStyle, lineWidth] of [["#000", 4], [ACCENT, 2]]) Object.assign(context, { strokeStyle, lineWidth }).stroke();
-  $(`source${side + 1}`).textContent = `source ${side + 1}, ${size.join(" × ")}, and its window`;
+  $(`source${side + 1}`).textContent = `source ${side + 1}, ${size.join(" × ")}, with window`;
 }
 
 function drawLines() {

@@ -1,0 +1,78 @@
+"""The public names and signatures, pinned. Released programs must keep working, so a line may only grow or be added.
+
+After adding to the interface, rewrite the pin with `python tests/test_public_api.py` and read the difference.
+"""
+
+import inspect
+from operator import attrgetter
+from pathlib import Path
+
+import pairdata
+from pairdata.cli import _parser
+
+PIN = Path(__file__).with_name("public_api.txt")
+RETURNED = {
+    "threaded_loader()": "batches.Batches",
+    "check()": "audit.report.Report",
+    "check().pairs[]": "audit.examine.Finding",
+}
+
+
+def signature(function):
+    found = inspect.signature(function)
+    parameters = [parameter.replace(annotation=parameter.empty) for parameter in found.parameters.values()]
+    return str(found.replace(parameters=parameters, return_annotation=found.empty))
+
+
+def public():
+    modules = {
+        "": pairdata,
+        **{f"{name}.": getattr(pairdata, name) for name in ("device", "metrics", "recipes", "transforms")},
+    }
+    named = {prefix + name: getattr(module, name) for prefix, module in modules.items() for name in module.__all__}
+    return named | {name: attrgetter(path)(pairdata) for name, path in RETURNED.items()}
+
+
+def methods(cls):
+    """The public methods and properties that pairdata gives a class; of transforms, only the bases' are for users."""
+    if issubclass(cls, pairdata.transforms.base.Transform) and cls not in (pairdata.Effect, pairdata.StillTransform):
+        return {}
+    owners = [owner for owner in cls.__mro__ if owner.__module__.startswith("pairdata")]
+    exported = [owner for owner in owners[1:] if getattr(pairdata, owner.__name__, None) is owner]
+    names = {name for owner in owners for name in vars(owner)} - {name for owner in exported for name in dir(owner)}
+    members = {name: getattr(cls, name) for name in sorted(names) if not name.startswith("_") and name != "apply"}
+    return {
+        name: member for name, member in members.items() if inspect.isroutine(member) or isinstance(member, property)
+    }
+
+
+def lines():
+    for name, value in public().items():
+        is_alias = "." in name and getattr(pairdata, name.split(".")[1], None) is value
+        is_callable = (inspect.isclass(value) and not issubclass(value, Exception)) or inspect.isfunction(value)
+        yield name + (
+            signature(value.__init__ if value is pairdata.Mix else value)
+            if is_callable and not is_alias and name not in RETURNED
+            else ""
+        )
+        for method, member in methods(value).items() if inspect.isclass(value) and not is_alias else ():
+            yield f"{name}.{method}{signature(member) if callable(member) else ''}"
+    for command, parser in _parser()._subparsers._group_actions[0].choices.items():
+        yield f"pairdata {command} " + " ".join(
+            "|".join(action.option_strings) or action.metavar for action in parser._actions
+        )
+
+
+def test_the_interface_is_the_pinned_one():
+    assert list(lines()) == PIN.read_text().splitlines()
+
+
+def test_everything_public_has_a_docstring_of_its_own():
+    for name, value in public().items():
+        assert value.__doc__ and not value.__doc__.startswith(f"{name}("), name
+        for method, member in methods(value).items() if inspect.isclass(value) else ():
+            assert inspect.getdoc(member), f"{name}.{method}"
+
+
+if __name__ == "__main__":
+    PIN.write_text("".join(f"{line}\n" for line in lines()))
