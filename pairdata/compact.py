@@ -131,8 +131,9 @@ class _Buffer:
             self.length = end + -end % 4
 
     def join(self, arrays: Mapping[str, Array]) -> Array:
-        buffer = np.zeros(self.length, np.uint8)
+        buffer = np.empty(self.length, np.uint8)
         for key, _, _, span in self._slots:
+            buffer[span.stop : span.stop + 3] = 0
             buffer[span] = arrays[key].ravel().view(np.uint8)
         return buffer
 

@@ -1,6 +1,7 @@
 """Per-pixel labels. The arithmetic is written once, for NumPy on a sample and for torch on a batch."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -81,8 +82,13 @@ def closed_form(pair: Pair) -> Array | None:
         source_from_view = view.view_from_source.inverse().matrix
         if source_from_view is None or view.usable is not None:
             return None
-        matrices.append(resizing(view.source.size, (1, 1)).dot(source_from_view))
+        matrices.append(_unit_from(view.source.size).dot(source_from_view))
     return np.array(matrices, np.float32)
+
+
+@lru_cache(maxsize=1024)
+def _unit_from(size: Size) -> Array:
+    return resizing(size, (1, 1))
 
 
 def closed_maps(matrices: Any, sizes: tuple[Size, Size], needed: Collection[str], is_plain: bool = False) -> Maps:

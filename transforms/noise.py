@@ -31,8 +31,15 @@ def _table_on(device: torch.device, rows: int) -> torch.Tensor:
 def noise_bytes(key: Array, shape: tuple[int, ...]) -> Array:
     """Uniform uint8 of `shape` for one key, (2,)."""
     count = math.prod(shape)
-    steps = np.arange(-(-count // _ROW))
-    a, b = (_table(rows).take(steps + int(key[k]), axis=0, mode="wrap") for k, rows in enumerate(_ROWS))
+    length, parts = -(-count // _ROW), []
+    for rows, start in zip(_ROWS, map(int, key[:2].tolist()), strict=True):
+        wraps = start + length > rows
+        parts.append(
+            _table(rows).take(np.arange(start, start + length), 0, mode="wrap")
+            if wraps
+            else _table(rows)[start:][:length]
+        )
+    a, b = parts
     return (a ^ b).ravel()[:count].reshape(shape)
 
 

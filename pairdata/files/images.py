@@ -91,7 +91,10 @@ def _orientation(image: Image.Image) -> int:
 def decode(data: bytes, header: Header, reduction: int = 0) -> Array:
     """Return (H, W[, C]) pixels at their own depth; for a JPEG, reduced by 2**reduction."""
     pixels: Array | None
-    if header.mode == "deep" or (header.format in ("JPEG", "PNG", "PPM") and header.mode not in ("CMYK", "F")):
+    if header.mode == "deep":  # OpenCV 4.11 swaps a deep TIFF's channels if it is asked for RGB.
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        pixels = None if pixels is None else pixels[..., ::-1]
+    elif header.format in ("JPEG", "PNG", "PPM") and header.mode not in ("CMYK", "F"):
         flags = _AS_STORED | cv2.IMREAD_ANYDEPTH | _JPEG_REDUCTIONS[reduction]
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     else:
