@@ -15,7 +15,7 @@ from .warp import Warp
 
 _SLACK = 1.4  # Take the nearest level, even if it is this much coarser than the output: it is far cheaper to decode.
 _BLUR = 0.2  # Variance of the prefilter, in patch pixels, per unit of (stretch squared - 1).
-_LEAST_BLUR = 0.03  # Below this, the bilinear warp alone is filter enough.
+_LEAST_BLUR = 0.05  # Below this, the bilinear warp alone is filter enough.
 _MARGIN = 3  # Patch pixels that the filters reach.
 
 

@@ -81,8 +81,7 @@ class ImgFolder(NamedImages):
 
 
 def _read_list(path: StrPath) -> Iterator[str]:
-    for _, name in numbered_lines(os.path.expanduser(path)):
-        yield name.replace("\\", "/").removeprefix("./")
+    return (name.replace("\\", "/").removeprefix("./") for _, name in numbered_lines(os.path.expanduser(path)))
 
 
 class CatDataset(RoutedImages):

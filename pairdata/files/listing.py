@@ -3,6 +3,7 @@
 import os
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, islice
 from typing import Any, overload
 
 from ..errors import MissingError, StrPath
@@ -13,9 +14,10 @@ class Names(Sequence[str]):
 
     def __init__(self, names: Iterable[str]) -> None:
         self._bytes, self._ends = bytearray(), array("q", [0])
-        for name in names:
-            self._bytes += name.encode("utf-8", "surrogatepass")
-            self._ends.append(len(self._bytes))
+        encoded = (name.encode("utf-8", "surrogatepass") for name in names)
+        while batch := list(islice(encoded, 4096)):
+            self._ends.extend(accumulate(map(len, batch), initial=self._ends.pop()))
+            self._bytes += b"".join(batch)
 
     def __len__(self) -> int:
         return len(self._ends) - 1

@@ -4,6 +4,7 @@ import codecs
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -40,8 +41,9 @@ def read_text(path: str) -> str:
 
 def numbered_lines(path: str) -> Iterator[tuple[int, str]]:
     """The lines that are neither empty nor comments, stripped, each with its number."""
-    lines = (line[0].strip() for line in re.finditer(r".*\n|.+", read_text(path)))  # Lazily: there may be millions.
-    return ((number, line) for number, line in enumerate(lines, 1) if line and not line.startswith("#"))
+    chunks = re.finditer(r"(?s:.{1,65536}).*\n?", read_text(path))  # Not all lines at once: there may be millions.
+    lines = map(str.strip, chain.from_iterable(chunk[0].removesuffix("\n").split("\n") for chunk in chunks))
+    return ((number, line) for number, line in enumerate(lines, 1) if line and line[0] != "#")
 
 
 def read_numbers(path: str, columns: Sequence[str] = ()) -> Array:

@@ -1,0 +1,62 @@
+"""Every code block in the README and docs/ runs, and every link leads somewhere."""
+
+import doctest
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import save
+
+import pairdata
+from pairdata.cli import main
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(DataLoader will create|does not have many workers)")
+
+
+@pytest.fixture
+def example_files(tmp_path, photos, monkeypatch):
+    """The files that the pages take for granted."""
+    shutil.copytree(photos, tmp_path / "photos")
+    scene = np.asarray(pairdata.DemoImages(1).get_image(0))
+    save(tmp_path / "a.png", scene[:300, :300])
+    save(tmp_path / "b.png", scene[:300, 8:308])
+    pairdata.write_flow(tmp_path / "a.flo", np.full((300, 300, 2), (-8, 0)))
+    save(tmp_path / "pairs.csv", "img1,img2,flow\na.png,b.png,a.flo\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("webbrowser.open", lambda url: None)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_code_blocks_run(page, example_files):
+    names = {"__name__": "__page__"}
+    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+        assert language in ("python", "sh")
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        for program, *arguments in (shlex.split(line, comments=True) for line in code.splitlines() if language == "sh"):
+            if program == "make":  # It would start this very suite; what `make demo` runs is tested with the viewer.
+                subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
+            else:
+                assert program == "pairdata" and main(arguments) == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([\w./]+)#?([\w-]*)\)", page.read_text()):
+        assert (target := page.parent / name).exists()
+        assert not anchor or anchor in [
+            title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+        ]
+
+
+@pytest.mark.parametrize("module", ["matrices", "protocol", "chain"])
+def test_examples_in_docstrings(module):
+    failed, tried = doctest.testmod(getattr(pairdata.transforms, module))
+    assert tried and not failed
