@@ -122,7 +122,9 @@ class PairLoader(SampleSource):
                 if (plan := self._plan(candidate, request)) is not None:
                     sample = build(self._output, plan)
                     break
-                failure = f"{self._title(candidate, request)}: no window in which the two images overlap"
+                failure = (
+                    f"{self._title(candidate, request)}: no window in which the images overlap, at scales within 1:5"
+                )
             except READ_ERRORS as error:
                 failure = f"{self._title(candidate, request)}: {error}"
                 if self.on_error == "raise" and not isinstance(error, ExpectedDataError):
