@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 from contextlib import contextmanager, suppress
 
+import cv2
 import numpy as np
 import pytest
 from helpers import save, waves
@@ -13,6 +14,7 @@ from test_readers import FLOWS, containers
 
 from pairdata import Cache, DataError, ImgFolder, PairList, instanciate_transformation, read_flow
 from pairdata.files.images import ImageOptions
+from pairdata.files.jpeg import shortened
 from pairdata.files.maps import read_nearness
 from pairdata.files.pickles import read_index
 from pairdata.files.text import read_homography, read_matches
@@ -136,6 +138,14 @@ def test_images(path, suffix, source):
     path.write_bytes(source.draw(mutations([save(path.with_name(f"seed.{suffix}"), waves((9, 7))).read_bytes()])))
     with suppress(DataError):
         assert ImgFolder(path.parent, [path.name]).get_image(0).mode == "RGB"
+
+
+@MANY
+@given(mutations([cv2.imencode(".jpg", waves((20, 70)), [cv2.IMWRITE_JPEG_RST_INTERVAL, n])[1] for n in (0, 2)]))
+def test_cutting_a_jpeg_short(data):
+    with bounded():
+        top = shortened(data, 20)
+    assert top is None or len(top) < len(data) + 16
 
 
 @MANY

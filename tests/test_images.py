@@ -131,7 +131,7 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path, side):
 
 
 def test_nothing_of_whole_image_size_is_made_but_the_decode(tmp_path):
-    Image.fromarray(waves((600, 400))).resize((3000, 2000)).save(tmp_path / "a.jpg")
+    Image.fromarray(waves((600, 400))).resize((3000, 2000)).save(tmp_path / "a.jpg", progressive=True)  # Decoded whole.
     loader = PairLoader(
         SyntheticPairDataset(ImgFolder(tmp_path), distort="RandomTilting(0.2), PixelNoise()"), 192, seed=0
     )

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from .arguments import MAX_SIDE, check_pixels
-from .matrices import Array, Matrix, Points, inside, pixel_grid, project, scaling, translation
-from .pixels import shrink
+from .matrices import Array, Matrix, Points, Size, inside, pixel_grid, project, scaling, translation
+from .pixels import Source, shrink
 from .view import Step, View
 from .warp import Warp
 
@@ -26,6 +26,18 @@ class _Footprint(NamedTuple):
     stretch: tuple[float, float]  # Source pixels per view pixel, along the source's x and y.
     matrix: Matrix | None  # source_from_view, if one matrix serves every pixel...
     points: Points | None  # ...and each pixel's position, if it does not or some are fill.
+
+
+class _Span(NamedTuple):
+    """What a view needs of a level along one axis."""
+
+    start: int
+    stop: int
+    factor: int  # Pixels to average into one...
+    sigma: float  # ...and the blur after that, or 0.
+
+
+_Patch = tuple[Array, Matrix]  # Pixels, and patch_from_source.
 
 
 def render(view: View, interpolation: int = cv2.INTER_LINEAR) -> Array:
@@ -45,17 +57,15 @@ def apply_steps(image: Array, steps: Sequence[Step]) -> Array:
 
 def resample(views: Sequence[View], interpolation: int = cv2.INTER_LINEAR) -> list[Array]:
     """Return each view as (H, W, 3) uint8, without its photometric steps. Views of one source share one decode."""
-    placed = [(view, _footprint(view)) for view in views]
-    images = []
-    for view, footprint in placed:
-        if footprint is None:
-            images.append(np.zeros((view.size[1], view.size[0], 3), np.uint8))
-            continue
-        finest = min(min(other.stretch) for peer, other in placed if other and peer.source is view.source)
-        reduction = 1 if interpolation == cv2.INTER_NEAREST else min(finest * _SLACK, *view.source.size)
-        image = _resample(view, footprint, int(math.log2(max(reduction, 1))), interpolation)
-        images.append(_with_sprites(image, view) if view.sprites[view.painted :] else image)
-    return images
+    footprints = [_footprint(view) for view in views]
+    images = {}
+    for source in dict.fromkeys(view.source for view in views):
+        own = {k: footprint for k, footprint in enumerate(footprints) if footprint and views[k].source is source}
+        patches = _patches(source, list(own.values()), interpolation != cv2.INTER_NEAREST) if own else []
+        for (k, footprint), patch in zip(own.items(), patches, strict=True):
+            view, image = views[k], _warped(patch, footprint, views[k].size, interpolation)
+            images[k] = _with_sprites(image, view) if view.sprites[view.painted :] else image
+    return [images[k] if k in images else np.zeros((*view.size[::-1], 3), np.uint8) for k, view in enumerate(views)]
 
 
 def _with_sprites(image: Array, view: View) -> Array:
@@ -100,38 +110,46 @@ def _stretch_at(source_from_view: Matrix, x: float, y: float) -> tuple[float, fl
     return math.hypot(a - g * u, b - h * u) / w, math.hypot(d - g * v, e - h * v) / w
 
 
-def _resample(view: View, footprint: _Footprint, level: int, interpolation: int) -> Array:
-    patch, patch_from_source = _patch(view, footprint, level, antialias=interpolation != cv2.INTER_NEAREST)
+def _warped(patch: _Patch, footprint: _Footprint, size: Size, interpolation: int) -> Array:
+    pixels, patch_from_source = patch
     # The edge is replicated so that the outer half pixel keeps its colour; fill is painted afterwards.
     if footprint.matrix is not None:
-        matrix, flags = patch_from_source @ footprint.matrix, interpolation | cv2.WARP_INVERSE_MAP
+        matrix, flags = patch_from_source.dot(footprint.matrix), interpolation | cv2.WARP_INVERSE_MAP
         if matrix[2].tolist() == [0, 0, 1]:
-            return cv2.warpAffine(patch, matrix[:2], view.size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
-        return cv2.warpPerspective(patch, matrix, view.size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+            return cv2.warpAffine(pixels, matrix[:2], size, None, flags, cv2.BORDER_REPLICATE)
+        return cv2.warpPerspective(pixels, matrix, size, None, flags, cv2.BORDER_REPLICATE)
     x, y = project(patch_from_source, *footprint.points)  # type: ignore[misc]
     fill = np.isnan(x)
     x[fill] = y[fill] = 0
-    image = cv2.remap(patch, x.astype(np.float32), y.astype(np.float32), interpolation, None, cv2.BORDER_REPLICATE)
+    image = cv2.remap(pixels, x.astype(np.float32), y.astype(np.float32), interpolation, None, cv2.BORDER_REPLICATE)
     return cv2.bitwise_and(image, image, mask=(~fill).view(np.uint8))
 
 
-def _patch(view: View, footprint: _Footprint, level: int, antialias: bool) -> tuple[Array, Matrix]:
-    """Read the part of a level that the view needs, and filter out what the view is too coarse to show."""
+def _patches(source: Source, footprints: Sequence[_Footprint], antialias: bool) -> list[_Patch]:
+    """Read what all footprints need at once, and filter out of each part what its view is too coarse to show."""
+    finest = min([min(footprint.stretch) for footprint in footprints])
+    level = int(math.log2(max(min(finest * _SLACK, *source.size), 1))) if antialias else 0
     unit = 1 << level
-    box, factors, variances = [0, 0, 0, 0], [1, 1], [0.0, 0.0]
-    for axis in (0, 1):
-        length, stretch = -(-view.source.size[axis] // unit), footprint.stretch[axis] / unit
-        start, stop = ((footprint.bounds[axis + end] + 0.5) / unit for end in (0, 2))
-        factor = max(int(stretch) if antialias else 1, int((stop - start) / MAX_SIDE) + 1)
-        factors[axis] = factor = min(factor, length)
-        box[axis] = max(0, int(start) - _MARGIN * factor)
-        box[axis + 2] = min(length, int(stop) + 1 + _MARGIN * factor)
-        variances[axis] = min(0.5, _BLUR * ((stretch / factor) ** 2 - 1)) if antialias else 0
+    xs, ys = ([_span(footprint, axis, source.size, unit, antialias) for footprint in footprints] for axis in (0, 1))
+    left, top = min(xs).start, min(ys).start
+    pixels = source.read(level, (left, top, max([x.stop for x in xs]), max([y.stop for y in ys])))
+    patches = []
+    for x, y in zip(xs, ys, strict=True):
+        patch = pixels[y.start - top : y.stop - top, x.start - left : x.stop - left]
+        if x.factor * y.factor > 1:
+            patch = shrink(patch, x.factor, y.factor)
+        if x.sigma or y.sigma:
+            taps = 3 if x.sigma else 1, 3 if y.sigma else 1
+            patch = cv2.GaussianBlur(patch, taps, x.sigma, None, y.sigma, cv2.BORDER_REPLICATE)
+        patches.append((patch, scaling(1 / (unit * x.factor), 1 / (unit * y.factor), x.start * unit, y.start * unit)))
+    return patches
 
-    patch = view.source.read(level, (box[0], box[1], box[2], box[3]))
-    if factors != [1, 1]:
-        patch = shrink(patch, *factors)
-    if max(variances) > _LEAST_BLUR:
-        kx, ky = (np.array((v / 2, 1 - v, v / 2) if v > _LEAST_BLUR else (1,), np.float32) for v in variances)
-        patch = cv2.sepFilter2D(patch, -1, kx, ky, borderType=cv2.BORDER_REPLICATE)
-    return patch, scaling(1 / (unit * factors[0]), 1 / (unit * factors[1]), box[0] * unit, box[1] * unit)
+
+def _span(footprint: _Footprint, axis: int, source_size: Size, unit: int, antialias: bool) -> _Span:
+    length, stretch = -(-source_size[axis] // unit), footprint.stretch[axis] / unit if antialias else 1
+    start, stop = (footprint.bounds[axis] + 0.5) / unit, (footprint.bounds[axis + 2] + 0.5) / unit
+    factor = min(max(int(stretch), int((stop - start) / MAX_SIDE) + 1), length)
+    variance = min(0.5, _BLUR * ((stretch / factor) ** 2 - 1))
+    # The Gaussian whose three taps are (v/2, 1 - v, v/2): OpenCV runs it in integers, twice as fast as given taps.
+    sigma = (2 * math.log(2 / variance - 2)) ** -0.5 if variance > _LEAST_BLUR else 0
+    return _Span(max(0, int(start) - _MARGIN * factor), min(length, int(stop) + 1 + _MARGIN * factor), factor, sigma)

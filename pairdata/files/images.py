@@ -17,6 +17,7 @@ from ..transforms.arguments import MAX_PIXELS, check_pixels
 from ..transforms.matrices import Array, Size, translation
 from ..transforms.pixels import Box, Levels, Source, as_rgb, read_reduced
 from ..transforms.view import View
+from .jpeg import shortened
 
 EXTENSIONS = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")
 
@@ -33,6 +34,7 @@ _AXES = {
     8: ((0, 1), (-1, 0)),
 }
 _JPEG_REDUCTIONS = 0, cv2.IMREAD_REDUCED_GRAYSCALE_2, cv2.IMREAD_REDUCED_GRAYSCALE_4, cv2.IMREAD_REDUCED_GRAYSCALE_8
+_SPARE_ROWS = 4  # A row's colour is interpolated from the rows below it too.
 _AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
 
 
@@ -105,6 +107,15 @@ def decode(data: bytes, header: Header, reduction: int = 0) -> Array:
     return pixels
 
 
+def _decode_top(data: bytes, header: Header, reduction: int, rows: int) -> Array | None:
+    """The first `rows` rows of what `decode` gives for a JPEG, or None if it takes a whole decode to get them."""
+    if (top := shortened(data, (rows + _SPARE_ROWS) << reduction)) is None:
+        return None
+    pixels = cv2.imdecode(np.frombuffer(top, np.uint8), _AS_STORED | _JPEG_REDUCTIONS[reduction])
+    shape = rows + _SPARE_ROWS, -(-header.size[0] >> reduction)
+    return pixels[:rows] if pixels is not None and pixels.shape[:2] == shape else None
+
+
 @dataclass(frozen=True)
 class ImageOptions:
     exif: bool = False
@@ -113,7 +124,7 @@ class ImageOptions:
 
 
 class ImageFile(Source):
-    """An image on disk. Opening reads the header; each resolution is decoded at most once, when first read."""
+    """An image on disk. Opening reads the header; pixels are decoded when first read, and kept."""
 
     def __init__(self, path: str, options: ImageOptions) -> None:
         self.path, self.options = path, options
@@ -126,11 +137,15 @@ class ImageFile(Source):
             return read_header(file)
 
     def read(self, level: int, box: Box) -> Array:
-        reducible = self.header.format == "JPEG" and self.header.mode != "CMYK" and self.options.levels is None
-        reduction = min(level, len(_JPEG_REDUCTIONS) - 1) if reducible else 0
-        if reduction not in self._decoded:
+        # Such a file can be decoded coarsely, or in part, with no effect on the colours.
+        is_plain_jpeg = self.header.format == "JPEG" and self.header.mode != "CMYK" and self.options.levels is None
+        reduction = min(level, len(_JPEG_REDUCTIONS) - 1) if is_plain_jpeg else 0
+        rows = min(box[3] << (level - reduction), -(-self.size[1] >> reduction))
+        if len(self._decoded.get(reduction, ())) < rows:
             with reading(self.path, self.options.error), open(self.path, "rb") as file:
-                pixels = decode(file.read(), self.header, reduction)
+                data = file.read()
+                pixels = _decode_top(data, self.header, reduction, rows) if is_plain_jpeg else None
+                pixels = decode(data, self.header, reduction) if pixels is None else pixels
                 # Naming the folder, not the file, makes one warning serve a whole dataset.
                 name = f"an image in {os.path.dirname(self.path) or '.'}"
                 self._decoded[reduction] = as_rgb(pixels, self.options.levels, name)
