@@ -11,6 +11,8 @@ from .matrices import Size
 MAX_PIXELS = 100_000_000
 MAX_SIDE = 32_000  # Of a rendered image: OpenCV 4 warps with 16-bit coordinates.
 
+Range = float | tuple[float, float]
+
 
 def number(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float | Real):
@@ -39,6 +41,11 @@ def interval(name: str, value: Any, low: float = 0, high: float = math.inf) -> t
     if start > stop:
         raise ValueError(f"{name} must be (low, high) with low <= high, got {value!r}")
     return start, stop
+
+
+def fixed_or_interval(name: str, value: Any, low: float = 0, high: float = math.inf) -> tuple[float, float]:
+    """A range given as a pair, or as one number for both ends."""
+    return interval(name, value if is_sequence(value) else (value, value), low, high)
 
 
 def spread(name: str, value: Any, centre: float, low: float, high: float) -> tuple[float, float]:

@@ -10,6 +10,7 @@ import torch
 from torch.nn.functional import conv2d, pad
 
 from . import arguments as check
+from .arguments import Range
 from .base import Transform, transform
 from .effect import Effect, per_image, positions
 from .geometric import log_uniform
@@ -17,8 +18,6 @@ from .matrices import Array
 from .noise import draw_key, noise_batch
 from .randomness import Rng
 from .view import View
-
-Range = float | tuple[float, float]
 
 _BLUR_RADIUS = 9
 
@@ -33,7 +32,7 @@ class GaussianNoise(Effect):
         self._range()
 
     def _range(self) -> tuple[float, float]:
-        return check.interval("GaussianNoise: std", self.std if check.is_sequence(self.std) else (self.std, self.std))
+        return check.fixed_or_interval("GaussianNoise: std", self.std)
 
     def draw(self, rng: Rng) -> Sequence[float]:
         return [*draw_key(rng), math.sqrt(2) * rng.uniform(*self._range())]
@@ -128,8 +127,7 @@ class RandomJPEG(Transform):
         self._range()
 
     def _range(self) -> tuple[float, float]:
-        ends = self.quality if check.is_sequence(self.quality) else (self.quality, self.quality)
-        return check.interval("RandomJPEG: quality", ends, 1, 100)
+        return check.fixed_or_interval("RandomJPEG: quality", self.quality, 1, 100)
 
     def apply(self, view: View, rng: Rng) -> View:
         return view.then(partial(_compressed, round(rng.uniform(*self._range()))))

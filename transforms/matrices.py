@@ -38,6 +38,12 @@ def resizing(old: Size, new: Size) -> Matrix:
     return scaling(new[0] / old[0], new[1] / old[1])
 
 
+def at_most(size: Size, longest: int) -> Size:
+    """`size`, shrunk if need be until its longer side is `longest`."""
+    factor = min(1, longest / max(size))
+    return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))
+
+
 def rotation(degrees: float) -> Matrix:
     """Turn about the origin, anticlockwise as seen on a screen."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))

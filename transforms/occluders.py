@@ -52,11 +52,9 @@ class RandomOccluders(Transform):
 
     def _sprite(self, view: View, rng: Rng) -> Sprite:
         share = log_uniform(rng, *self.size)
-        x, y = rng.random(2) * view.size - 0.5
-        u, v = view.view_from_original.inverse()(x + np.array([0, 1, 0]), y + np.array([0, 0, 1]))
-        unit = math.sqrt(abs((u[1] - u[0]) * (v[2] - v[0]) - (u[2] - u[0]) * (v[1] - v[0])))
+        u, v, unit = view.pixel_on_original(*rng.random(2) * view.size - 0.5)
         # Past a horizon there is no place for it; it then lies outside the image.
-        centre, radius = ((u[0], v[0]), share * min(view.size) * unit) if unit > 0 else ((-1e6, -1e6), 1)
+        centre, radius = ((u, v), share * min(view.size) * unit) if unit > 0 else ((-1e6, -1e6), 1)
         shape = rotation(rng.uniform(0, 360)) @ np.diag([radius, radius * rng.uniform(0.6, 1), 1])
 
         count = int(rng.integers(3, 10))

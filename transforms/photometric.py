@@ -9,13 +9,12 @@ import numpy as np
 import torch
 
 from . import arguments as check
+from .arguments import Range
 from .base import transform
 from .effect import GREY, Effect, grey, per_image
 from .matrices import IDENTITY, Array
 from .noise import draw_key, noise_batch, noise_bytes
 from .randomness import Rng
-
-Range = float | tuple[float, float]
 
 _TO_GREY = np.array([GREY] * 3)
 # A quarter turn about the grey axis that keeps each colour's grey level.

@@ -1,9 +1,12 @@
 """A view: an image that has been planned but not yet rendered."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from .matrices import Array, Matrix, Size, inside, project_corners, resizing
+import numpy as np
+
+from .matrices import Array, Matrix, Size, at_most, inside, project_corners, resizing
 from .pixels import ArraySource, Plane, Source, lookup
 from .sprite import Sprite
 from .warp import Warp
@@ -58,12 +61,16 @@ class View:
 
     def original(self, longest: int) -> "View":
         """The whole original image, without jitter, shrunk if need be to `longest` pixels."""
-        factor = min(1, longest / max(self.original_size))
-        size = max(1, round(self.original_size[0] * factor)), max(1, round(self.original_size[1] * factor))
+        size = at_most(self.original_size, longest)
         shrink = Warp(resizing(self.original_size, size))
         same = self.view_from_original is self.view_from_source
         from_source = shrink if same else shrink @ self.view_from_original.inverse() @ self.view_from_source
         return self.but(size=size, view_from_source=from_source, view_from_original=shrink, steps=(), sprites=())
+
+    def pixel_on_original(self, x: float, y: float) -> tuple[float, float, float]:
+        """Where a point of the view is on the original, and the side of a pixel there. NaN past the horizon."""
+        u, v = self.view_from_original.inverse()(x + np.array([0, 1, 0]), y + np.array([0, 0, 1]))
+        return u[0], v[0], math.sqrt(abs((u[1] - u[0]) * (v[2] - v[0]) - (u[2] - u[0]) * (v[1] - v[0])))
 
     def then(self, step: Step) -> "View":
         return self.but(steps=(*self.steps, step))

@@ -23,6 +23,11 @@ def choices(name: str, value: str, options: tuple[str, ...]) -> tuple[str, ...]:
     return options[:2] if one_of(name, value, (*options, "both")) == "both" else (value,)
 
 
+def _sides_and_steps(side: str, direction: str) -> tuple[tuple[str, ...], tuple[int, ...]]:
+    """For stereo video: the cameras, and the steps from a frame to its partner."""
+    return choices("side", side, ("left", "right")), _STEPS[one_of("direction", direction, _STEPS)]
+
+
 class MiddleburyFlow(ListedPairs):
     """Middlebury's optical-flow sequences that have ground truth."""
 
@@ -134,10 +139,7 @@ class FlyingThings3D(ListedPairs):
     ) -> None:
         self._split = one_of("split", split, ("train", "test")).upper()
         self._passes = choices("pass_name", pass_name, ("clean", "final"))
-        self._sides, self._steps = (
-            choices("side", side, ("left", "right")),
-            _STEPS[one_of("direction", direction, _STEPS)],
-        )
+        self._sides, self._steps = _sides_and_steps(side, direction)
         super().__init__(root, exif=exif, levels=levels)
 
     def _list(self) -> Iterator[Row]:
@@ -175,10 +177,7 @@ class Spring(ListedPairs):
         exif: bool = False,
         levels: Levels = None,
     ) -> None:
-        self._sides, self._steps = (
-            choices("side", side, ("left", "right")),
-            _STEPS[one_of("direction", direction, _STEPS)],
-        )
+        self._sides, self._steps = _sides_and_steps(side, direction)
         super().__init__(root, exif=exif, levels=levels)
 
     def _list(self) -> Iterator[Row]:

@@ -131,12 +131,11 @@ class Probed:
 
     def _scale(self, x: float, y: float, crop: Size) -> float:
         pair = self._pair
-        u, v = pair.view1.view_from_original.inverse()(x + np.array([0, 1, 0]), y + np.array([0, 0, 1]))
-        unit = math.sqrt(abs((u[1] - u[0]) * (v[2] - v[0]) - (u[2] - u[0]) * (v[1] - v[0])))
+        u, v, unit = pair.view1.pixel_on_original(x, y)
         # Medians of slopes, over more of the image if need be: holes and motion edges do not move them.
         # The probes sit on whole pixels of the original, where the nearest sample is exact.
         for width, height in (unit * np.array(crop), 2 * np.array(pair.view1.original_size)):
-            xs, ys = (_whole_pixels(centre[0], side) for centre, side in ((u, width), (v, height)))
+            xs, ys = _whole_pixels(u, width), _whole_pixels(v, height)
             x2, y2 = pair.view2.view_from_original(*pair.truth.probe(xs[None], ys[:, None]))
             landed = x2 + 1j * y2
             area = abs((median_slope(landed, xs).conjugate() * median_slope(landed.T, ys)).imag)

@@ -20,7 +20,7 @@ from ..recipes import as_loader
 from ..sample import Output, Plan
 from ..source import SampleSource
 from ..transforms.chain import instanciate_transformation
-from ..transforms.matrices import resizing
+from ..transforms.matrices import at_most, resizing
 from ..transforms.render import render
 from ..transforms.view import View
 from .page import page
@@ -57,8 +57,7 @@ def _quoted(word: str) -> str:
 
 
 def _fitted(view: View) -> View:
-    factor = min(1, _LONGEST / max(view.size))
-    size = max(1, round(view.size[0] * factor)), max(1, round(view.size[1] * factor))
+    size = at_most(view.size, _LONGEST)
     return view.warped(resizing(view.size, size), size)
 
 
