@@ -67,11 +67,11 @@ def pair_from_meta(view1: View, view2: View, meta: Any) -> Pair:
         raise DataError(f"get_pair must return (image 1, image 2, dict), but the third is a {type(meta).__name__}")
     given = {key: np.asarray(meta[key]) for key in META_KEYS if meta.get(key) is not None}
     parts: dict[str, Any] = {}
-    for key in ("flow", "aflow"):
-        if key in given:
-            parts["flow"] = with_unknowns(_shaped(key, given[key], view1.size, (2,)))
-    if "aflow" in given:
-        parts["flow"] = parts["flow"] - _positions(view1.size)
+    fields = {key: _shaped(key, given[key], view1.size, (2,)) for key in ("flow", "aflow") if key in given}
+    if "aflow" in fields:
+        parts["flow"] = with_unknowns(fields["aflow"]) - _positions(view1.size)
+    elif "flow" in fields:
+        parts["flow"] = with_unknowns(fields["flow"])
     for key, size, default in (
         ("mask", view1.size, True),
         ("occluded", view1.size, False),

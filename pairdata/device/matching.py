@@ -1,6 +1,6 @@
 """Labels for matchers: which keypoints, and which coarse cells, belong together."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch.nn.functional import pad
@@ -23,7 +23,11 @@ class Landing(NamedTuple):
 
 def land(points: torch.Tensor, batch: Batch, way: str = "") -> Landing:
     """Follow (B, n, 2) points of image 1 (with `way='21'`, of image 2), at any position between pixels."""
-    points, aflow, visible, mask = together(points, *visible_flow(batch, way), batch.get(f"mask{way}", True))
+    return _follow(points, *visible_flow(batch, way), batch.get(f"mask{way}", True))
+
+
+def _follow(points: torch.Tensor, aflow: torch.Tensor, visible: torch.Tensor, mask: Any) -> Landing:
+    points, aflow, visible, mask = together(points, aflow, visible, mask)
     check_shape("keypoints", points, f"{len(aflow)} n 2")
     points, (width, height) = at_least_float32(points), size_of(aflow)
     on_image = inside(points[..., 0], points[..., 1], (width, height))
@@ -63,7 +67,8 @@ def match_keypoints(
     # One more keypoint that matches nothing lets an empty set go through.
     kpts1, kpts2 = (pad(at_least_float32(kpts.detach()), (0, 0, 0, 1), value=torch.nan) for kpts in (kpts1, kpts2))
     size2 = size_of(batch.get("img2", aflow))
-    forward, on_image2 = land(kpts1, batch), inside(kpts2[..., 0], kpts2[..., 1], size2)
+    forward = _follow(kpts1, aflow, visible, batch.get("mask", True))
+    on_image2 = inside(kpts2[..., 0], kpts2[..., 1], size2)
     apart = torch.where(forward.visible[..., None] & on_image2[:, None], distances(forward.xy, kpts2), torch.inf)
 
     # Unless it is known where a keypoint of image 2 comes from, one of image 1 without truth might be its match.
@@ -122,10 +127,11 @@ def coarse_matches(batch: Batch, stride: int = 8, anchor: str = "centre") -> Coa
     """
     stride = whole_number("stride", stride, 1)
     offset = (stride - 1) / 2 if one_of("anchor", anchor, ("centre", "corner")) == "centre" else 0
-    aflow, _ = visible_flow(batch)
+    aflow, visible = visible_flow(batch)
     xs, ys = (torch.arange(side // stride, device=aflow.device) * stride + float(offset) for side in size_of(aflow))
     xy1 = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1).view(1, -1, 2).repeat(len(aflow), 1, 1)
-    landed, (columns, rows) = land(xy1, batch), (side // stride for side in size_of(batch.get("img2", aflow)))
+    landed = _follow(xy1, aflow, visible, batch.get("mask", True))
+    columns, rows = (side // stride for side in size_of(batch.get("img2", aflow)))
     exact = (landed.xy.nan_to_num() - offset) / stride
     column, row = (exact + 0.5).floor().unbind(-1)
     valid = landed.visible & inside(column, row, (columns, rows))
