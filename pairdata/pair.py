@@ -77,8 +77,7 @@ class Pair:
 
     def dense(self, occlusion: bool) -> tuple[Array, Array | None]:
         """Return `aflow`, (2, H, W) float32 and NaN where unknown, and if asked for and known, what is occluded."""
-        # Single precision, which is twice as fast, rounds by 0.0002 px at 4000 px.
-        grid = pixel_grid(self.view1.size, np.float32)
+        grid = label_grid(self.view1)
         x, y = self._original_from_view1(*grid)
         x2, y2 = self._spread_matches(x, y) if self.truth.is_listed else self.truth.map(x, y)
         occluded = self.truth.occluded(x, y, x2, y2) if occlusion else None
@@ -113,6 +112,12 @@ class Pair:
             offsets = np.stack([x[pixel], y[pixel]], axis=1) - matches[:, 0]
             result[:, *pixel] = (matches[:, 1] + (jacobians[fits] @ offsets[..., None])[..., 0]).T
         return result
+
+
+def label_grid(view: View) -> Points:
+    """The pixels at which truth is sampled. Flow and depth share them, so that both break a tie the same way."""
+    # Single precision, which is twice as fast, rounds by 0.0002 px at 4000 px.
+    return pixel_grid(view.size, np.float32)
 
 
 def _with_twins(view: View, other: View) -> View:

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from .pair import Pair
-from .transforms.matrices import Array, Matrix, pixel_grid
+from .pair import Pair, label_grid
+from .transforms.matrices import Array, Matrix
 from .transforms.view import View
 from .truth.depth import Frame
 from .truth.occluders import topmost
@@ -42,7 +42,7 @@ def _split(projection: Matrix) -> tuple[Matrix, Matrix]:
 
 def _depth(view: View, frame: Frame, forward: Array) -> Array:
     """Depth along the turned camera's axis; 0 where unknown."""
-    grid = pixel_grid(view.size)
+    grid = label_grid(view)
     x, y = view.view_from_original.inverse()(*grid)
     u, v = frame.camera.rays(x, y)
     depth = (forward[0] * u + forward[1] * v + forward[2]) / frame.nearness(x, y)
