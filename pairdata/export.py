@@ -1,6 +1,7 @@
 """Batches as other projects' models expect them, with their pixel conventions. Nothing waits for the device.
 
 Each function takes the loader's `norm`, if that is another `Normalize` than the default; uint8 images need none.
+A batch whose only truth has NaN matrices is refused: by a ValueError on the CPU, and elsewhere by the device itself.
 """
 
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import Any
 
 import torch
 
+from .device.placement import together
 from .device.sampling import Batch, require, size_of, to_grid, visible_flow
 from .metrics import known_flow
 from .normalize import Normalize, norm_RGB
@@ -15,6 +17,28 @@ from .poses import POSE_KEYS
 from .transforms.effect import grey
 
 Tensor = torch.Tensor
+
+# For each kind of truth: its matrices, and why a loader makes them NaN.
+_POSE = (
+    ("K1", "K2", "T_1to2"),
+    "a pair has no pose (K1, K2 or T_1to2 is NaN): its dataset has no cameras, or it went through an elastic warp",
+)
+_HOMOGRAPHY = (
+    ("homography",),
+    "a pair has no homography (it is NaN): its truth is flow, depth or matches, or it has an elastic warp or occluders",
+)
+
+
+def _require_whole(batch: Batch, exporter: str, *kinds: tuple[tuple[str, ...], str]) -> None:
+    """Refuse a batch unless all of its pairs have one and the same of these kinds of truth."""
+    whole = [torch.stack(together(*(batch[key].isfinite().all() for key in keys))).all() for keys, _ in kinds]
+    is_usable = torch.stack(together(*whole)).any()
+    causes = "; and ".join(cause for _, cause in kinds)
+    message = f"{exporter}: {causes}. Leave out those pairs or transforms, or train on `aflow`."
+    if is_usable.device.type != "cpu":
+        torch._assert_async(is_usable, message)  # Reading the answer here would wait for the device.
+    elif not is_usable:
+        raise ValueError(message)
 
 
 def _images(batch: Batch, norm: Normalize) -> list[Tensor]:
@@ -85,11 +109,12 @@ def to_gluefactory(
     result = {"view0": views[0], "view1": views[1], "name": name, "idx": index}
     if "overlap" in batch:
         result["overlap_0to1"] = batch["overlap"]
-    if "homography" in batch or "K1" not in batch:
-        require(batch, "homography")
+    kinds = {key: kind for key, kind in (("homography", _HOMOGRAPHY), ("K1", _POSE)) if key in batch}
+    require(batch, *(POSE_KEYS if "K1" in batch else ["homography"]))
+    _require_whole(batch, "to_gluefactory", *kinds.values())
+    if "homography" in batch:
         result["H_0to1"] = _to_corner_origin(batch["homography"], both_sides=True)
     if "K1" in batch:
-        require(batch, *POSE_KEYS)
         motion = batch["T_1to2"]
         still = torch.eye(4, device=motion.device).repeat(len(motion), 1, 1)  # Camera 1 stands for the world.
         for view, side, world in zip(views, "12", (still, motion), strict=True):
@@ -106,6 +131,7 @@ def to_loftr(batch: Batch, norm: Normalize = norm_RGB) -> dict[str, Any]:
     K and depth are at the images' size, so the scales are 1. With `real1` and `real2`, it has masks at 1/8 of it.
     """
     require(batch, *POSE_KEYS)
+    _require_whole(batch, "to_loftr", _POSE)
     names, index = _names(batch)
     result: dict[str, Any] = {
         "T_0to1": batch["T_1to2"],
@@ -137,4 +163,6 @@ def to_roma(batch: Batch, norm: Normalize = norm_RGB) -> dict[str, Any]:
     if "aflow" in batch:
         aflow, visible = visible_flow(batch)
         result |= {"warp": to_grid(aflow, result["im_B"].shape[2:]), "prob": visible.float()}
+    else:
+        _require_whole(batch, "to_roma", _POSE)
     return result
