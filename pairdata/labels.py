@@ -16,6 +16,11 @@ Maps = dict[str, Any]  # Arrays or tensors whose last two axes are H and W.
 MAP_KEYS = ("aflow", "mask", "visible", "flow", "real1", "real2", "aflow21", "mask21", "visible21")
 CLOSED_SHAPE = (4, 3, 3)
 
+# `valid='visible'` makes `aflow` NaN where a pixel is hidden or out of view. A metric must still tell "has no match"
+# from "nobody knows", and a sample may not gain a key. So those pixels get a float32 NaN with these bits, which
+# arithmetic on numbers never gives. Copies keep them; they are written as integers, since a GPU may rewrite a NaN.
+_HIDDEN_BITS = 0x7FC0_1DDE
+
 
 def map_shape(key: str, sizes: tuple[Size, Size]) -> tuple[int, ...]:
     width, height = sizes[key == "real2" or key.endswith("21")]
@@ -37,12 +42,24 @@ def derive(maps: Maps, what: Collection[str], valid: str) -> Maps:
             continue
         xp = _library(aflow)
         if valid == "visible":
-            aflow = maps[f"aflow{way}"] = xp.where(maps[f"visible{way}"][..., None, :, :], aflow, np.nan)
+            aflow = maps[f"aflow{way}"] = _narrowed(aflow, maps[f"visible{way}"])
         if f"mask{way}" in what:
             maps[f"mask{way}"] = xp.isfinite(aflow[..., 0, :, :])
         if f"flow{way}" in what:
             maps["flow"] = displacements(aflow)
     return {key: value for key, value in maps.items() if key in what}
+
+
+def _narrowed(aflow: Any, visible: Any) -> Any:
+    """`aflow`, float32 (..., 2, H, W), marked as hidden where it is known but not `visible`."""
+    xp = _library(aflow)
+    hidden = xp.isfinite(aflow[..., 0, :, :]) & ~visible
+    return xp.where(hidden[..., None, :, :], _HIDDEN_BITS, aflow.view(xp.int32)).view(xp.float32)
+
+
+def is_hidden(aflow: torch.Tensor) -> torch.Tensor:
+    """Where `valid='visible'` took a known position out of a (B, 2, H, W) `aflow`."""
+    return aflow[:, 0].float().view(torch.int32) == _HIDDEN_BITS
 
 
 def displacements(aflow: Any) -> Any:
