@@ -2,6 +2,7 @@ import contextlib
 import itertools
 import pickle
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -86,7 +87,7 @@ def assert_agree(batch, expected, grey_level):
         ({"norm": norm_RGB}, 1 / 255 / 0.229),
         ({"norm": None, "valid": "visible", "what": "aflow mask mask21"}, 1),
         ({"norm": Normalize(0, 1, gray=True), "what": ""}, 1 / 255),
-        ({"norm": np.flipud, "what": "real2"}, 0),
+        ({"norm": partial(np.flip, axis=2), "what": "real2"}, 0),
     ],
 )
 def test_both_routes_agree_under_autocast(device, indices, options, grey_level):
