@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import torch
 
-from .device.matching import distances, land
+from .device.following import direction, land
+from .device.matching import distances
 from .device.placement import together
 from .device.sampling import Batch, at_least_float32, check_shape, masked_mean, require, size_of
 from .labels import displacements
@@ -17,31 +18,36 @@ __all__ = ["corner_error", "end_point_error", "mean_matching_accuracy", "repeata
 def mean_matching_accuracy(xy1: torch.Tensor, xy2: torch.Tensor, batch: Batch, threshold: float = 3) -> torch.Tensor:
     """The share of matches, (B, n, 2) in each image, that are within `threshold` pixels of the truth in image 2.
 
-    Matches whose truth is unknown do not count. It is the mean over the pairs; a pair with no match scores 0.
+    Matches whose truth is unknown do not count; those of points that `valid='visible'` left out are wrong. It is the
+    mean over the pairs. A pair with no match scores 0, and one whose matches all have unknown truth is left out.
     """
     xy1, xy2 = together(xy1, xy2)
-    truth, known, _ = land(xy1, batch)
-    truth, xy2 = together(truth, xy2)
+    truth, known, _ = land(xy1, direction(batch))
+    truth, xy1, xy2 = together(truth, xy1, xy2)
     right = (truth - xy2).norm(dim=-1) <= number("threshold", threshold)
-    return (right.sum(1) / (known & xy2.isfinite().all(-1)).sum(1).clamp(min=1)).mean()
+    given = (xy1.isfinite() & xy2.isfinite()).all(-1)
+    judged = (known & given).sum(1)
+    return masked_mean(right.sum(1) / judged.clamp(min=1), (judged > 0) | ~given.any(1))
 
 
 def repeatability(kpts1: torch.Tensor, kpts2: torch.Tensor, batch: Batch, threshold: float = 3) -> torch.Tensor:
     """The share of keypoints, (B, N, 2) and (B, M, 2), that have one of the other image within `threshold` pixels.
 
     Only keypoints that are visible in the other image count; those of image 2 count if the batch has `aflow21`.
-    It is the mean over the pairs.
+    It is the mean over the pairs. A pair with no keypoint scores 0, and one whose keypoints all have unknown truth is
+    left out.
     """
     require(batch, "aflow")
     kpts1, kpts2, aflow = together(kpts1, kpts2, batch["aflow"])
-    found, total = torch.zeros(2, len(aflow), device=aflow.device)
+    found, total, known, given = torch.zeros(4, len(aflow), device=aflow.device)
     for way, own, other, image in (("", kpts1, kpts2, "img2"), ("21", kpts2, kpts1, "img1")):
         if f"aflow{way}" in batch:
-            landed = land(own, batch, way)
+            landed = land(own, direction(batch, way))
             near = distances(landed.xy, at_least_float32(other)) <= number("threshold", threshold)
             near = near & inside(other[..., 0], other[..., 1], size_of(batch.get(image, aflow)))[:, None]
             found, total = found + (near.any(2) & landed.visible).sum(1), total + landed.visible.sum(1)
-    return (found / total.clamp(min=1)).mean()
+            known, given = known + landed.known.sum(1), given + own.isfinite().all(-1).sum(1)
+    return masked_mean(found / total.clamp(min=1), (known > 0) | (given == 0))
 
 
 def corner_error(estimated: torch.Tensor, true: torch.Tensor, size: Sequence[int] | int) -> torch.Tensor:

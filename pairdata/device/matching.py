@@ -1,47 +1,20 @@
 """Labels for matchers: which keypoints, and which coarse cells, belong together."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch.nn.functional import pad
 
 from ..transforms.arguments import number, one_of, whole_number
 from ..transforms.matrices import inside
+from .following import Direction, direction, land
+from .local_motion import labels_at, shared_slope, times
 from .placement import together
-from .sampling import Batch, at_least_float32, check_shape, gather, size_of, visible_flow
+from .sampling import Batch, at_least_float32, check_shape, size_of
 
 NO_MATCH, IGNORE = -1, -2
 
 _CELL = 4  # Pixels to a side of the cells in which it is noted that some visible pixel lands.
-
-
-class Landing(NamedTuple):
-    xy: torch.Tensor  # (B, n, 2) in the other image; NaN where unknown.
-    known: torch.Tensor  # (B, n).
-    visible: torch.Tensor  # (B, n).
-
-
-def land(points: torch.Tensor, batch: Batch, way: str = "") -> Landing:
-    """Follow (B, n, 2) points of image 1 (with `way='21'`, of image 2), at any position between pixels."""
-    return _follow(points, *visible_flow(batch, way), batch.get(f"mask{way}", True))
-
-
-def _follow(points: torch.Tensor, aflow: torch.Tensor, visible: torch.Tensor, mask: Any) -> Landing:
-    points, aflow, visible, mask = together(points, aflow, visible, mask)
-    check_shape("keypoints", points, f"{len(aflow)} n 2")
-    points, (width, height) = at_least_float32(points), size_of(aflow)
-    on_image = inside(points[..., 0], points[..., 1], (width, height))
-    x, y = (
-        (torch.where(on_image, points[..., k], 0) + 0.5).floor().clamp(max=side - 1)
-        for k, side in enumerate((width, height))
-    )
-    pixel = y.long() * width + x.long()
-    known = on_image & (aflow.isfinite().all(1) & (mask != 0)).flatten(1).gather(1, pixel)
-    nearest = aflow.flatten(2).transpose(1, 2).gather(1, pixel[..., None].expand(-1, -1, 2))
-    nearest, blended = nearest + points - torch.stack([x, y], -1), gather(aflow, points)
-    # Beside a hole or a motion edge, a blend is NaN or far from the nearest pixel's motion; it is then not used.
-    xy = torch.where(((blended - nearest).abs() < 1).all(-1, keepdim=True), blended, nearest)
-    return Landing(torch.where(known[..., None], xy, torch.nan), known, known & visible.flatten(1).gather(1, pixel))
 
 
 def distances(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
@@ -61,24 +34,27 @@ def match_keypoints(
     hold in both images, and fewer keypoints of image 2 are ignored.
     """
     number("margin", margin, number("threshold", threshold))
-    kpts1, kpts2, aflow, visible = together(kpts1, kpts2, *visible_flow(batch))
+    kpts1, kpts2, aflow, known, visible = together(kpts1, kpts2, *direction(batch))
     check_shape("kpts1", kpts1, f"{len(aflow)} N 2")
     check_shape("kpts2", kpts2, f"{len(aflow)} M 2")
     # One more keypoint that matches nothing lets an empty set go through.
     kpts1, kpts2 = (pad(at_least_float32(kpts.detach()), (0, 0, 0, 1), value=torch.nan) for kpts in (kpts1, kpts2))
     size2 = size_of(batch.get("img2", aflow))
-    forward = _follow(kpts1, aflow, visible, batch.get("mask", True))
+    forward = land(kpts1, Direction(aflow, known, visible))
     on_image2 = inside(kpts2[..., 0], kpts2[..., 1], size2)
     apart = torch.where(forward.visible[..., None] & on_image2[:, None], distances(forward.xy, kpts2), torch.inf)
 
     # Unless it is known where a keypoint of image 2 comes from, one of image 1 without truth might be its match.
-    is_settled = _is_reached(kpts2, aflow, visible, size2)
-    is_settled = is_settled | (forward.known | ~inside(kpts1[..., 0], kpts1[..., 1], size_of(aflow))).all(
-        1, keepdim=True
-    )
+    unknown = ~forward.known & inside(kpts1[..., 0], kpts1[..., 1], size_of(aflow))
+    origins = _origins(kpts2, aflow, visible, size2)
+    # Those are taken to move as the origin does, which is good enough to tell whether one comes within the margin.
+    slope = shared_slope(aflow)[:, None]
+    guessed = distances(times(slope, kpts1), times(slope, origins) + kpts2 - labels_at(aflow, origins))
+    has_rival = (unknown[..., None] & (guessed <= margin)).any(1)
+    is_settled = (origins[..., 0].isfinite() & ~has_rival) | ~unknown.any(1, keepdim=True)
     farther = apart
     if "aflow21" in batch:
-        backward = land(kpts2, batch, "21")
+        backward = land(kpts2, direction(batch, "21"))
         back = torch.where(backward.visible[:, None], distances(kpts1, backward.xy), torch.inf)
         farther, apart = (
             torch.where(backward.known[:, None], torch.maximum(apart, back), apart),
@@ -95,10 +71,8 @@ def match_keypoints(
     return labels[0], labels[1]
 
 
-def _is_reached(
-    points: torch.Tensor, aflow: torch.Tensor, visible: torch.Tensor, size: tuple[int, int]
-) -> torch.Tensor:
-    """Whether visible pixels of image 1 land near points of image 2."""
+def _origins(points: torch.Tensor, aflow: torch.Tensor, visible: torch.Tensor, size: tuple[int, int]) -> torch.Tensor:
+    """For (B, n, 2) points of image 2, a visible pixel of image 1 that lands near each; NaN if none does."""
     columns, rows = (-(-side // _CELL) + 1 for side in size)
 
     def cell(x: torch.Tensor, y: torch.Tensor, wanted: torch.Tensor, otherwise: int) -> torch.Tensor:
@@ -106,9 +80,12 @@ def _is_reached(
         column, row = ((torch.where(wanted, axis, 0) + 0.5).long() // _CELL for axis in (x, y))
         return torch.where(wanted, row * columns + column, otherwise).flatten(1)
 
-    reached = torch.zeros(len(aflow), rows * columns + 2, dtype=torch.bool, device=aflow.device)
-    reached = reached.scatter(1, cell(aflow[:, 0], aflow[:, 1], visible, rows * columns), True)
-    return reached.gather(1, cell(points[..., 0], points[..., 1], points[..., 0].isfinite(), rows * columns + 1))
+    landed = cell(aflow[:, 0], aflow[:, 1], visible, rows * columns)
+    numbers = torch.arange(landed.shape[1], device=aflow.device, dtype=torch.int32).expand_as(landed)
+    last = numbers.new_full((len(aflow), rows * columns + 2), -1).scatter_reduce(1, landed, numbers, "amax")
+    index = last.gather(1, cell(points[..., 0], points[..., 1], points[..., 0].isfinite(), rows * columns + 1))
+    pixels = torch.stack([index % aflow.shape[-1], index // aflow.shape[-1]], -1).to(aflow.dtype)
+    return torch.where((index >= 0)[..., None], pixels, torch.nan)
 
 
 class CoarseMatches(NamedTuple):
@@ -124,13 +101,14 @@ def coarse_matches(batch: Batch, stride: int = 8, anchor: str = "centre") -> Coa
     Returns `cell2`, int64 (B, L) and -1 without a match; `valid`, (B, L); and `xy1` and `xy2`, (B, L, 2): each cell's
     anchor, and its exact position in image 2 or zero. A cell's anchor is its 'centre', or its first pixel ('corner')
     as in LoFTR. Of the cells that land nearest to one anchor of image 2, the closest keeps it.
+
+    Where the truth is sparse, a cell's labelled pixel nearest to the anchor takes the anchor's place, also in `xy1`.
     """
     stride = whole_number("stride", stride, 1)
     offset = (stride - 1) / 2 if one_of("anchor", anchor, ("centre", "corner")) == "centre" else 0
-    aflow, visible = visible_flow(batch)
-    xs, ys = (torch.arange(side // stride, device=aflow.device) * stride + float(offset) for side in size_of(aflow))
-    xy1 = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1).view(1, -1, 2).repeat(len(aflow), 1, 1)
-    landed = _follow(xy1, aflow, visible, batch.get("mask", True))
+    labels = direction(batch)
+    aflow, xy1 = labels.aflow, _cell_points(labels.known, stride, offset)
+    landed = land(xy1, labels, between_pixels=offset % 1 != 0)
     columns, rows = (side // stride for side in size_of(batch.get("img2", aflow)))
     exact = (landed.xy.nan_to_num() - offset) / stride
     column, row = (exact + 0.5).floor().unbind(-1)
@@ -143,3 +121,24 @@ def coarse_matches(batch: Batch, stride: int = 8, anchor: str = "centre") -> Coa
     best = rank.new_zeros(len(aflow), columns * rows + 1).scatter_reduce(1, cell2, rank, "amin", include_self=False)
     valid = valid & (best.gather(1, cell2) == rank)
     return CoarseMatches(torch.where(valid, cell2, -1), valid, xy1, torch.where(valid[..., None], landed.xy, 0))
+
+
+def _cell_points(known: torch.Tensor, stride: int, offset: float) -> torch.Tensor:
+    """The point that speaks for each cell, (B, L, 2): its anchor, or in sparse truth its nearest labelled pixel."""
+    columns, rows = (side // stride for side in size_of(known))
+    xs, ys = (torch.arange(count, device=known.device) * stride for count in (columns, rows))
+    starts = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1).flatten(0, 1)
+    anchors = starts.float() + offset
+
+    # A cell owns the pixels that are nearest to its anchor, as in image 2. For a corner, half lie before the anchor.
+    steps = torch.arange(stride, device=known.device) - int(stride / 2 - offset)
+    steps = torch.stack(torch.meshgrid(steps, steps, indexing="xy"), -1).flatten(0, 1)
+    pixels = (starts[:, None] + steps).clamp(min=0)
+    labelled = known[:, pixels[..., 1], pixels[..., 0]]
+    distance, nearest = torch.where(labelled, (pixels - anchors[:, None]).square().sum(-1), torch.inf).min(-1)
+    stand_ins = pixels[torch.arange(len(pixels), device=known.device), nearest]
+
+    # Beside a cell that is labelled throughout, missing truth is a hole, and the rim of a hole cannot speak for it.
+    full = pad(labelled.all(-1).view(len(known), rows, columns), (1, 1, 1, 1))
+    is_dense = torch.stack([full[:, i : i + rows, j : j + columns] for i in range(3) for j in range(3)]).any(0)
+    return torch.where((is_dense.flatten(1) | distance.isinf())[..., None], anchors, stand_ins)

@@ -1,0 +1,53 @@
+"""Following points from one image into the other, at any position between pixels."""
+
+from typing import NamedTuple
+
+import torch
+
+from ..labels import is_hidden
+from ..transforms.matrices import inside
+from .local_motion import labels_at, moved_by
+from .placement import together
+from .sampling import Batch, at_least_float32, check_shape, size_of, visible_flow
+
+
+class Direction(NamedTuple):
+    """A batch's labels from one of its images to the other."""
+
+    aflow: torch.Tensor  # (B, 2, H, W); NaN where there is no position.
+    known: torch.Tensor  # (B, H, W): it has a position, or is known to have no match.
+    visible: torch.Tensor  # (B, H, W).
+
+
+class Landing(NamedTuple):
+    xy: torch.Tensor  # (B, n, 2) in the other image; NaN where there is no position.
+    known: torch.Tensor  # (B, n).
+    visible: torch.Tensor  # (B, n).
+
+
+def direction(batch: Batch, way: str = "") -> Direction:
+    """The labels from image 1 to image 2, or with `way='21'` the other way."""
+    aflow, visible, mask = together(*visible_flow(batch, way), batch.get(f"mask{way}", True))
+    placed = aflow.isfinite().all(1) & ((mask.reshape(visible.shape) if mask.ndim else mask) != 0)
+    return Direction(torch.where(placed[:, None], aflow, torch.nan), placed | is_hidden(aflow), visible)
+
+
+def land(points: torch.Tensor, labels: Direction, between_pixels: bool = True) -> Landing:
+    """Follow (B, n, 2) points. Each belongs to the surface of its nearest pixel, and is known and visible if that is.
+
+    `between_pixels=False` promises that all are whole pixels, which spares the fit of the motion around them.
+    """
+    points, aflow, known, visible = together(points, *labels)
+    check_shape("keypoints", points, f"{len(aflow)} n 2")
+    points, (width, height) = at_least_float32(points), size_of(aflow)
+    on_image = inside(points[..., 0], points[..., 1], (width, height))
+    x, y = (
+        (torch.where(on_image, points[..., k], 0) + 0.5).floor().clamp(max=side - 1)
+        for k, side in enumerate((width, height))
+    )
+    pixels, index = torch.stack([x, y], -1), y.long() * width + x.long()
+    xy = labels_at(aflow, pixels)
+    if between_pixels:
+        xy = xy + moved_by(aflow, pixels, points - pixels)
+    known, visible = (on_image & flags.flatten(1).gather(1, index) for flags in (known, visible))
+    return Landing(torch.where(on_image[..., None], xy, torch.nan), known, visible)
