@@ -15,7 +15,9 @@ import pytest
 import torch
 from helpers import TORCHRUN, Images, assert_same, reference, save, waves
 
-from pairdata import DemoImages, ImgFolder, Mix, PairLoader, auto_pairs, collate, threaded_loader
+from pairdata import DemoImages, ImgFolder, Mix, PairLoader, TransformedPairs, auto_pairs, collate, threaded_loader
+from pairdata.datasets.pairs import identify
+from pairdata.mix import pairs_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
@@ -228,6 +230,46 @@ def test_a_mix_keeps_its_weights_and_reaches_every_pair(of_loaders):
     assert all(Counter(name[:6] for name in batch["name"]) == {"demo-0": 6, "demo-1": 2} for batch in epochs)
     assert len({name for batch in epochs for name in batch["name"]}) == 12
     assert len({tuple(matrix.flatten().tolist()) for batch in epochs for matrix in batch["homography"]}) == 40
+
+
+@pytest.mark.parametrize(
+    ("weights", "length"),
+    [([99, 1], 5), ([1, 1], 3), ([1, 1, 1], 1), ([0.6, 0.004, 0.396], 7), ([1, 2, 0, 5, 0], 4), ([3, 1, 1, 1, 4], 2)],
+)
+def test_a_mix_carries_remainders_over_and_each_member_goes_on(weights, length):
+    mix = Mix([auto_pairs(DemoImages(5, k)) for k in range(len(weights))], weights, length)
+    seen = [[] for _ in weights]
+    for epoch in range(300):
+        for i in range(length):
+            name = identify(mix, i, epoch).name
+            seen[int(name[5])].append(name)
+        due = [(epoch + 1) * length * weight / sum(weights) for weight in weights]
+        assert [len(names) for names in seen] == pytest.approx(due, abs=1)
+    assert len(mix) == length
+    for names, weight in zip(seen, weights, strict=True):
+        assert len(set(names[:5])) == (5 if weight else 0) and names[5:] == names[:-5]
+
+
+def test_a_small_weight_reaches_batches_and_bare_indices():
+    def rare(samples):
+        return sum(sample["name"].startswith("demo-1") for sample in samples)
+
+    def mix(seed):
+        members = [PairLoader(auto_pairs(DemoImages(2, k)), 8, what="name", seed=seed) for k in (0, 1)]
+        return Mix(members, [9, 1], 2)
+
+    seeded, fresh = mix(0), mix(None)
+    assert rare(seeded[epoch, i] for epoch in range(20) for i in (0, 1)) == 4
+    torch.manual_seed(0)
+    assert 8 <= rare(fresh[1] for _ in range(100)) <= 35
+    assert repr(seeded).endswith("weights=[1.8, 0.2], length=2)")
+
+
+def test_a_member_that_the_first_epoch_lacks_is_not_forgotten():
+    mix = Mix([auto_pairs(DemoImages(4, 0)), auto_pairs(DemoImages(3, 1))], [99, 1], 4)
+    assert pairs_of(mix).npairs == pairs_of(PairLoader(TransformedPairs(mix, "RandomFlip()"))).npairs == 7
+    with pytest.warns(UserWarning, match="Split the members before"):
+        mix.split(0.5)
 
 
 def test_a_mix_of_loaders_keeps_compact_and_resume():
