@@ -18,7 +18,8 @@ from .collation import FIELDS
 from .device.placement import full_precision
 from .labels import CLOSED_SHAPE, Maps, closed_form, closed_maps, derive, map_shape, pair_maps
 from .sample import Output, Plan, Sample
-from .transforms.effect import MAX_PARAMETERS, Drawn, Effect, to_grey_levels
+from .transforms.effect import MAX_PARAMETERS, Drawn, to_grey_levels
+from .transforms.effect_codes import can_travel, class_of
 from .transforms.matrices import Array, Size
 from .transforms.render import apply_steps, resample
 from .transforms.view import View
@@ -44,9 +45,9 @@ def pack(output: Output, plan: Plan) -> Sample:
     else:
         for key, view, crop, table in zip(("img1", "img2"), views, resample(views), steps, strict=True):
             parts[key], left = _run_in_worker(view, crop)
-            chains.append([step.effect.code for step in left])
+            chains.append([step.code.number for step in left])
             for row, step in zip(table, left, strict=False):
-                row[0], row[1:] = step.effect.code, step.params
+                row[0], row[1:] = step.code.number, step.params
     packed, fields = _buffers(sizes, output.maps, output.has_users_norm)
     rows = fields.join(pair_maps(plan.pair, output.maps))[None] if has_field else np.empty((0, fields.length), np.uint8)
     return {_PACKED: packed.join(parts), FIELDS: rows, _LAYOUT: str([list(size) for size in sizes] + chains), **sample}
@@ -56,6 +57,8 @@ def _run_in_worker(view: View, crop: Array) -> tuple[Array, list[Drawn]]:
     """Apply the steps up to the last that the device cannot do, and return the rest."""
     steps, left = list(view.steps), list[Drawn]()
     while steps and len(left) < _MAX_STEPS and isinstance(last := steps[-1], Drawn):
+        if not can_travel(last.code, last.effect):
+            break
         left.insert(0, last)
         steps.pop()
     return apply_steps(crop, steps), left
@@ -89,7 +92,7 @@ def _run_effects(images: torch.Tensor, tables: torch.Tensor, chains: set[tuple[i
     for code in _merged(chains):
         row = tables.gather(1, done[:, None, None].expand(-1, 1, tables.shape[2]))[:, 0]
         active = row[:, 0] == code
-        changed = to_grey_levels(Effect.by_code[code].on_batch(images, row[:, 1:] * active[:, None]))
+        changed = to_grey_levels(class_of(code).on_batch(images, row[:, 1:] * active[:, None]))
         images = changed if len(chains) == 1 else torch.where(active[:, None, None, None], changed, images)
         done = done + active
     return images

@@ -19,6 +19,7 @@ from .search.windows import BestWindow, Search
 from .seeding import fresh_rng, rank_and_world, seeded_rng
 from .source import SampleSource, T
 from .transforms import arguments as check
+from .transforms.bugs import is_users_bug
 from .transforms.chain import instanciate_transformation
 from .transforms.geometric import RandomCrop
 from .transforms.matrices import Size
@@ -42,7 +43,7 @@ class PairLoader(SampleSource):
         dataset: any object with `npairs` and `get_pair`.
         crop: the output size, as 'RandomCrop(192)', 192 or (h, w). Without one, the whole views come back.
         scale, distort: transforms of image 2, in that order.
-        norm: a callable on an (H, W, 3) uint8 array. None gives uint8 (3, H, W) tensors.
+        norm: a callable on an (H, W, 3) uint8 array that moves no pixel. None gives uint8 (3, H, W) tensors.
         what: the keys to deliver besides the images.
         idx_as_rng_seed: make each sample a function of its index alone, for validation.
         seed: make each sample a function of (seed, epoch, index). With None, every access draws new jitter.
@@ -80,7 +81,7 @@ class PairLoader(SampleSource):
         self.on_empty = check.one_of("on_empty", on_empty, ("resample", "blank", "raise"))
         self.on_error = check.one_of("on_error", on_error, ("raise", "resample"))
         self._crop = _crop_size(crop)
-        self._output = Output(what, valid, norm)
+        self._output = Output(what, valid, norm, self._crop)
         self._store = Store() if cache is None else cache if isinstance(cache, Cache) else Cache(cache)
         self._ledger = Ledger()
         self._follows_epoch = seed is not None and not idx_as_rng_seed
@@ -126,6 +127,8 @@ class PairLoader(SampleSource):
                     f"{self._title(candidate, request)}: no window in which the images overlap, at scales within 1:5"
                 )
             except READ_ERRORS as error:
+                if is_users_bug(error):
+                    raise
                 failure = f"{self._title(candidate, request)}: {error}"
                 if self.on_error == "raise" and not isinstance(error, ExpectedDataError):
                     raise (type(error) if isinstance(error, DataError) else DataError)(failure) from error

@@ -10,12 +10,14 @@ import torch
 from .datasets.base import Request
 from .datasets.pairs import identify, requested
 from .labels import MAP_KEYS, derive, needed_maps, pair_maps
+from .norm_check import probe_norm, sized_image
 from .normalize import Normalize, recognised
 from .pair import Pair
 from .poses import POSE_KEYS, pose_keys
 from .search.windows import whole_overlap
 from .transforms.arguments import one_of
-from .transforms.matrices import Array
+from .transforms.bugs import users_bugs
+from .transforms.matrices import Array, Size
 from .transforms.randomness import Rng, user_code
 from .transforms.render import render_all
 
@@ -55,13 +57,16 @@ KEYS = ("img1", "img2", *MAP_KEYS, *_FACTS, *POSE_KEYS)
 class Output:
     """What a loader's samples hold."""
 
-    def __init__(self, what: str | Iterable[str], valid: str, norm: Any) -> None:
+    def __init__(self, what: str | Iterable[str], valid: str, norm: Any, crop: Size | None) -> None:
         self.what = tuple(dict.fromkeys(one_of("what", name, KEYS) for name in requested(what)))
         self.valid = one_of("valid", valid, ("known", "visible"))
         self.norm = recognised(norm)
         self.has_users_norm = self.norm is not None and type(self.norm) is not Normalize
         self.is_posed = any(key in POSE_KEYS for key in self.what)
         self.maps = needed_maps(self.what, self.valid)
+        self._is_norm_probed = not self.has_users_norm
+        if crop is not None:  # A norm may be made for one size, so without a crop the probe waits for an image.
+            self._probe_norm(crop)
 
     def finished(self, plan: Plan) -> Sample:
         maps = derive(pair_maps(plan.pair, self.maps), self.what, self.valid)
@@ -78,11 +83,20 @@ class Output:
         facts = {key: _FACTS[key](plan) for key in self.what if key in _FACTS}
         return facts | pose_keys(plan.pair, self.what) if self.is_posed else facts
 
+    def _probe_norm(self, size: Size) -> None:
+        if not self._is_norm_probed:
+            probe_norm(self.norm, size)
+            self._is_norm_probed = True
+
     def _normalized(self, crop: Array, rng: Rng) -> Any:
         if self.norm is None:
             return torch.from_numpy(np.ascontiguousarray(crop.transpose(2, 0, 1)))
         if not self.has_users_norm:
             return self.norm(crop)
-        with user_code(rng):
-            result = self.norm(crop)
+        size = crop.shape[1], crop.shape[0]
+        with users_bugs():
+            self._probe_norm(size)
+            with user_code(rng):
+                result = self.norm(crop)
+            sized_image(result, size)
         return torch.from_numpy(np.ascontiguousarray(result)) if isinstance(result, np.ndarray) else result

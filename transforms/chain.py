@@ -5,7 +5,7 @@ from typing import Any
 
 from .base import BILINEAR, Transform
 from .foreign import adopt
-from .randomness import Rng
+from .randomness import Rng, SeededRng, SharedRng, fork
 from .spec import REGISTERED, parse, register
 from .view import View
 
@@ -56,6 +56,17 @@ class Chain(Transform):
 
     def __repr__(self) -> str:
         return ", ".join(map(repr, self.transforms))
+
+
+def apply_to_both(transform: Transform, first: View, second: View, rng: Rng) -> tuple[View, View]:
+    """Transform two views with one draw, whatever their sizes."""
+    one_draw = fork(rng)
+    bits1, bits2 = one_draw().bit_generator, one_draw().bit_generator
+    for member in transform.transforms if isinstance(transform, Chain) else [transform]:
+        # Both kinds are seeded, so that a user's transform also draws the same twice.
+        kind = SeededRng if first.size == second.size else SharedRng
+        first, second = member.apply(first, kind(bits1)), member.apply(second, kind(bits2))
+    return first, second
 
 
 @register

@@ -1,15 +1,17 @@
 """Photometric transforms that can run on one crop in a worker or on a whole batch on the device."""
 
-import zlib
-from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, SupportsIndex
 
 import numpy as np
 import torch
 
 from .base import Transform
+from .bugs import users_bugs
+from .effect_codes import Code, claim, new_code
 from .matrices import Array
 from .randomness import Rng
+from .stillness import check_still
 from .view import View
 
 MAX_PARAMETERS = 15
@@ -19,13 +21,17 @@ GREY = (0.299, 0.587, 0.114)
 class Effect(Transform):
     """Base of photometric transforms. A subclass implements `draw` and `on_batch`."""
 
-    by_code: ClassVar[dict[int, type["Effect"]]] = {}
-    code: ClassVar[int]  # Names the class in a batch: the same in every process, and exact in float32.
+    _effect_code: ClassVar[Code]
 
     def __init_subclass__(cls) -> None:
-        name = f"{cls.__module__.replace('__mp_main__', '__main__')}.{cls.__qualname__}"
-        cls.code = zlib.crc32(name.encode()) % (1 << 23) + 1
-        Effect.by_code[cls.code] = cls
+        cls._effect_code = new_code(cls)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        # A spawned worker defines the class anew, but must use the code that its parent knows.
+        build, arguments, state, *rest = (*super().__reduce_ex__(protocol), None, None, None)[:5]
+        if isinstance(state, dict):
+            state = {name: value for name, value in state.items() if name != "_effect_code"}
+        return _rebuilt, (self._effect_code, build, arguments), state, *rest
 
     def draw(self, rng: Rng) -> Sequence[float]:
         """Return at most 15 numbers that settle the effect."""
@@ -44,12 +50,20 @@ class Effect(Transform):
         return images[0].permute(1, 2, 0).to(torch.uint8).contiguous().numpy()
 
     def apply(self, view: View, rng: Rng) -> View:
-        drawn = self.draw(rng)
-        if len(drawn) > MAX_PARAMETERS:
-            raise TypeError(f"{self!r} drew {len(drawn)} numbers; an effect has room for {MAX_PARAMETERS}")
         params = np.zeros(MAX_PARAMETERS, np.float32)
-        params[: len(drawn)] = drawn
-        return view.then(Drawn(type(self), params))
+        with users_bugs():
+            drawn = self.draw(rng)
+            if len(drawn) > MAX_PARAMETERS:
+                raise TypeError(f"{self!r} drew {len(drawn)} numbers; an effect has room for {MAX_PARAMETERS}")
+            params[: len(drawn)] = drawn
+        return view.then(Drawn(type(self), params, self._effect_code))
+
+
+def _rebuilt(code: Code, build: Callable[..., Effect], arguments: tuple[Any, ...]) -> Effect:
+    effect = build(*arguments)
+    if claim(code, type(effect)):
+        vars(effect)["_effect_code"] = code
+    return effect
 
 
 class Drawn(NamedTuple):
@@ -57,9 +71,14 @@ class Drawn(NamedTuple):
 
     effect: type[Effect]
     params: Array
+    code: Code
 
     def __call__(self, image: Array) -> Array:
-        return self.effect.on_image(image, self.params)
+        with users_bugs():
+            result = self.effect.on_image(image, self.params)
+        if not self.effect.__module__.startswith(f"{__package__}."):  # The built-in effects need no checking.
+            check_still(self.effect, image, result)
+        return result
 
 
 def to_grey_levels(images: torch.Tensor) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """Users' own image functions and dict-protocol callables, as transforms."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,11 +10,13 @@ import numpy as np
 from PIL import Image
 
 from .base import Transform
+from .bugs import users_bugs
 from .matrices import Array, from_coefficients, from_corner_origin, inside, pixel_grid
 from .pixels import ArraySource, as_rgb
 from .protocol import NO_PERSP
 from .randomness import Rng, fork, user_code
 from .render import render
+from .stillness import check_still
 from .view import View
 from .warp import Warp
 
@@ -34,10 +37,9 @@ class StillTransform(Transform):
         return view.then(partial(self._step, fork(rng)))
 
     def _step(self, make_rng: Callable[[], Rng], image: Array) -> Array:
-        with user_code(make_rng()):
+        with users_bugs(), user_code(make_rng()):
             result = as_rgb(self._transform(Image.fromarray(image)), name=f"the result of {self!r}")
-        if result.shape != image.shape:
-            raise TypeError(f"{self!r} must move no pixel, but changed the shape {image.shape} to {result.shape}")
+        check_still(self, image, result)
         return result
 
 
@@ -73,21 +75,29 @@ class _ProtocolTransform(Transform):
     function: Callable[[dict[str, Any]], Any]
 
     def apply(self, view: View, rng: Rng) -> View:
-        request = {"img": Image.fromarray(render(view)), "imsize": view.size, "persp": NO_PERSP}
+        image = Image.fromarray(render(view))  # This reads files, so a failure here is not the user's bug.
+        with users_bugs():
+            return repainted(view, *self._run(image, rng))
+
+    def _run(self, image: Image.Image, rng: Rng) -> tuple[Array, Warp]:
+        """The function's pixels, and the warp that it reports."""
+        size = width, height = image.size
         try:
             with user_code(rng):
-                reply = self.function(request)
+                reply = self.function({"img": image, "imsize": size, "persp": NO_PERSP})
         except (TypeError, AttributeError) as error:
+            if not re.search(r"\bdict\b", str(error)):  # Only a function that expected an image needs the hint.
+                raise
             raise TypeError(f"{self!r} failed on a dict ({error}). {_HINT}") from error
         if not isinstance(reply, dict) or not {"img", "persp"} <= reply.keys():
             raise TypeError(f"{self!r} did not return a dict with 'img' and 'persp'. {_HINT}")
         pixels = as_rgb(reply["img"], name=f"the result of {self!r}")
-        if reply["persp"] is NO_PERSP and pixels.shape[1::-1] != view.size:
+        if reply["persp"] is NO_PERSP and pixels.shape[1::-1] != size:
             raise TypeError(f"{self!r} changed the image's size but not 'persp'. {_HINT}")
         new_from_old = from_corner_origin(from_coefficients(reply["persp"], f"the 'persp' of {self!r}"))
-        if new_from_old[2] @ (view.size[0] / 2, view.size[1] / 2, 1) < 0:  # Eight numbers lose the matrix's sign.
+        if new_from_old[2] @ (width / 2, height / 2, 1) < 0:  # Eight numbers lose the matrix's sign.
             new_from_old = -new_from_old
-        return repainted(view, pixels, Warp(new_from_old))
+        return pixels, Warp(new_from_old)
 
     def __repr__(self) -> str:
         named = hasattr(self.function, "__name__")

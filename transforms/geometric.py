@@ -18,7 +18,7 @@ from .matrices import (
     rotation,
     translation,
 )
-from .randomness import Rng
+from .randomness import Rng, SharedRng
 from .spec import REGISTERED
 from .view import View
 
@@ -128,6 +128,8 @@ class RandomCrop(Transform):
         return [check.whole_number(name, amount, 0, check.MAX_SIDE) for amount in amounts]
 
     def _offset(self, room: int, rng: Rng) -> int:
+        if isinstance(rng, SharedRng):  # Draw a share of the room: `integers` would draw nothing where there is none.
+            return int(rng.random() * (room + math.copysign(1, room)))
         return int(rng.integers(min(room, 0), max(room, 0) + 1))
 
     def apply(self, view: View, rng: Rng) -> View:

@@ -19,15 +19,19 @@ class SeededRng(np.random.Generator):
     """The generator of a sample that must be reproducible, users' code included."""
 
 
+class SharedRng(SeededRng):
+    """One of two equal generators for images of different sizes. To keep them equal, no draw may depend on a size."""
+
+
 def ambient_rng() -> Rng | None:
     """The generator of the sample on whose behalf a user's code is running, if any."""
     return _ambient.get()
 
 
-def fork(rng: Rng, kind: type[Rng] | None = None) -> Callable[[], Rng]:
+def fork(rng: Rng) -> Callable[[], Rng]:
     """Draw once from `rng`, and return a maker of generators that all give the same numbers."""
     seed = rng.integers(1 << 63)
-    return lambda: (kind or type(rng))(np.random.PCG64(seed))
+    return lambda: type(rng)(np.random.PCG64(seed))
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from ..errors import READ_ERRORS, SizeError
 from ..search.probes import evidence
 from ..search.windows import whole_overlap
 from ..seeding import seeded_rng
+from ..transforms.bugs import is_users_bug
 from .alignment import Evidence
 from .mistakes import Guess, best_offset, guesses
 
@@ -53,6 +54,8 @@ def examine(dataset: Any, seed: int, index: int) -> Finding:
         finding.cause, finding.detail = "size mismatch", f"{error}{_size_hint(error)}"
         return finding
     except READ_ERRORS as error:
+        if is_users_bug(error):
+            raise
         finding.cause, finding.detail = "unreadable", str(error)
         return finding
     if not len(seen.x):

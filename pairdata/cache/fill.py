@@ -11,6 +11,7 @@ from ..datasets.pairs import describe
 from ..errors import READ_ERRORS
 from ..parallel import in_parallel
 from ..seeding import seeded_rng
+from ..transforms.bugs import is_users_bug
 from .store import Cache
 
 
@@ -33,5 +34,7 @@ def _visit(dataset: Any, cache: Cache, index: int) -> tuple[str | None, dict[int
         for truth in (forward, forward.inverse()):  # Masks, depth and the way back are read only when asked for.
             truth.occluded(point, point, *truth.probe(point, point))
     except READ_ERRORS as error:
+        if is_users_bug(error):
+            raise
         failure = f"pair {index}: {error}"
     return failure, cache.notices.causes

@@ -8,11 +8,12 @@ from PIL import Image
 from ..errors import StrPath
 from ..lazy import lazy
 from ..pair import Pair
-from ..transforms.chain import instanciate_transformation
+from ..transforms.bugs import users_bugs
+from ..transforms.chain import apply_to_both, instanciate_transformation
 from ..transforms.foreign import repainted
 from ..transforms.matrices import IDENTITY, resizing
 from ..transforms.pixels import as_rgb
-from ..transforms.randomness import SeededRng, fork, user_code
+from ..transforms.randomness import user_code
 from ..transforms.render import render
 from ..transforms.view import View
 from ..transforms.warp import Warp
@@ -66,12 +67,12 @@ class SyntheticPairDataset(_OverImages):
     def _describe(self, i: int, request: Request) -> Pair:
         view1 = view2 = view = self.scale.apply(view_of(self, i, request), request.rng)
         if self.make_pair is not SyntheticPairDataset.make_pair:
-            with user_code(request.rng):
-                images = self.make_pair(Image.fromarray(render(view)))
-            view1, view2 = (
-                repainted(view, pixels, Warp(resizing(view.size, pixels.shape[1::-1])))
-                for pixels in (as_rgb(image, name="the result of make_pair") for image in images)
-            )
+            scaled = Image.fromarray(render(view))  # This reads files, so a failure here is not the user's bug.
+            with users_bugs(), user_code(request.rng):
+                view1, view2 = (
+                    repainted(view, pixels, Warp(resizing(view.size, pixels.shape[1::-1])))
+                    for pixels in (as_rgb(image, name="the result of make_pair") for image in self.make_pair(scaled))
+                )
         return Pair(view1, view2, Homography(IDENTITY)).jittered(self.distort, request.rng)
 
     def _identify(self, i: int, epoch: int) -> Identity:
@@ -127,6 +128,5 @@ class TransformedPairs(Routed):
 
     def _describe(self, i: int, request: Request) -> Pair:
         pair, rng = super()._describe(i, request), request.rng
-        one_draw = fork(rng, SeededRng)  # Seeded, so that a user's transform also draws the same twice.
-        pair = pair.with_views(self.both.apply(pair.view1, one_draw()), self.both.apply(pair.view2, one_draw()))
+        pair = pair.with_views(*apply_to_both(self.both, *pair.views, rng))
         return pair.with_views(self.first.apply(pair.view1, rng), pair.view2).jittered(self.trf, rng)
