@@ -1,5 +1,8 @@
+import inspect
 import pickle
 import random
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,6 +31,7 @@ from pairdata import (
     persp_apply,
     persp_mul,
     register,
+    transforms,
 )
 
 PICTURE = Image.fromarray(waves((120, 80)))
@@ -184,6 +188,18 @@ def test_built_ins_leave_the_global_generators_alone():
 )
 def test_repr_is_the_spec(spec):
     assert repr(pickle.loads(pickle.dumps(instanciate_transformation(spec)))) == spec
+
+
+def test_the_manual_gives_every_signature_as_it_is():
+    page = (Path(__file__).parent.parent / "docs/transforms.md").read_text()
+    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", page, re.MULTILINE))
+    written = dict(re.findall(r"`(\w+)\((.*?)\)`", first_cells))
+    classes = {value.__name__ for name in transforms.__all__ if inspect.isclass(value := getattr(transforms, name))}
+    assert written.keys() == classes - {"Effect", "Photometric", "StillTransform"}
+    for name, arguments in written.items():
+        documented = inspect.signature(eval(f"lambda {arguments}: None", {"BILINEAR": Image.Resampling.BILINEAR}))
+        real = inspect.signature(getattr(transforms, name)).parameters.values()
+        assert list(documented.parameters.values()) == [each.replace(annotation=each.empty) for each in real], name
 
 
 def test_specs_take_arithmetic_filters_lists_and_registered_names():
