@@ -21,11 +21,12 @@ from .datasets.frames import PosedFrames
 from .datasets.hpatches import HPatches
 from .datasets.images import CatDataset, ImgFolder
 from .datasets.megadepth import MegaDepth
-from .datasets.own import PairFolders, PairList
+from .datasets.own import PairFolders
 from .datasets.pairs import CatPairDataset, PairDataset
 from .datasets.scannet import ScanNet
 from .datasets.stereo import KittiStereo, MiddleburyStereo
 from .datasets.synthetic import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
+from .datasets.table import PairList
 from .datasets.tartanair import TartanAir
 from .datasets.torchvision import FromTorchvision
 from .datasets.web import RandomWebImages, web_images

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-_EXTRAS = {"h5py": "hdf5", "pycolmap": "colmap"}
+_EXTRAS = {"h5py": "hdf5", "pycolmap": "colmap", "tifffile": "tiff"}
 
 
 def optional(module: str, purpose: str) -> Any:

@@ -10,6 +10,7 @@ from .cache.store import Cache
 from .datasets.base import Request
 from .datasets.pairs import checked_pairs, describe, identify
 from .errors import READ_ERRORS, DataError, ExpectedDataError, StrPath
+from .files.notices import FILE_NOTICES
 from .files.store import Store
 from .normalize import norm_RGB
 from .pair import Pair
@@ -114,7 +115,7 @@ class PairLoader(SampleSource):
         return twin
 
     def _notices(self) -> list[Notices]:
-        return [self._ledger, self._store.notices] if isinstance(self._store, Cache) else [self._ledger]
+        return [self._ledger, FILE_NOTICES, *([self._store.notices] if isinstance(self._store, Cache) else [])]
 
     def _deliver(self, epoch: int | None, index: int, build: Callable[[Output, Plan], T]) -> T:
         request, failures = self._request(epoch, index), []

@@ -179,7 +179,7 @@ REAL = {
     "KITTI flow": (lambda d: pairdata.KittiFlow(d / "flow/kitti2015"), "", 0.953),
     "FlyingChairs": (lambda d: pairdata.FlyingChairs(d / "flow/flyingchairs"), "", 0.876),
     "Motorcycle": (lambda d: pairdata.MiddleburyStereo(d / "stereo/middlebury2014"), "", 0.987),
-    "cones": (lambda d: pairdata.MiddleburyStereo(d / "stereo/middlebury_v2"), "", 0.983),
+    "cones": (lambda d: pairdata.MiddleburyStereo(d / "stereo/middlebury_v2"), "cones", 0.983),
     "KITTI stereo": (lambda d: pairdata.KittiStereo(d / "stereo/kitti2015"), "", 0.968),
     "TUM": (lambda d: pairdata.PosedFrames.from_tum(d / TUM[0], TUM[1]), "861826.png -> rgb/1305031238.99", 0.994),
     "TartanAir depth": (lambda d: pairdata.TartanAir(d / "depth_pose/tartanair_v2"), "", 0.999),

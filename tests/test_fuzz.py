@@ -16,8 +16,9 @@ from pairdata import Cache, DataError, ImgFolder, PairList, instanciate_transfor
 from pairdata.files.images import ImageOptions
 from pairdata.files.jpeg import shortened
 from pairdata.files.maps import read_nearness
+from pairdata.files.matches import read_matches
+from pairdata.files.numbers import read_homography
 from pairdata.files.pickles import read_index
-from pairdata.files.text import read_homography, read_matches
 from pairdata.transforms.spec import REGISTERED
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::PIL.Image.DecompressionBombWarning")

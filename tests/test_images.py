@@ -17,7 +17,8 @@ def whole(images, index=0, scale=""):
 
 
 def test_every_awkward_file_looks_as_it_does_to_pillow(data):
-    images = ImgFolder(data / "awkward", recursive=True)
+    with pytest.warns(match="heic"):
+        images = ImgFolder(data / "awkward", recursive=True)
     assert len(images) == 132
     loader = reference(images, what="index")
     for i in range(len(images)):

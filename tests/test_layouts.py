@@ -116,7 +116,7 @@ def test_middlebury_2014_with_vertical_disparity(tmp_path):
     files = {"im0.png": IMAGE, "im1.png": IMAGE, "disp0.pfm": pfm(2)}
     write(tmp_path / "A-perfect", files)
     write(tmp_path / "A-imperfect", {**files, "disp0y.pfm": pfm(0.5)})
-    assert flows(pairdata.MiddleburyStereo(tmp_path)) == [[-2, -0.5], [-2, 0]]
+    assert flows(pairdata.MiddleburyStereo(tmp_path)) == [[-2, 0.5], [-2, 0]]
 
 
 @pytest.fixture
@@ -173,3 +173,21 @@ def test_any_pair_has_a_name_and_a_source():
     sample = PairLoader(Pairs((IMAGE, IMAGE, {"homography": np.eye(3)})), what="name source K1 T_1to2 depth2")[0]
     assert (sample["name"], sample["source"]) == ("0", "Pairs")
     assert np.isnan(sample["K1"]).all() and np.isnan(sample["T_1to2"]).all() and not sample["depth2"].any()
+
+
+def test_split_puts_no_image_on_both_sides(tmp_path):
+    for k in range(12):
+        save(tmp_path / f"{k}.png", IMAGE)
+    chains = [(k, k + 1) for k in range(11) if k % 3 < 2] + [(5, 3)]
+    table = save(tmp_path / "pairs.csv", "img1,img2\n" + "".join(f"./{a}.png,{b}.png\n" for a, b in chains))
+    images = pairdata.ImgFolder(tmp_path, [f"{k}.png" for k in range(12)])
+    still = pairdata.StillPairDataset(images, chains)
+    for pairs in (still, pairdata.CatPairDataset(pairdata.PairList(table), pairdata.SyntheticPairDataset(images))):
+        for seed in range(4):
+            first, rest = (
+                {name.lstrip("./") for sample in PairLoader(half, what="name") for name in sample["name"].split(" -> ")}
+                for half in pairs.split(0.5, seed)
+            )
+            assert len(first) == len(rest) == 6 and not first & rest
+    with pytest.raises(ValueError, match="linked by shared images"):
+        pairdata.StillPairDataset(images, [(0, 1), (1, 2)]).split(0.5)

@@ -103,17 +103,22 @@ def test_megadepth(tmp_path, flavour):
         MegaDepth(tmp_path, exclude=["0001"])
 
 
+@pytest.mark.filterwarnings("ignore:.*no pose")
 @pytest.mark.parametrize("resized", [False, True])
 def test_scannet(tmp_path, resized):
     root, depth_k = tmp_path / "scans/scene0003_01", np.array([[140, 0, 79.5], [0, 140, 59.5], [0, 0, 1]])
     colour_k = np.array([[280, 0, 159.5], [0, 280, 119.5], [0, 0, 1]]) if resized else K
-    for camera, matrix in (("color", np.diag([4, 4, 1]) @ K if resized else K), ("depth", depth_k)):
+    for camera, matrix in (
+        ("color", [[1134, 0, 647.5], [0, 280 * 968 / 240, 483.5], [0, 0, 1]] if resized else K),
+        ("depth", depth_k),
+    ):
         save(root / f"intrinsic/intrinsic_{camera}.txt", np.pad(matrix, (0, 1)))
     for k, number in enumerate((2, 9, 10, 100)):
         save(root / f"color/{number}.jpg", trace(k, colour_k)[0])
         save(root / f"depth/{number}.png", np.rint(trace(k, depth_k, (160, 120))[1] * 1000).astype(np.uint16))
         save(root / f"pose/{number}.txt", np.full((4, 4), -np.inf) if number == 9 else pose(k))
-    pairs = ScanNet(tmp_path)
+    with pytest.warns(match=r"1 frames have no pose .*color/9\.jpg"):
+        pairs = ScanNet(tmp_path)
     assert [pairs.get_key(i).split("/")[-1] for i in range(4)] == ["2.jpg", "10.jpg", "10.jpg", "100.jpg"]
     assert_exact(pairs)
     np.savez(tmp_path / "test.npz", name=np.uint16([[3, 1, 100, 2], [3, 1, 2, 9]]))

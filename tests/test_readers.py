@@ -12,8 +12,7 @@ import pytest
 from helpers import png
 
 from pairdata import DataError, read_flow, write_flow
-from pairdata.files.flow import read_disparity
-from pairdata.files.maps import read_nearness, read_packed_nearness
+from pairdata.files.maps import read_disparity, read_nearness, read_packed_nearness
 from pairdata.files.pickles import read_index
 
 NAN = np.nan

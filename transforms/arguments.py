@@ -30,6 +30,11 @@ def whole_number(name: str, value: Any, low: int = 0, high: float = math.inf) ->
     return int(value)
 
 
+def numbers(name: str, value: Any) -> tuple[float, ...]:
+    """One number of either sign, or several."""
+    return tuple(number(name, each, -math.inf) for each in (value if is_sequence(value) else [value]))
+
+
 def is_sequence(value: Any) -> bool:
     return isinstance(value, tuple | list)
 

@@ -1,6 +1,7 @@
 """Pixels in memory: conversion to 8-bit RGB, and sources that serve them at several resolutions."""
 
 import warnings
+from collections.abc import Collection
 from typing import Any, Literal, Protocol
 
 import cv2
@@ -9,6 +10,7 @@ from PIL import Image
 
 from .arguments import check_pixels, interval
 from .matrices import Array, Size
+from .no_data import no_data
 
 Box = tuple[int, int, int, int]  # Left, top, right, bottom; the last two exclusive.
 Levels = tuple[float, float] | Literal["auto"] | None
@@ -93,8 +95,27 @@ def checked_levels(levels: Any) -> Levels:
     return low, high
 
 
-def as_rgb(image: Any, levels: Levels = None, name: str = "the image") -> Array:
-    """Return a PIL image or an (H, W[, C]) array as (H, W, 3) uint8. The input is never written to."""
+def has_data(image: Any, markers: Collection[float] = ()) -> Array | None:
+    """(H, W) bool for a PIL image or array in which some pixels are NaN, masked or a marker; otherwise None."""
+    if isinstance(image, Image.Image) and image.mode != "F":
+        return None
+    pixels = np.atleast_3d(np.asarray(image))[..., :3]
+    if pixels.ndim != 3:  # Not an image, as `as_rgb` will say.
+        return None
+    missing = np.atleast_3d(np.ma.getmaskarray(image))[..., :3] if np.ma.isMaskedArray(image) else False
+    if pixels.dtype.kind in "fi":  # A marker that is large and positive is more likely white.
+        missing = missing | (no_data(pixels) & ~((pixels > 0) & (pixels < np.float32(1e5))))
+    missing = np.any(missing, axis=2) if np.ndim(missing) else missing
+    for marker in markers:
+        missing = missing | (pixels == marker).all(axis=2)
+    return ~np.asarray(missing) if np.any(missing) else None
+
+
+def as_rgb(image: Any, levels: Levels = None, name: str = "the image", usable: Any = None) -> Array:
+    """Return a PIL image or an (H, W[, C]) array as (H, W, 3) uint8. The input is never written to.
+
+    Where the (H, W) `usable` is false, values have no say in the range, and come out black.
+    """
     if isinstance(image, Image.Image):
         check_pixels(name, image.size)
         as_is = image.mode in ("RGB", "RGBA", "L", "F") or image.mode.startswith("I")
@@ -110,14 +131,17 @@ def as_rgb(image: Any, levels: Levels = None, name: str = "the image") -> Array:
     check_pixels(name, (pixels.shape[1], pixels.shape[0]))
     pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1]
     if pixels.dtype != np.uint8 or levels is not None:
-        pixels = _stretch(pixels, levels, name)
+        pixels = _stretch(pixels, levels, name, usable)
     pixels = np.ascontiguousarray(pixels)
     return pixels if pixels.shape[2] == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
 
 
-def _stretch(pixels: Array, levels: Levels, name: str) -> Array:
-    values = pixels.astype(np.float32)
-    finite = values[np.isfinite(values)] if pixels.dtype.kind == "f" else values.ravel()
+def _stretch(pixels: Array, levels: Levels, name: str, usable: Array | None) -> Array:
+    with np.errstate(over="ignore"):
+        values = pixels.astype(np.float32)
+    if usable is not None:
+        values[~usable] = np.nan
+    finite = values[np.isfinite(values)] if pixels.dtype.kind == "f" or usable is not None else values.ravel()
     if not finite.size:
         raise ValueError(f"{name} has no finite pixel")
     if levels is None:
@@ -134,7 +158,9 @@ def _stretch(pixels: Array, levels: Levels, name: str) -> Array:
 def _full_scale(dtype: np.dtype[Any], darkest: float, brightest: float, name: str) -> float:
     """The value that means white. Floats and wide integers have no range of their own: take the first that fits."""
     hint = "Pass levels=(lo, hi) or levels='auto' to the dataset."
-    scales = (1.0, 255.0) if dtype.kind in "bf" else (65535.0,) if dtype.itemsize <= 4 else (255.0, 65535.0)
+    scales: tuple[float, ...] = (1.0, 255.0)
+    if dtype.kind in "iu":
+        scales = (min(np.iinfo(dtype).max, 65535.0),) if dtype.itemsize <= 4 else (255.0, 65535.0)
     for scale in scales:
         if darkest >= -scale / 510 and brightest <= scale * (1 + 1 / 510):
             if 0 < brightest / scale * 255 < _NEARLY_BLACK:

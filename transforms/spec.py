@@ -67,6 +67,8 @@ def _value(node: ast.expr, names: Mapping[str, Any]) -> Any:
             return [_value(item, names) for item in items]
         case ast.Tuple(elts=items):
             return tuple(_value(item, names) for item in items)
+        case ast.Dict(keys=keys, values=items) if all(keys):
+            return {_value(key, names): _value(item, names) for key, item in zip(keys, items, strict=True) if key}
         case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
             return _calculate(op, _value(operand, names))
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .matrices import Array, Matrix, Size, at_most, inside, project_corners, resizing
-from .pixels import ArraySource, Plane, Source, lookup
+from .pixels import ArraySource, Levels, Plane, Source, as_rgb, has_data, lookup
 from .sprite import Sprite
 from .warp import Warp
 
@@ -42,6 +42,12 @@ class View:
         source = source if isinstance(source, Source) else ArraySource(source)
         identity = Warp()
         return cls(source, source.size, identity, identity, source.size)
+
+    @classmethod
+    def of_image(cls, image: Any, levels: Levels, name: str) -> "View":
+        """The whole of a user's PIL image or array. Its pixels that have no data are marked to ignore."""
+        usable = has_data(image)
+        return cls.of(as_rgb(image, levels, name, usable)).but(usable=usable)
 
     def but(self, **changes: Any) -> "View":
         view = object.__new__(View)  # Several times faster than `dataclasses.replace`, and run for every transform.

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..transforms.matrices import Array
 
-VERSION = 1  # Raise it when the layout changes, or what any reader makes of a file.
+VERSION = 2  # Raise it when the layout changes, or what any reader makes of a file.
 
 _MAGIC = b"pairdata"
 _PREFIX = struct.Struct("<8sIII")

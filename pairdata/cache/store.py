@@ -45,7 +45,9 @@ class Cache(Store):
         def build() -> tuple[dict[str, Any], Sequence[Array]]:
             file = ImageFile(path, options)
             sizes = ([-(-side >> level) for side in file.size] for level in range(_LEVELS))
-            return {"header": file.header}, [file.read(level, (0, 0, w, h)) for level, (w, h) in enumerate(sizes)]
+            levels = [file.read(level, (0, 0, w, h)) for level, (w, h) in enumerate(sizes)]
+            masks = [] if file.usable is None else [file.usable[:]]
+            return {"header": file.header, "has_holes": bool(masks)}, levels + masks
 
         found = self._fetch(path, f"image {options.levels}", build)
         return super()._image(path, options) if found is None else _CachedImage(path, options, *found).view()
@@ -131,6 +133,7 @@ class _CachedImage(ImageFile):
         size, *rest = facts["header"]
         self.header = Header((size[0], size[1]), *rest)
         self._level, self._planes = level, dict[int, Plane]()
+        self.usable = level(_LEVELS) if facts["has_holes"] else None
         super().__init__(path, options)
 
     def read(self, level: int, box: Box) -> Array:

@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 
 from ..errors import DataError, StrPath
+from ..files.containers import container_of
 from ..files.flow import read_flow
 from ..files.images import EXTENSIONS
 from ..files.listing import existing_folder, list_files
-from ..files.maps import read_mask
+from ..files.masks import read_mask
 from ..lazy import lazy
 from ..transforms.matrices import Array
 from ..transforms.pixels import Levels
@@ -106,7 +107,7 @@ class AachenPairs_StyleTransferDayNight(_AachenPairs):
 def _read_flow(path: str) -> Array:
     """A flow PNG, or the .flo stream that may stand in for it."""
     try:
-        return read_flow(path)
+        return read_flow(path, "aachen" if container_of(path) == "png" else None)
     except DataError:
         if not os.path.isfile(stand_in := path.removesuffix(".png")):
             raise

@@ -3,7 +3,7 @@
 import operator
 import os
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
@@ -17,9 +17,10 @@ from ..files.store import Store
 from ..seeding import fresh_rng
 from ..transforms.arguments import number, whole_number
 from ..transforms.matrices import Array, pixel_grid
-from ..transforms.pixels import Levels, as_rgb, checked_levels
+from ..transforms.pixels import Levels, checked_levels
 from ..transforms.randomness import Rng, ambient_rng, user_code
 from ..transforms.view import View
+from .splitting import groups
 
 
 @dataclass(frozen=True)
@@ -95,13 +96,18 @@ class Dataset:
         return _ImageSubset(self, checked_indices(indices, len(self)))
 
     def split(self, fraction: float, seed: int = 0) -> tuple[Any, Any]:
-        """Return about `fraction` of the items, and the rest. Every scene stays whole on one side."""
+        """Return about `fraction` of the items, and the rest. Scenes stay whole, and no image is on both sides."""
         wanted = number("fraction", fraction, 0, 1) * len(self)
         scenes, scene_of, sizes = np.unique(
-            [self._scene(i) for i in range(len(self))], return_inverse=True, return_counts=True
+            groups((self._scene(i), self._images_of(i)) for i in range(len(self))),
+            return_inverse=True,
+            return_counts=True,
         )
         if len(scenes) < 2:
-            raise ValueError(f"{self!r} is one scene, which split would keep on one side. Use subset(indices).")
+            raise ValueError(
+                f"{self!r} is one scene, or its pairs are all linked by shared images, so split would keep it on one "
+                "side. Use subset(indices)."
+            )
         order = np.random.default_rng(whole_number("seed", seed)).permutation(len(scenes))
         count = np.abs(np.cumsum([0, *sizes[order]]) - wanted).argmin()
         first = np.isin(scene_of, order[: count.clip(1, len(scenes) - 1) if 0 < fraction < 1 else count])
@@ -119,6 +125,14 @@ class Dataset:
 
     def _scene(self, i: int) -> str:
         return str(i)
+
+    def _images_of(self, i: int) -> Iterable[Hashable]:
+        """What tells the images of item `i` from all others, also in other datasets."""
+        return [self._image_id(i)]
+
+    def _image_id(self, i: int) -> Hashable:
+        is_file = overrides(self, Dataset, "get_key") and not overrides(self, Dataset, "get_image")
+        return os.path.abspath(self.get_filename(i)) if is_file else (id(self), i)
 
     def _key(self, i: int) -> str:
         return str(self.get_key(i)) if overrides(self, Dataset, "get_key") else str(i)
@@ -142,6 +156,9 @@ class RoutedImages(Dataset):
 
     def _view(self, i: int, request: Request) -> View:
         return view_of(*self._route(i), request)
+
+    def _image_id(self, i: int) -> Hashable:
+        return image_id(*self._route(i))
 
 
 class _ImageSubset(RoutedImages):
@@ -169,13 +186,17 @@ def image_key(dataset: Any, i: int) -> str:
     return dataset._key(i) if isinstance(dataset, Dataset) else str(i)
 
 
+def image_id(dataset: Any, i: int) -> Hashable:
+    return dataset._image_id(i) if isinstance(dataset, Dataset) else (id(dataset), i)
+
+
 def view_of(dataset: Any, i: int, request: Request) -> View:
     """Image `i` of any object that has `get_image`."""
     if not overrides(dataset, Dataset, "get_image"):
         return dataset._view(i, request)
     with user_code(request.rng):
         image = dataset.get_image(i)
-    return View.of(as_rgb(image, getattr(dataset, "levels", None), f"the result of {type(dataset).__name__}.get_image"))
+    return View.of_image(image, getattr(dataset, "levels", None), f"the result of {type(dataset).__name__}.get_image")
 
 
 def checked_images(dataset: Any) -> Any:

@@ -1,7 +1,11 @@
 """COLMAP reconstructions."""
 
+import glob
 import os
+import re
+import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +18,6 @@ from ..truth.base import Truth
 from ..truth.camera import moved
 from ..truth.depth import Depth, Frame
 from ..truth.matches import Matches
-from .base import Request
 from .listed import Row, parts
 from .posed import PosedPairs, Scene, centred, frame_row
 
@@ -23,7 +26,8 @@ class Colmap(PosedPairs):
     """Pairs of a COLMAP model's images that share at least `min_shared` points. Needs pycolmap.
 
     Truth is dense where the workspace has depth maps, and otherwise the projections of the shared points.
-    `model` and `images` name those folders, if they are not sparse/ (or sparse/0/) and images/.
+    `model` and `images` name those folders, if they are not sparse/ (or the largest of sparse/0/, sparse/1/ and so on)
+    and images/.
     """
 
     _expected = "images/, and sparse/ or sparse/0/ with cameras, images and points3D as .bin or .txt, that share points"
@@ -42,20 +46,39 @@ class Colmap(PosedPairs):
         self._model, self._images = (None if path is None else os.fspath(path) for path in (model, images))
         super().__init__(root, exif=exif, levels=levels)
 
-    def _folders(self) -> tuple[str, str] | None:
-        """The workspace and its model. A dense workspace comes first: only its cameras fit its depth maps."""
+    def _folders(self) -> list[str]:
+        """The workspace's models. A dense workspace comes first: only its cameras fit its depth maps."""
         if self._model is not None:
-            return "", self._model
-        for model in ("dense/sparse/", "dense/0/sparse/", "sparse/", "sparse/0/", ""):
+            return [self._model]
+        for model in ("dense/sparse/", "dense/[0-9]*/sparse/", "sparse/", "sparse/[0-9]*/", ""):
             if found := self._find(f"{model}cameras.bin", f"{model}cameras.txt"):
-                folder = parts(found[0], 1)[0]
-                return folder.removesuffix("sparse/0/").removesuffix("sparse/"), folder
-        return None
+                top = parts(found[0], model.count("/") + 1)[0]
+                # Binary and text models may lie side by side.
+                found = self._find(f"{glob.escape(top)}{model}cameras.*", depth=1)
+                return sorted({parts(path, 1)[0] for path in found if path.endswith((".bin", ".txt"))})
+        return []
+
+    def _largest(self, folders: list[str]) -> tuple[str, Any]:
+        models = ((folder, read_model(self._path(folder))) for folder in folders)
+        folder, model = max(models, key=lambda entry: entry[1].num_reg_images())
+        if others := [other for other in folders if other != folder]:
+            warnings.warn(
+                f"{self.root} has several models. The largest, {folder}, is read, and not {', '.join(others)}; "
+                "pass model= to choose.",
+                stacklevel=2,
+            )
+        return folder, model
+
+    def _workspace(self, folder: str) -> str:
+        """The folder that holds a model's images/ and stereo/, with a closing slash or empty."""
+        top = re.sub(r"(^|(?<=/))sparse(/\d+)?/?$", "", folder)
+        return top if self._model is None or os.path.isdir(self._path(f"{top}stereo")) else ""
 
     def _scenes(self) -> Iterator[Scene]:
-        if (folders := self._folders()) is None:
+        if not (folders := self._folders()):
             return
-        top, model = folders[0], read_model(self._path(folders[1]))
+        folder, model = self._largest(folders)
+        top = self._workspace(folder)
         images = sorted((image for image in model.images.values() if image.has_pose), key=lambda image: image.name)
         seen = [
             np.unique([point.point3D_id for point in image.get_observation_points2D()]).astype(np.int64)
@@ -64,12 +87,14 @@ class Colmap(PosedPairs):
         ids, self._seen = np.unique(np.concatenate([np.zeros(0, np.int64), *seen]), return_inverse=True)
         self._starts = np.cumsum([0, *map(len, seen)])
         if unknown := set(ids.tolist()) - set(model.point3D_ids()):
-            raise DataError(f"{self._path(folders[1])}: points3D lacks point {min(unknown)}; is it truncated?")
+            raise DataError(f"{self._path(folder)}: points3D lacks point {min(unknown)}; is it truncated?")
         self._points = np.array([model.point3D(point).xyz for point in ids.tolist()]).reshape(-1, 3)
 
         frames = []
         for number, image in enumerate(images):
             camera, maps = image.camera, f"{top}stereo/depth_maps/{image.name}"
+            if camera.model.name == "EQUIRECTANGULAR":
+                raise DataError(f"{self._path(folder)}: {image.name} is a panorama, which no pinhole camera describes")
             lens = None if camera.model.name.endswith("PINHOLE") else (camera.model.name, camera.params.tolist())
             depth = self._present(depth=self._first(f"{maps}.geometric.bin", f"{maps}.photometric.bin")).get("depth")
             path, pose = f"{self._images or top + 'images'}/{image.name}", image.cam_from_world().matrix()
@@ -95,11 +120,11 @@ class Colmap(PosedPairs):
             others = others[others > image]
             yield np.stack([np.full_like(others, image), others], axis=1)
 
-    def _frame(self, row: Row, size: Size, request: Request) -> Frame:
+    def _intrinsics_for(self, row: Row, size: Size) -> Array:
         if tuple(row["size"]) != size:
             sizes = f"{size[0]} x {size[1]}, but its camera is for {row['size'][0]} x {row['size'][1]}"
             raise SizeError(f"{self._path(row['image'])}: the image is {sizes}", tuple(row["size"]), size)
-        return super()._frame(row, size, request)
+        return np.array(row["K"])
 
     def _truth(self, row: Row, frame1: Frame, frame2: Frame) -> Truth:
         if frame1.load is not None:

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from ..errors import DataError, StrPath
 from ..files.flow import read_flow
-from ..files.maps import read_inverted_mask, read_mask
-from ..files.text import read_numbers
+from ..files.masks import read_inverted_mask, read_mask
+from ..files.numbers import read_numbers
 from ..transforms.arguments import one_of
 from ..transforms.matrices import Array
 from ..transforms.pixels import Levels
@@ -62,15 +63,18 @@ class Sintel(ListedPairs):
                 yield {"img1": img1, "img2": numbered(img1, 1), "flow": flow, "scene": scene, **masks}
 
 
+_read_kitti = partial(read_flow, encoding="kitti")
+
+
 def _read_unknown(path: str) -> Array:
-    return np.isnan(read_flow(path)[..., 0])
+    return np.isnan(_read_kitti(path)[..., 0])
 
 
 class KittiFlow(ListedPairs):
     """KITTI 2012 or 2015 flow, which is sparse. What `flow_occ` has and `flow_noc` lacks counts as occluded."""
 
     _expected = "training/flow_occ/<id>_10.png, and training/image_2 (2015) or training/colored_0 (2012)"
-    _readers = {"flow": read_flow, "occluded": _read_unknown}
+    _readers = {"flow": _read_kitti, "occluded": _read_unknown}
 
     def _list(self) -> Iterator[Row]:
         for flow in self._find("flow_occ/*_10.png", "flow_noc/*_10.png"):
@@ -84,7 +88,7 @@ class HD1K(ListedPairs):
     """HD1K's training sequences."""
 
     _expected = "hd1k_flow_gt/flow_occ/<seq>_<frame>.png and hd1k_input/image_2/<seq>_<frame>.png"
-    _readers = {"flow": read_flow}
+    _readers = {"flow": _read_kitti}
 
     def _list(self) -> Iterator[Row]:
         for flow in self._find("hd1k_flow_gt/flow_occ/*_*.png"):
@@ -124,7 +128,7 @@ class FlyingThings3D(ListedPairs):
     """
 
     _expected = "optical_flow/<SPLIT>/<letter>/<scene>/into_future/left/*.pfm and frames_<pass>pass/<SPLIT>/..."
-    _readers = {"flow": read_flow, "flow21": read_flow}
+    _readers = dict.fromkeys(("flow", "flow21"), partial(read_flow, encoding="pfm"))
 
     def __init__(
         self,

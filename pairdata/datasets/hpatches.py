@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..errors import StrPath
-from ..files.text import read_homography
+from ..files.numbers import read_homography
 from ..transforms.arguments import one_of
 from ..transforms.pixels import Levels
 from .listed import ListedPairs, Row, parts

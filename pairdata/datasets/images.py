@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import DataError, StrPath
 from ..files.images import EXTENSIONS
-from ..files.listing import Names, existing_folder, list_files
+from ..files.listing import Names, existing_folder, list_files, list_images
 from ..files.text import numbered_lines
 from ..files.writing import replacing
 from ..lazy import lazy
@@ -65,7 +65,9 @@ class ImgFolder(NamedImages):
             self._require_images("at least one name in imgs")
             return
         endings = tuple("." + ext.lower().lstrip(".") for ext in (exts.split() if isinstance(exts, str) else exts))
-        self.imgs = Names(list_files(self.root, endings, recursive))
+        self.imgs = Names(
+            list_images(self.root, recursive) if endings == EXTENSIONS else list_files(self.root, endings, recursive)
+        )
         self._require_images(
             f"{' '.join(endings)} files" + ("" if recursive else " (recursive=True looks in subfolders)")
         )

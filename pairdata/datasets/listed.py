@@ -4,9 +4,11 @@ import glob
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from ..errors import DataError, MissingError, SizeError, StrPath
 from ..files.listing import Names, existing_folder
@@ -17,6 +19,7 @@ from ..transforms.matrices import Size, resizing
 from ..transforms.pixels import Levels
 from ..transforms.view import View
 from .base import Request, checked_index, view_of
+from .fit import NOT_ALIGNED, check_not_turned
 from .meta import assemble
 from .pairs import Identity, PairDataset
 
@@ -126,6 +129,10 @@ class ListedPairs(PairDataset):
         row = self._rows[i]
         return Identity(type(self).__name__, f"{row['img1']} -> {row['img2']}", row.get("scene") or row["img1"])
 
+    def _images_of(self, i: int) -> Iterable[Hashable]:
+        row = self._rows[i]
+        return [os.path.abspath(self._path(row[key])) for key in ("img1", "img2")]
+
     def _describe(self, i: int, request: Request) -> Pair:
         return self._pair(self._rows[i], view_of(self, 2 * i, request), view_of(self, 2 * i + 1, request), request)
 
@@ -136,7 +143,10 @@ class ListedPairs(PairDataset):
             for key, reader in self._readers_for(row).items()
             if key in row
         }
+        if "matrix" in row:
+            truth["homography"] = partial(np.array, row["matrix"])
         if not truth.keys() & {"flow", "homography", "corres"}:
+            check_not_turned(self._path(row["img2"]), sizes[1], sizes[0], NOT_ALIGNED)
             truth["homography"] = partial(resizing, *sizes)
         return assemble(view1, view2, truth)
 

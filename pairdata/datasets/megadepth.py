@@ -3,7 +3,6 @@
 import os
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from ..files.pickles import read_index
 from ..transforms.arguments import interval, whole_number
 from ..transforms.matrices import Array, Size
 from ..transforms.pixels import Levels, Plane
-from ..truth.depth import Frame
 from .base import Request
 from .listed import Row
 from .posed import PosedPairs, Scene, centred, frame_row
@@ -124,15 +122,12 @@ class MegaDepth(PosedPairs):
             layout = layout or [paths.index(self._first(*paths, paths[0])) for paths in (images, depths)]
             yield frame_row(images[layout[0]], depths[layout[1]], centred(intrinsics), pose, scene)
 
-    def _frame(self, row: Row, size: Size, request: Request) -> Frame:
-        def load() -> Plane:
-            plane = request.store._plane(_read_depth, self._path(row["depth"]))
-            if plane.shape != size[::-1]:
-                sizes = f"{plane.shape[1]} x {plane.shape[0]}, but its image is {size[0]} x {size[1]}"
-                raise SizeError(f"{self._path(row['depth'])}: the depth is {sizes}. Use the undistorted images.")
-            return plane
-
-        return replace(super()._frame(row, size, request), load=load)
+    def _nearness(self, row: Row, size: Size, request: Request) -> Plane:
+        plane = request.store._plane(_read_depth, self._path(row["depth"]))
+        if plane.shape != size[::-1]:
+            sizes = f"{plane.shape[1]} x {plane.shape[0]}, but its image is {size[0]} x {size[1]}"
+            raise SizeError(f"{self._path(row['depth'])}: the depth is {sizes}. Use the undistorted images.")
+        return plane
 
 
 def _names(scenes: Iterable[str]) -> set[str]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..errors import DataError, SizeError
 from ..files.flow import with_unknowns
-from ..files.text import checked_matches
+from ..files.masks import is_set
+from ..files.matches import checked_matches
 from ..pair import Pair
 from ..transforms.matrices import Array, Size, checked_matrix, pixel_grid
 from ..transforms.pixels import Plane, lookup
@@ -35,7 +36,8 @@ def assemble(view1: View, view2: View, parts: Parts) -> Pair:
     if matches is not None and valid is not None:
         matches = matches[lookup(valid, *matches[:, 0].T)]
     if mask2 is not None:
-        view2 = view2.but(usable=_on_source_grid(mask2, view2))
+        usable = _on_source_grid(mask2, view2)
+        view2 = view2.but(usable=usable if view2.usable is None else usable[:] & view2.usable[:])
 
     def backward() -> Truth:
         if "flow21" not in parts:
@@ -65,11 +67,11 @@ def pair_from_meta(view1: View, view2: View, meta: Any) -> Pair:
     """Check what a user's `get_pair` returned, and build a pair from it. Its arrays are only read."""
     if not isinstance(meta, Mapping):
         raise DataError(f"get_pair must return (image 1, image 2, dict), but the third is a {type(meta).__name__}")
-    given = {key: np.asarray(meta[key]) for key in META_KEYS if meta.get(key) is not None}
+    given = {key: _as_array(meta[key]) for key in META_KEYS if meta.get(key) is not None}
     parts: dict[str, Any] = {}
     fields = {key: _shaped(key, given[key], view1.size, (2,)) for key in ("flow", "aflow") if key in given}
     if "aflow" in fields:
-        parts["flow"] = with_unknowns(fields["aflow"]) - _positions(view1.size)
+        parts["flow"] = _without_padding(with_unknowns(fields["aflow"])) - _positions(view1.size)
     elif "flow" in fields:
         parts["flow"] = with_unknowns(fields["flow"])
     for key, size, default in (
@@ -77,7 +79,7 @@ def pair_from_meta(view1: View, view2: View, meta: Any) -> Pair:
         ("occluded", view1.size, False),
         ("mask2", view2.size, True),
     ):
-        if key in given and ((mask := _shaped(key, given[key], size, ()) != 0) != default).any():
+        if key in given and ((mask := is_set(_shaped(key, given[key], size, ()))) != default).any():
             parts[key] = np.ascontiguousarray(mask)
     # All NaN is how a sample says that it has no homography.
     if "homography" in given and not (np.isnan(given["homography"].astype(float)).all() and len(given) > 1):
@@ -85,6 +87,16 @@ def pair_from_meta(view1: View, view2: View, meta: Any) -> Pair:
     if "corres" in given:
         parts["corres"] = checked_matches(given["corres"])
     return assemble(view1, view2, {key: partial(parts.get, key) for key in parts})
+
+
+def _as_array(value: Any) -> Array:
+    return np.ma.filled(value.astype(np.float64), np.nan) if np.ma.isMaskedArray(value) else np.asarray(value)
+
+
+def _without_padding(aflow: Array) -> Array:
+    """One pixel may well land at (-1, -1). Where several do, it stands for no match."""
+    padded = (aflow[..., 0] == -1) & (aflow[..., 1] == -1)
+    return np.where(padded[..., None], np.float32(np.nan), aflow) if padded.sum() > 1 else aflow
 
 
 def _shaped(key: str, values: Array, size: Size, channels: tuple[int, ...]) -> Array:

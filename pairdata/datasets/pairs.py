@@ -1,7 +1,7 @@
 """The base for sets of pairs, and how any object with `get_pair` is read."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,6 @@ from ..errors import DataError
 from ..lazy import lazy
 from ..pair import Pair
 from ..transforms.matrices import Array
-from ..transforms.pixels import as_rgb
 from ..transforms.randomness import user_code
 from ..transforms.render import render_all
 from ..transforms.view import View
@@ -67,6 +66,9 @@ class PairDataset(Dataset):
     def _scene(self, i: int) -> str:
         return self._identify(i, 0).scene
 
+    def _images_of(self, i: int) -> Iterable[Hashable]:
+        return [(id(self), "pair", i)]
+
 
 def describe(dataset: Any, i: int, request: Request) -> Pair:
     """Pair `i` of any pair dataset."""
@@ -76,7 +78,7 @@ def describe(dataset: Any, i: int, request: Request) -> Pair:
         result = dataset.get_pair(i, META_KEYS)
     if not isinstance(result, tuple | list) or len(result) != 3:
         raise DataError(f"{type(dataset).__name__}.get_pair must return (image 1, image 2, meta)")
-    view1, view2 = (View.of(as_rgb(result[k], getattr(dataset, "levels", None), f"image {k + 1}")) for k in (0, 1))
+    view1, view2 = (View.of_image(result[k], getattr(dataset, "levels", None), f"image {k + 1}") for k in (0, 1))
     return pair_from_meta(view1, view2, result[2])
 
 
@@ -109,6 +111,10 @@ class Routed(PairDataset):
 
     def _identify(self, i: int, epoch: int) -> Identity:
         return identify(*self._route(i, epoch))
+
+    def _images_of(self, i: int) -> Iterable[Hashable]:
+        dataset, index, _ = self._route(i, 0)
+        return dataset._images_of(index) if isinstance(dataset, PairDataset) else [(id(dataset), "pair", index)]
 
 
 class _PairSubset(Routed):

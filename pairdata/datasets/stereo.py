@@ -8,10 +8,11 @@ import numpy as np
 
 from ..errors import DataError
 from ..files.containers import read_plane
-from ..files.flow import read_disparity, with_unknowns
+from ..files.flow import with_unknowns
 from ..files.images import read_raw
+from ..files.maps import read_disparity
+from ..files.numbers import read_numbers
 from ..files.store import Reader
-from ..files.text import read_numbers
 from ..transforms.matrices import Array
 from .listed import ListedPairs, Row, parts
 
@@ -37,13 +38,13 @@ class KittiStereo(ListedPairs):
 
 
 def _read_pfm(path: str, sign: int = 1) -> Array:
-    """A disparity, with the vertical one beside it if the scene is imperfectly rectified."""
-    flow = read_disparity(path) * np.float32(sign)
+    """A disparity, with the vertical one beside it if the scene is imperfectly rectified. That one has its own sign."""
+    flow = read_disparity(path, markers=()) * np.float32(sign)
     if not os.path.exists(vertical := path.removesuffix(".pfm") + "y.pfm"):
         return flow
     if (rise := read_plane(vertical, "disparity")).shape != flow.shape:
         raise DataError(f"{vertical}: its shape is {rise.shape}, but the horizontal disparity's is {flow.shape}")
-    return with_unknowns(np.dstack([flow, -sign * rise]))
+    return with_unknowns(np.dstack([flow, rise]))
 
 
 def _read_not_white(path: str) -> Array:

@@ -1,11 +1,13 @@
 """Pairs whose truth follows from how they are made: warped copies, aligned images, and jittered pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from PIL import Image
 
 from ..errors import StrPath
+from ..files.images import ImageFile
+from ..files.notices import warn_once
 from ..lazy import lazy
 from ..pair import Pair
 from ..transforms.bugs import users_bugs
@@ -18,7 +20,8 @@ from ..transforms.render import render
 from ..transforms.view import View
 from ..transforms.warp import Warp
 from ..truth.base import Homography
-from .base import Request, checked_images, image_count, image_key, overrides, view_of
+from .base import Request, checked_images, image_count, image_id, image_key, overrides, view_of
+from .fit import NOT_ALIGNED, check_not_turned, is_turned
 from .pairs import Identity, PairDataset, Routed, checked_pairs
 
 
@@ -43,6 +46,11 @@ class _OverImages(PairDataset):
     def _key(self, i: int) -> str:
         named = self.dataset is not None or overrides(self, _OverImages, "get_key")
         return str(self.get_key(i)) if named else str(i)
+
+    def _image_id(self, i: int) -> Hashable:
+        if self.dataset is not None:
+            return image_id(self.dataset, i)
+        return super()._image_id(i) if overrides(self, _OverImages, "get_key") else (id(self), i)
 
     def _source(self) -> str:
         return type(self if self.dataset is None else self.dataset).__name__
@@ -78,6 +86,9 @@ class SyntheticPairDataset(_OverImages):
     def _identify(self, i: int, epoch: int) -> Identity:
         return Identity(self._source(), self._key(i), self._key(i))
 
+    def _images_of(self, i: int) -> Iterable[Hashable]:
+        return [self._image_id(i)]
+
 
 def auto_pairs(images: Any) -> SyntheticPairDataset:
     """Make pairs of a set of images by a random scale (256 to 1024 pixels), a tilt and noise."""
@@ -105,7 +116,14 @@ class StillPairDataset(_OverImages):
     def _describe(self, i: int, request: Request) -> Pair:
         first, second = self.image_pairs[i]
         view1, view2 = view_of(self, int(first), request), view_of(self, int(second), request)
+        if isinstance(view2.source, ImageFile):  # Files are turned by their EXIF data, or by its loss.
+            check_not_turned(view2.source.path, view2.size, view1.size, NOT_ALIGNED)
+        elif is_turned(view1.size, view2.size):
+            warn_once(f"{self._source()}: some aligned pairs have one image upright and the other on its side")
         return Pair(view1, view2, Homography(resizing(view1.size, view2.size)))
+
+    def _images_of(self, i: int) -> Iterable[Hashable]:
+        return [self._image_id(int(image)) for image in self.image_pairs[i]]
 
     def _identify(self, i: int, epoch: int) -> Identity:
         first, second = (self._key(int(image)) for image in self.image_pairs[i])

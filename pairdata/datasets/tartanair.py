@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,19 +9,19 @@ import numpy as np
 from ..errors import DataError, StrPath
 from ..files.flow import read_flow
 from ..files.listing import list_files
-from ..files.maps import read_inverted_mask, read_nearness, read_packed_nearness
+from ..files.maps import read_nearness, read_packed_nearness
+from ..files.masks import read_inverted_mask
+from ..files.numbers import read_numbers
 from ..files.store import Reader
-from ..files.text import read_numbers
 from ..pair import Pair
 from ..transforms.arguments import one_of, whole_number
-from ..transforms.matrices import Size
+from ..transforms.matrices import Array, Size
 from ..transforms.pixels import Levels
 from ..transforms.view import View
 from ..truth.camera import pose_from_quaternion
-from ..truth.depth import Frame
 from .base import Request
 from .listed import ListedPairs, Row, Rows, parts
-from .posed import PosedPairs, Scene, frame_row
+from .posed import PosedPairs, Scene, frame_row, inverse_pose
 
 _BODY_FROM_OPTICAL = np.eye(4)[[2, 0, 1, 3]]  # The poses' x is forward, y right and z down.
 
@@ -51,6 +50,10 @@ class TartanAir(PosedPairs):
     ) -> None:
         self._kind, self._gap = one_of("truth", truth, ("auto", "depth", "flow")), whole_number("gap", gap, 1)
         self._cameras = (camera,) if camera else ("left", "lcam_front")
+        if camera and camera.endswith(("fish", "equirect")):
+            if self._kind == "depth":
+                raise ValueError(f"camera={camera!r} is no pinhole, so its depth cannot be used. Pass truth='flow'.")
+            self._kind, self._expected = "flow", f"flow files for {camera}, which is no pinhole: depth cannot serve"
         super().__init__(root, exif=exif, levels=levels)
 
     def _table(self) -> Any:
@@ -74,10 +77,12 @@ class TartanAir(PosedPairs):
                 raise DataError(
                     f"{path}: expected 7 numbers for each of {max(images, default=0) + 1} frames, got {table.shape}"
                 )
-            poses = np.linalg.inv(pose_from_quaternion(table) @ _BODY_FROM_OPTICAL)
+            poses = pose_from_quaternion(table) @ _BODY_FROM_OPTICAL
             ending = f"{camera}_depth.{'png' if 'cam' in camera else 'npy'}"
             frames = [
-                frame_row(image, f"{top}depth_{camera}/{n:06d}_{ending}", np.eye(3), poses[n], scene)
+                frame_row(
+                    image, f"{top}depth_{camera}/{n:06d}_{ending}", np.eye(3), inverse_pose(poses[n], path), scene
+                )
                 for n, image in images.items()
             ]
             places = {number: k for k, number in enumerate(images)}
@@ -95,11 +100,15 @@ class TartanAir(PosedPairs):
     def _depth_reader(self, path: str) -> Reader:
         return read_packed_nearness if path.endswith(".png") else read_nearness
 
-    def _frame(self, row: Row, size: Size, request: Request) -> Frame:
-        frame, (width, height) = super()._frame(row, size, request), size
+    def _intrinsics_for(self, row: Row, size: Size) -> Array:
+        (width, height), aspect = size, 1 if row["depth"].endswith(".png") else 4 / 3
+        if abs(width / height / aspect - 1) > 0.01:
+            raise DataError(
+                f"{self._path(row['image'])}: it is {width} x {height}, so it has been cropped or stretched, and "
+                "TartanAir's intrinsics do not fit. Give the frames to PosedFrames with their own."
+            )
         # Both versions see 90 degrees across, about the middle of the image.
-        intrinsics = np.array([[width / 2, 0, (width - 1) / 2], [0, width / 2, (height - 1) / 2], [0, 0, 1]])
-        return replace(frame, camera=replace(frame.camera, intrinsics=intrinsics))
+        return np.array([[width / 2, 0, (width - 1) / 2], [0, width / 2, (height - 1) / 2], [0, 0, 1]])
 
     def _pair(self, row: Row, view1: View, view2: View, request: Request) -> Pair:
         return (PosedPairs if "frames" in row else ListedPairs)._pair(self, row, view1, view2, request)

@@ -1,13 +1,16 @@
 """torchvision's flow and stereo datasets."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Iterable
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from ..errors import DataError
+from ..files.flow import with_unknowns
+from ..files.maps import read_disparity
+from ..files.masks import is_set
 from ..transforms.matrices import Array
 from ..transforms.pixels import as_rgb
 from .base import checked_index
@@ -31,9 +34,11 @@ class FromTorchvision(PairDataset):
         truth = truth[None] if truth.ndim == 2 else truth
         if truth.ndim != 3 or len(truth) > 2:
             raise DataError(f"expected a flow (2, H, W) or a disparity (1, H, W), got shape {truth.shape}")
-        mask = np.isfinite(truth).all(axis=0)
+        if any(cls.__name__ == "InStereo2k" for cls in type(self.dataset).__mro__):
+            truth = truth * self._in_stereo_2k_gain(checked_index(i, self.npairs))
+        mask = np.logical_and.reduce([np.isfinite(with_unknowns(plane)) for plane in truth])
         if valid is not None:
-            mask &= np.asarray(valid).reshape(mask.shape) != 0
+            mask &= is_set(np.asarray(valid).reshape(mask.shape))
         if len(truth) == 1:
             mask &= truth[0] != 0  # torchvision gives no mask with KITTI's disparities, where 0 is unknown.
             truth = np.concatenate([-truth, np.zeros_like(truth)])
@@ -42,11 +47,22 @@ class FromTorchvision(PairDataset):
         meta = {"flow": flow.transpose(1, 2, 0), "aflow": aflow.transpose(1, 2, 0), "mask": mask}
         return _as_image(img1), _as_image(img2), {key: meta[key] for key in requested(output) if key in meta}
 
+    def _in_stereo_2k_gain(self, i: int) -> np.float32:
+        """Its files hold 100 units a pixel, but torchvision divides by 1024. A version that does not needs no gain."""
+        path = self.dataset._disparities[i][0]
+        right, theirs = -read_disparity(path, 100), self.dataset._read_disparity(path)[0][0]
+        known = np.isfinite(right)
+        return np.float32(np.median(right[known] / theirs[known]) if known.any() else 1)
+
+    def _files(self) -> Any:
+        return getattr(self.dataset, "_image_list", getattr(self.dataset, "_images", ()))
+
+    def _images_of(self, i: int) -> Iterable[Hashable]:
+        files = self._files()
+        return map(os.path.abspath, files[i]) if len(files) == self.npairs else super()._images_of(i)
+
     def _identify(self, i: int, epoch: int) -> Identity:
-        source, files = (
-            type(self.dataset).__name__,
-            getattr(self.dataset, "_image_list", getattr(self.dataset, "_images", ())),
-        )
+        source, files = type(self.dataset).__name__, self._files()
         if len(files) != self.npairs:
             return Identity(source, str(i), str(i))
         first, last = (os.path.dirname(files[k][0]) for k in (0, -1))

@@ -49,9 +49,12 @@ def read_array(path: str, hdf5_name: str) -> Array:
 def read_plane(path: str, what: str) -> Array:
     """(H, W) numbers. `what` names them, in errors and in an HDF5 file."""
     values = read_array(path, what)
-    values = values[..., 0] if values.shape[2:] == (1,) else values
+    if values.shape[2:] in ((1,), (3,), (4,)):  # Grey that was saved as colour, or through a palette, is still grey.
+        first, *others = np.moveaxis(values[..., :3], 2, 0)
+        if all(np.array_equal(first, other, equal_nan=True) for other in others):
+            values = first if values.shape[2] < 4 else np.where(values[..., 3] > 0, first, 0)
     if values.ndim != 2:
-        raise DataError(f"{path}: {what} must have one channel, got shape {values.shape}")
+        raise DataError(f"{path}: {what} must have one channel, got shape {values.shape}. Is it a coloured picture?")
     return values
 
 

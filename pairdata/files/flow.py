@@ -1,8 +1,9 @@
-"""Flow and disparity files, read as float32 pixels with NaN where unknown."""
+"""Flow files, read as float32 pixels with NaN where unknown."""
 
 import io
 import os
 import struct
+from collections.abc import Collection
 from typing import Any
 
 import cv2
@@ -12,68 +13,62 @@ from ..errors import DataError, StrPath
 from ..extras import optional
 from ..transforms.arguments import one_of
 from ..transforms.matrices import Array
-from .containers import container_of, read_array, read_plane
+from ..transforms.no_data import no_data
+from .containers import container_of, read_array
+from .flow_png import PNG_ENCODINGS, decode_flow_png
 from .writing import replacing
 
-_UNKNOWN = 1e9  # Writers mark unknown values with anything larger.
+ENCODINGS = (*PNG_ENCODINGS, "pfm")
+
+_LEAST_MARKER = 9999  # No customary marker is nearer to zero, and no real motion is exactly this.
 
 
-def with_unknowns(values: Array) -> Array:
-    """Return (H, W[, 2]) values as float32, with NaN for each pixel that has a NaN, an inf or a sentinel."""
+def with_unknowns(values: Array, markers: Collection[float] = ()) -> Array:
+    """Return (H, W[, 2]) values as float32, with NaN for each pixel that has a NaN, an inf or a marker."""
     with np.errstate(over="ignore", invalid="ignore"):
         values = np.ascontiguousarray(values, dtype=np.float32)
-        if values.min() >= -_UNKNOWN and values.max() <= _UNKNOWN:
+        if not markers and values.min() > -_LEAST_MARKER and values.max() < _LEAST_MARKER:
             return values
-        known = np.abs(values) <= _UNKNOWN
+    unknown = no_data(values, (_LEAST_MARKER, 32767, *markers))
     if values.ndim == 3:
-        known = (known[..., 0] & known[..., 1])[..., None]
-    return np.where(known, values, np.float32(np.nan))
+        unknown = (unknown[..., 0] | unknown[..., 1])[..., None]
+    return np.where(unknown, np.float32(np.nan), values)
 
 
-def read_flow(path: StrPath) -> Array:
+def read_flow(path: StrPath, encoding: str | None = None) -> Array:
     """Return the displacements in a flow file as float32 (H, W, 2), in pixels, with NaN where unknown.
 
     The format is told by content: .flo, PFM, .flo5, .npy, or a PNG in KITTI's, TartanAir V2's or Aachen's encoding.
+    Other PNGs look much the same, so their `encoding` must be named: 'dsec', 'vkitti', 'kubric' or 'parallel-domain'.
+    'kitti', 'tartanair', 'aachen' and 'pfm' read a file that would be refused for not looking like its kind.
     """
     path = os.fspath(path)
     kind = container_of(path)
     if kind in ("other", "colmap"):
         raise DataError(f"{path}: not a flow file; expected .flo (starting with 'PIEH'), PFM, PNG, .flo5 or .npy")
+    if encoding is not None and kind != ("pfm" if one_of("encoding", encoding, ENCODINGS) == "pfm" else "png"):
+        raise DataError(f"{path}: the encoding {encoding!r} is not that of a {kind} file. Name no encoding for it.")
     values = read_array(path, "flow")
     if kind == "png":
-        return _from_png(values, path)
-    values = values[..., :2] if kind == "pfm" else values
+        return decode_flow_png(values, encoding, path)
+    if kind == "pfm":
+        if encoding is None and np.fmin.reduce(values[..., 2:], None, initial=np.inf) < _finite_max(values[..., 2:]):
+            raise DataError(
+                f"{path}: a flow's third channel is unused, but this one varies: it may be a mask, or the file a "
+                "picture. To take the first two channels as they are, name the encoding 'pfm'."
+            )
+        values = values[..., :2]
     if values.ndim == 3 and len(values) == 2 and values.shape[2] > 3:
         values = values.transpose(1, 2, 0)
     if values.shape[2:] != (2,):
         raise DataError(f"{path}: a flow must have shape (H, W, 2), got {values.shape}")
+    if values.dtype == np.uint16 and np.median(values) > _LEAST_MARKER:
+        raise DataError(f"{path}: these are the raw 16-bit values of some encoding, not pixels. Use the PNG itself.")
     return with_unknowns(values)
 
 
-def _from_png(pixels: Array, path: str) -> Array:
-    if pixels.dtype == np.uint8 and pixels.shape[2:] == (4,):  # Aachen: R, G, B, A are two int16, in sixteenths.
-        return pixels.take([2, 1, 0, 3], axis=2).view("<i2") * np.float32(1 / 16)
-    if pixels.dtype != np.uint16 or pixels.shape[2:] != (3,):
-        found = f"{pixels.dtype} of shape {pixels.shape}"
-        raise DataError(f"{path}: a flow PNG is 16-bit RGB or 8-bit RGBA, got {found}. Is it a picture of a flow?")
-    blue, green, red = cv2.split(pixels)
-    # KITTI has u in red and a flag in blue; TartanAir the reverse. A flag is small, and u = 0 is 32768.
-    is_tartan = red.max() < 256 <= blue.max()
-    flow = cv2.merge([blue if is_tartan else red, green]).astype(np.float32)
-    flow -= 32768
-    flow *= 1 / 64
-    np.copyto(flow.view(np.complex64)[..., 0], complex(np.nan, np.nan), where=red != 0 if is_tartan else blue == 0)
-    return flow
-
-
-def read_disparity(path: str, scale: float | None = None) -> Array:
-    """Return a left image's disparity as horizontal flow, (H, W). Whole numbers are `scale` per pixel; 0 is unknown."""
-    values = read_plane(path, "disparity")
-    if values.dtype.kind == "f":
-        return -with_unknowns(values)
-    if scale is None and not (values.dtype == np.uint16 and container_of(path) == "png"):
-        raise DataError(f"{path}: the unit of a {values.dtype} disparity is not known; pass disparity_scale")
-    return np.where(values == 0, np.float32(np.nan), values.astype(np.float32) / np.float32(-(scale or 256)))
+def _finite_max(values: Array) -> float:
+    return float(values.max(initial=-np.inf, where=np.isfinite(values)))
 
 
 def write_flow(path: StrPath, flow: Any, mask: Any = None) -> None:

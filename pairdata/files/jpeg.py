@@ -1,16 +1,61 @@
-"""Cut a JPEG short without decoding it. Rows are coded from the top, so those below a crop need cost nothing."""
+"""Decoding JPEGs: coarsely, only down to a crop's last row, and with no message on stderr."""
 
 import struct
 
+import cv2
 import numpy as np
+import simplejpeg
+
+from ..transforms.matrices import Array, Size
+from .notices import warn_once
 
 _FRAMES = 0xC0, 0xC1  # Sequential, with Huffman codes. A progressive file spreads each row over all its scans.
 _RESTART_INTERVAL, _SCAN, _END = 0xDD, 0xDA, 0xD9
 _WORTHWHILE = 0.9  # The largest share of the rows for which cutting costs less than it saves.
+_SPARE_ROWS = 4  # A row's colour is interpolated from the rows below it too.
+_LOST_DATA = "premature end of data", "bad Huffman", "bad arithmetic", "instead of RST"  # In libjpeg's words.
+_REDUCTIONS = 0, cv2.IMREAD_REDUCED_GRAYSCALE_2, cv2.IMREAD_REDUCED_GRAYSCALE_4, cv2.IMREAD_REDUCED_GRAYSCALE_8
+MOST_REDUCTION = len(_REDUCTIONS) - 1
+
+
+def decode_jpeg(data: bytes, size: Size, reduction: int, rows: int, name: str) -> Array:
+    """At least the first `rows` rows of the image reduced by 2**reduction, as (h, w, 3) uint8."""
+    height = (rows + _SPARE_ROWS) << reduction
+    if (top := shortened(data, height)) is not None:
+        return _lenient(top, (size[0], height), reduction)[:rows]
+    try:
+        return _turbo(data, size, reduction)
+    except ValueError as complaint:  # Most complaints are about harmless stray bytes.
+        if data.find(bytes([0xFF, _END]), _segments(data).get(_SCAN, slice(0)).stop) < 0:
+            raise ValueError("the JPEG data is truncated or damaged") from complaint
+        pixels = _lenient(data, size, reduction)
+        if any(words in str(complaint) for words in _LOST_DATA):
+            warn_once(f"{name} is damaged, and part of its picture may be wrong or out of place ({complaint})")
+        return pixels
+
+
+def _turbo(data: bytes | bytearray, size: Size, reduction: int, strict: bool = True) -> Array:
+    if max(size) < 16:  # simplejpeg picks its scale by the size wanted, which several scales give for a tiny image.
+        raise ValueError("too small")
+    width, height = (-(-side >> reduction) for side in size)
+    return simplejpeg.decode_jpeg(data, min_width=width, min_height=height, strict=strict)
+
+
+def _lenient(data: bytes | bytearray, size: Size, reduction: int) -> Array:
+    try:
+        return _turbo(data, size, reduction, strict=False)
+    except ValueError as error:  # OpenCV also knows the rare ways of sampling colour.
+        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | _REDUCTIONS[reduction]
+        if (pixels := cv2.imdecode(np.frombuffer(data, np.uint8), flags)) is None:
+            raise ValueError("the JPEG data is truncated or damaged") from error
+        return pixels
 
 
 def shortened(data: bytes, height: int) -> bytearray | None:
-    """A JPEG of the first `height` rows of `data`; None unless that is one complete scan of many more rows."""
+    """A JPEG of the first `height` rows of `data`; None unless that is one complete scan of many more rows.
+
+    Rows are coded from the top, so those below a crop need cost nothing.
+    """
     segments = _segments(data)
     frame, scan = next((segments[code] for code in _FRAMES if code in segments), None), segments.get(_SCAN)
     if frame is None or scan is None or frame.stop - frame.start < 9:

@@ -1,12 +1,14 @@
 """Lists of file names: found in the same order on every machine, and held without one object per name."""
 
 import os
+import warnings
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, islice
 from typing import Any, overload
 
 from ..errors import MissingError, StrPath
+from .images import EXTENSIONS, OTHER_EXTENSIONS, UNREAD_EXTENSIONS
 
 
 class Names(Sequence[str]):
@@ -50,6 +52,23 @@ def existing_folder(path: StrPath, expected: str = "") -> str:
 def list_files(folder: str, extensions: tuple[str, ...], recursive: bool = False) -> list[str]:
     """Sorted paths relative to `folder`, with forward slashes. Extensions have any case; hidden names are left out."""
     return sorted(_walk(folder, "", extensions, recursive, frozenset()))
+
+
+def list_images(folder: str, recursive: bool = False) -> list[str]:
+    """`list_files` for the usual kinds of image, with a warning if pictures of other kinds are left out."""
+    found = list_files(folder, EXTENSIONS + OTHER_EXTENSIONS + UNREAD_EXTENSIONS, recursive)
+    names = [name for name in found if name.lower().endswith(EXTENSIONS)]
+    if len(names) < len(found):
+        stems = {os.path.splitext(name)[0] for name in names}  # A camera's raw file beside its JPEG is no loss.
+        if others := [name for name in found if os.path.splitext(name)[0] not in stems]:
+            endings = sorted({os.path.splitext(name)[1].lower() for name in others})
+            readable = [ending for ending in endings if ending in OTHER_EXTENSIONS]
+            remedy = f"ImgFolder reads {' '.join(readable)} if `exts` names it." if readable else "Convert them."
+            warnings.warn(
+                f"{folder}: {len(others)} pictures ({' '.join(endings)}) are left out, such as {others[0]}. {remedy}",
+                stacklevel=3,
+            )
+    return names
 
 
 def _walk(

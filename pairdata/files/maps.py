@@ -1,30 +1,22 @@
-"""Masks and depth maps."""
+"""Maps of depth and of disparity, with NaN where unknown."""
+
+from collections.abc import Collection
 
 import numpy as np
 
 from ..errors import DataError
 from ..transforms.matrices import Array
-from .containers import read_array, read_plane
+from ..transforms.no_data import no_data
+from .containers import container_of, read_plane
+from .flow import with_unknowns
 from .images import read_raw
 
-
-def read_mask(path: str) -> Array:
-    """(H, W) bool, true where the file is non-zero. A picture's alpha is ignored."""
-    values = read_array(path, "mask")
-    if values.ndim == 2:
-        return values != 0
-    if values.ndim != 3 or values.shape[2] > 4:
-        raise DataError(f"{path}: a mask must have shape (H, W), got {values.shape}")
-    return np.logical_or.reduce([values[..., k] != 0 for k in range(min(values.shape[2], 3))])
+_WRAPPED_HOLE = 65520  # OpenCV's -16, cast to 16 bits with no sign.
 
 
-def read_inverted_mask(path: str) -> Array:
-    return ~read_mask(path)
-
-
-def read_nearness(path: str) -> Array:
-    """A depth map as 1 / depth, which is linear across a plane: float32 (H, W), NaN where unknown."""
-    return nearness(read_plane(path, "depth"))
+def read_nearness(path: str, markers: Collection[float] = ()) -> Array:
+    """A depth map as 1 / depth, which is linear across a plane: float32 (H, W). `markers` also mean unknown."""
+    return nearness(read_plane(path, "depth"), markers)
 
 
 def read_packed_nearness(path: str) -> Array:
@@ -35,7 +27,59 @@ def read_packed_nearness(path: str) -> Array:
     return nearness(pixels.view("<f4")[..., 0])
 
 
-def nearness(depth: Array) -> Array:
+def nearness(depth: Array, markers: Collection[float] = ()) -> Array:
+    # Sensors mark holes with the largest number of their type. 65.535 is that of millimetres, made metres.
+    largest = np.iinfo(depth.dtype).max if depth.dtype.kind in "iu" else 65.535
     with np.errstate(over="ignore", invalid="ignore"):
         depth = np.ascontiguousarray(depth, dtype=np.float32)
-        return 1 / np.where((depth > 1e-30) & (depth <= 1e9), depth, np.float32(np.nan))
+        return 1 / np.where((depth > 1e-30) & ~no_data(depth, (largest, *markers)), depth, np.float32(np.nan))
+
+
+def read_disparity(
+    path: str, scale: float | None = None, markers: Collection[float] | None = None, scales_floats: bool = True
+) -> Array:
+    """Return a left image's disparity as horizontal flow, (H, W). Stored values are `scale` per pixel.
+
+    `markers` are the stored values that mean unknown, besides NaN and the like; by default they are told by content.
+    """
+    stored = read_plane(path, "disparity")
+    if is_float := stored.dtype.kind == "f":
+        scale, values = scale if scales_floats else None, with_unknowns(stored)
+    else:
+        ends = (_WRAPPED_HOLE, 65535) if stored.dtype == np.uint16 else (-32768, -9999, 32767)
+        values = np.where(np.isin(stored, ends), np.float32(np.nan), stored.astype(np.float32))
+        if scale is None and (stored.dtype != np.uint16 or container_of(path) != "png"):
+            raise DataError(f"{path}: the unit of a {stored.dtype} disparity is not known; pass disparity_scale")
+        if scale is None and (stored == _WRAPPED_HOLE).mean() > 0.001:
+            raise DataError(f"{path}: its holes are OpenCV's, so its unit is not KITTI's; pass disparity_scale=16")
+    if scale is None and is_float and (values < 0).any() and not (values > 0).any() and not _is_one_marker(values):
+        raise DataError(
+            f"{path}: the disparities are negative. Pass disparity_scale=-1 if matches lie to the left all the same, "
+            "as in FlyingThings3D's subset, or disparity_scale=1 if they lie to the right."
+        )
+    scale = scale or (1 if is_float else 256)
+    holes = _usual_holes(values * np.float32(np.sign(scale)), stored, abs(scale)) if markers is None else markers
+    holes = np.array(list(holes), np.float32) * np.float32(np.sign(scale) if markers is None else 1)
+    return np.where(np.isin(values, holes), np.float32(np.nan), values) / np.float32(-scale)
+
+
+def _is_one_marker(values: Array) -> bool:
+    """Whether the only negative value is -1, as in a map that is all holes."""
+    return bool((values[values < 0] == -1).all())
+
+
+def _usual_holes(values: Array, stored: Array, scale: float) -> list[float]:
+    """Writers mark holes with one negative value, or with zero. Real disparities have neighbours near their value."""
+    negative, positive = values[values < 0], values[values > 0]
+    if negative.size:
+        lowest = float(negative.min())
+        rest = negative[negative > lowest]
+        if not rest.size:
+            return [lowest] if positive.size or lowest in (-1, -16) else []
+        # OpenCV's holes are one pixel below the range that it searched, which may itself be negative.
+        is_hole = stored.dtype.kind == "i" and rest.min() - lowest >= scale and lowest % scale == 0
+        return [lowest] if is_hole else [0] * (stored.dtype.kind != "f")
+    if stored.dtype.kind != "f":
+        return [0]
+    has_other_marker = bool(np.isnan(values).any())
+    return [0] if positive.size and positive.min() > scale and not has_other_marker else []

@@ -4,45 +4,58 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import islice, zip_longest
 from typing import Any
 
 from ..errors import DataError
 from .text import read_text
 
-Record = tuple[int, dict[str, Any]]  # A line number, and that row's cells by column.
+Record = tuple[int, dict[str, Any]]  # A line number, and that row's cells by the names of their columns.
+Renames = Mapping[str, str | None]  # From a plain name to another name, or to None for a column to leave out.
 
 _BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff]++|(?:#|//).*+)*+")  # What may stand around JSON objects, comments included.
 _TITLE_LINES = 50
 _DELIMITERS = ",;\t| "
 
 
-def read_table(path: str, required: Sequence[str]) -> Iterator[Record]:
+def read_table(path: str, required: Sequence[str], renames: Renames) -> Iterator[Record]:
     """Yield the rows under the header that has the `required` columns. Empty cells and rows are left out."""
-    text = read_text(path)
+    text, seen = read_text(path), set[str]()
     is_json = text.startswith("{", _BETWEEN.match(text).end())  # type: ignore[union-attr]
-    return _json_records(path, text) if is_json else _csv_records(path, text, required)
+    for line, cells in _json_rows(path, text) if is_json else _csv_rows(path, text, required, renames):
+        seen.update(name for name, _ in cells)
+        if record := _record(cells, renames, f"{path}, line {line}"):
+            yield line, record
+    absent = {name for name, meaning in renames.items() if meaning} - set(map(plain_name, seen))
+    if seen and absent:
+        raise DataError(f"{path}: `columns` names {min(absent)!r}, but the table has no such column")
 
 
-def _column(name: str) -> str:
+@lru_cache(maxsize=1024)
+def plain_name(name: str) -> str:
+    """A column's name without its letter case, spaces and dashes."""
     return re.sub(r"[\s_\-#\ufeff]", "", name).lower()
 
 
-def _record(path: str, line: int, cells: Any) -> Record:
-    record: dict[str, Any] = {}
-    for name, value in cells:
+def _renamed(name: str, renames: Renames) -> str | None:
+    return renames.get(plain_name(name), name.strip())
+
+
+def _record(cells: Iterable[tuple[str, Any]], renames: Renames, where: str) -> dict[str, Any]:
+    record: dict[str, tuple[str, Any]] = {}
+    for written, value in cells:
         value = value.strip() if isinstance(value, str) else value
-        if value is None or value == "":
+        if value is None or value == "" or (name := _renamed(written, renames)) is None:
             continue
-        if record.setdefault(_column(name), value) != value and _column(name):
-            raise DataError(
-                f"{path}, line {line}: the column {name.strip()[:40]!r} is there twice, with different values"
-            )
-    return line, record
+        name = " " * len(record) + name if not plain_name(name) else name  # Columns with no name stay apart.
+        if record.setdefault(plain_name(name) or name, (name, value))[1] != value:
+            raise DataError(f"{where}: the column {name[:40]!r} is there twice, with different values")
+    return dict(record.values())
 
 
-def _json_records(path: str, text: str) -> Iterator[Record]:
+def _json_rows(path: str, text: str) -> Iterator[tuple[int, Sequence[tuple[str, Any]]]]:
     # Objects are read one after another, which also serves a JSON array and objects that span lines.
     decoder = json.JSONDecoder(object_pairs_hook=tuple)
     line, counted, position = 1, 0, 0
@@ -55,13 +68,15 @@ def _json_records(path: str, text: str) -> Iterator[Record]:
             raise DataError(f"{path}, line {line}: not valid JSON ({cause})") from error
         if not isinstance(cells, tuple):
             raise DataError(f'{path}, line {line}: expected an object such as {{"img1": ..., "img2": ...}}')
-        if (record := _record(path, line, cells))[1]:
-            yield record
+        yield line, cells
 
 
-def _csv_records(path: str, text: str, required: Sequence[str]) -> Iterator[Record]:
+def _csv_rows(
+    path: str, text: str, required: Sequence[str], renames: Renames
+) -> Iterator[tuple[int, Sequence[tuple[str, Any]]]]:
     lines = io.StringIO(text)
-    skipped, delimiter, header = _find_header(path, lines, required)
+    skipped, delimiter, header = _find_header(path, lines, required, renames)
+    plain_header = list(map(plain_name, header))
     # Strict, or a quotation mark that is never closed would swallow the rows after it. Spaces after one are harmless.
     tidied = (re.sub(rf'" +(?=[{delimiter}\n])', '"', line) for line in lines)
     reader = csv.reader(tidied, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -70,23 +85,34 @@ def _csv_records(path: str, text: str, required: Sequence[str]) -> Iterator[Reco
         for cells in reader:
             where = f"{path}, line {line}"
             is_comment = cells and cells[0].startswith("# ")
-            if not is_comment and [_column(cell) for cell in cells] != header:
+            if not is_comment and not _repeats(cells, plain_header):
                 if any(cell.strip() for cell in cells[len(header) :]):
                     raise DataError(
                         f"{where}: more cells than the header has. Quote a path that has {delimiter!r} in it."
                     )
-                if (record := _record(path, line, zip(header, cells, strict=False)))[1]:
-                    yield record
+                yield line, list(zip_longest(header, cells[: len(header)], fillvalue=""))
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise DataError(f"{path}, line {line}: {error}. Check its quotation marks.") from error
 
 
-def _find_header(path: str, lines: Iterator[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
+def _repeats(cells: list[str], plain_header: list[str]) -> bool:
+    """Whether a row is the header again, as where two tables were joined."""
+    return len(cells) == len(plain_header) and all(
+        plain_name(cell) == name for cell, name in zip(cells, plain_header, strict=True)
+    )
+
+
+def _find_header(
+    path: str, lines: Iterator[str], required: Sequence[str], renames: Renames
+) -> tuple[int, str, list[str]]:
     """Read up to the header. Return its line number, its delimiter and its columns."""
     for number, line in enumerate(islice(lines, _TITLE_LINES), 1):
         for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
-            if set(required) <= set(header := [_column(cell) for cell in cells]):
+            header = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
+            if set(required) <= {plain_name(_renamed(name, renames) or "") for name in header}:
                 return number, delimiter, header
-    raise DataError(f"{path}: none of lines 1 to {_TITLE_LINES} is a header with the columns {' and '.join(required)}")
+    raise DataError(
+        f"{path}: none of lines 1 to {_TITLE_LINES} is a header with the columns {' and '.join(required)}. "
+        f"If they have other names, pass columns={{'name': {required[0]!r}, ...}}."
+    )

@@ -26,7 +26,12 @@ class Lens:
         points = np.stack(np.broadcast_arrays(x, y), axis=-1, dtype=np.float64) + 0.5
         known = np.isfinite(points[..., 0] + points[..., 1])
         if self.undistorts:
-            points[known] = np.stack(project(matrix, *camera.cam_from_img(points[known]).reshape(-1, 2).T), axis=1)
+            rays = camera.cam_from_img(points[known]).reshape(-1, 2)
+            if "FISHEYE" in self.model or self.model in ("FOV", "EUCM"):
+                # A fisheye sees over 90 degrees from its axis, where no pinhole does: such a ray comes back elsewhere.
+                back = camera.img_from_cam(np.pad(rays, ((0, 0), (0, 1)), constant_values=1)).reshape(-1, 2)
+                rays[~(np.abs(back - points[known]).max(axis=1) < 0.01)] = np.nan
+            points[known] = np.stack(project(matrix, *rays.T), axis=1)
         else:
             u, v = project(invert(matrix), *points[known].T)
             # A polynomial model folds back at some radius, and would bring points far outside the view into it.
@@ -67,8 +72,10 @@ def moved(b_from_a: Matrix, x: Array, y: Array, z: Array | float, w: Array | flo
 
 
 def pose_from_quaternion(rows: Array) -> Array:
-    """(N, 4, 4) from (N, 7) rows of tx ty tz qx qy qz qw."""
-    x, y, z, w = (rows[:, 3:] / np.linalg.norm(rows[:, 3:], axis=1, keepdims=True)).T
+    """(N, 4, 4) from (N, 7) rows of tx ty tz qx qy qz qw. NaN where the quaternion is zero, or all seven are -1."""
+    lengths = np.linalg.norm(rows[:, 3:], axis=1, keepdims=True)
+    is_rotation = (lengths > 0) & (lengths < 1000) & (rows != -1).any(axis=1, keepdims=True)
+    x, y, z, w = (rows[:, 3:] / np.where(is_rotation, lengths, np.nan)).T
     zero = np.zeros_like(w)
     cross = np.array([[zero, -z, y], [z, zero, -x], [-y, x, zero]]).transpose(2, 0, 1)
     poses = np.tile(np.eye(4), (len(rows), 1, 1))
