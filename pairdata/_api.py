@@ -1,10 +1,7 @@
 """The public names of `pairdata`."""
 
-from .audit import check
-from .batches import threaded_loader
-from .cache.store import Cache
-from .collation import collate
-from .datasets.aachen import (
+from .audit.report import check
+from .datasets.adapters.aachen import (
     AachenImages,
     AachenImages_DB,
     AachenPairs_OpticalFlow,
@@ -13,67 +10,54 @@ from .datasets.aachen import (
     aachen_flow_pairs,
     aachen_style_transfer_pairs,
 )
+from .datasets.adapters.colmap import Colmap
+from .datasets.adapters.flying import FlyingChairs, FlyingThings3D
+from .datasets.adapters.hpatches import HPatches
+from .datasets.adapters.kitti import HD1K, KittiFlow, KittiStereo
+from .datasets.adapters.megadepth import MegaDepth
+from .datasets.adapters.middlebury import MiddleburyFlow, MiddleburyStereo
+from .datasets.adapters.scannet import ScanNet
+from .datasets.adapters.sintel import Sintel
+from .datasets.adapters.spring import Spring
+from .datasets.adapters.tartanair import TartanAir
+from .datasets.adapters.web import RandomWebImages, web_images
 from .datasets.base import Dataset
-from .datasets.colmap import Colmap
 from .datasets.demo import DemoImages
-from .datasets.flow import HD1K, FlyingChairs, FlyingThings3D, KittiFlow, MiddleburyFlow, Sintel, Spring
-from .datasets.frames import PosedFrames
-from .datasets.hpatches import HPatches
 from .datasets.images import CatDataset, ImgFolder
-from .datasets.megadepth import MegaDepth
-from .datasets.own import PairFolders
+from .datasets.own.folders import PairFolders
+from .datasets.own.frames import PosedFrames
+from .datasets.own.table import PairList
+from .datasets.own.torchvision import FromTorchvision
 from .datasets.pairs import CatPairDataset, PairDataset
-from .datasets.scannet import ScanNet
-from .datasets.stereo import KittiStereo, MiddleburyStereo
 from .datasets.synthetic import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
-from .datasets.table import PairList
-from .datasets.tartanair import TartanAir
-from .datasets.torchvision import FromTorchvision
-from .datasets.web import RandomWebImages, web_images
-from .device import coarse_matches, gather, masked_mean, match_keypoints, sample_matches, to_device, to_grid, warp
+from .device.matching import coarse_matches, match_keypoints
+from .device.sampling import gather, masked_mean, sample_matches, to_grid, warp
 from .errors import DataError
-from .export import to_gluefactory, to_loftr, to_raft, to_roma
-from .files.flow import read_flow, write_flow
-from .loader import PairLoader
-from .mix import Mix
-from .normalize import Normalize, RGB_mean, RGB_std, norm_RGB, tensor2img
-from .profiling import profile
-from .search.windows import BestWindow, SameWindow, WholeView
-from .transforms import (
-    CenterCrop,
-    ColorJitter,
-    Effect,
-    GaussianNoise,
-    OneOf,
-    Photometric,
-    PixelNoise,
-    RandomAffine,
-    RandomApply,
-    RandomBlur,
-    RandomCrop,
-    RandomElastic,
-    RandomErasing,
-    RandomFlip,
-    RandomGamma,
-    RandomGrayscale,
-    RandomHomography,
-    RandomJPEG,
-    RandomOccluders,
-    RandomRotation,
-    RandomScale,
-    RandomShade,
-    RandomTilt,
-    RandomTilting,
-    Scale,
-    StillTransform,
-    Tilt,
-    grab_img,
-    instanciate_transformation,
-    persp_apply,
-    persp_mul,
-    register,
-    update_img_and_labels,
-)
+from .io.cache.store import Cache
+from .io.flow import read_flow, write_flow
+from .loading.batches import threaded_loader
+from .loading.loader import PairLoader
+from .loading.mix import Mix
+from .loading.profiling import profile
+from .loading.transfer import to_device
+from .planning.windows import BestWindow, SameWindow, WholeView
+from .samples.collation import collate
+from .samples.normalize import Normalize, RGB_mean, RGB_std, norm_RGB, tensor2img
+from .training.export import to_gluefactory, to_loftr, to_raft, to_roma
+from .transforms.chain import instanciate_transformation
+from .transforms.choice import OneOf, RandomApply
+from .transforms.geometric.elastic import RandomElastic
+from .transforms.geometric.occluders import RandomOccluders
+from .transforms.geometric.perspective import RandomAffine, RandomFlip, RandomHomography
+from .transforms.geometric.resizing import CenterCrop, RandomCrop, RandomScale, Scale
+from .transforms.geometric.tilting import RandomRotation, RandomTilt, RandomTilting, Tilt
+from .transforms.photometric.colour import ColorJitter, PixelNoise
+from .transforms.photometric.degrade import GaussianNoise, RandomBlur, RandomErasing, RandomJPEG
+from .transforms.photometric.effect import Effect
+from .transforms.photometric.lighting import RandomGamma, RandomGrayscale, RandomShade
+from .transforms.photometric.still import Photometric, StillTransform
+from .transforms.r2d2 import grab_img, persp_apply, persp_mul, update_img_and_labels
+from .transforms.spec import register
 from .viz.notebook import show, show_flow
 
 __all__ = [

@@ -196,7 +196,7 @@ REAL = {
 def real_pair(data, sample):
     """A dataset of that one pair."""
     pairs, part = REAL[sample][0](data), REAL[sample][1]
-    return pairs.subset([next(i for i in range(len(pairs)) if part in pairs._identify(i, 0).name)])
+    return pairs.subset([next(i for i in range(len(pairs)) if part in pairs.identify_pair(i, 0).name)])
 
 
 def grey_agreement(sample):

@@ -1,6 +1,7 @@
 """Every code block in the README and docs/ runs, and every link leads somewhere."""
 
 import doctest
+import importlib
 import re
 import shlex
 import shutil
@@ -56,7 +57,7 @@ def test_links_lead_somewhere(page):
         ]
 
 
-@pytest.mark.parametrize("module", ["matrices", "protocol", "chain"])
+@pytest.mark.parametrize("module", ["geometry.matrices", "basics.no_data", "r2d2", "chain"])
 def test_examples_in_docstrings(module):
-    failed, tried = doctest.testmod(getattr(pairdata.transforms, module))
+    failed, tried = doctest.testmod(importlib.import_module(f"pairdata.transforms.{module}"))
     assert tried and not failed

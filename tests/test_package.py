@@ -1,12 +1,9 @@
-import ast
 import inspect
 import pickle
 import shutil
 import subprocess
 import sys
 import zipfile
-from collections import defaultdict
-from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pairdata
@@ -18,25 +15,6 @@ def test_public_names_pickle():
     for name in pairdata.__all__:
         value = getattr(pairdata, name)
         assert not inspect.ismodule(value) and type(pickle.loads(pickle.dumps(value))) is type(value)
-
-
-def test_transforms_import_nothing_from_the_rest():
-    for path in (ROOT / "transforms").glob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom):
-                assert node.level <= 1 and "pairdata" not in (node.module or ""), path
-
-
-def test_imports_point_one_way():
-    """Between the top-level modules and packages there is no cycle."""
-    needs = defaultdict(set)
-    for path in (ROOT / "pairdata").rglob("*.py"):
-        parts = path.relative_to(ROOT / "pairdata").with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level == len(parts) and parts[-1] != "__main__":
-                needs[parts[0]] |= {node.module.split(".")[0]} if node.module else {name.name for name in node.names}
-    order = list(TopologicalSorter(needs).static_order())
-    assert order[0] in ("transforms", "errors", "lazy", "extras") and order.index("loader") > order.index("datasets")
 
 
 SCRIPT = """

@@ -8,14 +8,21 @@ from operator import attrgetter
 from pathlib import Path
 
 import pairdata
-from pairdata.cli import _parser
+from pairdata.cli.commands import _parser
 
 PIN = Path(__file__).with_name("public_api.txt")
 RETURNED = {
-    "threaded_loader()": "batches.Batches",
+    "threaded_loader()": "loading.batches.Batches",
+    "PairLoader.plan()": "planning.plan.Plan",
     "check()": "audit.report.Report",
     "check().pairs[]": "audit.examine.Finding",
 }
+
+
+# How the stages call one another. These have no underscore because other modules use them, but are no promise.
+INTERNAL = """all_notices apply apply_to_batch attempts_at choose_windows describe_image describe_pair fetch_entry
+identify_image identify_pair image_source images_in_item map_pixels map_plane name_image nearness notices
+plan_pair probe undo_on_batch with_seed"""
 
 
 def signature(function):
@@ -27,7 +34,7 @@ def signature(function):
 def public():
     modules = {
         "": pairdata,
-        **{f"{name}.": getattr(pairdata, name) for name in ("device", "metrics", "recipes", "transforms")},
+        **{f"{name}.": getattr(pairdata, name) for name in ("device", "extend", "metrics", "recipes", "transforms")},
     }
     named = {prefix + name: getattr(module, name) for prefix, module in modules.items() for name in module.__all__}
     return named | {name: attrgetter(path)(pairdata) for name, path in RETURNED.items()}
@@ -35,12 +42,19 @@ def public():
 
 def methods(cls):
     """The public methods and properties that pairdata gives a class; of transforms, only the bases' are for users."""
-    if issubclass(cls, pairdata.transforms.base.Transform) and cls not in (pairdata.Effect, pairdata.StillTransform):
+    bases = pairdata.Effect, pairdata.StillTransform, pairdata.extend.GeometricTransform
+    if issubclass(cls, pairdata.transforms.base.Transform) and cls not in bases:
         return {}
     owners = [owner for owner in cls.__mro__ if owner.__module__.startswith("pairdata")]
-    exported = [owner for owner in owners[1:] if getattr(pairdata, owner.__name__, None) is owner]
+    exported = [
+        owner
+        for owner in owners[1:]
+        if any(getattr(module, owner.__name__, None) is owner for module in (pairdata, pairdata.extend))
+    ]
     names = {name for owner in owners for name in vars(owner)} - {name for owner in exported for name in dir(owner)}
-    members = {name: getattr(cls, name) for name in sorted(names) if not name.startswith("_") and name != "apply"}
+    members = {
+        name: getattr(cls, name) for name in sorted(names) if not name.startswith("_") and name not in INTERNAL.split()
+    }
     return {
         name: member for name, member in members.items() if inspect.isroutine(member) or isinstance(member, property)
     }
@@ -57,9 +71,10 @@ def lines():
         )
         for method, member in methods(value).items() if inspect.isclass(value) and not is_alias else ():
             yield f"{name}.{method}{signature(member) if callable(member) else ''}"
-    for command, parser in _parser()._subparsers._group_actions[0].choices.items():
+    for command, parser in _parser()._subparsers._group_actions[0].choices.items():  # noqa: SLF001
         yield f"pairdata {command} " + " ".join(
-            "|".join(action.option_strings) or action.metavar for action in parser._actions
+            "|".join(action.option_strings) or action.metavar
+            for action in parser._actions  # noqa: SLF001
         )
 
 
@@ -69,6 +84,8 @@ def test_the_interface_is_the_pinned_one():
 
 def test_everything_public_has_a_docstring_of_its_own():
     for name, value in public().items():
+        if name in ("extend.IMAGE_ENDINGS", "extend.StrPath", "extend.Tones"):  # A constant and two types.
+            continue
         assert value.__doc__ and not value.__doc__.startswith(f"{name}("), name
         for method, member in methods(value).items() if inspect.isclass(value) else ():
             assert inspect.getdoc(member), f"{name}.{method}"

@@ -23,7 +23,8 @@ from memory import memory
 from peers import kornia_pipeline, torchvision_pipeline
 
 import pairdata
-from pairdata.bench import rate
+from pairdata.cli.bench import rate
+from pairdata.extend import Folder
 from pairdata.recipes import r2d2
 
 Job = Callable[[int], Any]  # Does the work for the k-th item.
@@ -114,7 +115,10 @@ def workers(folder: str, rounds: int) -> None:
 
 def sintel(folder: str, rounds: int) -> None:
     pairs = pairdata.Sintel(folder)
-    row = pairs._rows[0]
+    row = {
+        key: cell[0] if isinstance(cell, tuple) else cell
+        for key, cell in next(pairs.list_pairs(Folder(folder))).items()
+    }
 
     def read(k: int) -> Any:
         pictures = (np.fromfile(f"{folder}/{row[key]}", np.uint8) for key in ("img1", "img2", "mask", "occluded"))

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 import pairdata
-from pairdata.bench import rate, timed
+from pairdata.cli.bench import rate, timed
 
 BATCH = 32
 

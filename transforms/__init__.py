@@ -2,16 +2,17 @@
 
 from .chain import instanciate_transformation
 from .choice import OneOf, RandomApply
-from .degrade import GaussianNoise, RandomBlur, RandomErasing, RandomJPEG
-from .effect import Effect
-from .elastic import RandomElastic
-from .foreign import Photometric, StillTransform
-from .geometric import CenterCrop, RandomCrop, RandomRotation, RandomScale, RandomTilt, RandomTilting, Scale, Tilt
-from .lighting import RandomGamma, RandomGrayscale, RandomShade
-from .occluders import RandomOccluders
-from .perspective import RandomAffine, RandomFlip, RandomHomography
-from .photometric import ColorJitter, PixelNoise
-from .protocol import grab_img, persp_apply, persp_mul, update_img_and_labels
+from .geometric.elastic import RandomElastic
+from .geometric.occluders import RandomOccluders
+from .geometric.perspective import RandomAffine, RandomFlip, RandomHomography
+from .geometric.resizing import CenterCrop, RandomCrop, RandomScale, Scale
+from .geometric.tilting import RandomRotation, RandomTilt, RandomTilting, Tilt
+from .photometric.colour import ColorJitter, PixelNoise
+from .photometric.degrade import GaussianNoise, RandomBlur, RandomErasing, RandomJPEG
+from .photometric.effect import Effect
+from .photometric.lighting import RandomGamma, RandomGrayscale, RandomShade
+from .photometric.still import Photometric, StillTransform
+from .r2d2 import grab_img, persp_apply, persp_mul, update_img_and_labels
 from .spec import register
 
 __all__ = [

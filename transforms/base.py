@@ -8,13 +8,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from .matrices import to_corner_origin
-from .pixels import Source, as_rgb
-from .protocol import SizeOnly, grab_img, to_persp, update_img_and_labels
-from .randomness import Rng, ambient_rng
-from .render import render
+from .basics.randomness import Rng, ambient_rng
+from .r2d2 import call_alone
+from .rendering.view import View
 from .spec import register
-from .view import View
 
 BILINEAR = Image.Resampling.BILINEAR
 
@@ -38,17 +35,8 @@ class Transform:
 
     def __call__(self, input: Any, *, rng: Rng | None = None) -> Any:
         """Transform a PIL image into an RGB one, or update a dict of `img` (or `imsize`) and `persp`."""
-        image = grab_img(input)
-        has_pixels = not isinstance(image, SizeOnly)
-        view = View.of(as_rgb(image) if has_pixels else Source(image.size))
-        view = self.apply(view, rng or ambient_rng() or np.random.default_rng())
-        result = Image.fromarray(render(view, opencv_filter(self))) if has_pixels else SizeOnly(view.size)
-        if not isinstance(input, dict):
-            return result
-        matrix = view.view_from_original.matrix
-        if matrix is None:
-            raise ValueError(f"{self!r} is no perspective warp, so 'persp' cannot describe it. Give it to a loader.")
-        return update_img_and_labels(input, result, to_persp(to_corner_origin(matrix)))
+        generator = rng or ambient_rng() or np.random.default_rng()
+        return call_alone(input, lambda view: self.apply(view, generator), opencv_filter(self), repr(self))
 
     def __repr__(self) -> str:
         return spec_of(self)

@@ -1,13 +1,17 @@
 """Several transforms as one, and the single entry point that turns any argument into a transform."""
 
 import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from .base import BILINEAR, Transform
-from .foreign import adopt
-from .randomness import Rng, SeededRng, SharedRng, fork
+from .basics.randomness import Fork, Rng, SeededRng, SharedRng
+from .r2d2 import FOREIGN_HINT, apply_foreign
+from .rendering.view import View
 from .spec import REGISTERED, parse, register
-from .view import View
+
+_LIBRARIES = ("torch", "torchvision", "albumentations", "kornia", "PIL", "cv2", "numpy")
 
 
 def instanciate_transformation(spec: Any) -> Transform:
@@ -31,7 +35,31 @@ def _flatten(spec: Any) -> list[Transform]:
         return [member for item in spec for member in _flatten(item)]
     if inspect.isclass(spec):
         raise TypeError(f"{spec.__name__} is a class, not a transform: write {spec.__name__}(...)")
-    return [adopt(spec)]
+    return [_adopt(spec)]
+
+
+def _adopt(candidate: Any) -> Transform:
+    """Return a transform for one object of a chain, or refuse it."""
+    if isinstance(candidate, Transform) and type(candidate).__call__ is Transform.__call__:
+        return candidate
+    if not callable(candidate):
+        raise TypeError(f"expected a transform, a spec string or a list of them, got {candidate!r}")
+    if str(getattr(candidate, "__module__", "")).split(".")[0] in _LIBRARIES:
+        raise TypeError(f"{candidate!r} is not a pairdata transform. {FOREIGN_HINT}")
+    return _Foreign(candidate)
+
+
+@dataclass(frozen=True, repr=False)
+class _Foreign(Transform):
+    """A user's callable that follows R2D2's protocol."""
+
+    function: Callable[[Any], Any]
+
+    def apply(self, view: View, rng: Rng) -> View:
+        return apply_foreign(self.function, repr(self), view, rng)
+
+    def __repr__(self) -> str:
+        return getattr(self.function, "__name__", None) or repr(self.function)
 
 
 def _is_torchvision(value: Any) -> bool:
@@ -60,7 +88,7 @@ class Chain(Transform):
 
 def apply_to_both(transform: Transform, first: View, second: View, rng: Rng) -> tuple[View, View]:
     """Transform two views with one draw, whatever their sizes."""
-    one_draw = fork(rng)
+    one_draw = Fork(rng)
     bits1, bits2 = one_draw().bit_generator, one_draw().bit_generator
     for member in transform.transforms if isinstance(transform, Chain) else [transform]:
         # Both kinds are seeded, so that a user's transform also draws the same twice.

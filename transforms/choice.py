@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from . import arguments as check
 from .base import Transform
+from .basics import arguments as check
+from .basics.randomness import Rng
 from .chain import Chain, instanciate_transformation
-from .randomness import Rng
+from .rendering.view import View
 from .spec import register
-from .view import View
 
 
 def _as_argument(member: Transform) -> str:

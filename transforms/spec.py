@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from PIL import Image
 
-from .arguments import suggestion
+from .basics.arguments import suggestion
 
 REGISTERED: dict[str, Any] = {}
 

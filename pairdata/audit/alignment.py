@@ -6,10 +6,13 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ..pair import Pair
-from ..transforms.matrices import Array, Points, inside, pixel_grid
-from ..transforms.render import resample
-from ..transforms.view import View
+from ..transforms.basics.types import Array
+from ..transforms.geometry.matrices import Points, inside, pixel_grid
+from ..transforms.rendering.render import resample
+from ..transforms.rendering.view import View
+from ..truth.base import Truth
+from ..truth.occluders import scene_of
+from ..truth.pair import Pair
 
 _LONGEST = 2048  # Larger images are compared at this size, and offsets are found less finely.
 _POINTS = 12_000
@@ -52,8 +55,8 @@ class Evidence:
     def __init__(self, pair: Pair, rng: np.random.Generator) -> None:
         views = [view.original(_LONGEST) for view in pair.views]
         images = resample(views)
-        self.truth, self.sizes = pair.truth, [view.original_size for view in views]
-        (self.x, self.y), (self.x2, self.y2) = _known_points(pair, views[0], rng)
+        self.truth, self.sizes = scene_of(pair.truth), [view.original_size for view in views]
+        (self.x, self.y), (self.x2, self.y2) = _known_points(self.truth, views[0], rng)
         shrinks = [view.size[0] / view.original_size[0] for view in views]
         zoom = float(np.clip(_spread(self.x2, self.y2) / _spread(self.x, self.y) * shrinks[1] / shrinks[0], 0.2, 5))
         # Truth that aligns nothing says nothing about the scale either.
@@ -103,20 +106,20 @@ def _spread(x: Array, y: Array) -> float:
     return float(np.median(np.abs(areas))) ** 0.5 + 1e-9
 
 
-def _known_points(pair: Pair, shrunk: View, rng: np.random.Generator) -> tuple[Points, Points]:
+def _known_points(truth: Truth, shrunk: View, rng: np.random.Generator) -> tuple[Points, Points]:
     """Points with truth, in random order, that are not occluded."""
-    if pair.truth.is_listed:
-        (x, y), (x2, y2) = rng.permutation(pair.truth.matches)[:_POINTS].transpose(1, 2, 0)  # type: ignore[arg-type]
+    if truth.is_listed:
+        (x, y), (x2, y2) = rng.permutation(truth.matches)[:_POINTS].transpose(1, 2, 0)  # type: ignore[arg-type]
         return (x, y), (x2, y2)
     x, y = (np.rint(axis).ravel() for axis in shrunk.view_from_original.inverse()(*pixel_grid(shrunk.size)))
-    known = np.flatnonzero(np.isfinite(pair.truth.probe(x, y)[0]))
+    known = np.flatnonzero(np.isfinite(truth.probe(x, y)[0]))
     chosen = rng.choice(known, min(len(known), _POINTS), replace=False)
     if not len(chosen):
         return (x[:0], y[:0]), (x[:0], y[:0])
     x, y = x[chosen], y[chosen]
-    x2, y2 = pair.truth.map(x, y)
+    x2, y2 = truth.map(x, y)
     kept = np.isfinite(x2 + y2)
     # Wrong poses make everything look occluded, and must still be scored.
-    if (hidden := pair.truth.occluded(x, y, x2, y2)) is not None and hidden.mean() < 0.6:
+    if (hidden := truth.occluded(x, y, x2, y2)) is not None and hidden.mean() < 0.6:
         kept &= ~hidden
     return (x[kept], y[kept]), (x2[kept], y2[kept])

@@ -2,17 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from ..datasets.base import Request
-from ..datasets.pairs import describe, identify
+from ..datasets.pairs import identify
 from ..errors import READ_ERRORS, SizeError
-from ..search.probes import evidence
-from ..search.windows import whole_overlap
-from ..seeding import seeded_rng
-from ..transforms.bugs import is_users_bug
+from ..loading.loader import PairLoader
+from ..planning.probes import evidence
+from ..planning.windows import whole_overlap
+from ..transforms.basics.bugs import is_users_bug
 from .alignment import Evidence
 from .mistakes import Guess, best_offset, guesses
 
@@ -45,10 +43,12 @@ class Finding:
         return f"{self.cause}: {self.detail}" + (f" ({scores})" if scores else "")
 
 
-def examine(dataset: Any, seed: int, index: int) -> Finding:
-    finding, rng = Finding(index, identify(dataset, index).name), seeded_rng(seed, 0, index)
+def examine(loader: PairLoader, index: int) -> Finding:
+    """Judge a pair of a loader that has no crop. A bad pair is the finding, so nothing stands in for it."""
+    finding, attempts = Finding(index, identify(loader.dataset, index).name), loader.attempts_at(0, index)
+    rng = attempts.request.rng
     try:
-        pair = describe(dataset, index, Request(rng))
+        pair = attempts.plan().pair
         seen = Evidence(pair, rng)
     except SizeError as error:
         finding.cause, finding.detail = "size mismatch", f"{error}{_size_hint(error)}"

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..files.images import oriented
-from ..transforms.matrices import Array, Points, Size, invert, project, scaling
-from ..transforms.pixels import Source
-from ..transforms.view import View
-from ..truth.depth import Depth, Frame
+from ..io.image_file import oriented
+from ..transforms.basics.types import Array, Size
+from ..transforms.geometry.matrices import Points, invert, project, scaling
+from ..transforms.rendering.pixels import Blank
+from ..transforms.rendering.view import View
+from ..truth.depth import Depth
+from ..truth.frame import Frame
 from .alignment import Evidence
 
 _QUICK = slice(2000)
@@ -95,9 +97,7 @@ def _best_scale(seen: Evidence) -> Guess:
 def _best_orientation(seen: Evidence) -> Guess:
     def stored(size: Size, orientation: int, x: Array, y: Array) -> Points:
         return (
-            (x, y)
-            if orientation == 1
-            else oriented(View.of(Source(size)), orientation).view_from_source.inverse()(x, y)
+            (x, y) if orientation == 1 else oriented(View.of(Blank(size)), orientation).view_from_source.inverse()(x, y)
         )
 
     def score(turns: tuple[int, int], part: slice = slice(None)) -> float:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..mix import pairs_of
-from ..parallel import in_parallel
-from ..transforms.arguments import whole_number
+from ..loading.loader import PairLoader
+from ..loading.mix import pairs_of
+from ..loading.parallel import in_parallel
+from ..transforms.basics.arguments import whole_number
 from .examine import LEAST_OFFSET, OFFSET, Finding, examine, offset_detail
 
 _VERSION = 1
@@ -82,7 +83,11 @@ def check(
     count = total if n is None else min(total, whole_number("n", n, 1))
     indices = np.sort(np.random.default_rng(seed).choice(total, count, replace=False)).tolist()
     workers = min(os.cpu_count() or 1, 8) if workers is None else whole_number("workers", workers)
-    findings = list(in_parallel(partial(examine, dataset, seed), indices, workers, "checking" if progress else None))
+    findings = list(
+        in_parallel(
+            partial(examine, PairLoader(dataset, seed=seed)), indices, workers, "checking" if progress else None
+        )
+    )
     _blame_a_shared_offset([finding for finding in findings if finding.offset])
     return Report(total, findings)
 

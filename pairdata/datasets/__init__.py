@@ -1,1 +1,1 @@
-"""Datasets of images and of pairs. Their public names are exported from `pairdata`."""
+"""Datasets of images and of pairs: the bases, and the ways to combine them."""

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..errors import DataError, StrPath
-from ..files.images import ImageOptions
-from ..files.store import Store
-from ..seeding import fresh_rng
-from ..transforms.arguments import number, whole_number
-from ..transforms.matrices import Array, pixel_grid
-from ..transforms.pixels import Levels, checked_levels
-from ..transforms.randomness import Rng, ambient_rng, user_code
-from ..transforms.view import View
+from ..errors import DataError, ExpectedDataError, StrPath
+from ..io.image_file import ImageOptions
+from ..io.store import Store
+from ..transforms.basics.arguments import Tones, checked_tones, number, whole_number
+from ..transforms.basics.randomness import Rng, ambient_rng, user_code
+from ..transforms.basics.seeding import fresh_rng
+from ..transforms.basics.types import Array
+from ..transforms.geometry.matrices import pixel_grid
+from ..transforms.rendering.view import View
 from .splitting import groups
 
 
@@ -72,8 +72,10 @@ class Dataset:
     img_dir: str = ""
     nimg: int = 0
     exif: bool = True
-    levels: Levels = None
-    _bad_file: type[DataError] = DataError
+    levels: Tones = None
+    has_bad_files = (
+        False  # Some files are known to be unreadable, so a loader replaces their pairs whatever its policy.
+    )
 
     def __len__(self) -> int:
         return self.nimg
@@ -89,7 +91,7 @@ class Dataset:
     def get_image(self, i: int) -> Image.Image:
         """Return image `i` as 8-bit RGB."""
         # No generator is drawn from torch's for it: reading an image must not move the caller's stream.
-        return Image.fromarray(_copied_pixels(self._view(i, Request(np.random.default_rng(0)))))
+        return Image.fromarray(_copied_pixels(self.describe_image(i, Request(np.random.default_rng(0)))))
 
     def subset(self, indices: Iterable[int]) -> "Dataset":
         """Return the items at `indices`, in that order."""
@@ -99,7 +101,7 @@ class Dataset:
         """Return about `fraction` of the items, and the rest. Scenes stay whole, and no image is on both sides."""
         wanted = number("fraction", fraction, 0, 1) * len(self)
         scenes, scene_of, sizes = np.unique(
-            groups((self._scene(i), self._images_of(i)) for i in range(len(self))),
+            groups((self._scene(i), self.images_in_item(i)) for i in range(len(self))),
             return_inverse=True,
             return_counts=True,
         )
@@ -116,29 +118,29 @@ class Dataset:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.nimg} images{f' in {str(self.root)!r}' if self.root else ''})"
 
-    def _view(self, i: int, request: Request) -> View:
+    def describe_image(self, i: int, request: Request) -> View:
         """Image `i` with no pixel read yet."""
-        return request.store._image(os.fspath(self.get_filename(i)), self._image_options())
+        return request.store.image_source(os.fspath(self.get_filename(i)), self._image_options()).view()
 
     def _image_options(self) -> ImageOptions:
-        return ImageOptions(self.exif, self.levels, self._bad_file)
+        return ImageOptions(self.exif, self.levels, ExpectedDataError if self.has_bad_files else DataError)
 
     def _scene(self, i: int) -> str:
         return str(i)
 
-    def _images_of(self, i: int) -> Iterable[Hashable]:
+    def images_in_item(self, i: int) -> Iterable[Hashable]:
         """What tells the images of item `i` from all others, also in other datasets."""
-        return [self._image_id(i)]
+        return [self.identify_image(i)]
 
-    def _image_id(self, i: int) -> Hashable:
+    def identify_image(self, i: int) -> Hashable:
         is_file = overrides(self, Dataset, "get_key") and not overrides(self, Dataset, "get_image")
         return os.path.abspath(self.get_filename(i)) if is_file else (id(self), i)
 
-    def _key(self, i: int) -> str:
+    def name_image(self, i: int) -> str:
         return str(self.get_key(i)) if overrides(self, Dataset, "get_key") else str(i)
 
-    def _configure(self, exif: bool, levels: Levels) -> None:
-        self.exif, self.levels = bool(exif), checked_levels(levels)
+    def _configure(self, exif: bool, levels: Tones) -> None:
+        self.exif, self.levels = bool(exif), checked_tones(levels)
 
 
 class RoutedImages(Dataset):
@@ -148,16 +150,16 @@ class RoutedImages(Dataset):
         raise NotImplementedError
 
     def get_key(self, i: int) -> str:
-        return image_key(*self._route(i))
+        return image_name(*self._route(i))
 
     def get_filename(self, i: int, root: StrPath | None = None) -> str:
         dataset, j = self._route(i)
         return dataset.get_filename(j) if root is None else dataset.get_filename(j, root)
 
-    def _view(self, i: int, request: Request) -> View:
+    def describe_image(self, i: int, request: Request) -> View:
         return view_of(*self._route(i), request)
 
-    def _image_id(self, i: int) -> Hashable:
+    def identify_image(self, i: int) -> Hashable:
         return image_id(*self._route(i))
 
 
@@ -182,18 +184,18 @@ def image_count(dataset: Any) -> int:
     return getattr(dataset, "nimg", 0) or len(dataset)
 
 
-def image_key(dataset: Any, i: int) -> str:
-    return dataset._key(i) if isinstance(dataset, Dataset) else str(i)
+def image_name(dataset: Any, i: int) -> str:
+    return dataset.name_image(i) if isinstance(dataset, Dataset) else str(i)
 
 
 def image_id(dataset: Any, i: int) -> Hashable:
-    return dataset._image_id(i) if isinstance(dataset, Dataset) else (id(dataset), i)
+    return dataset.identify_image(i) if isinstance(dataset, Dataset) else (id(dataset), i)
 
 
 def view_of(dataset: Any, i: int, request: Request) -> View:
     """Image `i` of any object that has `get_image`."""
     if not overrides(dataset, Dataset, "get_image"):
-        return dataset._view(i, request)
+        return dataset.describe_image(i, request)
     with user_code(request.rng):
         image = dataset.get_image(i)
     return View.of_image(image, getattr(dataset, "levels", None), f"the result of {type(dataset).__name__}.get_image")

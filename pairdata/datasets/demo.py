@@ -5,11 +5,11 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from ..transforms.arguments import whole_number
-from ..transforms.matrices import Array
-from ..transforms.randomness import Rng
-from ..transforms.texture import clouds
-from ..transforms.view import View
+from ..transforms.basics.arguments import whole_number
+from ..transforms.basics.randomness import Rng
+from ..transforms.basics.types import Array
+from ..transforms.rendering.texture import clouds
+from ..transforms.rendering.view import View
 from .base import Dataset, Request, checked_index
 
 _SIZES = (640, 480), (480, 640), (720, 480), (560, 560)
@@ -24,7 +24,7 @@ class DemoImages(Dataset):
     def get_key(self, i: int) -> str:
         return f"demo-{self.seed}-{checked_index(i, self.nimg):04d}"
 
-    def _view(self, i: int, request: Request) -> View:
+    def describe_image(self, i: int, request: Request) -> View:
         return View.of(_scene(self.seed, checked_index(i, self.nimg)))
 
 

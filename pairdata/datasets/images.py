@@ -6,28 +6,44 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..errors import DataError, StrPath
-from ..files.images import EXTENSIONS
-from ..files.listing import Names, existing_folder, list_files, list_images
-from ..files.text import numbered_lines
-from ..files.writing import replacing
-from ..lazy import lazy
-from ..transforms.pixels import Levels
+from ..io.images import IMAGE_ENDINGS
+from ..io.listing import Folder, Names, existing_folder, image_files
+from ..io.text import read_lines
+from ..io.writing import replacing
+from ..transforms.basics.arguments import Tones
+from ..transforms.basics.lazy import lazy
 from .base import Dataset, RoutedImages, checked_images, checked_index, image_count, locate
 
 _LIST_VERSION = 1
 _UNLISTABLE = re.compile(r"[\\\n\r\ud800-\udfff]")
 
 
-class NamedImages(Dataset):
-    """Images whose keys, `imgs`, are listed by `_list` when first needed."""
+class ListedImages(Dataset):
+    """Base for a set of image files. A subclass implements `list_images`, and says in `layout` what it expects.
 
-    def _list(self) -> Iterable[str]:
-        raise NotImplementedError
+    `exif` turns images upright, and `levels` is (lo, hi) or 'auto'. With `lazy`, the disk is read at first use.
+    Set `has_bad_files` if some files are known to be unreadable: a loader then replaces their pairs.
+    """
+
+    layout = ""
+
+    def __init__(self, root: StrPath, *, exif: bool = True, levels: Tones = None, lazy: bool = False) -> None:
+        self.root = os.path.expanduser(root)
+        self._configure(exif, levels)
+        if not lazy:
+            self.nimg = len(self.imgs)
+
+    def list_images(self, folder: Folder) -> Iterable[str]:
+        """Yield the images' names in `folder`, which is `root/img_dir`."""
+        raise NotImplementedError(f"{type(self).__name__} must define list_images(folder)")
 
     @lazy
     def imgs(self) -> Names:
         """The images' paths, relative to `root/img_dir`."""
-        return Names(self._list())
+        folder = existing_folder(os.path.join(self.root, self.img_dir) if self.img_dir else self.root, self.layout)
+        if not (names := Names(self.list_images(folder))):
+            raise DataError(f"{folder.root}: no images. Expected {self.layout}.")
+        return names
 
     @lazy
     def nimg(self) -> int:  # type: ignore[override]
@@ -36,12 +52,8 @@ class NamedImages(Dataset):
     def get_key(self, i: int) -> str:
         return self.imgs[checked_index(i, len(self.imgs))]
 
-    def _require_images(self, expected: str) -> None:
-        if not self.nimg:
-            raise DataError(f"{os.path.join(self.root, self.img_dir)}: no images. Expected {expected}.")
 
-
-class ImgFolder(NamedImages):
+class ImgFolder(ListedImages):
     """The images in `root`, sorted by name, with extensions in any letter case and without hidden files.
 
     `imgs` instead lists paths relative to `root`, or names a text file of them, such as `save_list` writes.
@@ -52,25 +64,30 @@ class ImgFolder(NamedImages):
         self,
         root: StrPath,
         imgs: Iterable[StrPath] | StrPath | None = None,
-        exts: str | Iterable[str] = EXTENSIONS,
+        exts: str | Iterable[str] = IMAGE_ENDINGS,
         recursive: bool = False,
         *,
         exif: bool = True,
-        levels: Levels = None,
+        levels: Tones = None,
     ) -> None:
-        self._configure(exif, levels)
-        self.root = existing_folder(root, "a folder of images")
+        self._endings = tuple(
+            "." + ext.lower().lstrip(".") for ext in (exts.split() if isinstance(exts, str) else exts)
+        )
+        self._given, self._is_recursive = imgs, recursive
+        self.layout = f"a folder of {' '.join(self._endings)} files"
         if imgs is not None:
-            self.imgs = Names(_read_list(imgs) if isinstance(imgs, str | os.PathLike) else map(str, imgs))
-            self._require_images("at least one name in imgs")
-            return
-        endings = tuple("." + ext.lower().lstrip(".") for ext in (exts.split() if isinstance(exts, str) else exts))
-        self.imgs = Names(
-            list_images(self.root, recursive) if endings == EXTENSIONS else list_files(self.root, endings, recursive)
-        )
-        self._require_images(
-            f"{' '.join(endings)} files" + ("" if recursive else " (recursive=True looks in subfolders)")
-        )
+            self.layout = f"at least one name in {imgs if isinstance(imgs, str | os.PathLike) else 'imgs'}"
+        elif not recursive:
+            self.layout += " (recursive=True looks in subfolders)"
+        super().__init__(root, exif=exif, levels=levels)
+        self._given = None  # A list of millions of names would be copied into each worker.
+
+    def list_images(self, folder: Folder) -> Iterable[str]:
+        if self._given is not None:
+            return _read_list(self._given) if isinstance(self._given, str | os.PathLike) else map(str, self._given)
+        if self._endings == IMAGE_ENDINGS:
+            return image_files(folder, self._is_recursive)
+        return folder.files("", self._endings, self._is_recursive)
 
     def save_list(self, path: StrPath) -> None:
         """Write the names, one per line. `ImgFolder(root, path)` then starts without walking any directory."""
@@ -83,7 +100,7 @@ class ImgFolder(NamedImages):
 
 
 def _read_list(path: StrPath) -> Iterator[str]:
-    return (name.replace("\\", "/").removeprefix("./") for _, name in numbered_lines(os.path.expanduser(path)))
+    return (name.replace("\\", "/").removeprefix("./") for _, name in read_lines(os.path.expanduser(path)))
 
 
 class CatDataset(RoutedImages):

@@ -1,94 +1,95 @@
-"""The base of adapters: a table of file names, and a reader for each column of truth."""
+"""The base for pairs that are listed as files."""
 
-import glob
-import json
 import os
-import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..errors import DataError, MissingError, SizeError, StrPath
-from ..files.listing import Names, existing_folder
-from ..files.store import Reader
-from ..lazy import lazy
-from ..pair import Pair
-from ..transforms.matrices import Size, resizing
-from ..transforms.pixels import Levels
-from ..transforms.view import View
+from ..errors import DataError, MissingError, StrPath, reading
+from ..io.fit import NOT_ALIGNED, check_not_turned
+from ..io.flow import read_flow
+from ..io.listing import Folder, existing_folder
+from ..io.masks import read_mask
+from ..io.matches import checked_matches, read_matches
+from ..io.numbers import read_homography
+from ..io.store import MapFile, Reader
+from ..transforms.basics.arguments import Tones, one_of
+from ..transforms.basics.lazy import lazy
+from ..transforms.geometry.matrices import checked_matrix, resizing
+from ..transforms.rendering.view import View
+from ..truth.custom import Custom
+from ..truth.pair import Pair
 from .base import Request, checked_index, view_of
-from .fit import NOT_ALIGNED, check_not_turned
 from .meta import assemble
 from .pairs import Identity, PairDataset
+from .rows import Row, Rows, path_and_reader
 
-Row = dict[str, Any]
-
-_ON_IMAGE = {"flow": 0, "mask": 0, "occluded": 0, "mask2": 1, "flow21": 1, "occluded21": 1}
-
-
-def parts(path: str, count: int) -> list[str]:
-    """The folders above a path's last `count` parts, with a closing slash or empty, and then those parts."""
-    pieces = path.split("/")
-    return ["".join(f"{piece}/" for piece in pieces[:-count]), *pieces[-count:]]
-
-
-def numbered(path: str, step: int) -> str:
-    """The path of the frame `step` later, whose number comes just before the extension."""
-    return re.sub(r"\d+(?=\.\w+$)", lambda number: f"{int(number[0]) + step:0{len(number[0])}d}", path)
-
-
-class Rows:
-    """Dicts held as packed text, which workers can read without copying."""
-
-    def __init__(self, rows: Iterable[Row]) -> None:
-        self._texts = Names(json.dumps(row, separators=(",", ":")) for row in rows)
-
-    def __len__(self) -> int:
-        return len(self._texts)
-
-    def __getitem__(self, i: int) -> Row:
-        return json.loads(self._texts[i])
+# For each map: what it is, its usual reader, and the image (0 or 1) on whose pixels it lies.
+_MAPS: dict[str, tuple[Any, Reader, int]] = {
+    "flow": ("flow", read_flow, 0),
+    "flow21": ("flow", read_flow, 1),
+    "mask": ("mask", read_mask, 0),
+    "mask2": ("mask", read_mask, 1),
+    "occluded": ("mask", read_mask, 0),
+    "occluded21": ("mask", read_mask, 1),
+}
+# For the other kinds of truth: the usual reader, if there is one, and the check of what is read.
+_WHOLE_FILES: dict[str, tuple[Any, Callable[[Any], Any]]] = {
+    "homography": (read_homography, partial(checked_matrix, name="the homography")),
+    "corres": (read_matches, checked_matches),
+    "truth": (None, Custom),
+}
+_KEYS = ("img1", "img2", "scene", *_MAPS, *_WHOLE_FILES)
 
 
 class ListedPairs(PairDataset):
-    """Pairs given as rows: `img1`, `img2`, perhaps `scene`, and a path for each part of the truth in `_readers`.
+    """Base for pairs of image files. A subclass implements `list_pairs`, and says in `layout` what it expects.
 
-    Paths are relative to `root`. A row with no truth is an aligned pair. Pair i has images 2i and 2i + 1.
+    `exif` turns images upright, and `levels` is (lo, hi) or 'auto'. Pair i has images 2i and 2i + 1. Set `is_lazy` to
+    list at first use, and `flow_samples` if flow files have more than one sample per pixel along each axis.
     """
 
-    _expected = ""  # What the root must hold, for errors.
-    _readers: Mapping[str, Reader] = {}
-    _is_lazy = False  # List at first use, and not at construction.
-    _flow_grid = 1  # Flow samples per pixel, along each axis.
+    layout = ""
+    is_lazy = False
+    flow_samples = 1
 
-    def __init__(self, root: StrPath, *, exif: bool = False, levels: Levels = None) -> None:
+    def __init__(self, root: StrPath, *, exif: bool = False, levels: Tones = None) -> None:
         self.root = os.path.expanduser(root)
         self._configure(exif, levels)
-        if not self._is_lazy:
+        if not self.is_lazy:
             self.npairs = len(self._rows)
 
-    def _list(self) -> Iterable[Row]:
-        raise NotImplementedError
+    def list_pairs(self, folder: Folder) -> Iterable[dict[str, Any]]:
+        """Yield a dict for each pair: `img1`, `img2`, perhaps a `scene`, and its truth. With none it is aligned.
 
-    def _table(self) -> Any:
-        return Rows(self._list())
+        The truth is any of `flow`, `mask`, `occluded`, `flow21`, `occluded21`, `mask2`, `homography`, `corres` and
+        `truth`. Each is a name in `folder`, or (name, reader) for a function from a path to an array (for `truth`,
+        to a `Truth`). `homography` and `corres` may also be the array itself.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define list_pairs(folder)")
 
-    def _readers_for(self, row: Row) -> Mapping[str, Reader]:
-        return self._readers
+    def _table(self, folder: Folder) -> Any:
+        return Rows(map(self._checked, self.list_pairs(folder)))
+
+    def _checked(self, row: Row) -> Row:
+        for key in row.keys() - _KEYS:  # Truth under another name would make the pair an aligned one.
+            one_of(f"a row of {type(self).__name__}", key, _KEYS)
+        if "img1" not in row or "img2" not in row or not isinstance(row.get("truth", ()), tuple):
+            raise TypeError(f"a row needs 'img1' and 'img2', and its 'truth' is (name, reader); got {row!r:.200}")
+        return row
 
     @lazy
     def _rows(self) -> Rows:
-        existing_folder(self.root, self._expected)
-        rows = self._table()
-        if not rows:
-            raise DataError(f"{self.root}: no pairs found. Expected {self._expected}.")
+        folder = existing_folder(self.root, self.layout)
+        if not (rows := self._table(folder)):
+            raise DataError(f"{self.root}: no pairs found. Expected {self.layout}.")
         # One missing file is for the loader's policy. If none of a sample is there, a download is missing.
         for key in ("img1", "img2"):
-            paths = [self._path(rows[i][key]) for i in range(0, len(rows), len(rows) // 20 + 1)]
-            if not any(map(os.path.exists, paths)):
-                raise MissingError(f"{paths[0]}: no such file. Expected {self._expected}.")
+            names = [rows[i][key] for i in range(0, len(rows), len(rows) // 20 + 1)]
+            if not any(map(folder.kind, names)):
+                raise MissingError(f"{folder.path(names[0])}: no such file. Expected {self.layout}.")
         return rows
 
     @lazy
@@ -103,59 +104,37 @@ class ListedPairs(PairDataset):
         pair, side = divmod(checked_index(i, self.nimg), 2)
         return self._rows[pair][f"img{side + 1}"]
 
-    def _path(self, *names: str) -> str:
-        return os.path.join(self.root, *names)
-
-    def _given(self, path: StrPath) -> str:
-        """A path from the user, which may be relative to `root`."""
-        return os.fspath(path) if os.path.exists(path) else self._path(os.fspath(path))
-
-    def _find(self, *patterns: str, depth: int = 4) -> list[str]:
-        """Sorted matches of the first glob pattern that has any, in `root` or as few folders below it as need be."""
-        for level in range(depth):
-            for pattern in patterns:
-                if found := glob.glob("*/" * level + pattern, root_dir=self.root):
-                    return sorted(path.replace(os.sep, "/") for path in found)
-        return []
-
-    def _first(self, *paths: str) -> str:
-        """The first path that exists, or else the last, for an error to name."""
-        return next((path for path in paths if os.path.exists(self._path(path))), paths[-1])
-
-    def _present(self, **paths: str) -> Row:
-        return {key: path for key, path in paths.items() if os.path.exists(self._path(path))}
-
-    def _identify(self, i: int, epoch: int) -> Identity:
+    def identify_pair(self, i: int, epoch: int) -> Identity:
         row = self._rows[i]
-        return Identity(type(self).__name__, f"{row['img1']} -> {row['img2']}", row.get("scene") or row["img1"])
+        return Identity(type(self).__name__, f"{row['img1']} -> {row['img2']}", str(row.get("scene") or row["img1"]))
 
-    def _images_of(self, i: int) -> Iterable[Hashable]:
+    def images_in_item(self, i: int) -> Iterable[Hashable]:
         row = self._rows[i]
         return [os.path.abspath(self._path(row[key])) for key in ("img1", "img2")]
 
-    def _describe(self, i: int, request: Request) -> Pair:
+    def describe_pair(self, i: int, request: Request) -> Pair:
         return self._pair(self._rows[i], view_of(self, 2 * i, request), view_of(self, 2 * i + 1, request), request)
 
-    def _pair(self, row: Row, view1: View, view2: View, request: Request) -> Pair:
-        sizes = view1.size, view2.size
-        truth: dict[str, Any] = {
-            key: partial(self._part, key, reader, self._path(row[key]), sizes, request)
-            for key, reader in self._readers_for(row).items()
-            if key in row
-        }
-        if "matrix" in row:
-            truth["homography"] = partial(np.array, row["matrix"])
-        if not truth.keys() & {"flow", "homography", "corres"}:
-            check_not_turned(self._path(row["img2"]), sizes[1], sizes[0], NOT_ALIGNED)
-            truth["homography"] = partial(resizing, *sizes)
-        return assemble(view1, view2, truth)
+    def _path(self, name: str) -> str:
+        return os.path.join(self.root, name)
 
-    def _part(self, key: str, reader: Reader, path: str, sizes: tuple[Size, Size], request: Request) -> Any:
-        if key not in _ON_IMAGE:
-            return reader(path)
-        plane, (width, height) = request.store._plane(reader, path), sizes[_ON_IMAGE[key]]
-        grid = self._flow_grid if key.startswith("flow") else 1
-        if plane.shape[:2] not in ((height, width), (grid * height, grid * width)):
-            sizes_differ = f"{plane.shape[1]} x {plane.shape[0]}, but image {_ON_IMAGE[key] + 1} is {width} x {height}"
-            raise SizeError(f"{path}: its size is {sizes_differ}", plane.shape[1::-1], (width, height))
-        return plane
+    def _pair(self, row: Row, view1: View, view2: View, request: Request) -> Pair:
+        sizes, parts = (view1.size, view2.size), dict[str, Any]()
+        for key, (role, usual_reader, side) in _MAPS.items():
+            if key in row:
+                name, reader = path_and_reader(row[key], usual_reader)
+                samples = (1, self.flow_samples) if role == "flow" else (1,)
+                parts[key] = MapFile(
+                    self._path(name), role, reader, request.store, f"image {side + 1}", sizes[side], samples
+                )
+        for key, (usual_reader, checked) in _WHOLE_FILES.items():
+            if isinstance(cell := row.get(key), list):
+                parts[key] = checked(np.array(cell))
+            elif cell is not None:
+                name, reader = path_and_reader(cell, usual_reader)
+                with reading(self._path(name)):
+                    parts[key] = checked(reader(self._path(name)))
+        if not parts.keys() & {"flow", "homography", "corres", "truth"}:
+            check_not_turned(self._path(row["img2"]), sizes[1], sizes[0], NOT_ALIGNED)
+            parts["homography"] = resizing(*sizes)
+        return assemble(view1, view2, parts)

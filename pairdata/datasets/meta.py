@@ -1,36 +1,38 @@
 """Between a `Pair` and the `meta` dict of `get_pair`, in both directions."""
 
-from collections.abc import Callable, Collection, Mapping
-from functools import cache, partial
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from ..errors import DataError, SizeError
-from ..files.flow import with_unknowns
-from ..files.masks import is_set
-from ..files.matches import checked_matches
-from ..pair import Pair
-from ..transforms.matrices import Array, Size, checked_matrix, pixel_grid
-from ..transforms.pixels import Plane, lookup
-from ..transforms.view import View
+from ..io.flow import with_unknowns
+from ..io.masks import is_set
+from ..io.matches import checked_matches
+from ..io.store import as_array
+from ..transforms.basics.types import Array, Size
+from ..transforms.geometry.matrices import checked_matrix, pixel_grid
+from ..transforms.rendering.pixels import Plane, lookup
+from ..transforms.rendering.view import View
 from ..truth.annotated import Annotated
-from ..truth.base import Homography, Truth, facing_forward
+from ..truth.base import Truth
 from ..truth.flow import Flow
+from ..truth.homography import Homography, facing_forward
 from ..truth.matches import Matches
+from ..truth.pair import Pair
 
 META_KEYS = ("aflow", "flow", "mask", "occluded", "mask2", "homography", "corres")
 
-# Parts of the truth by name, each fetched only if it is needed. Besides the keys of `meta`, except `aflow`, there are
-# `flow21` and `occluded21` for the way back. A flow is float32 (H, W, 2), or (H, W) if horizontal, and NaN if unknown.
-Parts = Mapping[str, Callable[[], Any]]
+# Parts of the truth by name. Besides the keys of `meta`, except `aflow`, there are `flow21` and `occluded21` for the
+# way back, and a ready `truth`. A flow is float32 (H, W, 2), or (H, W) if horizontal, and NaN if unknown.
+Parts = Mapping[str, Any]
 
 
 def assemble(view1: View, view2: View, parts: Parts) -> Pair:
     """Build a pair from two whole images and checked parts of the truth between them."""
-    valid, mask2, homography, matches = (
-        parts[key]() if key in parts else None for key in ("mask", "mask2", "homography", "corres")
-    )
+    flow, valid, mask2, homography, matches = map(parts.get, ("flow", "mask", "mask2", "homography", "corres"))
+    for plane in (flow, valid):  # What every sample needs is read now, so that a bad file fails the pair at once.
+        getattr(plane, "shape", None)
     if homography is not None:
         homography = facing_forward(homography, view1.size, view2.size)
     if matches is not None and valid is not None:
@@ -39,22 +41,21 @@ def assemble(view1: View, view2: View, parts: Parts) -> Pair:
         usable = _on_source_grid(mask2, view2)
         view2 = view2.but(usable=usable if view2.usable is None else usable[:] & view2.usable[:])
 
-    def backward() -> Truth:
-        if "flow21" not in parts:
-            return Truth()
-        return Annotated(Flow(parts["flow21"](), view2.size), None, parts.get("occluded21"), None, None)
-
     truth: Truth
-    if "flow" in parts:
-        truth, valid = Flow(parts["flow"](), view1.size, valid, backward), None
+    if "truth" in parts:
+        truth = parts["truth"]
+    elif flow is not None:
+        backward = None
+        if "flow21" in parts:
+            backward = Annotated(Flow(parts["flow21"], view2.size), None, parts.get("occluded21"), None, None)
+        truth, valid = Flow(flow, view1.size, valid, backward), None
     elif homography is not None:
         truth = Homography(homography)
     elif matches is not None:
         truth = Matches(matches)
     else:
         raise DataError("there is no ground truth: meta needs one of 'aflow', 'flow', 'homography' or 'corres'")
-    occluded = cache(parts["occluded"]) if "occluded" in parts else None
-    return Pair(view1, view2, Annotated(truth, valid, occluded, homography, matches))
+    return Pair(view1, view2, Annotated(truth, valid, parts.get("occluded"), homography, matches))
 
 
 def _on_source_grid(mask: Plane, view: View) -> Plane:
@@ -67,7 +68,7 @@ def pair_from_meta(view1: View, view2: View, meta: Any) -> Pair:
     """Check what a user's `get_pair` returned, and build a pair from it. Its arrays are only read."""
     if not isinstance(meta, Mapping):
         raise DataError(f"get_pair must return (image 1, image 2, dict), but the third is a {type(meta).__name__}")
-    given = {key: _as_array(meta[key]) for key in META_KEYS if meta.get(key) is not None}
+    given = {key: as_array(meta[key]) for key in META_KEYS if meta.get(key) is not None}
     parts: dict[str, Any] = {}
     fields = {key: _shaped(key, given[key], view1.size, (2,)) for key in ("flow", "aflow") if key in given}
     if "aflow" in fields:
@@ -86,11 +87,7 @@ def pair_from_meta(view1: View, view2: View, meta: Any) -> Pair:
         parts["homography"] = checked_matrix(given["homography"], "homography")
     if "corres" in given:
         parts["corres"] = checked_matches(given["corres"])
-    return assemble(view1, view2, {key: partial(parts.get, key) for key in parts})
-
-
-def _as_array(value: Any) -> Array:
-    return np.ma.filled(value.astype(np.float64), np.nan) if np.ma.isMaskedArray(value) else np.asarray(value)
+    return assemble(view1, view2, parts)
 
 
 def _without_padding(aflow: Array) -> Array:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from ..errors import DataError
-from ..lazy import lazy
-from ..pair import Pair
-from ..transforms.matrices import Array
-from ..transforms.randomness import user_code
-from ..transforms.render import render_all
-from ..transforms.view import View
+from ..transforms.basics.lazy import lazy
+from ..transforms.basics.randomness import user_code
+from ..transforms.basics.types import Array
+from ..transforms.rendering.render import render_all
+from ..transforms.rendering.view import View
+from ..truth.pair import Pair
 from .base import Dataset, Request, checked_index, checked_indices, locate, overrides
 from .meta import META_KEYS, meta_from_pair, pair_from_meta
 
@@ -21,7 +21,7 @@ from .meta import META_KEYS, meta_from_pair, pair_from_meta
 class Identity(NamedTuple):
     """What is known of a pair without opening a file."""
 
-    source: str  # The dataset that it comes from.
+    origin: str  # The dataset that it comes from.
     name: str
     scene: str  # Pairs of one scene must not be split between training and validation.
 
@@ -45,7 +45,7 @@ class PairDataset(Dataset):
         `aflow` and `flow` are (H, W, 2) in pixels, NaN where unknown; `mask` and `occluded` are (H, W) on image 1 and
         `mask2` on image 2; `homography` is (3, 3), image 2 from image 1; `corres` is (N, 2, 2) as [n, image, xy].
         """
-        pair = self._describe(checked_index(i, self.npairs), Request())
+        pair = self.describe_pair(checked_index(i, self.npairs), Request())
         first, second = map(Image.fromarray, render_all(pair.views))
         return first, second, meta_from_pair(pair, requested(output))
 
@@ -56,24 +56,24 @@ class PairDataset(Dataset):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.npairs} pairs{f' in {str(self.root)!r}' if self.root else ''})"
 
-    def _describe(self, i: int, request: Request) -> Pair:
+    def describe_pair(self, i: int, request: Request) -> Pair:
         """Pair `i` with no pixel read yet."""
         raise NotImplementedError(f"{type(self).__name__} must define get_pair(i, output=())")
 
-    def _identify(self, i: int, epoch: int) -> Identity:
+    def identify_pair(self, i: int, epoch: int) -> Identity:
         return Identity(type(self).__name__, str(i), str(i))
 
     def _scene(self, i: int) -> str:
-        return self._identify(i, 0).scene
+        return self.identify_pair(i, 0).scene
 
-    def _images_of(self, i: int) -> Iterable[Hashable]:
+    def images_in_item(self, i: int) -> Iterable[Hashable]:
         return [(id(self), "pair", i)]
 
 
 def describe(dataset: Any, i: int, request: Request) -> Pair:
     """Pair `i` of any pair dataset."""
     if not overrides(dataset, PairDataset, "get_pair"):
-        return dataset._describe(i, request)
+        return dataset.describe_pair(i, request)
     with user_code(request.rng):
         result = dataset.get_pair(i, META_KEYS)
     if not isinstance(result, tuple | list) or len(result) != 3:
@@ -84,11 +84,13 @@ def describe(dataset: Any, i: int, request: Request) -> Pair:
 
 def identify(dataset: Any, i: int, epoch: int = 0) -> Identity:
     if isinstance(dataset, PairDataset):
-        return dataset._identify(i, epoch)
+        return dataset.identify_pair(i, epoch)
     return Identity(type(dataset).__name__, str(i), str(i))
 
 
 def checked_pairs(dataset: Any) -> Any:
+    if getattr(dataset, "is_loader", False) is True:
+        raise TypeError(f"expected a pair dataset, with npairs and get_pair, but this is a loader: {dataset!r}")
     # The class is asked first, so that a dataset that lists its files at first use does not do so now.
     if not hasattr(dataset, "get_pair") or not (hasattr(type(dataset), "npairs") or hasattr(dataset, "npairs")):
         is_path = isinstance(dataset, str | os.PathLike)
@@ -105,16 +107,16 @@ class Routed(PairDataset):
         """The dataset, its index, and the epoch that it is to see."""
         raise NotImplementedError
 
-    def _describe(self, i: int, request: Request) -> Pair:
+    def describe_pair(self, i: int, request: Request) -> Pair:
         dataset, index, epoch = self._route(i, request.epoch)
         return describe(dataset, index, request if epoch == request.epoch else replace(request, epoch=epoch))
 
-    def _identify(self, i: int, epoch: int) -> Identity:
+    def identify_pair(self, i: int, epoch: int) -> Identity:
         return identify(*self._route(i, epoch))
 
-    def _images_of(self, i: int) -> Iterable[Hashable]:
+    def images_in_item(self, i: int) -> Iterable[Hashable]:
         dataset, index, _ = self._route(i, 0)
-        return dataset._images_of(index) if isinstance(dataset, PairDataset) else [(id(dataset), "pair", index)]
+        return dataset.images_in_item(index) if isinstance(dataset, PairDataset) else [(id(dataset), "pair", index)]
 
 
 class _PairSubset(Routed):

@@ -1,73 +1,91 @@
-"""The base of datasets whose frames have poses: a table of frames, and pairs of indices into it."""
+"""The base for datasets whose frames have poses: a table of frames, and pairs of indices into it."""
 
 import warnings
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from ..errors import DataError, reading
-from ..files.maps import read_nearness
-from ..files.store import Reader
-from ..pair import Pair
-from ..transforms.matrices import Array, Size
-from ..transforms.no_data import no_data
-from ..transforms.pixels import Plane
-from ..transforms.view import View
-from ..transforms.warp import Warp
-from ..truth.base import Truth
-from ..truth.camera import Camera, Lens
-from ..truth.depth import Depth, Frame
+from ..errors import DataError, SizeError, reading
+from ..io.fit import check_not_turned
+from ..io.listing import Folder
+from ..io.maps import read_depth
+from ..io.store import MapFile, Store
+from ..transforms.basics.types import Size
+from ..transforms.geometry.camera import Camera, Lens, project_points
+from ..transforms.geometry.matrices import Matrix, invert, resizing, scaling
+from ..transforms.geometry.warp import Warp
+from ..transforms.rendering.view import View
+from ..truth.depth import Depth
+from ..truth.frame import Frame
+from ..truth.matches import Matches
+from ..truth.pair import Pair
 from .base import Request
-from .fit import check_intrinsics, check_not_turned
-from .listed import ListedPairs, Row, Rows
+from .cameras import check_intrinsics, checked_intrinsics, checked_pose, has_pose
+from .listed import ListedPairs
+from .rows import Row, Rows, path_and_reader
 
-Scene = tuple[list[Row], Any]  # Its frames, and (M, 2) indices into them.
+_HALF_PIXEL = np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])
 
 
-def frame_row(image: str, depth: str | None, intrinsics: Any, camera_from_world: Any, scene: str, **more: Any) -> Row:
-    """One frame. `intrinsics` put pixel centres at integers. `more` may hold a `lens`: a model and parameters.
+@dataclass(frozen=True)
+class PosedFrame:
+    """One image with its camera. Axes are x right, y down and z forward.
 
-    If the pose is a marker for having none, the row's is None, and pairs with this frame are left out.
+    Args:
+        image: a name in the dataset's folder.
+        depth: a name, (name, reader) or None. The map holds z at any resolution, and 0 where unknown.
+        intrinsics: K, (3, 3), with pixel centres at integers unless `corner_origin` puts their corners there.
+        pose: (4, 4) or (3, 4), camera from world unless `to_world`. With NaN, or None, the frame is left out.
+        scene: frames of one scene stay on one side of a split.
+        depth_scale: units of the depth map per unit of the poses.
+        depth_intrinsics: the depth map's own K, if it is not a resized image.
+        lens: the name of a COLMAP camera model, and its parameters after the focal lengths and the centre.
+        size: the (width, height) that the image must have, if the camera says.
+        is_depth_resized: whether the depth map may have another size than the image.
     """
-    pose = np.asarray(camera_from_world, np.float64)
-    if not has_pose(pose):
-        return {"image": image, "pose": None}
-    rigid = pose.shape in ((3, 4), (4, 4)) and not pose[3:, :3].any()
-    if not rigid or np.abs(pose[:3, :3] @ pose[:3, :3].T - np.eye(3)).max() > 1e-2:
-        raise DataError(f"{image}: its pose must be a rotation and a translation, as [R | t], got {pose.tolist()}")
-    matrix = checked_intrinsics(intrinsics, image)
-    return {"image": image, "depth": depth, "K": matrix.tolist(), "pose": pose[:3].tolist(), "scene": scene, **more}
+
+    image: str
+    depth: Any
+    intrinsics: Any
+    pose: Any
+    scene: str = ""
+    _: KW_ONLY
+    to_world: bool = False
+    corner_origin: bool = False
+    depth_scale: float = 1
+    depth_intrinsics: Any = None
+    lens: tuple[str, Sequence[float]] | None = None
+    size: tuple[int, int] | None = None
+    is_depth_resized: bool = True
+
+    @property
+    def has_pose(self) -> bool:
+        """False for what trackers write when they are lost: NaN, inf, a marker, or one value for the whole rotation."""
+        return self.pose is not None and has_pose(np.asarray(self.pose, np.float64))
 
 
-def has_pose(pose: Array) -> bool:
-    """False for what trackers write when they are lost: NaN, inf, a marker, or one value for the whole rotation."""
-    is_marked = ~(np.abs(pose) < 1e30) | (no_data(pose) & (np.abs(pose) < 1e6))
-    return not is_marked.any() and not (pose.ndim == 2 and np.ptp(pose[:3, :3]) == 0)
+Scene = tuple[Sequence[PosedFrame], Any]  # Its frames, and (M, 2) indices into them.
 
 
-def inverse_pose(pose: Array, name: str) -> Array:
-    """The inverse of a (4, 4) pose. One that stands for no pose stays as it is."""
-    with reading(f"{name} (its pose)"):
-        return np.linalg.inv(pose) if has_pose(pose) else pose
-
-
-def checked_intrinsics(intrinsics: Any, name: str) -> Array:
-    matrix = np.asarray(intrinsics, np.float64)
-    if matrix.shape != (3, 3) or not np.isfinite(matrix).all() or np.tril(matrix, -1).any() or not matrix[2, 2] > 0:
-        raise DataError(f"{name}: its intrinsics must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], got {matrix.tolist()}")
-    if not (matrix[0, 0] > 0 and matrix[1, 1] > 0):
-        raise DataError(
-            f"{name}: its intrinsics have a focal length that is not positive, ({matrix[0, 0]:g}, {matrix[1, 1]:g}). "
-            "A negative one means that the camera's axis points the other way: negate it, and that axis of the poses."
-        )
-    return matrix / matrix[2, 2]
-
-
-def centred(intrinsics: Any) -> Array:
-    """Convert a K that puts pixel corners at integers."""
-    return np.asarray(intrinsics, np.float64) - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]]
+def frame_row(frame: PosedFrame) -> Row:
+    """A frame as it is stored: checked, in one convention, and without what has its default."""
+    if not frame.has_pose:
+        return {"image": frame.image}
+    pose = checked_pose(np.asarray(frame.pose, np.float64), frame.image)
+    row = {
+        "image": frame.image,
+        "depth": frame.depth,
+        "scene": frame.scene,
+        "pose": (np.linalg.inv(pose) if frame.to_world else pose)[:3],
+    }
+    for key, matrix in (("K", frame.intrinsics), ("depth_K", frame.depth_intrinsics)):
+        if key == "K" or matrix is not None:
+            name = frame.image if key == "K" else path_and_reader(frame.depth, read_depth)[0]
+            row[key] = checked_intrinsics(matrix, name) - frame.corner_origin * _HALF_PIXEL
+    rare = "depth_scale", "lens", "size", "is_depth_resized"
+    return row | {key: value for key in rare if (value := getattr(frame, key)) is not getattr(PosedFrame, key)}
 
 
 class _Links:
@@ -76,17 +94,26 @@ class _Links:
     def __init__(self, scenes: Iterable[Scene]) -> None:
         links, lost = [np.zeros((0, 2), np.int32)], list[str]()
 
-        def frames() -> Iterable[Row]:
+        def rows() -> Iterable[Row]:
             count = 0
-            for rows, pairs in scenes:
-                is_posed = np.array([row["pose"] is not None for row in rows], bool)
-                pairs = np.asarray(pairs, np.int32).reshape(-1, 2)
+            for frames, indices in scenes:
+                own = list(map(frame_row, frames))
+                is_posed, pairs = (
+                    np.array(["pose" in row for row in own], bool),
+                    np.asarray(indices, np.int32).reshape(-1, 2),
+                )
+                if pairs.size and not 0 <= pairs.min() <= pairs.max() < len(own):
+                    raise IndexError(
+                        f"a scene of {len(own)} frames has pairs with indices {pairs.min()} to {pairs.max()}"
+                    )
                 links.append((pairs if is_posed.all() else pairs[is_posed[pairs].all(axis=1)]) + count)
-                lost.extend(row["image"] for row in rows if row["pose"] is None)
-                count += len(rows)
-                yield from rows
+                lost.extend(row["image"] for row in own if "pose" not in row)
+                count += len(own)
+                yield from own
 
-        self._frames, self._pairs = Rows(frames()), np.concatenate(links)
+        self._frames, self._pairs = Rows(rows()), np.concatenate(links)
+        if lost and len(lost) == len(self._frames):
+            raise DataError(f"none of the {len(lost)} frames has a pose, such as {lost[0]}")
         if lost:
             warnings.warn(f"{len(lost)} frames have no pose and are left out, such as {lost[0]}", stacklevel=2)
 
@@ -94,49 +121,93 @@ class _Links:
         return len(self._pairs)
 
     def __getitem__(self, i: int) -> Row:
-        first, second = (self._frames[k] for k in self._pairs[i].tolist())
-        return {"img1": first["image"], "img2": second["image"], "scene": first["scene"], "frames": (first, second)}
+        numbers = self._pairs[i].tolist()
+        first, second = frames = [self._frames[number] for number in numbers]
+        return {
+            "img1": first["image"],
+            "img2": second["image"],
+            "scene": first["scene"],
+            "frames": frames,
+            "numbers": numbers,
+        }
 
 
 class PosedPairs(ListedPairs):
-    _depth_scale = 1.0  # Units of the depth maps per unit of the poses.
+    """Base for pairs whose truth follows from depth and poses. A subclass implements `list_scenes`.
+
+    If that gives no pair, those of `list_pairs` are used.
+    """
+
     _misfit_remedy = "Use the images at the size for which the cameras were made."
 
-    def _scenes(self) -> Iterable[Scene]:
-        raise NotImplementedError
+    def list_scenes(self, folder: Folder) -> Iterable[tuple[Sequence[PosedFrame], Any]]:
+        """Yield for each scene its frames, and its pairs as (M, 2) indices into them."""
+        raise NotImplementedError(f"{type(self).__name__} must define list_scenes(folder)")
 
-    def _table(self) -> Any:
-        return _Links(self._scenes())
+    def list_pairs(self, folder: Folder) -> Iterable[dict[str, Any]]:
+        return ()
 
-    def _depth_reader(self, path: str) -> Reader:
-        return read_nearness
+    def calibrated_size(self, intrinsics: np.ndarray, size: tuple[int, int]) -> tuple[int, int] | None:
+        """Return the size for which a K was made, given that of its picture; K is then scaled to the picture.
 
-    def _intrinsics_for(self, row: Row, size: Size) -> Array:
-        """K for the frame's image, now that its size is known."""
-        check_intrinsics(self._path(row["image"]), matrix := np.array(row["K"]), size, self._misfit_remedy)
-        return matrix
+        (1, 1) is for a K in shares of the sides. With None, the default, K is taken as it is unless it cannot fit.
+        """
+        return None
 
-    def _frame(self, row: Row, size: Size, request: Request) -> Frame:
-        lens = Lens(row["lens"][0], tuple(row["lens"][1])) if row.get("lens") else None
-        camera = Camera(self._intrinsics_for(row, size), np.array([*row["pose"], (0, 0, 0, 1)], np.float64), lens)
+    def shared_points(self, first: int, second: int) -> np.ndarray:
+        """For frames with no depth, numbered through all scenes: return the (N, 3) world points that both see."""
+        return np.zeros((0, 3))
+
+    def _table(self, folder: Folder) -> Any:
+        return _Links(self.list_scenes(folder)) or super()._table(folder)
+
+    def _fitted(self, intrinsics: Any, size: Size, path: str) -> Matrix:
+        matrix = np.array(intrinsics)
+        with reading(path):
+            made_for = self.calibrated_size(matrix, size)
+        if made_for is None:
+            check_intrinsics(path, matrix, size, self._misfit_remedy)
+            return matrix
+        if made_for == (1, 1):  # Shares count from the image's corner, not from its first pixel's centre.
+            return scaling(*size, 0.5, 0.5) @ matrix
+        check_not_turned(
+            path, size, made_for, "Try the other `exif`, or check that intrinsics_size is (width, height)."
+        )
+        return resizing(made_for, size) @ matrix
+
+    def _frame(self, row: Row, size: Size, store: Store) -> Frame:
+        path = self._path(row["image"])
+        if "size" in row and tuple(row["size"]) != size:
+            sizes = f"{size[0]} x {size[1]}, but its camera is for {row['size'][0]} x {row['size'][1]}"
+            raise SizeError(f"{path}: the image is {sizes}", tuple(row["size"]), size)
+        intrinsics = np.array(row["K"]) if "size" in row else self._fitted(row["K"], size, path)
+        lens = Lens.of(row["lens"][0], intrinsics, row["lens"][1]) if "lens" in row else None
+        camera = Camera(intrinsics, np.array([*row["pose"], (0, 0, 0, 1)], np.float64), lens)
         if row["depth"] is None:
             return Frame(camera, size)
-        return Frame(camera, size, partial(self._nearness, row, size, request), self._depth_scale)
-
-    def _nearness(self, row: Row, size: Size, request: Request) -> Plane:
-        plane = request.store._plane(self._depth_reader(row["depth"]), path := self._path(row["depth"]))
-        check_not_turned(path, (plane.shape[1], plane.shape[0]), size, "Try the other `exif`, or turn the depth maps.")
-        return plane
-
-    def _truth(self, row: Row, frame1: Frame, frame2: Frame) -> Truth:
-        return Depth(frame1, frame2)
+        name, reader = path_and_reader(row["depth"], read_depth)
+        samples, remedy = ((), "") if row.get("is_depth_resized", True) else ((1,), self._misfit_remedy)
+        depth = MapFile(self._path(name), "depth", reader, store, "its image", size, samples, remedy)
+        depth_from_image = None
+        if "depth_K" in row:
+            depth_from_image = self._fitted(row["depth_K"], (depth.shape[1], depth.shape[0]), depth.path) @ invert(
+                intrinsics
+            )
+        return Frame(camera, size, depth, row.get("depth_scale", 1), depth_from_image)
 
     def _pair(self, row: Row, view1: View, view2: View, request: Request) -> Pair:
+        if "frames" not in row:
+            return super()._pair(row, view1, view2, request)
         views, frames = [], []
         for entry, view in zip(row["frames"], (view1, view2), strict=True):
-            frame = self._frame(entry, view.size, request)
+            frame = self._frame(entry, view.size, request.store)
             if request.pinhole and frame.camera.lens is not None:
                 view, frame = view.warped(Warp.bent(frame.camera.lens.inverse())).as_original(), frame.undistorted()
             views.append(view)
             frames.append(frame)
-        return Pair(views[0], views[1], self._truth(row, *frames))
+        if frames[0].inverse_depth is not None:
+            return Pair(views[0], views[1], Depth(*frames))
+        x, y, z = np.asarray(self.shared_points(*row["numbers"]), np.float64).T
+        seen = [frame.camera.pixels(*project_points(frame.camera.camera_from_world, x, y, z)[:2]) for frame in frames]
+        matches: np.ndarray = np.array(seen).transpose(2, 0, 1)
+        return Pair(views[0], views[1], Matches(matches[np.isfinite(matches).all(axis=(1, 2))], (frames[0], frames[1])))

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from ..transforms.matrices import Array
+from ..transforms.basics.types import Array
 
 
 def groups(items: Iterable[tuple[str, Iterable[Hashable]]]) -> Array:

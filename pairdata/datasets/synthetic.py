@@ -6,22 +6,21 @@ from typing import Any
 from PIL import Image
 
 from ..errors import StrPath
-from ..files.images import ImageFile
-from ..files.notices import warn_once
-from ..lazy import lazy
-from ..pair import Pair
-from ..transforms.bugs import users_bugs
+from ..io.fit import NOT_ALIGNED, check_not_turned, is_turned
+from ..io.image_file import ImageFile
+from ..notices import warn_once
+from ..transforms.basics.bugs import users_bugs
+from ..transforms.basics.lazy import lazy
+from ..transforms.basics.randomness import user_code
 from ..transforms.chain import apply_to_both, instanciate_transformation
-from ..transforms.foreign import repainted
-from ..transforms.matrices import IDENTITY, resizing
-from ..transforms.pixels import as_rgb
-from ..transforms.randomness import user_code
-from ..transforms.render import render
-from ..transforms.view import View
-from ..transforms.warp import Warp
-from ..truth.base import Homography
-from .base import Request, checked_images, image_count, image_id, image_key, overrides, view_of
-from .fit import NOT_ALIGNED, check_not_turned, is_turned
+from ..transforms.geometry.matrices import IDENTITY, resizing
+from ..transforms.geometry.warp import Warp
+from ..transforms.rendering.render import render
+from ..transforms.rendering.rgb import as_rgb
+from ..transforms.rendering.view import View, repainted
+from ..truth.homography import Homography
+from ..truth.pair import Pair
+from .base import Request, checked_images, image_count, image_id, image_name, overrides, view_of
 from .pairs import Identity, PairDataset, Routed, checked_pairs
 
 
@@ -35,24 +34,24 @@ class _OverImages(PairDataset):
         return super().nimg if self.dataset is None else image_count(self.dataset)
 
     def get_key(self, i: int) -> str:
-        return super().get_key(i) if self.dataset is None else image_key(self.dataset, i)
+        return super().get_key(i) if self.dataset is None else image_name(self.dataset, i)
 
     def get_filename(self, i: int, root: StrPath | None = None) -> str:
         return super().get_filename(i, root) if self.dataset is None else self.dataset.get_filename(i, root)
 
-    def _view(self, i: int, request: Request) -> View:
-        return super()._view(i, request) if self.dataset is None else view_of(self.dataset, i, request)
+    def describe_image(self, i: int, request: Request) -> View:
+        return super().describe_image(i, request) if self.dataset is None else view_of(self.dataset, i, request)
 
-    def _key(self, i: int) -> str:
+    def name_image(self, i: int) -> str:
         named = self.dataset is not None or overrides(self, _OverImages, "get_key")
         return str(self.get_key(i)) if named else str(i)
 
-    def _image_id(self, i: int) -> Hashable:
+    def identify_image(self, i: int) -> Hashable:
         if self.dataset is not None:
             return image_id(self.dataset, i)
-        return super()._image_id(i) if overrides(self, _OverImages, "get_key") else (id(self), i)
+        return super().identify_image(i) if overrides(self, _OverImages, "get_key") else (id(self), i)
 
-    def _source(self) -> str:
+    def _origin(self) -> str:
         return type(self if self.dataset is None else self.dataset).__name__
 
 
@@ -72,7 +71,7 @@ class SyntheticPairDataset(_OverImages):
         """Return two aligned images made from the scaled one. Overriding this has the whole image rendered."""
         return img, img
 
-    def _describe(self, i: int, request: Request) -> Pair:
+    def describe_pair(self, i: int, request: Request) -> Pair:
         view1 = view2 = view = self.scale.apply(view_of(self, i, request), request.rng)
         if self.make_pair is not SyntheticPairDataset.make_pair:
             scaled = Image.fromarray(render(view))  # This reads files, so a failure here is not the user's bug.
@@ -83,11 +82,11 @@ class SyntheticPairDataset(_OverImages):
                 )
         return Pair(view1, view2, Homography(IDENTITY)).jittered(self.distort, request.rng)
 
-    def _identify(self, i: int, epoch: int) -> Identity:
-        return Identity(self._source(), self._key(i), self._key(i))
+    def identify_pair(self, i: int, epoch: int) -> Identity:
+        return Identity(self._origin(), self.name_image(i), self.name_image(i))
 
-    def _images_of(self, i: int) -> Iterable[Hashable]:
-        return [self._image_id(i)]
+    def images_in_item(self, i: int) -> Iterable[Hashable]:
+        return [self.identify_image(i)]
 
 
 def auto_pairs(images: Any) -> SyntheticPairDataset:
@@ -113,21 +112,21 @@ class StillPairDataset(_OverImages):
     def npairs(self) -> int:  # type: ignore[override]
         return len(self.image_pairs)
 
-    def _describe(self, i: int, request: Request) -> Pair:
+    def describe_pair(self, i: int, request: Request) -> Pair:
         first, second = self.image_pairs[i]
         view1, view2 = view_of(self, int(first), request), view_of(self, int(second), request)
         if isinstance(view2.source, ImageFile):  # Files are turned by their EXIF data, or by its loss.
             check_not_turned(view2.source.path, view2.size, view1.size, NOT_ALIGNED)
         elif is_turned(view1.size, view2.size):
-            warn_once(f"{self._source()}: some aligned pairs have one image upright and the other on its side")
+            warn_once(f"{self._origin()}: some aligned pairs have one image upright and the other on its side")
         return Pair(view1, view2, Homography(resizing(view1.size, view2.size)))
 
-    def _images_of(self, i: int) -> Iterable[Hashable]:
-        return [self._image_id(int(image)) for image in self.image_pairs[i]]
+    def images_in_item(self, i: int) -> Iterable[Hashable]:
+        return [self.identify_image(int(image)) for image in self.image_pairs[i]]
 
-    def _identify(self, i: int, epoch: int) -> Identity:
-        first, second = (self._key(int(image)) for image in self.image_pairs[i])
-        return Identity(self._source(), f"{first} -> {second}", first)
+    def identify_pair(self, i: int, epoch: int) -> Identity:
+        first, second = (self.name_image(int(image)) for image in self.image_pairs[i])
+        return Identity(self._origin(), f"{first} -> {second}", first)
 
 
 class TransformedPairs(Routed):
@@ -144,7 +143,7 @@ class TransformedPairs(Routed):
     def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
         return self.dataset, i, epoch
 
-    def _describe(self, i: int, request: Request) -> Pair:
-        pair, rng = super()._describe(i, request), request.rng
+    def describe_pair(self, i: int, request: Request) -> Pair:
+        pair, rng = super().describe_pair(i, request), request.rng
         pair = pair.with_views(*apply_to_both(self.both, *pair.views, rng))
         return pair.with_views(self.first.apply(pair.view1, rng), pair.view2).jittered(self.trf, rng)

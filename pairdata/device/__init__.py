@@ -1,7 +1,7 @@
 """Batched helpers for training code. Output shapes never depend on data, and the host does not wait for the device."""
 
+from ..loading.transfer import to_device
 from .matching import coarse_matches, match_keypoints
-from .placement import to_device
 from .sampling import gather, masked_mean, sample_matches, to_grid, warp
 
 __all__ = [

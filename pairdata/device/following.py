@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import torch
 
-from ..labels import is_hidden
-from ..transforms.matrices import inside
+from ..loading.transfer import together
+from ..samples.labels import is_hidden
+from ..transforms.geometry.matrices import inside
 from .local_motion import labels_at, moved_by
-from .placement import together
 from .sampling import Batch, at_least_float32, check_shape, size_of, visible_flow
 
 

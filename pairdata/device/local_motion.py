@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from ..transforms.matrices import inside
+from ..transforms.geometry.matrices import inside
 from .sampling import size_of
 
 Tensor = torch.Tensor

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import torch
 from torch.nn.functional import pad
 
-from ..transforms.arguments import number, one_of, whole_number
-from ..transforms.matrices import inside
+from ..loading.transfer import together
+from ..transforms.basics.arguments import number, one_of, whole_number
+from ..transforms.geometry.matrices import inside
 from .following import Direction, direction, land
 from .local_motion import labels_at, shared_slope, times
-from .placement import together
 from .sampling import Batch, at_least_float32, check_shape, size_of
 
 NO_MATCH, IGNORE = -1, -2
@@ -115,7 +115,8 @@ def coarse_matches(batch: Batch, stride: int = 8, anchor: str = "centre") -> Coa
     valid = landed.visible & inside(column, row, (columns, rows))
     cell2 = torch.where(valid, row.long() * columns + column.long(), columns * rows)
 
-    # Rank by distance, and then by number so that there are no ties.
+    # Several cells can land on one target. Pack (distance, cell number) into one integer, so that a single
+    # scatter-min picks the nearest and breaks ties the same way on every device.
     miss = torch.hypot(exact[..., 0] - column, exact[..., 1] - row)
     rank = (miss * 1024).int() * xy1.shape[1] + torch.arange(xy1.shape[1], device=aflow.device, dtype=torch.int32)
     best = rank.new_zeros(len(aflow), columns * rows + 1).scatter_reduce(1, cell2, rank, "amin", include_self=False)

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn.functional import grid_sample
 
-from ..transforms.arguments import sides, whole_number
-from ..transforms.matrices import Size, inside
-from .placement import full_precision, move, together
+from ..loading.transfer import move, together
+from ..samples.compact import full_precision
+from ..transforms.basics.arguments import sides, whole_number
+from ..transforms.basics.types import Size
+from ..transforms.geometry.matrices import inside
 
 Batch = Mapping[str, Any]
 

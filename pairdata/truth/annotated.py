@@ -1,12 +1,13 @@
 """What a dataset adds to its main truth: masks, and other forms of the same truth."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from ..transforms.matrices import Array, Matrix, Points, invert
-from ..transforms.pixels import Plane, lookup
+from ..transforms.basics.types import Array
+from ..transforms.geometry.matrices import Matrix, Points, invert
+from ..transforms.rendering.pixels import Plane, lookup
+from ..transforms.rendering.view import View
 from .base import Truth
+from .custom import Custom
 
 
 class Annotated(Truth):
@@ -16,20 +17,24 @@ class Annotated(Truth):
         self,
         truth: Truth,
         valid: Plane | None,
-        occluded: Callable[[], Plane] | None,
+        occluded: Plane | None,
         homography: Matrix | None,
         matches: Array | None,
     ) -> None:
         self._truth, self._valid, self._occluded = truth, valid, occluded
         self.homography, self.matches = homography, matches
         self.is_listed = truth.is_listed
-        self.is_closed = truth.is_closed and valid is None and occluded is None
+        self.is_whole = truth.is_whole and valid is None and occluded is None
 
     def map(self, x: Array, y: Array) -> Points:
         return self._masked(x, y, *self._truth.map(x, y))
 
     def probe(self, x: Array, y: Array) -> Points:
         return self._masked(x, y, *self._truth.probe(x, y))
+
+    def map_pixels(self, view: View, x: Array, y: Array) -> Points:
+        # Listed matches were masked at their own positions, which are not those of the pixels that they move to.
+        return self._truth.map_pixels(view, x, y) if self.is_listed else self.map(x, y)
 
     def _masked(self, x: Array, y: Array, x2: Array, y2: Array) -> Points:
         if self._valid is None:
@@ -38,18 +43,19 @@ class Annotated(Truth):
         return np.where(valid, x2, np.nan), np.where(valid, y2, np.nan)
 
     def occluded(self, x: Array, y: Array, x2: Array, y2: Array) -> Array | None:
-        return self._truth.occluded(x, y, x2, y2) if self._occluded is None else lookup(self._occluded(), x, y)
+        return self._truth.occluded(x, y, x2, y2) if self._occluded is None else lookup(self._occluded, x, y)
 
     def inverse(self) -> Truth:
         backward = self._truth.inverse()
-        if self._truth.is_closed and not self.is_closed:
+        is_masked = self._valid is not None or self._occluded is not None
+        if is_masked and (self._truth.is_whole or isinstance(self._truth, Custom)):
             return _Returning(backward, self)
         homography = None if self.homography is None else invert(self.homography)
         return Annotated(backward, None, None, homography, None if self.matches is None else self.matches[:, ::-1])
 
 
 class _Returning(Truth):
-    """The way back along a masked homography. What is masked or hidden going forward has no known origin."""
+    """The way back along invertible truth. What is masked or hidden going forward has no known origin."""
 
     def __init__(self, backward: Truth, forward: Truth) -> None:
         self._backward, self._forward = backward, forward

@@ -4,8 +4,9 @@ import cmath
 
 import numpy as np
 
-from ..transforms.matrices import Array, Matrix, Points, Size, inside, project, resizing
-from ..transforms.pixels import Plane, nearest_index, nearest_samples
+from ..transforms.basics.types import Array, Size
+from ..transforms.geometry.matrices import Matrix, Points, inside, project, resizing
+from ..transforms.rendering.pixels import Plane, nearest_index, nearest_samples
 
 _SCANS = 8  # Rows, and columns, from which the usual slope is taken.
 _STEEPEST = 5  # In tolerances per sample. Two equal steps beyond this are a staircase, not a slope.
@@ -62,6 +63,8 @@ class Field:
             self._tolerance * near if self._relative else np.broadcast_to(np.float32(self._tolerance), near.shape)
         )
 
+        # Along each axis, the slope is the step from the nearest sample to its neighbour on the point's side. `value`
+        # follows those slopes, `plain` the region's usual ones, and `broken` lists points whose own cannot be trusted.
         value, plain, broken = near.copy(), near.copy(), []
         for offset, lines, stride in (
             (x - column.astype(x.dtype), patch[scan_rows], 1),

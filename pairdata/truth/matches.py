@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from ..transforms.matrices import Array
+from ..transforms.basics.types import Array
+from ..transforms.geometry.matrices import Points, inside
+from ..transforms.rendering.view import View
 from .base import Truth
+from .frame import Frame
 
 _NEIGHBOURS = 10
 _POOL = 512
@@ -14,11 +17,22 @@ class Matches(Truth):
     matches: Array
     is_listed = True
 
-    def __init__(self, matches: Array) -> None:
-        self.matches = matches
+    def __init__(self, matches: Array, frames: tuple[Frame, Frame] | None = None) -> None:
+        self.matches, self.frames = matches, frames
 
     def inverse(self) -> Truth:
-        return Matches(self.matches[:, ::-1])
+        return Matches(self.matches[:, ::-1], self.frames and self.frames[::-1])
+
+    def map_pixels(self, view: View, x: Array, y: Array) -> Points:
+        """Each match moves to its nearest pixel, along the motion that its neighbours have."""
+        result, listed = np.full((2, *x.shape), np.nan), self.matches
+        column, row = (np.floor(part + 0.5) for part in view.view_from_original(*listed[:, 0].T))
+        if (shown := inside(column, row, view.size)).any():
+            jacobians, fits = local_jacobians(listed, listed[shown])
+            matches, pixel = listed[shown][fits], (row[shown][fits].astype(int), column[shown][fits].astype(int))
+            offsets = np.stack([x[pixel], y[pixel]], axis=1) - matches[:, 0]
+            result[:, *pixel] = (matches[:, 1] + (jacobians[fits] @ offsets[..., None])[..., 0]).T
+        return result[0], result[1]
 
 
 def local_jacobians(matches: Array, at: Array) -> tuple[Array, Array]:
@@ -28,6 +42,7 @@ def local_jacobians(matches: Array, at: Array) -> tuple[Array, Array]:
     """
     pool = matches[:: -(-len(matches) // _POOL)]
     count = min(_NEIGHBOURS, len(pool))
+    # As complex numbers, points have their distance as an absolute value. Chunks bound the table of distances.
     nearest = np.concatenate(
         [
             np.argpartition(np.abs(part[:, None] - pool[:, 0] @ (1, 1j)), count - 1)[:, :count]
@@ -36,7 +51,7 @@ def local_jacobians(matches: Array, at: Array) -> tuple[Array, Array]:
     )
     offsets = pool[nearest] - at[:, None]
     before, moved = offsets[:, :, 0], offsets[:, :, 1] - offsets[:, :, 0]
-    # The small ridge makes a lone match, or a row of them, move rigidly.
+    # Least squares for `before @ gradient = moved`. The small ridge makes a lone match, or a row of them, move rigidly.
     gradient = np.linalg.solve(before.swapaxes(1, 2) @ before + 1e-6 * np.eye(2), before.swapaxes(1, 2) @ moved)
     residual = np.square(before @ gradient - moved).sum((1, 2))
     return gradient.swapaxes(1, 2) + np.eye(2), residual <= _MISFIT**2 * np.square(before).sum((1, 2))

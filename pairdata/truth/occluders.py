@@ -1,25 +1,78 @@
-"""What shapes that move before the scene do to its truth."""
+"""Shapes that move before the scene, as a wrapper around its truth."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..transforms.matrices import Array, Points, invert, project
-from ..transforms.sprite import Sprite
+from ..transforms.basics.lazy import lazy
+from ..transforms.basics.types import Array
+from ..transforms.geometry.matrices import Points, invert, project
+from ..transforms.rendering.sprite import Sprite
+from ..transforms.rendering.view import View
+from .base import Truth
 
 
-def topmost(sprites: Sequence[Sprite], x: Array, y: Array) -> Array:
+class Occluded(Truth):
+    """`scene` behind the shapes of each image. Points on a shape follow it, and what it covers is hidden."""
+
+    def __init__(self, scene: Truth, sprites1: tuple[Sprite, ...], sprites2: tuple[Sprite, ...]) -> None:
+        self.scene, self._sprites1, self._sprites2 = scene, sprites1, sprites2
+        self.frames, self.is_listed, self.is_whole = scene.frames, scene.is_listed, scene.is_whole
+
+    @lazy
+    def matches(self) -> Array | None:  # type: ignore[override]
+        if (listed := self.scene.matches) is None:
+            return None
+        return listed[(_topmost(self._sprites1, *listed[:, 0].T) < 0) & (_topmost(self._sprites2, *listed[:, 1].T) < 0)]
+
+    def map(self, x: Array, y: Array) -> Points:
+        return self._carried(x, y, self.scene.map(x, y))
+
+    def map_pixels(self, view: View, x: Array, y: Array) -> Points:
+        return self._carried(x, y, self.scene.map_pixels(view, x, y))
+
+    def probe(self, x: Array, y: Array) -> Points:
+        return self.scene.probe(x, y)  # Through the shapes, or the window search would steer clear of them.
+
+    def occluded(self, x: Array, y: Array, x2: Array, y2: Array) -> Array:
+        layer, in_scene = _topmost(self._sprites1, x, y), self.scene.occluded(x, y, x2, y2)
+        behind = _topmost(self._sprites2, x2, y2) > layer
+        return behind if in_scene is None else behind | (in_scene & (layer < 0))
+
+    def nearness(self, x: Array, y: Array) -> Array:
+        return np.where(_topmost(self._sprites1, x, y) < 0, self.scene.nearness(x, y), np.nan)
+
+    def inverse(self) -> Truth:
+        return Occluded(self.scene.inverse(), self._sprites2, self._sprites1)
+
+    def _carried(self, x: Array, y: Array, in_scene: Points) -> Points:
+        layer, (x, y), (x2, y2) = _topmost(self._sprites1, x, y), np.broadcast_arrays(x, y), map(np.array, in_scene)
+        for number, (first, second) in enumerate(zip(self._sprites1, self._sprites2, strict=True)):
+            on = layer == number
+            x2[on], y2[on] = project(second.original_from_shape @ invert(first.original_from_shape), x[on], y[on])
+        return x2, y2
+
+
+def scene_of(truth: Truth) -> Truth:
+    return truth.scene if isinstance(truth, Occluded) else truth
+
+
+def with_occluders(view1: View, view2: View, truth: Truth) -> tuple[View, View, Truth]:
+    """Let shapes that were put before one view appear before the other too, and let the truth know of them."""
+    if not view1.sprites and not view2.sprites:
+        return view1, view2, truth
+    view1, view2 = _with_twins(view1, view2), _with_twins(view2, view1)
+    return view1, view2, Occluded(scene_of(truth), view1.sprites, view2.sprites)
+
+
+def _with_twins(view: View, other: View) -> View:
+    twins = (sprite.twin(other.original_size, view.original_size) for sprite in other.sprites[len(view.sprites) :])
+    return view.but(sprites=(*view.sprites, *twins))
+
+
+def _topmost(sprites: Sequence[Sprite], x: Array, y: Array) -> Array:
     """For points of an original image, the number of the sprite that shows there, or -1 for the scene."""
     layer = np.full(np.broadcast(x, y).shape, -1, np.int16)
     for number, sprite in enumerate(sprites):
         layer[sprite.covers(x, y)] = number
     return layer
-
-
-def carried(sprites1: Sequence[Sprite], sprites2: Sequence[Sprite], start: Points, end: Points) -> tuple[Points, Array]:
-    """Given where the scene's points go, return where the points that show at `start` go, and their `topmost`."""
-    layer, (x, y), (x2, y2) = topmost(sprites1, *start), np.broadcast_arrays(*start), map(np.array, end)
-    for number, (first, second) in enumerate(zip(sprites1, sprites2, strict=True)):
-        on = layer == number
-        x2[on], y2[on] = project(second.original_from_shape @ invert(first.original_from_shape), x[on], y[on])
-    return (x2, y2), layer

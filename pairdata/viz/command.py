@@ -5,6 +5,7 @@ import shlex
 import sys
 import webbrowser
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,15 @@ from PIL import Image
 
 from ..datasets.base import checked_index
 from ..datasets.demo import DemoImages
-from ..files.images import ImageFile, ImageOptions
-from ..files.writing import replacing
-from ..loader import PairLoader
-from ..recipes import as_loader
-from ..sample import Output, Plan
-from ..source import SampleSource
+from ..io.image_file import ImageFile, ImageOptions
+from ..io.writing import replacing
+from ..loading.base import Loader
+from ..loading.loader import PairLoader
+from ..training.recipes import as_loader
 from ..transforms.chain import instanciate_transformation
-from ..transforms.matrices import at_most, resizing
-from ..transforms.render import render
-from ..transforms.view import View
+from ..transforms.geometry.matrices import at_most, resizing
+from ..transforms.rendering.render import render
+from ..transforms.rendering.view import View
 from .page import page
 from .sheet import contact_sheet, sheet
 from .shown import Shown, from_plan
@@ -32,23 +32,28 @@ _LONGEST = 640  # Of an uncropped image, which keeps the page small.
 
 def collect(built: Any, keys: Sequence[tuple[int, int]], seed: int | None, command: Sequence[str]) -> list[Shown]:
     """The samples at (epoch, index) keys of a loader or dataset. `command` is the words that name it to `viz`."""
-    loader: SampleSource = as_loader(built)
+    loader: Loader = as_loader(built)
     seed = loader.seed or 0 if seed is None else seed
-    loader = loader if seed == loader.seed else loader._with_seed(seed)
+    loader = loader if seed == loader.seed else loader.with_seed(seed)
 
-    def build(output: Output, plan: Plan) -> Shown:
-        # A crop is shown as the network gets it; whole images are for looking at.
-        is_whole = isinstance(loader, PairLoader) and plan.overlap is None
-        shown = from_plan(plan.but(plan.pair.with_views(*map(_fitted, plan.pair.views))) if is_whole else plan)
-        if is_whole and max(max(view.size) for view in plan.pair.views) > _LONGEST:
-            shown.note = f"shrunk to {_LONGEST} px for this view"
-        return shown
-
-    pairs = [loader._deliver(epoch, checked_index(index, len(loader)), build) for epoch, index in keys]
+    pairs = [_shown(loader, epoch, checked_index(index, len(loader))) for epoch, index in keys]
     for pair, (epoch, index) in zip(pairs, keys, strict=True):
         options = ["--index", str(index), "--seed", str(seed), *(["--epoch", str(epoch)] if epoch else [])]
         pair.command = " ".join(map(_quoted, ["pairdata", "viz", *command, *options]))
     return pairs
+
+
+def _shown(loader: Loader, epoch: int, index: int) -> Shown:
+    attempts = loader.attempts_at(epoch, index)
+    while True:
+        with attempts:
+            plan = attempts.plan()
+            if not isinstance(loader, PairLoader) or plan.overlap is not None:
+                return from_plan(plan)  # A crop is shown as the network gets it; whole images are for looking at.
+            shown = from_plan(replace(plan, pair=plan.pair.with_views(*map(_fitted, plan.pair.views))))
+            if max(max(view.size) for view in plan.pair.views) > _LONGEST:
+                shown.note = f"shrunk to {_LONGEST} px for this view"
+            return shown
 
 
 def _quoted(word: str) -> str:

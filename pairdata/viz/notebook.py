@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from PIL import Image
 
-from ..normalize import tensor2img
-from ..transforms.arguments import whole_number
-from ..transforms.matrices import Array
-from ..transforms.pixels import as_rgb
+from ..samples.normalize import tensor2img
+from ..transforms.basics.arguments import whole_number
+from ..transforms.basics.types import Array
+from ..transforms.rendering.rgb import as_rgb
 from .sheet import contact_sheet
-from .shown import as_array, from_labels, from_samples
+from .shown import from_labels, from_samples, to_numpy
 
 
 def show(sample_or_batch: Any, n: int = 8, norm: Any = None) -> Image.Image:
@@ -27,7 +27,7 @@ def show_flow(img1: Any, img2: Any, flow: Any, mask: Any = None) -> Image.Image:
 
     The images are PIL images, (H, W, C) arrays, or (3, H, W) tensors as a loader gives them.
     """
-    images, flow = [_pixels(image) for image in (img1, img2)], as_array(flow)
+    images, flow = [_pixels(image) for image in (img1, img2)], to_numpy(flow)
     if flow.shape != (*images[0].shape[:2], 2):
         raise ValueError(f"flow must have shape {(*images[0].shape[:2], 2)} to fit img1, got {flow.shape}")
     return contact_sheet([from_labels(images, {"flow": flow.transpose(2, 0, 1), "mask": mask})])

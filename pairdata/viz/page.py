@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..transforms.matrices import Array
+from ..transforms.basics.types import Array
 from .shown import Direction, Shown, Status
 
 _LOSSLESS_PIXELS = 256 * 256

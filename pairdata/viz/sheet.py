@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..transforms.matrices import Array
+from ..transforms.basics.types import Array
 from .shown import Shown, Status
 
 Tile = tuple[str, Array]  # A caption and (H, W, 3) uint8 pixels.

@@ -1,23 +1,24 @@
 """What the pictures are drawn from: one pair's pixels and labels, out of a plan, a sample or a batch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from ..datasets.pairs import identify
-from ..labels import pair_maps
-from ..normalize import tensor2img
-from ..pair import Pair
-from ..sample import Plan
-from ..transforms.matrices import Array, corners, inside
-from ..transforms.render import render_all
-from ..transforms.view import View
+from ..planning.plan import Output, Plan
+from ..samples.normalize import tensor2img
+from ..samples.sample import render_sample
+from ..transforms.basics.types import Array
+from ..transforms.geometry.matrices import corners, inside
+from ..transforms.rendering.render import render_all
+from ..transforms.rendering.view import View
+from ..truth.pair import Pair
 
 _THUMBNAIL = 320
+_EVERYTHING = Output(("aflow", "visible", "aflow21", "visible21"), "known", None)
 
 
 class Status(IntEnum):
@@ -60,18 +61,17 @@ def _direction(aflow: Array, landed: Array, visible: Array) -> Direction:
 
 
 def from_plan(plan: Plan) -> Shown:
-    def direction(pair: Pair) -> Direction:
-        maps = pair_maps(pair, ("aflow", "visible"))
-        return _direction(maps["aflow"], pair.lands(*maps["aflow"]), maps["visible"])
+    def direction(pair: Pair, labels: Mapping[str, Array], way: str) -> Direction:
+        return _direction(labels[f"aflow{way}"], pair.lands(*labels[f"aflow{way}"]), labels[f"visible{way}"])
 
-    pair, identity = plan.pair, identify(plan.dataset, plan.index, plan.request.epoch)
-    backward = direction(pair.reversed())
+    pair, sample = plan.pair, render_sample(replace(plan, output=_EVERYTHING))
+    backward = direction(pair.reversed(), sample, "21")
     return Shown(
-        render_all(pair.views),
-        direction(pair),
+        [sample[key].permute(1, 2, 0).contiguous().numpy() for key in ("img1", "img2")],
+        direction(pair, sample, ""),
         None if (backward.status == Status.UNKNOWN).all() else backward,
         _origins(pair.views),
-        title=f"pair {plan.index}: {identity.source} {identity.name}",
+        title=f"pair {plan.index}: {plan.source} {plan.name}",
         note="" if plan.overlap is None else f"overlap {plan.overlap:.2f}",
         is_listed=pair.truth.is_listed,
     )
@@ -87,7 +87,7 @@ def _origins(views: tuple[View, View]) -> list[Origin]:
     return origins
 
 
-def as_array(value: Any) -> Array:
+def to_numpy(value: Any) -> Array:
     if isinstance(value, torch.Tensor):
         value = value.detach().cpu()
         value = value.float() if value.is_floating_point() else value
@@ -98,17 +98,17 @@ def from_labels(images: list[Array], labels: Mapping[str, Any]) -> Shown:
     """From two (H, W, 3) images and those of a sample's keys that are there."""
     shape = images[0].shape[:2]
     if "aflow" in labels:
-        aflow = as_array(labels["aflow"])
+        aflow = to_numpy(labels["aflow"])
     elif "flow" in labels:
-        aflow = as_array(labels["flow"]) + np.indices(shape)[::-1]
+        aflow = to_numpy(labels["flow"]) + np.indices(shape)[::-1]
     else:
         aflow = np.full((2, *shape), np.nan)
     if aflow.shape != (2, *shape):
         raise ValueError(f"aflow must have shape {(2, *shape)} to fit img1, got {aflow.shape}")
     if labels.get("mask") is not None:
-        aflow = np.where(as_array(labels["mask"]), aflow, np.nan)
+        aflow = np.where(to_numpy(labels["mask"]), aflow, np.nan)
     landed = inside(aflow[0], aflow[1], (images[1].shape[1], images[1].shape[0]))
-    visible = as_array(labels["visible"]) != 0 if "visible" in labels else landed
+    visible = to_numpy(labels["visible"]) != 0 if "visible" in labels else landed
     return Shown(images, _direction(aflow.astype(np.float32), landed, visible), title=str(labels.get("name", "")))
 
 

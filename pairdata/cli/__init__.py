@@ -1,0 +1,5 @@
+"""The `pairdata` command."""
+
+from .commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,48 @@
+"""COLMAP's sparse models, read by pycolmap."""
+
+import mmap
+import os
+import struct
+from typing import Any
+
+from ...extend import DataError, Folder, open_file, optional
+
+MODEL_FILES = ("cameras", "images", "points3D")
+
+_PARAMETERS = (3, 4, 4, 5, 8, 8, 12, 5, 4, 5, 12, 16, 4, 5, 3, 4, 6, 2)  # By camera model.
+
+
+def read_model(folder: Folder, model: str) -> Any:
+    pycolmap = optional("pycolmap", f"reading the COLMAP model in {folder.path(model)}")
+    for name in MODEL_FILES:
+        if folder.kind(binary := os.path.join(model, f"{name}.bin")):
+            _check_length(folder.path(binary), name)
+    try:
+        return pycolmap.Reconstruction(folder.path(model))
+    except (ValueError, IndexError, RuntimeError) as error:
+        raise DataError(f"{folder.path(model)}: {' '.join(str(error).split())}") from error
+
+
+def _check_length(path: str, name: str) -> None:
+    """pycolmap reads past the end of a short file, and believes any count. Step through the records first."""
+    with open_file(path) as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+
+        def number(code: str, at: int) -> int:
+            if at + struct.calcsize(code) > len(data):
+                raise ValueError("the file is truncated: it ends before its last record")
+            return struct.unpack_from(code, data, at)[0]
+
+        # After the count: a camera is 24 bytes and its parameters. An image is 64 bytes, a name that ends in a zero,
+        # and a count of keypoints of 24 bytes each. A point is 43 bytes, and a count of observations of 8 each.
+        end = 8
+        for _ in range(number("<Q", 0)):
+            if name == "cameras":
+                if (model := number("<I", end + 4)) >= len(_PARAMETERS):
+                    raise ValueError(f"unknown camera model {model}")
+                end += 24 + 8 * _PARAMETERS[model]
+            elif name == "images":
+                end = data.find(b"\0", min(end + 64, len(data))) + 1 or len(data)
+                end += 8 + 24 * number("<Q", end)
+            else:
+                end += 51 + 8 * number("<Q", end + 43)
+        number("B", end - 1)

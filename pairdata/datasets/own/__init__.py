@@ -1,0 +1,1 @@
+"""Datasets over a user's own tables, folders, frames and objects."""

@@ -1,0 +1,153 @@
+"""A user's own RGB-D frames, paired by how much they overlap."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...errors import StrPath
+from ...io.image_file import ImageFile
+from ...io.listing import Folder
+from ...io.maps import read_depth
+from ...io.store import Store
+from ...transforms.basics import arguments as check
+from ...transforms.basics.arguments import Tones
+from ...transforms.basics.types import Array, Size
+from ...transforms.geometry.camera import pose_from_quaternion
+from ..overlap import pairs_by_overlap
+from ..posed import PosedFrame, PosedPairs, Scene, frame_row
+from .tum import read_tum
+
+_MOST_TANGENTIAL = 0.02
+
+
+class PosedFrames(PosedPairs):
+    """Pairs of RGB-D frames of one static scene. Every depth map is read once, here, to measure overlap.
+
+    Args:
+        images, depths: N paths each. Depth is z along the optical axis, at any resolution; 0 is unknown.
+        poses: (N, 4, 4), (N, 3, 4), or (N, 7) as tx ty tz qx qy qz qw. Cameras have x right, y down and z forward.
+        intrinsics: (fx, fy, cx, cy) or K, for all frames or for each; in image pixels, with centres at integers.
+        depth_scale: units of the depth maps per unit of the poses: 1000 for millimetres and metres.
+        pose: 'camera_to_world' or 'world_to_camera'.
+        distortion: OpenCV's k1, k2, p1, p2[, k3[, k4, k5, k6]]. Needs pycolmap.
+        overlap: the range for the share of frame 1's depth that frame 2 sees.
+        pairs_per_frame: at most this many partners, spread over that range.
+        intrinsics_size: the (width, height) of the images for which `intrinsics` were made, or (1, 1) if they are in
+            shares of the sides. They are scaled to each image. Without it, intrinsics that seem not to fit are refused.
+        lens: 'opencv', or 'fisheye' if `distortion` is the k1 to k4 of OpenCV's fisheye model.
+        no_data: a stored value, or several, that means unknown in the depth maps besides the usual ones.
+
+    Frames whose pose is NaN, infinite, all zero or None are left out, with one warning.
+    """
+
+    _misfit_remedy = (
+        "Pass intrinsics_size=(width, height) for the size that they were made for, or (1, 1) if they are in shares "
+        "of the sides. If they are right as they are, pass the images' own size."
+    )
+
+    def __init__(
+        self,
+        images: Sequence[StrPath],
+        depths: Sequence[StrPath],
+        poses: Any,
+        intrinsics: Any,
+        *,
+        depth_scale: float,
+        pose: str = "camera_to_world",
+        distortion: Sequence[float] | None = None,
+        overlap: tuple[float, float] = (0.3, 1.0),
+        pairs_per_frame: int = 10,
+        exif: bool = False,
+        levels: Tones = None,
+        intrinsics_size: tuple[int, int] | None = None,
+        lens: str | None = None,
+        no_data: float | Sequence[float] = (),
+    ) -> None:
+        self._intrinsics_size = None if intrinsics_size is None else check.sides("intrinsics_size", intrinsics_size)
+        reader = partial(read_depth, markers=check.numbers("no_data", no_data))
+        shared: dict[str, Any] = {
+            "to_world": check.one_of("pose", pose, ("camera_to_world", "world_to_camera")) == "camera_to_world",
+            "depth_scale": check.number("depth_scale", depth_scale, 1e-9),
+            "lens": _as_lens(lens, distortion),
+        }
+        self._overlap, self._most = (
+            check.interval("overlap", overlap, 0, 1),
+            check.whole_number("pairs_per_frame", pairs_per_frame, 1),
+        )
+        self.layout = f"frames whose overlap is within {overlap}; check pose={pose!r} and depth_scale={depth_scale}"
+        poses, matrices = _as_poses(poses), _as_intrinsics(intrinsics, len(images))
+        if not len(images) == len(depths) == len(poses) == len(matrices):
+            counts = f"{len(images)}, {len(depths)}, {len(poses)} and {len(matrices)}"
+            raise ValueError(f"images, depths, poses and intrinsics must be as many, got {counts}")
+        paths = [os.path.abspath(path) for path in (*images, *depths)]
+        root = os.path.commonpath([os.path.dirname(path) for path in paths] or [os.getcwd()])
+        names = [os.path.relpath(path, root) for path in paths]
+
+        self._given_frames = [
+            PosedFrame(image, (depth, reader), matrix, stored, root, **shared)
+            for image, depth, matrix, stored in zip(names, names[len(images) :], matrices, poses, strict=False)
+        ]
+        super().__init__(root, exif=exif, levels=levels)
+
+    @classmethod
+    def from_tum(cls, root: StrPath, intrinsics: Any, max_delay: float = 0.02, **options: Any) -> "PosedFrames":
+        """Read a TUM RGB-D folder. Images that have no depth map or pose within `max_delay` seconds are left out."""
+        kept, kept_depths, poses = zip(*read_tum(root, max_delay), strict=True)
+        return cls(kept, kept_depths, poses, intrinsics, **{"depth_scale": 5000, **options})
+
+    def list_scenes(self, folder: Folder) -> Iterator[Scene]:
+        given = self.__dict__.pop("_given_frames")  # Workers need not carry these.
+        yield [frame for frame in given if not frame.has_pose], []
+        if posed := [frame for frame in given if frame.has_pose]:
+            sizes = (ImageFile(folder.path(frame.image), self._image_options()).size for frame in posed)
+            frames = (self._frame(frame_row(frame), size, Store()) for frame, size in zip(posed, sizes, strict=True))
+            yield posed, pairs_by_overlap(frames, self._overlap, self._most)
+
+    def calibrated_size(self, intrinsics: Array, size: Size) -> Size | None:
+        return self._intrinsics_size
+
+
+def _as_lens(lens: str | None, distortion: Sequence[float] | None) -> tuple[str, tuple[float, ...]] | None:
+    """COLMAP's name for the model, and its coefficients."""
+    values = () if distortion is None else tuple(np.asarray(distortion, np.float64).ravel().tolist())
+    if not np.isfinite(values).all() or (distortion is not None and len(values) not in (4, 5, 8)):
+        raise ValueError(f"distortion must be 4, 5 or 8 finite numbers, got {distortion!r}")
+    if lens is not None and check.one_of("lens", lens, ("opencv", "fisheye")) == "fisheye":
+        if len(values) > 4:
+            raise ValueError(f"lens='fisheye' takes a distortion of four numbers, k1 to k4, got {distortion!r}")
+        return "OPENCV_FISHEYE", values or (0.0,) * 4
+    if lens is None and len(values) == 4 and max(map(abs, values[2:])) > _MOST_TANGENTIAL:
+        raise ValueError(
+            f"the last two of distortion={distortion!r} are too large for p1 and p2, and may be a fisheye's k3 and k4. "
+            "Pass lens='fisheye' or lens='opencv'."
+        )
+    return ("FULL_OPENCV", values + (0.0,) * (8 - len(values))) if any(values) else None
+
+
+def _as_poses(poses: Any) -> Array:
+    if not isinstance(poses, np.ndarray) or poses.dtype == object:
+        blank = np.full(next((np.shape(pose) for pose in poses if pose is not None), (7,)), np.nan)
+        poses = [blank if pose is None else np.asarray(pose) for pose in poses]
+    poses = np.asarray(poses, np.float64)
+    if poses.shape[1:] == (7,):
+        first, last = (np.abs(np.linalg.norm(part, axis=1) - 1) < 0.01 for part in (poses[:, :4], poses[:, 3:]))
+        if first.sum() > 2 * last.sum() and first.mean() > 0.5:
+            raise ValueError("poses of seven numbers are tx ty tz qx qy qz qw, but these begin with their quaternion")
+        return pose_from_quaternion(poses)
+    if poses.shape[1:] not in ((3, 4), (4, 4)):
+        raise ValueError(f"poses must have shape (N, 4, 4), (N, 3, 4) or (N, 7), got {poses.shape}")
+    return poses
+
+
+def _as_intrinsics(intrinsics: Any, count: int) -> Array:
+    values = np.asarray(intrinsics, np.float64)
+    if values.ndim in (1, 2) and values.shape[-1] == 4:
+        matrices = np.array([[[fx, 0, cx], [0, fy, cy], [0, 0, 1]] for fx, fy, cx, cy in values.reshape(-1, 4)])
+    elif values.ndim in (2, 3) and values.shape[-2:] == (3, 3):
+        matrices = values.reshape(-1, 3, 3)
+    else:
+        raise ValueError(f"intrinsics must be (fx, fy, cx, cy) or a 3x3 K, once or per frame; got shape {values.shape}")
+    return np.repeat(matrices, count, axis=0) if len(matrices) == 1 else matrices

@@ -1,0 +1,122 @@
+"""A user's own pairs, listed in a table."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...errors import DataError, MissingError, StrPath
+from ...io.flow import ENCODINGS, read_flow
+from ...io.listing import Folder
+from ...io.maps import read_disparity
+from ...io.masks import MASK_ENCODINGS, read_mask
+from ...io.matches import read_matches
+from ...io.numbers import read_homography
+from ...io.storage import kind_of
+from ...io.store import Reader
+from ...io.table import read_table
+from ...transforms.basics.arguments import Tones, number, numbers, one_of
+from ..listed import ListedPairs
+from ..rows import Row
+from .columns import PATHS, checked_columns, sort_cells
+
+
+class PairList(ListedPairs):
+    """Pairs listed in a CSV or JSON Lines table, as paths relative to the table.
+
+    The columns are `img1`, `img2` and any of `flow`, `homography` (or its entries `h11` to `h33`), `disparity`,
+    `corres`, `mask`, `invalid`, `occluded` and `mask2`. A row with no truth is an aligned pair. `scene` guides `split`.
+
+    Args:
+        columns: what other names mean, as in {'H': 'homography', 'preview': None}; None ignores a column. It also
+            names the columns of files of matches, as 'x1', 'y1', 'x2' and 'y2'.
+        disparity_scale: stored units per pixel; by default 256 for a 16-bit PNG and 1 for floats.
+        no_data: the stored value, or values, that mean unknown in the disparities, in place of the usual ones.
+        flow_encoding: the `encoding` of `read_flow`.
+        mask_encoding: which pixels of a mask are set: 'nonzero', 'bright', 'alpha' or 'index'.
+    """
+
+    def __init__(
+        self,
+        file: StrPath,
+        *,
+        disparity_scale: float | None = None,
+        exif: bool = False,
+        levels: Tones = None,
+        columns: Mapping[str, str | None] | None = None,
+        no_data: float | Iterable[float] | None = None,
+        flow_encoding: str | None = None,
+        mask_encoding: str | None = None,
+    ) -> None:
+        self._file = os.path.expanduser(file)
+        if kind_of(self._file) != "file":
+            raise MissingError(f"{self._file}: no such file. Expected a CSV or JSON Lines table with img1 and img2.")
+        if disparity_scale is not None:
+            number("disparity_scale, without its sign,", abs(number("disparity_scale", disparity_scale, -np.inf)), 1e-6)
+        self._columns, self._match_columns = checked_columns({} if columns is None else columns)
+        self._disparity: dict[str, Any] = {
+            "scale": None if disparity_scale is None else float(disparity_scale),
+            "markers": None if no_data is None else numbers("no_data", no_data),
+        }
+        self._flow_encoding = None if flow_encoding is None else one_of("flow_encoding", flow_encoding, ENCODINGS)
+        self._mask_encoding = None if mask_encoding is None else one_of("mask_encoding", mask_encoding, MASK_ENCODINGS)
+        self.layout = f"the files named in the rows of {self._file}"
+        super().__init__(os.path.dirname(self._file) or ".", exif=exif, levels=levels)
+
+    def list_pairs(self, folder: Folder) -> Iterator[Row]:
+        mask, disparity = partial(read_mask, encoding=self._mask_encoding), partial(read_disparity, **self._disparity)
+        readers: dict[str, tuple[str, Reader]] = {  # For each column, what it is to a pair and how it is read.
+            "flow": ("flow", partial(read_flow, encoding=self._flow_encoding)),
+            "disparity": ("flow", disparity),
+            "homography": ("homography", read_homography),
+            "corres": ("corres", partial(read_matches, columns=self._match_columns)),
+            "invalid": ("mask", partial(mask, invert=True)),
+            **{key: (key, mask) for key in ("mask", "occluded", "mask2")},
+        }
+        used, endings = set[str](), set[str]()
+        for line, cells in read_table(self._file, ("img1", "img2"), self._columns):
+            try:
+                known = sort_cells(cells, folder)
+                row = _as_row(known, readers)
+            except ValueError as error:
+                raise DataError(f"{self._file}, line {line}: {error}") from error
+            used.update(known)
+            endings.add(os.path.splitext(known.get("disparity", ""))[1].lower())
+            yield row
+        self._check_options(used)
+        if self._disparity["scale"] not in (None, 1) and ".png" in endings and endings - {".png", ""}:
+            disparity.keywords["scales_floats"] = False
+            warnings.warn(
+                f"{self._file} has disparities of several kinds: disparity_scale is applied to whole numbers only, "
+                "and floats are taken as pixels. To scale those too, list them in a table of their own.",
+                stacklevel=2,
+            )
+
+    def _check_options(self, used: set[str]) -> None:
+        for name, is_given, columns in (
+            ("disparity_scale", self._disparity["scale"] is not None, ["disparity"]),
+            ("no_data", self._disparity["markers"] is not None, ["disparity"]),
+            ("flow_encoding", self._flow_encoding, ["flow"]),
+            ("mask_encoding", self._mask_encoding, ["mask", "invalid", "occluded", "mask2"]),
+            ("columns", self._match_columns, ["corres"]),
+        ):
+            if used and is_given and not used & set(columns):
+                raise DataError(f"{self._file}: {name} would have no effect, since no row has a {columns[0]}")
+
+
+def _as_row(cells: Mapping[str, Any], readers: Mapping[str, tuple[str, Reader]]) -> Row:
+    row: Row = {"scene": str(cells["scene"])} if "scene" in cells else {}
+    for column in PATHS:
+        if column in cells or column in ("img1", "img2"):
+            if not isinstance(path := cells.get(column), str) or "\n" in path or len(path) > 2000:
+                raise ValueError(
+                    f"{column} must be a path, got {path!r:.80}" if column in cells else f"{column} is empty"
+                )
+            key, reader = readers.get(column, (column, None))
+            if key in row:
+                raise ValueError(f"a row may have {key!r} or {column!r}, not both")
+            row[key] = path.replace("\\", "/") if reader is None else (path.replace("\\", "/"), reader)
+    return {**row, "homography": cells["matrix"]} if "matrix" in cells else row

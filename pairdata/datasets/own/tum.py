@@ -1,0 +1,53 @@
+"""TUM RGB-D's lists of times, files and poses."""
+
+import numpy as np
+
+from ...errors import DataError, StrPath, reading
+from ...io.listing import Folder, existing_folder
+from ...io.numbers import read_numbers
+from ...io.text import read_lines
+from ...transforms.basics.types import Array
+from ...transforms.geometry.camera import pose_from_quaternion
+from ..cameras import has_pose
+
+
+def read_tum(root: StrPath, max_delay: float) -> list[tuple[str, str, Array]]:
+    """Each image with the depth map and the pose, tx ty tz qx qy qz qw, that are within `max_delay` seconds of it."""
+    folder = existing_folder(root, "rgb.txt, depth.txt and groundtruth.txt")
+    (times, images), (depth_times, depths) = (_timed_files(folder, name) for name in ("rgb.txt", "depth.txt"))
+    track = read_numbers(path := folder.path("groundtruth.txt"))
+    if track.shape[1:] != (8,):
+        raise DataError(f"{path}: expected rows of a time and tx ty tz qx qy qz qw, got {track.shape[-1]} numbers")
+    is_posed = np.array([has_pose(pose) for pose in pose_from_quaternion(track[:, 1:])])
+    depth_times, track_times = _real_times(depth_times), _real_times(track[:, 0])
+    frames = []
+    for time, image in zip(_real_times(times), images, strict=True):
+        if np.isinf(time):
+            frames.append((image, depths[0], np.full(7, np.nan)))
+            continue
+        depth_delays, delays = np.abs(depth_times - time), np.abs(track_times - time)
+        # The nearest row that has a pose, if one is near enough. Otherwise the frame is reported as having none.
+        pose = int((delays + 2 * max_delay * ~is_posed).argmin())
+        if max(depth_delays.min(), delays[pose]) <= max_delay:
+            frames.append((image, depths[int(depth_delays.argmin())], track[pose, 1:]))
+    if not frames:
+        raise DataError(f"{root}: no image has both a depth map and a pose within max_delay={max_delay} s")
+    return frames
+
+
+def _real_times(times: Array) -> Array:
+    """With inf for what stands for no time: NaN, a repeated 0 or -1, or another marker."""
+    repeated = [marker for marker in (0, -1) if (times == marker).sum() > 1]
+    return np.where(np.isfinite(times) & ~np.isin(times, [-9999, *repeated]), times, np.inf)
+
+
+def _timed_files(folder: Folder, name: str) -> tuple[Array, list[str]]:
+    path, times, files = folder.path(name), [], []
+    for number, line in read_lines(path):
+        with reading(f"{path}, line {number} (expected a time and a file name)"):
+            time, file = line.split(maxsplit=1)
+            times.append(float(time))
+        files.append(folder.path(file))
+    if not files:
+        raise DataError(f"{path}: it lists no file")
+    return np.array(times), files

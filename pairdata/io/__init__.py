@@ -1,0 +1,1 @@
+"""Where bytes come from, one decoder for each format, and the cache."""

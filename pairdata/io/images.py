@@ -1,0 +1,129 @@
+"""Decoding images. Pillow reads headers and rare formats; faster or deeper decoders do the rest."""
+
+import io
+import struct
+from collections.abc import Sequence
+from typing import BinaryIO, NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image, TiffImagePlugin, UnidentifiedImageError, features
+
+from ..notices import warn_once
+from ..transforms.basics.arguments import MAX_PIXELS, check_pixels
+from ..transforms.basics.types import Array, Size
+from ..transforms.rendering.rgb import as_rgb
+from . import tiff
+from .jpeg import decode_jpeg
+from .png import without_metadata
+
+IMAGE_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")
+# Pictures that a listing leaves out, but not in silence.
+OTHER_ENDINGS = (".avif", ".gif", ".jp2", ".jfif", ".jpe", ".pnm", ".pbm", ".mpo")
+UNREAD_ENDINGS = (".heic", ".heif", ".hif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
+
+_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000") + ("AVIF",) * ("avif" in features.modules)
+_ORIENTATION = 0x0112
+_AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | cv2.IMREAD_ANYDEPTH
+
+
+class Header(NamedTuple):
+    size: Size  # Of the decoded pixels.
+    format: str
+    mode: str  # Pillow's, or "deep" for a TIFF that Pillow does not read in full.
+    orientation: int
+    white: int | None = None  # The stored value of white, if the header gives one.
+    is_inverted: bool = False  # Zero is white.
+    markers: Sequence[float] | None = None  # If pixels can lack data: the values that say so, besides the usual.
+
+
+def read_header(file: BinaryIO, name: str) -> Header:
+    """Read what comes before the pixels, and refuse an image that is too large."""
+    try:
+        image = Image.open(file, formats=_FORMATS)
+    except Image.DecompressionBombError as error:
+        raise ValueError(f"the image is over the limit of {MAX_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        file.seek(0)
+        start = file.read(12)
+        if start[4:8] == b"ftyp" and start[8:].startswith((b"hei", b"mif", b"avi")):
+            raise ValueError("HEIC cannot be read, and AVIF needs Pillow 11.3 or later: convert it") from error
+        if not start.startswith(tiff.SIGNATURES):
+            raise ValueError("not an image, or its header is damaged" if start else "the file is empty") from error
+        header = _deep_tiff_header(tiff.read_tags(file))
+    else:
+        kind = "JPEG" if image.format == "MPO" else str(image.format)
+        header = Header(image.size, kind, image.mode, _orientation(image, name), _white(image))
+        if isinstance(image, TiffImagePlugin.TiffImageFile):
+            tags = image.tag_v2
+            header = (
+                _deep_tiff_header(tags) if tiff.is_deep(tags) else header._replace(markers=tiff.no_data_markers(tags))
+            )
+        elif image.mode == "F":
+            header = header._replace(markers=[])
+    check_pixels("the image", header.size)
+    return header
+
+
+def _deep_tiff_header(tags: tiff.Tags) -> Header:
+    width, height, orientation = tags.get(tiff.WIDTH), tags.get(tiff.HEIGHT), tags.get(_ORIENTATION, 1)
+    if not (isinstance(width, int) and isinstance(height, int)):
+        raise ValueError("the TIFF header is damaged or the file is truncated")
+    size = (height, width) if orientation in (5, 6, 7, 8) else (width, height)
+    return Header(size, "TIFF", "deep", orientation, None, tiff.is_inverted(tags), tiff.no_data_markers(tags))
+
+
+def _white(image: Image.Image) -> int | None:
+    """The largest value that a PPM or PGM declares. OpenCV scales by it only in 8-bit text files."""
+    codec, _, _, arguments = image.tile[0] if image.format == "PPM" else ("", 0, 0, 0)  # type: ignore[attr-defined]
+    if codec not in ("ppm", "ppm_plain") or not isinstance(arguments, tuple) or arguments[-1] is None:
+        return None
+    return arguments[-1] if codec == "ppm" or arguments[-1] > 255 else None
+
+
+def _orientation(image: Image.Image, name: str) -> int:
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        return image.tag_v2.get(_ORIENTATION, 1)
+    if "exif" not in image.info:  # `getexif` would decode a PNG to look further.
+        return 1
+    exif = Image.Exif()
+    try:
+        exif.load(image.info["exif"])
+        orientation = exif.get(_ORIENTATION, 1)
+    except (SyntaxError, ValueError, struct.error):
+        warn_once(f"{name} has unreadable EXIF data, and is used as it is stored")
+        return 1
+    return orientation if isinstance(orientation, int) else 1
+
+
+def decode_image(data: bytes, header: Header) -> Array:
+    """Return (H, W[, C]) pixels at their own depth."""
+    if header.mode == "deep":
+        pixels = tiff.decode_deep(data)
+    elif header.format in ("PNG", "PPM") and header.mode not in ("CMYK", "F"):
+        pixels = _by_opencv(data, header, _AS_STORED)
+    else:
+        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        pixels = np.asarray(image) if image.mode == "F" or image.mode.startswith("I") else as_rgb(image)
+    if pixels.shape[1::-1] != header.size:
+        raise ValueError(f"the {header.format} data is truncated or damaged")
+    return pixels
+
+
+def _by_opencv(data: bytes, header: Header, flags: int) -> Array:
+    pixels = cv2.imdecode(np.frombuffer(without_metadata(data) if header.format == "PNG" else data, np.uint8), flags)
+    if pixels is None:
+        raise ValueError(f"the {header.format} data is truncated or damaged")
+    return pixels
+
+
+def decode_raw(data: bytes, name: str) -> tuple[Array, Header]:
+    header = read_header(io.BytesIO(data), name)
+    if header.format == "JPEG" and header.mode != "CMYK":
+        return decode_jpeg(data, header.size, 0, header.size[1], name)[..., ::-1], header
+    if header.mode != "deep":
+        return _by_opencv(data, header, cv2.IMREAD_UNCHANGED), header
+    pixels = tiff.decode_deep(data)
+    if header.markers:  # A type with no NaN gets the zero that is unknown in depth, disparity and masks alike.
+        pixels = np.where(np.isin(pixels, np.array(header.markers)), np.nan if pixels.dtype.kind == "f" else 0, pixels)
+    return pixels[..., [2, 1, 0, 3][: pixels.shape[2]]] if pixels.shape[2:] in ((3,), (4,)) else pixels, header

@@ -1,0 +1,125 @@
+"""Lists of file names: found in the same order on every machine, and held without one object per name."""
+
+import fnmatch
+import os
+import warnings
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, islice
+from typing import Any, Literal, overload
+
+from ..errors import MissingError, StrPath
+from .images import IMAGE_ENDINGS, OTHER_ENDINGS, UNREAD_ENDINGS
+from .storage import Child, kind_of, storage_of
+
+
+class Names(Sequence[str]):
+    """Strings packed in one buffer. Reading a list touches its reference counts, which copies it into each worker."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._bytes, self._ends = bytearray(), array("q", [0])
+        encoded = (name.encode("utf-8", "surrogatepass") for name in names)
+        while batch := list(islice(encoded, 4096)):
+            self._ends.extend(accumulate(map(len, batch), initial=self._ends.pop()))
+            self._bytes += b"".join(batch)
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        i = range(len(self))[index]
+        return self._bytes[self._ends[i] : self._ends[i + 1]].decode("utf-8", "surrogatepass")
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, Names | list | tuple) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(self[:10]) + (f" and {len(self) - 10:,} more" if len(self) > 10 else "")
+
+
+class Folder:
+    """A dataset's folder. Names are relative to `root`, with forward slashes, and listings are sorted."""
+
+    def __init__(self, root: StrPath) -> None:
+        self.root = os.path.expanduser(root)
+
+    def path(self, name: StrPath) -> str:
+        """Return what a reader takes for a name. An absolute one stays as it is."""
+        return os.path.join(self.root, name)
+
+    def kind(self, name: StrPath) -> Literal["file", "folder"] | None:
+        """Return what is there under that name, if anything."""
+        return kind_of(self.path(name))
+
+    def files(self, name: StrPath = "", endings: tuple[str, ...] = ("",), recursive: bool = False) -> list[str]:
+        """Return the files of a subfolder, relative to it, that have one of the lower-case `endings` in any case."""
+        return sorted(_walk(self.path(name), "", endings, recursive, frozenset()))
+
+    def find(self, *patterns: str, depth: int = 4) -> list[str]:
+        """Return the matches of the first glob pattern that has any, here or as few folders further down as need be."""
+        for below in range(depth):
+            for pattern in patterns:
+                if found := sorted(self._matches("", ["*"] * below + pattern.split("/"))):
+                    return found
+        return []
+
+    def _matches(self, prefix: str, parts: list[str]) -> Iterator[str]:
+        part, *rest = parts
+        if any(wildcard in part for wildcard in "*?["):
+            try:
+                entries = _visible(self.path(prefix))
+            except (FileNotFoundError, NotADirectoryError, PermissionError):  # Nothing matches in there.
+                return
+            names = fnmatch.filter((name for name, is_folder in entries if is_folder or not rest), part)
+        else:
+            names = [part] if self.kind(prefix + part) else []
+        for name in names:
+            yield from self._matches(f"{prefix}{name}/", rest) if rest else [prefix + name]
+
+
+def existing_folder(path: StrPath, expected: str = "") -> Folder:
+    folder = Folder(path)
+    if (kind := kind_of(folder.root)) != "folder":
+        cause = "is a file, not a folder" if kind else "no such folder"
+        raise MissingError(f"{folder.root}: {cause}" + (f". Expected {expected}." if expected else ""))
+    return folder
+
+
+def image_files(folder: Folder, recursive: bool = False) -> list[str]:
+    """The usual kinds of image, with a warning if pictures of other kinds are left out."""
+    found = folder.files("", IMAGE_ENDINGS + OTHER_ENDINGS + UNREAD_ENDINGS, recursive)
+    names = [name for name in found if name.lower().endswith(IMAGE_ENDINGS)]
+    if len(names) < len(found):
+        stems = {os.path.splitext(name)[0] for name in names}  # A camera's raw file beside its JPEG is no loss.
+        if others := [name for name in found if os.path.splitext(name)[0] not in stems]:
+            endings = sorted({os.path.splitext(name)[1].lower() for name in others})
+            readable = [ending for ending in endings if ending in OTHER_ENDINGS]
+            remedy = f"ImgFolder reads {' '.join(readable)} if `exts` names it." if readable else "Convert them."
+            warnings.warn(
+                f"{folder.root}: {len(others)} pictures ({' '.join(endings)}) are left out, such as {others[0]}. "
+                + remedy,
+                stacklevel=3,
+            )
+    return names
+
+
+def _visible(folder: str) -> list[Child]:
+    return [entry for entry in storage_of(folder).entries(folder or ".") if not entry.name.startswith(".")]
+
+
+def _walk(folder: str, prefix: str, endings: tuple[str, ...], recursive: bool, above: frozenset[str]) -> Iterator[str]:
+    real = storage_of(folder).real_path(folder)
+    if real in above:  # A link that leads back up.
+        return
+    for name, is_folder in _visible(folder):
+        if not is_folder:
+            if name.lower().endswith(endings):
+                yield prefix + name
+        elif recursive:
+            yield from _walk(os.path.join(folder, name), f"{prefix}{name}/", endings, True, above | {real})

@@ -1,0 +1,44 @@
+"""Text files as people and spreadsheets save them."""
+
+import math
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+import charset_normalizer
+
+from ..errors import DataError, reading
+from .storage import open_file, storage_of
+
+MAX_TEXT_BYTES = 1_000_000_000
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+
+def check_size(path: str, limit: int) -> None:
+    with reading(path):
+        if (size := storage_of(path).stamp(path)[0]) > limit:
+            raise DataError(f"{path}: it has {size:,} bytes, over the limit of {limit:,} for a file of its kind")
+
+
+def read_text(path: str, limit: int = MAX_TEXT_BYTES) -> str:
+    """The file's text, from UTF-8, UTF-16, UTF-32 or Windows-1252, with every line end made a newline."""
+    check_size(path, limit)
+    with open_file(path) as file:
+        # With no threshold, text is not rejected for looking unlike prose, as a table of numbers does.
+        decoded = charset_normalizer.from_bytes(file.read(), cp_isolation=_ENCODINGS, threshold=math.inf).best()
+        if decoded is None or "\0" in (text := str(decoded)):
+            raise ValueError("this is not a text file")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def lines_of(text: str) -> Iterator[tuple[int, str]]:
+    """The lines that are not empty, stripped, each with its number."""
+    chunks = re.finditer(r"(?s:.{1,65536}).*\n?", text)  # Not all lines at once: there may be millions.
+    lines = map(str.strip, chain.from_iterable(chunk[0].removesuffix("\n").split("\n") for chunk in chunks))
+    return ((number, line) for number, line in enumerate(lines, 1) if line)
+
+
+def read_lines(path: str) -> Iterator[tuple[int, str]]:
+    """Yield the number and the stripped text of each line of a file that is neither empty nor a # comment."""
+    return (entry for entry in lines_of(read_text(path)) if entry[1][0] != "#")

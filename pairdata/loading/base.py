@@ -1,0 +1,120 @@
+"""What every loader shares: a key gives a plan, and a plan gives a sample."""
+
+import copy
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, Self, TypeGuard
+
+import cv2
+import torch
+
+from ..datasets.base import checked_index
+from ..notices import Notices
+from ..planning.plan import Output, Plan
+from ..samples.compact import finish_batch, render_compact
+from ..samples.sample import Sample, render_sample
+from ..transforms.basics.arguments import whole_number
+from .recovery import Attempts, Ledger
+from .sampler import EpochSampler
+
+_prepared_worker = 0
+
+
+class Loader(torch.utils.data.Dataset[Sample]):
+    dataset: Any
+    seed: int | None = None
+    output_spec: Output
+    is_loader = True  # False for a `Mix` of datasets.
+    is_compact = False
+    follows_epoch = False  # Samples are fixed by the epoch, so a bare index repeats them.
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def attempts_at(self, epoch: int | None, index: int) -> Attempts:
+        raise NotImplementedError
+
+    def with_seed(self, seed: int) -> Self:
+        raise NotImplementedError
+
+    def all_notices(self) -> list[Notices]:
+        raise NotImplementedError
+
+    def __getitem__(self, key: Any) -> Sample:
+        """Return the sample at `index`, or at `(epoch, index)`."""
+        attempts = self._attempts(key)
+        while True:
+            with attempts:
+                return self.render(attempts.plan())
+
+    def plan(self, key: Any) -> Plan:
+        """Return the plan of the sample at `index` or `(epoch, index)`: its files, warps, effects and truth."""
+        attempts = self._attempts(key)
+        while True:
+            with attempts:
+                return attempts.plan()
+
+    def render(self, plan: Plan) -> Sample:
+        """Return the sample that a plan describes. Here, a file that cannot be decoded is always an error."""
+        return render_compact(plan) if self.is_compact else render_sample(plan)
+
+    def _attempts(self, key: Any) -> Attempts:
+        epoch = None
+        if isinstance(key, tuple):
+            epoch, key = key
+            epoch = whole_number("epoch", epoch)
+        index = checked_index(key, len(self))
+        if (worker := torch.utils.data.get_worker_info()) is not None:
+            prepare_worker()
+            if epoch is None and self.follows_epoch and worker.id == 0:
+                self.follows_epoch = False  # This is the worker's own copy.
+                warnings.warn(
+                    "a seeded loader is being read by bare index, so every epoch repeats the same jitter. "
+                    "Pass sampler=loader.sampler() to the DataLoader, or use threaded_loader.",
+                    stacklevel=3,
+                )
+        return self.attempts_at(epoch, index)
+
+    def __iter__(self) -> Iterator[Sample]:
+        # Python's fallback would take an IndexError inside a user's dataset for the end of the data.
+        return (self[i] for i in range(len(self)))
+
+    def sampler(self, shuffle: bool = True, *, rank: int | None = None, world_size: int | None = None) -> EpochSampler:
+        """Return a sampler of (epoch, index) keys. It has `set_epoch`, and otherwise advances on each pass.
+
+        In a distributed run it yields this rank's share, unless `rank` and `world_size` say otherwise.
+        """
+        if rank is None and world_size is None:
+            return EpochSampler(len(self), shuffle, self.seed)
+        world = whole_number("world_size", world_size, 1)
+        return EpochSampler(len(self), shuffle, self.seed, (whole_number("rank", rank, 0, world - 1), world))
+
+    def compact(self) -> Self:
+        """Return the same dataset with samples of uint8 crops and a few numbers. `finish` completes their batches."""
+        twin = copy.copy(self)
+        twin.is_compact = True
+        return twin
+
+    def finish(self, batch: Mapping[str, Any]) -> Sample:
+        """Turn a collated batch of `compact()` samples into the ordinary batch, on the device that it is on."""
+        return finish_batch(self.output_spec, batch)
+
+    @property
+    def skipped(self) -> list[str]:
+        """One line for each pair that has been replaced so far, with its file and the cause."""
+        ledgers = (notices for notices in self.all_notices() if isinstance(notices, Ledger))
+        return [cause for ledger in ledgers for _, cause in sorted(ledger.causes.items())]
+
+
+def is_loader(given: Any) -> TypeGuard[Loader]:
+    """Whether something delivers samples, and not whole pairs or images."""
+    return isinstance(given, Loader) and given.is_loader
+
+
+def prepare_worker() -> None:
+    """In a DataLoader's worker, and only there, keep OpenCV to the worker's own thread."""
+    global _prepared_worker
+    if torch.utils.data.get_worker_info() is not None and _prepared_worker != os.getpid():
+        _prepared_worker = os.getpid()
+        cv2.setNumThreads(0)  # Not 1, which deadlocks in a forked child once the parent has used OpenCV's pool.

@@ -1,0 +1,42 @@
+"""`pairdata cache`: filling a cache ahead of training."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from torch.utils.data import get_worker_info
+
+from ..datasets.base import Request
+from ..datasets.pairs import describe
+from ..errors import READ_ERRORS
+from ..io.cache.store import Cache
+from ..transforms.basics.bugs import is_users_bug
+from ..transforms.basics.seeding import seeded_rng
+from .parallel import in_parallel
+
+
+def fill(dataset: Any, cache: Cache, workers: int) -> list[str]:
+    """Cache every file of every pair. Return a line for each pair that cannot be read."""
+    failures = []
+    for failure, notices in in_parallel(partial(_visit, dataset, cache), range(dataset.npairs), workers, "caching"):
+        failures += [failure] if failure else []
+        for notice in notices.items():
+            cache.notices.record(*notice)
+    return failures
+
+
+def _visit(dataset: Any, cache: Cache, index: int) -> tuple[str | None, dict[int, str]]:
+    failure, point = None, np.zeros(1)
+    if get_worker_info() is not None:
+        cache.notices.unsent = {}
+    try:
+        pair = describe(dataset, index, Request(seeded_rng(0, 0, index), cache))
+        for truth in (pair.truth, pair.truth.inverse()):  # Masks, depth and the way back are read only when asked for.
+            truth.occluded(point, point, *truth.probe(point, point))
+        for view in pair.views:
+            view.real(point, point)
+    except READ_ERRORS as error:
+        if is_users_bug(error):
+            raise
+        failure = f"pair {index}: {error}"
+    return failure, cache.notices.causes

@@ -1,0 +1,122 @@
+"""`Mix`: several datasets, or several loaders, in chosen proportions."""
+
+import copy
+import warnings
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+from ..datasets.pairs import CatPairDataset, PairDataset, Routed, checked_pairs
+from ..datasets.synthetic import SyntheticPairDataset, TransformedPairs
+from ..notices import Notices
+from ..transforms.basics.seeding import draw_seed
+from .base import Loader, is_loader
+from .recovery import Attempts
+from .schedule import Schedule
+
+
+class Mix(Routed, Loader):
+    """Mix pair datasets into one pair dataset, or `PairLoader`s, each with its own recipe, into one loader.
+
+    Each epoch has `length` items (by default, as many as the members together), shared out by `weights` (by default,
+    the members' sizes). A member goes on where it left off in the epoch before, so all its pairs come in turn.
+    What is left over of a share is carried to the next epoch, so even the smallest weight has its turns.
+    """
+
+    def __init__(
+        self, members: Sequence[Any], weights: Sequence[float] | None = None, length: int | None = None
+    ) -> None:
+        if not isinstance(members, list | tuple) or not members:
+            raise TypeError(f"Mix takes a list of pair datasets or of loaders, got {members!r}")
+        self.members, self.is_loader = list(members), is_loader(members[0])
+        if any(is_loader(member) != self.is_loader for member in members):
+            raise TypeError("Mix takes either pair datasets or loaders, not some of each")
+        sizes = [len(member) if self.is_loader else int(checked_pairs(member).npairs) for member in members]
+        self.schedule = Schedule(members, sizes, weights, length)
+        self.npairs = sum(self.schedule.counts)
+        if self.is_loader:
+            self._join_loaders()
+
+    def __repr__(self) -> str:
+        weights = self.schedule.weights
+        shares = ", ".join(f"{weight * len(self) / sum(weights):.10g}" for weight in weights)
+        return f"Mix({self.members!r}, weights=[{shares}], length={len(self)})"
+
+    def _require(self, loaders: bool) -> None:
+        if self.is_loader != loaders:
+            raise TypeError(
+                "this Mix is of datasets: give it to a PairLoader"
+                if loaders
+                else "this Mix is of loaders, so it has samples and not pairs: use its members' datasets"
+            )
+
+    # As a dataset.
+
+    def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
+        self._require(loaders=False)
+        member, lap, index = self.schedule.place(epoch, i)
+        return self.members[member], index, lap
+
+    def subset(self, indices: Iterable[int]) -> PairDataset:
+        """Return the pairs that are at `indices` in the first epoch."""
+        self._require(loaders=False)
+        for member, weight, count in zip(self.members, self.schedule.weights, self.schedule.counts, strict=True):
+            if weight and not count:
+                warnings.warn(
+                    f"a subset or split of a Mix keeps the first epoch's pairs, and the weight of {member!r} is too "
+                    "small for it to be among them. Split the members before mixing them.",
+                    stacklevel=2,
+                )
+        return super().subset(indices)
+
+    # As a loader.
+
+    def _join_loaders(self) -> None:
+        members = self.members
+        self.output_spec, self.dataset = members[0].output_spec, CatPairDataset(*(member.dataset for member in members))
+        for member in members:
+            if set(member.output_spec.what) != set(self.output_spec.what):
+                raise ValueError(
+                    f"mixed loaders must have the same `what`, got {members[0].output_spec.what} and "
+                    f"{member.output_spec.what}"
+                )
+        seeds = [member.seed for member in members]
+        for k, seed in enumerate(seeds):  # With equal seeds, the members would draw equal jitter.
+            if seed is not None and seed in seeds[:k]:
+                members[k] = members[k].with_seed(zlib.crc32(f"{seed} {k}".encode()))
+        self.seed = None if None in seeds else zlib.crc32(repr(seeds).encode())
+        self.follows_epoch = any(member.follows_epoch for member in members)
+        self.is_compact = all(member.is_compact for member in members)
+
+    def compact(self) -> Self:
+        self._require(loaders=True)
+        own = self.output_spec
+        if any((m.output_spec.norm, m.output_spec.valid) != (own.norm, own.valid) for m in self.members):
+            raise ValueError("a batch is finished as a whole, so mixed loaders must have the same `norm` and `valid`")
+        return super().compact()
+
+    def attempts_at(self, epoch: int | None, index: int) -> Attempts:
+        self._require(loaders=True)
+        if epoch is None:
+            epoch = draw_seed() >> 32 if self.seed is None else 0
+        member, lap, pair = self.schedule.place(epoch, index)
+        return self.members[member].attempts_at(lap, pair)
+
+    def with_seed(self, seed: int) -> Self:
+        twin = copy.copy(self)
+        twin.seed, twin.members = seed, [member.with_seed(seed + k) for k, member in enumerate(self.members)]
+        return twin
+
+    def all_notices(self) -> list[Notices]:
+        return [notices for member in self.members for notices in member.all_notices()]
+
+
+def pairs_of(given: Any) -> Any:
+    """Every pair that a loader or dataset can deliver in any epoch. Single images are paired with themselves."""
+    given = given.dataset if is_loader(given) else given
+    if isinstance(given, Mix) or type(given) is CatPairDataset:
+        return CatPairDataset(*map(pairs_of, given.members if isinstance(given, Mix) else given.datasets))
+    if type(given) is TransformedPairs:  # It may hold a mix.
+        return TransformedPairs(pairs_of(given.dataset), given.trf, first=given.first, both=given.both)
+    is_images = hasattr(given, "get_image") and not hasattr(given, "get_pair")
+    return SyntheticPairDataset(given) if is_images else checked_pairs(given)

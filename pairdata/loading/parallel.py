@@ -1,0 +1,29 @@
+"""One job over many indices, in worker processes, with a progress bar."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from torch.utils.data import DataLoader, Dataset
+from tqdm import tqdm
+
+from .base import prepare_worker
+
+
+class _Jobs(Dataset[Any]):
+    def __init__(self, job: Callable[[int], Any]) -> None:
+        self._job = job
+
+    def __getitem__(self, index: int) -> Any:
+        prepare_worker()
+        return self._job(index)
+
+
+def _unchanged(result: Any) -> Any:
+    return result
+
+
+def in_parallel(job: Callable[[int], Any], indices: Sequence[int], workers: int, title: str | None) -> Iterator[Any]:
+    """Yield the results in order. Without a `title` there is no bar."""
+    workers = min(workers, len(indices)) if len(indices) > 1 else 0
+    results = DataLoader(_Jobs(job), None, sampler=indices, num_workers=workers, collate_fn=_unchanged)
+    yield from tqdm(results, title, unit="pair", leave=False, disable=title is None, delay=0.5)

@@ -1,0 +1,81 @@
+"""One global order per epoch, split among ranks, with the epoch travelling beside each index."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from torch.utils.data import DistributedSampler
+
+from ..transforms.basics.arguments import whole_number
+from ..transforms.basics.seeding import draw_seed, rank_and_world
+
+_ORDER = 0x5A3B  # Keeps the order's stream apart from the samples'.
+
+
+class EpochSampler(DistributedSampler[Any]):
+    """Yields this rank's (epoch, index) keys, and moves to the next epoch on each pass.
+
+    It is a `DistributedSampler` so that frameworks leave it in place; none of that class's code is used.
+    """
+
+    def __init__(
+        self, length: int, shuffle: bool, seed: int | None, place: tuple[int, int] | None = None, keyed: bool = True
+    ) -> None:
+        self.length, self.shuffle, self._place, self._keyed = length, bool(shuffle), place, keyed
+        self._seed, self._drawn_seed = seed, draw_seed() if seed is None and shuffle else 0
+        self.batch_size, self.drop_last = 1, False
+        self.epoch = self.start = 0  # Where the next pass begins; `start` counts the samples of all ranks.
+        self.consumed = 0, 0  # The same for the training loop, which lags behind prefetching.
+
+    @property
+    def rank(self) -> int:  # type: ignore[override]
+        return (self._place or rank_and_world())[0]
+
+    @property
+    def num_replicas(self) -> int:  # type: ignore[override]
+        return (self._place or rank_and_world())[1]
+
+    @property
+    def seed(self) -> int:  # type: ignore[override]
+        """The seed of the order. Unseeded ranks must share one, and cannot count on equal torch seeds."""
+        if self._seed is not None:
+            return self._seed
+        return self._drawn_seed if self.num_replicas == 1 else 0
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass that epoch. A position restored within the same epoch is kept."""
+        epoch = whole_number("epoch", epoch)
+        self.seek(epoch, self.start if epoch == self.epoch else 0)
+
+    def seek(self, epoch: int, start: int, seed: int | None = None) -> None:
+        self.consumed = self.epoch, self.start = epoch, start
+        self._seed = self._seed if seed is None else seed
+
+    def consume_batch(self) -> None:
+        """Note that every rank has taken one more batch."""
+        epoch, start = self.consumed
+        start += self.batch_size * self.num_replicas
+        is_over = start >= self.length or self.stop(start) == start
+        self.consumed = (epoch + 1, 0) if is_over else (epoch, start)
+
+    def stop(self, start: int) -> int:
+        """Where a pass from `start` ends in the global order. Beyond `length`, the order starts over."""
+        world = self.num_replicas
+        tail = (self.length - start) % (world * self.batch_size)
+        if self.drop_last:
+            return self.length - tail
+        # In training every rank must take the last step, or the others would wait for it for ever.
+        return self.length + (world - tail if self.shuffle and 0 < tail < world else 0)
+
+    def __len__(self) -> int:
+        return len(range(self.rank, self.stop(0), self.num_replicas))
+
+    def __iter__(self) -> Iterator[Any]:
+        epoch, start = self.epoch, self.start
+        self.epoch, self.start = epoch + 1, 0
+        indices = np.arange(start + self.rank, self.stop(start), self.num_replicas) % max(self.length, 1)
+        if self.shuffle:
+            seeds = np.random.SeedSequence(self.seed, spawn_key=(epoch, _ORDER, 0))
+            indices = np.random.default_rng(seeds).permutation(self.length)[indices]
+        for index in map(int, indices):
+            yield (epoch, index) if self._keyed else index

@@ -1,0 +1,45 @@
+"""Settling a sample's geometry: describe a pair, jitter it, and search for windows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..datasets.base import Request
+from ..datasets.pairs import describe
+from ..transforms.base import Transform
+from ..transforms.basics.types import Size
+from ..transforms.rendering.pixels import Blank
+from ..transforms.rendering.view import View
+from ..truth.base import Truth
+from ..truth.pair import Pair
+from .windows import Search
+
+_REDRAWS = 4
+
+
+class Recipe(NamedTuple):
+    """How a loader jitters image 2, and cuts both."""
+
+    scale: Transform
+    distort: Transform
+    crop: Size | None
+    search: Search
+    n_samples: int
+
+
+def plan_windows(dataset: Any, index: int, request: Request, recipe: Recipe) -> tuple[Pair, float | None] | None:
+    """The pair with both views cut to the crop, and their overlap; None if no draw of the jitter has a window."""
+    rng = request.rng
+    for _ in range(_REDRAWS):
+        pair = describe(dataset, index, request).jittered(recipe.scale, rng).jittered(recipe.distort, rng)
+        if recipe.crop is None:
+            return pair, None
+        if chosen := recipe.search.choose_windows(pair, recipe.crop, recipe.n_samples, rng):
+            return chosen
+    return None
+
+
+def blank_pair(size: Size) -> Pair:
+    """Black images with no truth."""
+    blank = View.of(Blank(size)).but(usable=np.zeros((1, 1), bool))
+    return Pair(blank, blank, Truth())

@@ -1,0 +1,160 @@
+"""Per-pixel labels. The arithmetic is written once, for NumPy on a sample and for torch on a batch."""
+
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..transforms.basics.types import Array, Size
+from ..transforms.geometry.matrices import HORIZON, inside, pixel_grid, project_corners, resizing
+from ..truth.pair import Pair
+
+Maps = dict[str, Any]  # Arrays or tensors whose last two axes are H and W.
+
+# Keys that end in 21 go from image 2 to image 1, and lie on image 2's grid.
+MAP_KEYS = ("aflow", "mask", "visible", "flow", "real1", "real2", "aflow21", "mask21", "visible21")
+CLOSED_SHAPE = (4, 3, 3)
+
+# `valid='visible'` makes `aflow` NaN where a pixel is hidden or out of view. A metric must still tell "has no match"
+# from "nobody knows", and a sample may not gain a key. So those pixels get a float32 NaN with these bits, which
+# arithmetic on numbers never gives. Copies keep them; they are written as integers, since a GPU may rewrite a NaN.
+_HIDDEN_BITS = 0x7FC0_1DDE
+
+
+def map_shape(key: str, sizes: tuple[Size, Size]) -> tuple[int, ...]:
+    width, height = sizes[key == "real2" or key.endswith("21")]
+    return (2, height, width) if "flow" in key else (height, width)
+
+
+@lru_cache
+def needed_maps(what: tuple[str, ...], valid: str) -> tuple[str, ...]:
+    """The maps that come from the truth; `derive` makes the other keys from them."""
+    needed = {"aflow" if key == "flow" else key.replace("mask", "aflow") for key in what if key in MAP_KEYS}
+    if valid == "visible":
+        needed |= {key.replace("aflow", "visible") for key in needed}
+    return tuple(sorted(needed))
+
+
+def derive(maps: Maps, what: Collection[str], valid: str) -> Maps:
+    maps = dict(maps)
+    for way in ("", "21"):
+        if (aflow := maps.get(f"aflow{way}")) is None:
+            continue
+        xp = _library(aflow)
+        if valid == "visible":
+            aflow = maps[f"aflow{way}"] = _narrowed(aflow, maps[f"visible{way}"])
+        if f"mask{way}" in what:
+            maps[f"mask{way}"] = xp.isfinite(aflow[..., 0, :, :])
+        if f"flow{way}" in what:
+            maps["flow"] = displacements(aflow)
+    return {key: value for key, value in maps.items() if key in what}
+
+
+def _narrowed(aflow: Any, visible: Any) -> Any:
+    """`aflow`, float32 (..., 2, H, W), marked as hidden where it is known but not `visible`."""
+    xp = _library(aflow)
+    hidden = xp.isfinite(aflow[..., 0, :, :]) & ~visible
+    return xp.where(hidden[..., None, :, :], _HIDDEN_BITS, aflow.view(xp.int32)).view(xp.float32)
+
+
+def is_hidden(aflow: torch.Tensor) -> torch.Tensor:
+    """Where `valid='visible'` took a known position out of a (B, 2, H, W) `aflow`."""
+    return aflow[:, 0].float().view(torch.int32) == _HIDDEN_BITS
+
+
+def displacements(aflow: Any) -> Any:
+    """(..., 2, H, W) positions minus each pixel's own."""
+    x, y = _grid(aflow, (aflow.shape[-1], aflow.shape[-2]))
+    return _library(aflow).stack([aflow[..., 0, :, :] - x, aflow[..., 1, :, :] - y], -3)
+
+
+def pair_maps(pair: Pair, needed: Collection[str]) -> Maps:
+    if (matrices := closed_form(pair)) is not None:
+        # Most pairs have neither fill nor horizon in view 1, and testing each pixel for them would double the cost.
+        is_plain = pair.all_real[0] and project_corners(pair.homography, pair.view1.size) is not None  # type: ignore[arg-type]
+        return closed_maps(matrices, (pair.view1.size, pair.view2.size), needed, is_plain)
+    maps = {
+        key: view.real(*pixel_grid(view.size))
+        for key, view in zip(("real1", "real2"), pair.views, strict=True)
+        if key in needed
+    }
+    for way in _ways(needed):
+        directed = pair.reversed() if way else pair
+        maps[f"aflow{way}"], occluded = directed.dense(f"visible{way}" in needed)
+        if f"visible{way}" in needed:
+            landed = directed.lands(*maps[f"aflow{way}"])
+            maps[f"visible{way}"] = landed if occluded is None else landed & ~occluded
+    return maps
+
+
+def closed_form(pair: Pair) -> Array | None:
+    """The matrices from which all of a pair's maps follow, float32 (4, 3, 3), or None if it has no such form.
+
+    They are view 2 from view 1, its inverse, and for each view its source, shrunk to one pixel, from the view.
+    """
+    if pair.closed_form is None:
+        return None
+    matrices = [pair.closed_form.matrix, pair.closed_form.inverse().matrix]
+    for view in pair.views:
+        source_from_view = view.view_from_source.inverse().matrix
+        if source_from_view is None or view.usable is not None:
+            return None
+        matrices.append(_unit_from(view.source.size).dot(source_from_view))
+    return np.array(matrices, np.float32)
+
+
+@lru_cache(maxsize=1024)
+def _unit_from(size: Size) -> Array:
+    return resizing(size, (1, 1))
+
+
+def closed_maps(matrices: Any, sizes: tuple[Size, Size], needed: Collection[str], is_plain: bool = False) -> Maps:
+    """The maps for `closed_form`'s matrices, (..., 4, 3, 3). `is_plain` promises truth for every pixel of view 1."""
+
+    def real(side: int, x: Any, y: Any) -> Any:
+        unit = _project(matrices[..., 2 + side, :, :], x, y, True)
+        return inside(unit[..., 0, :, :], unit[..., 1, :, :], (1, 1))
+
+    maps = {
+        f"real{side + 1}": real(side, *_grid(matrices, sizes[side])) for side in (0, 1) if f"real{side + 1}" in needed
+    }
+    for way in _ways(needed):
+        side = int(bool(way))
+        x, y = _grid(matrices, sizes[side])
+        where = None if is_plain and not way else maps[key] if (key := f"real{side + 1}") in maps else real(side, x, y)
+        aflow = maps[f"aflow{way}"] = _project(matrices[..., side, :, :], x, y, where)
+        if f"visible{way}" in needed:
+            x2, y2 = aflow[..., 0, :, :], aflow[..., 1, :, :]
+            maps[f"visible{way}"] = inside(x2, y2, sizes[1 - side]) & real(1 - side, x2, y2)
+    return maps
+
+
+def _ways(needed: Collection[str]) -> list[str]:
+    return [way for way in ("", "21") if f"aflow{way}" in needed or f"visible{way}" in needed]
+
+
+def _library(values: Any) -> Any:
+    return torch if isinstance(values, torch.Tensor) else np
+
+
+def _grid(like: Any, size: Size) -> tuple[Any, Any]:
+    options = {"device": like.device} if isinstance(like, torch.Tensor) else {}
+    x, y = (_library(like).arange(side, dtype=like.dtype, **options) for side in size)
+    return x[None], y[:, None]
+
+
+def _project(matrix: Any, x: Any, y: Any, where: Any) -> Any:
+    """Positions as (..., 2, H, W): NaN past the horizon and outside `where`, unless that is None."""
+    # Elementwise in float32: a matmul is 2.4 px off under bf16 autocast, and 0.14 px under TF32.
+    x, y, columns = x[..., None, :, :], y[..., None, :, :], matrix[..., None, None]
+    points, w = (
+        columns[..., k, 0, :, :] * x + (columns[..., k, 1, :, :] * y + columns[..., k, 2, :, :])
+        for k in (slice(2), slice(2, 3))
+    )
+    if where is not None:
+        known = w > HORIZON if where is True else (w > HORIZON) & where[..., None, :, :]
+        w = _library(matrix).where(known, w, np.nan)
+    points /= w
+    return points

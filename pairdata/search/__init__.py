@@ -1,1 +1,0 @@
-"""The choice of a crop window in each view. No pixel is read here."""

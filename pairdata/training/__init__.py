@@ -1,0 +1,1 @@
+"""Recipes, exporters and metrics."""

@@ -1,0 +1,169 @@
+"""Batches as other projects' models expect them, with their pixel conventions. Nothing waits for the device.
+
+Each function takes the loader's `norm`, if that is another `Normalize` than the default; uint8 images need none.
+A batch whose only truth has NaN matrices is refused: by a ValueError on the CPU, and elsewhere by the device itself.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ..device.sampling import Batch, require, size_of, to_grid, visible_flow
+from ..loading.transfer import together
+from ..samples.normalize import Normalize, norm_RGB
+from ..samples.poses import POSE_KEYS
+from ..transforms.photometric.effect import grey
+from .metrics import known_flow
+
+Tensor = torch.Tensor
+
+# For each kind of truth: its matrices, and why a loader makes them NaN.
+_POSE = (
+    ("K1", "K2", "T_1to2"),
+    "a pair has no pose (K1, K2 or T_1to2 is NaN): its dataset has no cameras, or it went through an elastic warp",
+)
+_HOMOGRAPHY = (
+    ("homography",),
+    "a pair has no homography (it is NaN): its truth is flow, depth or matches, or it has an elastic warp or occluders",
+)
+
+
+def _require_whole(batch: Batch, exporter: str, *kinds: tuple[tuple[str, ...], str]) -> None:
+    """Refuse a batch unless all of its pairs have one and the same of these kinds of truth."""
+    whole = [torch.stack(together(*(batch[key].isfinite().all() for key in keys))).all() for keys, _ in kinds]
+    is_usable = torch.stack(together(*whole)).any()
+    causes = "; and ".join(cause for _, cause in kinds)
+    message = f"{exporter}: {causes}. Leave out those pairs or transforms, or train on `aflow`."
+    if is_usable.device.type != "cpu":
+        torch._assert_async(is_usable, message)  # Reading the answer here would wait for the device.  # noqa: SLF001
+    elif not is_usable:
+        raise ValueError(message)
+
+
+def _images(batch: Batch, norm: Normalize) -> list[Tensor]:
+    """Both images as float32 (B, 3, H, W), from 0 to 255."""
+    require(batch, "img1", "img2")
+    if not all(isinstance(batch[key], Tensor) and batch[key].ndim == 4 for key in ("img1", "img2")):
+        raise ValueError(
+            "expected a batch whose images are (B, C, H, W): collate the samples, and give the loader a crop"
+        )
+    images = (
+        batch[key].float() if batch[key].dtype == torch.uint8 else norm.undo_on_batch(batch[key])
+        for key in ("img1", "img2")
+    )
+    return [image.expand(-1, 3, -1, -1) for image in images]
+
+
+def _to_corner_origin(matrix: Tensor, both_sides: bool = False) -> Tensor:
+    """Shift what a (B, 3, 3) matrix gives by half a pixel, and with `both_sides` also what it takes."""
+    matrix = torch.cat([matrix[:, :2] + 0.5 * matrix[:, 2:], matrix[:, 2:]], 1)
+    if not both_sides:
+        return matrix
+    matrix = torch.cat([matrix[..., :2], matrix[..., 2:] - 0.5 * (matrix[..., :1] + matrix[..., 1:2])], 2)
+    return matrix / matrix[:, 2:, 2:]
+
+
+def _inverse_pose(pose: Tensor) -> Tensor:
+    rotation = pose[:, :3, :3].transpose(1, 2)
+    shift = -(rotation * pose[:, None, :3, 3]).sum(2, keepdim=True)
+    return torch.cat([torch.cat([rotation, shift], 2), pose[:, 3:]], 1)
+
+
+def _names(batch: Batch) -> tuple[list[str], Tensor]:
+    count = len(batch["img1"])
+    return batch.get("name", [""] * count), batch.get("index", torch.arange(count, device=batch["img1"].device))
+
+
+def to_raft(
+    batch: Batch, torchvision: bool = False, norm: Normalize = norm_RGB
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Return RAFT's (img1, img2, flow, valid), from a batch with `flow` or `aflow`.
+
+    Images are (B, 3, H, W) from 0 to 255, flow is (B, 2, H, W) and zero where unknown, and valid is float (B, H, W).
+    For `torchvision`'s RAFT, images go from -1 to 1 and valid is bool.
+    """
+    (img1, img2), (flow, known) = _images(batch, norm), known_flow(batch)
+    if img1.shape != img2.shape or any(side % 8 for side in size_of(img1)):
+        raise ValueError(
+            f"RAFT needs one image size that is divisible by 8, got {tuple(img1.shape[2:])} and {tuple(img2.shape[2:])}"
+        )
+    return (img1 / 127.5 - 1, img2 / 127.5 - 1, flow, known) if torchvision else (img1, img2, flow, known.float())
+
+
+def to_gluefactory(
+    batch: Batch,
+    norm: Normalize = norm_RGB,
+    camera: Callable[[Tensor], Any] = Tensor.clone,
+    pose: Callable[[Tensor], Any] = Tensor.clone,
+) -> dict[str, Any]:
+    """Return Glue Factory's dict, with pixel corners at integers, from a batch with `homography` or the pose keys.
+
+    `camera` and `pose` wrap each (B, 3, 3) K and (B, 4, 4) pose in its own classes. Its camera has no skew, so give
+    posed pairs no tilt, shear or rotation after an uneven scale.
+    """
+    name, index = _names(batch)
+    views = []
+    for image in _images(batch, norm):
+        size = torch.stack([image.new_full((len(image),), side) for side in size_of(image)], 1)
+        views.append({"image": image / 255, "image_size": size, "scales": torch.ones_like(size)})
+    result = {"view0": views[0], "view1": views[1], "name": name, "idx": index}
+    if "overlap" in batch:
+        result["overlap_0to1"] = batch["overlap"]
+    kinds = {key: kind for key, kind in (("homography", _HOMOGRAPHY), ("K1", _POSE)) if key in batch}
+    require(batch, *(POSE_KEYS if "K1" in batch else ["homography"]))
+    _require_whole(batch, "to_gluefactory", *kinds.values())
+    if "homography" in batch:
+        result["H_0to1"] = _to_corner_origin(batch["homography"], both_sides=True)
+    if "K1" in batch:
+        motion = batch["T_1to2"]
+        still = torch.eye(4, device=motion.device).repeat(len(motion), 1, 1)  # Camera 1 stands for the world.
+        for view, side, world in zip(views, "12", (still, motion), strict=True):
+            view.update(
+                depth=batch[f"depth{side}"], camera=camera(_to_corner_origin(batch[f"K{side}"])), T_w2cam=pose(world)
+            )
+        result.update(T_0to1=pose(motion), T_1to0=pose(_inverse_pose(motion)))
+    return result
+
+
+def to_loftr(batch: Batch, norm: Normalize = norm_RGB) -> dict[str, Any]:
+    """Return LoFTR's dict, from a batch with the pose keys: grey (B, 1, H, W) images from 0 to 1, depth, K and poses.
+
+    K and depth are at the images' size, so the scales are 1. With `real1` and `real2`, it has masks at 1/8 of it.
+    """
+    require(batch, *POSE_KEYS)
+    _require_whole(batch, "to_loftr", _POSE)
+    names, index = _names(batch)
+    result: dict[str, Any] = {
+        "T_0to1": batch["T_1to2"],
+        "T_1to0": _inverse_pose(batch["T_1to2"]),
+        "dataset_name": ["MegaDepth"]
+        * len(names),  # Of the two names that it accepts, this one allows scales and masks.
+        "scene_id": batch.get("source", names),
+        "pair_id": index,
+        "pair_names": [[name.partition(" -> ")[k] for name in names] for k in (0, 2)],
+    }
+    for k, image in enumerate(_images(batch, norm)):
+        result |= {f"image{k}": grey(image) / 255, f"depth{k}": batch[f"depth{k + 1}"], f"K{k}": batch[f"K{k + 1}"]}
+        result[f"scale{k}"] = image.new_ones(len(image), 2)
+        if {"real1", "real2"} <= batch.keys():
+            result[f"mask{k}"] = batch[f"real{k + 1}"][:, ::8, ::8]
+    return result
+
+
+def to_roma(batch: Batch, norm: Normalize = norm_RGB) -> dict[str, Any]:
+    """Return RoMa's dict: ImageNet-normalised images, and from the pose keys depth, pose and K (corners at integers).
+
+    From `aflow` it also has the labels that RoMa would derive: `warp`, (B, H, W, 2) within ±1, and `prob`, (B, H, W).
+    """
+    result = dict(zip(("im_A", "im_B"), map(norm_RGB.apply_to_batch, _images(batch, norm)), strict=True))
+    if "K1" in batch or "aflow" not in batch:
+        require(batch, *POSE_KEYS)
+        result |= {"im_A_depth": batch["depth1"], "im_B_depth": batch["depth2"], "T_1to2": batch["T_1to2"]}
+        result |= {key: _to_corner_origin(batch[key]) for key in ("K1", "K2")}
+    if "aflow" in batch:
+        aflow, visible = visible_flow(batch)
+        result |= {"warp": to_grid(aflow, result["im_B"].shape[2:]), "prob": visible.float()}
+    else:
+        _require_whole(batch, "to_roma", _POSE)
+    return result

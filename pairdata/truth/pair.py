@@ -1,0 +1,97 @@
+"""A pair: two views and the truth between them, with no pixel read yet."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..transforms.base import Transform
+from ..transforms.basics.lazy import lazy
+from ..transforms.basics.plain import Plain
+from ..transforms.basics.randomness import Rng
+from ..transforms.basics.types import Array
+from ..transforms.geometry.matrices import Matrix, Points, inside, pixel_grid
+from ..transforms.geometry.warp import Warp
+from ..transforms.rendering.view import View
+from .base import Truth
+from .occluders import with_occluders
+
+
+@dataclass(frozen=True, repr=False)
+class Pair(Plain):
+    """All positions that its methods take and return are in the views' pixels."""
+
+    view1: View
+    view2: View
+    truth: Truth
+
+    @property
+    def views(self) -> tuple[View, View]:
+        return self.view1, self.view2
+
+    def with_views(self, view1: View, view2: View) -> "Pair":
+        return Pair(*with_occluders(view1, view2, self.truth))
+
+    def jittered(self, transform: Transform, rng: Rng) -> "Pair":
+        """The pair with image 2 transformed."""
+        return self.with_views(self.view1, transform.apply(self.view2, rng))
+
+    def reversed(self) -> "Pair":
+        return Pair(self.view2, self.view1, self.truth.inverse())
+
+    @lazy
+    def homography(self) -> Matrix | None:
+        """View 2 from view 1, if the pair has such a matrix."""
+        if self.truth.homography is None:
+            return None
+        return (self.view2.view_from_original @ Warp(self.truth.homography) @ self._original_from_view1).matrix
+
+    @lazy
+    def closed_form(self) -> Warp | None:
+        """The homography, if it says everything about where points go."""
+        return Warp(self.homography) if self.truth.is_whole and self.homography is not None else None
+
+    @lazy
+    def _original_from_view1(self) -> Warp:
+        return self.view1.view_from_original.inverse()
+
+    @lazy
+    def all_real(self) -> tuple[bool, bool]:
+        """For each view, whether it is sure to have no fill and nothing to ignore."""
+        return self.view1.is_all_real(), self.view2.is_all_real()
+
+    def probe(self, x: Array, y: Array) -> Points:
+        """Where points of view 1 land in view 2, to about a pixel, with no regard to fill; NaN where unknown."""
+        if self.closed_form is not None:
+            return self.closed_form(x, y)
+        return self.view2.view_from_original(*self.truth.probe(*self._original_from_view1(x, y)))
+
+    def lands(self, x2: Array, y2: Array) -> Array:
+        """Whether points are on real pixels of view 2."""
+        landed = inside(x2, y2, self.view2.size)
+        return landed if self.all_real[1] else landed & self.view2.real(x2, y2)
+
+    def dense(self, occlusion: bool) -> tuple[Array, Array | None]:
+        """Return `aflow`, (2, H, W) float32 and NaN where unknown, and if asked for and known, what is occluded."""
+        grid = label_grid(self.view1)
+        x, y = self._original_from_view1(*grid)
+        x2, y2 = self.truth.map_pixels(self.view1, x, y)
+        occluded = self.truth.occluded(x, y, x2, y2) if occlusion else None
+        aflow = np.array(self.view2.view_from_original(x2, y2), np.float32)
+        if not self.all_real[0]:
+            aflow[:, ~self.view1.real(*grid)] = np.nan
+        return aflow, occluded
+
+    def matches(self) -> Array:
+        """The sparse matches on real pixels of both views, (N, 2, 2) as [n, image, xy]."""
+        if self.truth.matches is None:
+            return np.zeros((0, 2, 2))
+        x1, y1 = self.view1.view_from_original(*self.truth.matches[:, 0].T)
+        x2, y2 = self.view2.view_from_original(*self.truth.matches[:, 1].T)
+        kept = inside(x1, y1, self.view1.size) & self.view1.real(x1, y1) & self.lands(x2, y2)
+        return np.stack([x1, y1, x2, y2], axis=1)[kept].reshape(-1, 2, 2)
+
+
+def label_grid(view: View) -> Points:
+    """The pixels at which truth is sampled. Flow and depth share them, so that both break a tie the same way."""
+    # Single precision, which is twice as fast, rounds by 0.0002 px at 4000 px.
+    return pixel_grid(view.size, np.float32)

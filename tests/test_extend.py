@@ -1,0 +1,143 @@
+"""The example plug-in gets all that the built-in datasets have, and a wrong plug-in gets a clear error."""
+
+import ast
+import importlib
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+import simplejpeg
+from helpers import MEASURED, assert_same, is_exact, loader_errors, waves
+
+import pairdata
+from pairdata import DataError, PairLoader, extend
+from pairdata.cli import main
+
+PLUGIN = Path(__file__).parent.parent / "examples/plugin.py"
+
+
+@pytest.fixture
+def plugin(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(PLUGIN.parent)
+    module = importlib.import_module("plugin")
+    module.write_scene(tmp_path / "scene", waves((440, 320), 30))
+    return module
+
+
+def test_each_part_is_short_and_uses_no_private_name():
+    for node in ast.walk(ast.parse(PLUGIN.read_text())):
+        assert not isinstance(node, ast.ClassDef) or node.end_lineno - node.lineno < 40
+        name = getattr(node, "attr", None) or getattr(node, "name", None) or ""
+        assert not name.startswith("_") or name.endswith("__")
+
+
+@pytest.mark.parametrize(("name", "shift"), [("Slides", -10), ("Rail", -10), ("Scans", 2)])
+def test_labels_cache_viewer_and_audit(plugin, tmp_path, name, shift):
+    pairs = getattr(plugin, name)(tmp_path)
+    np.testing.assert_allclose(pairs.get_pair(0, "flow")[2]["flow"][100, 50], (shift, 0), atol=1e-3)
+    loaders = [PairLoader(pairs, 128, distort="Lean(), Fog()", **MEASURED, cache=cache) for cache in (None, tmp_path)]
+    assert is_exact(loader_errors(PairLoader(pairs, 128, distort="Lean()", **MEASURED), 3), 0.05)
+    assert_same([loaders[0][0]] * 2, [loaders[1][0], loaders[1][0]])
+    spec = [f"{name}({str(tmp_path)!r})", "--import", str(PLUGIN)]
+    assert main(["check", *spec, "-j", "0", "--out", str(tmp_path / "check.html")]) == 0
+    assert main(["viz", *spec, "--out", str(tmp_path / "sheet.png")]) == 0
+
+
+def test_its_jpegs_are_decoded_coarsely_and_its_flow_only_once(plugin, tmp_path, monkeypatch):
+    decode, widths = simplejpeg.decode_jpeg, []
+    monkeypatch.setattr(simplejpeg, "decode_jpeg", lambda *a, **k: widths.append(k["min_width"]) or decode(*a, **k))
+    PairLoader(plugin.Slides(tmp_path), 40, search=pairdata.WholeView())[0]
+    assert len(widths) == 2 and max(widths) <= 100
+    cached = PairLoader(plugin.Slides(tmp_path), 40, cache=tmp_path)
+    cached[0]
+    monkeypatch.setattr(extend, "open_file", None)
+    assert cached[0]["mask"].all()
+
+
+def test_its_truth_knows_the_way_back(plugin, tmp_path):
+    assert PairLoader(plugin.Scans(tmp_path), what="aflow21")[0]["aflow21"][:, 100, 50].tolist() == [48, 100]
+
+
+def listing(root, **cells):
+    class Listed(extend.ListedPairs):
+        def list_pairs(self, folder):
+            yield {"img1": "scene/a.jpg", "img2": "scene/b.jpg", **cells}
+
+    return Listed(root)
+
+
+def test_readers_that_differ_have_their_own_cache_entries(plugin, tmp_path):
+    def scaled(path, by):
+        return plugin.read_sixteenths(path) * by
+
+    def closure(by):
+        return lambda path: scaled(path, by)
+
+    readers = (
+        partial(scaled, by=1),
+        partial(scaled, by=2),
+        closure(3),
+        closure(4),
+        lambda p: scaled(p, 5),
+        lambda p: scaled(p, 6),
+    )
+    for by, reader in enumerate(readers, 1):
+        loader = PairLoader(listing(tmp_path, flow=("scene/motion.i16", reader)), what="flow", cache=tmp_path)
+        assert loader[0]["flow"][0, 0, 0] == -10 * by
+
+
+@pytest.mark.parametrize(
+    ("cells", "error", "message"),
+    [
+        ({"flwo": "scene/motion.i16"}, ValueError, "Did you mean 'flow'"),
+        ({"truth": "scene/rows.txt"}, TypeError, "reader"),
+        ({"truth": ("scene/rows.txt", extend.read_numbers)}, TypeError, "expected a pairdata.extend.Truth"),
+        ({"flow": ("scene/a.jpg", lambda path: np.zeros((2, 320, 400)))}, DataError, r"a\.jpg: a flow must have shape"),
+        ({"flow": ("scene/a.jpg", lambda path: np.zeros((32, 40, 2)))}, DataError, r"a\.jpg: its size is 40 x 32"),
+        ({"homography": np.zeros((3, 3))}, DataError, "singular"),
+    ],
+)
+def test_wrong_rows(plugin, tmp_path, cells, error, message):
+    with pytest.raises(error, match=message):
+        PairLoader(listing(tmp_path, **cells))[0]
+
+
+class Sway:
+    def __init__(self, amount, is_honest=True):
+        self.amount, self.is_honest = amount, is_honest
+
+    def __call__(self, x, y):
+        return x + self.amount * np.sin(y / 20), y
+
+    def inverse(self):
+        return Sway(-self.amount) if self.is_honest else self
+
+
+def drawing(result):
+    class Drawing(extend.GeometricTransform):
+        def draw(self, size, rng):
+            return result
+
+    return Drawing()
+
+
+def test_a_bend_of_ones_own_is_labelled_exactly_and_a_wrong_one_refused(plugin, tmp_path):
+    def loader(*drawn):
+        return PairLoader(plugin.Slides(tmp_path), 128, distort=drawing(drawn), on_error="resample", **MEASURED)
+
+    assert is_exact(loader_errors(loader(Sway(5), (400, 320)), 3))
+    for drawn, message in (
+        ((Sway(5, False), (400, 320)), "does not undo"),
+        ((np.eye(2), (9, 9)), "shape"),
+        ((1,), "size"),
+    ):
+        with pytest.raises((ValueError, TypeError), match=message) as caught:
+            loader(*drawn)[0]
+        assert not isinstance(caught.value, DataError)
+
+
+def test_the_example_runs(tmp_path, plugin, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    plugin.main(tmp_path / "made")
+    assert "none with a fault" in capsys.readouterr().out and (tmp_path / "pairdata-plugin.png").exists()

@@ -1,0 +1,200 @@
+"""Labels for losses, metrics, exporters, recipes and examples."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import TORCHRUN, WARP, NoWait, Pairs, apply, grid, warped_scene
+from scene import frames, reproject
+from torch.nn.functional import grid_sample
+
+import pairdata
+from pairdata import (
+    PairLoader,
+    PosedFrames,
+    TransformedPairs,
+    coarse_matches,
+    collate,
+    match_keypoints,
+    metrics,
+    recipes,
+)
+
+NAN = float("nan")
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def shifted():
+    """A 64 px pair that moves 10 px right. Rows 20 to 29 have no truth, and rows 30 to 39 are occluded."""
+    aflow = torch.tensor(np.array(grid((64, 64))), dtype=torch.float32) + torch.tensor([10, 0])[:, None, None]
+    aflow[:, 20:30] = NAN
+    visible = aflow[0] < 63.5
+    visible[30:40] = False
+    return {"aflow": aflow[None], "visible": visible[None]}
+
+
+def test_keypoints_are_matched_unmatched_or_ignored(shifted):
+    cases = [  # A keypoint of image 1, one of image 2, and their labels.
+        ((5.3, 5), (16, 6), 0, 0),
+        ((6.5, 3.5), (NAN, NAN), -2, -2),  # Second nearest to the one above; and padding.
+        ((25, 5), (39, 5), -2, -2),  # 4 px off.
+        ((25, 15), (45, 15), -1, -1),  # 10 px off.
+        ((25, 25), (35, 26), -2, -2),  # No truth.
+        ((25, 35), (35, 35), -1, -2),  # Occluded; and what hides it might be the keypoint without truth.
+        ((60, 50), (30, 50), -1, -1),  # Out of view.
+    ]
+    kpts1, kpts2, labels1, labels2 = (torch.tensor([column]) for column in zip(*cases, strict=True))
+    found = match_keypoints(kpts1, kpts2, shifted)
+    assert [labels.tolist() for labels in found] == [labels1.tolist(), labels2.tolist()]
+    assert [labels.tolist() for labels in match_keypoints(kpts1[:, :1], kpts2[:, :0], shifted)] == [[[-1]], [[]]]
+
+
+def test_keypoints_of_a_real_batch_find_their_partners():
+    pairs = Pairs((*warped_scene()[:2], {"homography": WARP}))
+    batch = collate([PairLoader(pairs, what="aflow visible aflow21 visible21")[0]])
+    kpts1 = np.stack(np.meshgrid(np.arange(3.3, 399, 20), np.arange(2.6, 299, 20)), -1).reshape(-1, 2)
+    kpts2 = np.stack(apply(WARP, *kpts1.T), -1)[::-1].copy()
+    shown = ((kpts2 > -0.5) & (kpts2 < (399.5, 299.5))).all(1)[::-1]
+    labels1, labels2 = match_keypoints(torch.tensor(kpts1)[None], torch.tensor(kpts2)[None], batch, 0.01, 0.02)
+    assert (labels1[0].numpy() != np.where(shown, np.arange(len(kpts1))[::-1], -1)).sum() <= 2  # On the very rim.
+    assert (labels2 >= 0).sum() == (labels1 >= 0).sum() > 150
+
+
+def test_coarse_matches(shifted):
+    cell2, valid, xy1, xy2 = coarse_matches(shifted)
+    assert cell2.view(8, 8)[0].tolist() == [1, 2, 3, 4, 5, 6, 7, -1] and valid.view(8, 8).any(1).tolist() == [
+        1,
+        1,
+        0,
+        0,
+        0,
+        1,
+        1,
+        1,
+    ]
+    assert xy1[0, 9].tolist() == [11.5, 11.5] and xy2[0, 9].tolist() == [21.5, 11.5]
+    halved = {"aflow": torch.tensor(np.array(grid((32, 8))), dtype=torch.float32)[None] / 2}
+    assert coarse_matches(halved, anchor="corner").cell2.tolist() == [[0, -1, 1, 2]]
+
+
+def test_metrics_on_values_worked_out_by_hand(shifted):
+    xy1, xy2 = (
+        torch.tensor([[[5, 5], [5, 9], [5, 45], [5, 25.0]]]),
+        torch.tensor([[[15, 7], [18, 13], [15, 45], [0, 0.0]]]),
+    )
+    assert metrics.mean_matching_accuracy(xy1, xy2, shifted) == pytest.approx(2 / 3)
+    assert metrics.mean_matching_accuracy(xy1, xy2, shifted, 1) == pytest.approx(1 / 3)
+    assert metrics.repeatability(xy1, xy2, shifted) == 1 and metrics.repeatability(
+        xy1, xy2, shifted, 1
+    ) == pytest.approx(1 / 3)
+    assert metrics.end_point_error(torch.tensor([7.0, 4])[None, :, None, None].expand(1, 2, 64, 64), shifted) == 5
+    stretched = torch.diag(torch.tensor([4.0, 2, 2]))[None]
+    assert metrics.corner_error(stretched, torch.eye(3)[None], (5, 11)).tolist() == [5]
+
+
+@pytest.fixture(scope="module")
+def posed(tmp_path_factory):
+    pairs = PosedFrames(*frames(tmp_path_factory.mktemp("scene")), depth_scale=1)
+    pairs = TransformedPairs(pairs, "RandomTilting(0.3), RandomRotation(20)", first="RandomTilting(0.3)")
+    what = "aflow mask visible aflow21 mask21 real1 real2 K1 K2 T_1to2 depth1 depth2 name"
+    return collate(list(PairLoader(pairs, (96, 128), what=what, seed=0)))
+
+
+def assert_projects(batch, depth, k1, k2, pose, offset, way=""):
+    for k, mask in enumerate(batch[f"mask{way}"]):
+        aflow = reproject(depth[k], k1[k], k2[k], pose[k], offset)[0]
+        assert np.abs(aflow - batch[f"aflow{way}"][k].numpy())[:, mask].max() < 0.01
+
+
+def test_loftr(posed):
+    data = pairdata.to_loftr(posed)
+    assert_projects(posed, data["depth0"], data["K0"], data["K1"], data["T_0to1"], 0)
+    assert_projects(posed, data["depth1"], data["K1"], data["K0"], data["T_1to0"], 0, "21")
+    grey = np.asarray(pairdata.tensor2img(posed["img1"][0]).convert("L")) / 255
+    assert np.abs(data["image0"][0, 0].numpy() - grey).max() < 0.003 and data["mask1"].shape == (2, 12, 16)
+    assert data["pair_names"] == [["0.png", "1.png"], ["1.png", "0.png"]]
+
+
+def test_roma(posed):
+    data = pairdata.to_roma(posed)
+    assert_projects(posed, data["im_A_depth"], data["K1"], data["K2"], data["T_1to2"], 0.5)
+    pulled = grid_sample(data["im_B"], data["warp"], padding_mode="border", align_corners=False)
+    assert pairdata.masked_mean((pulled - data["im_A"]).abs(), data["prob"]) < 0.03
+    torch.testing.assert_close(data["im_A"], posed["img1"], atol=1e-4, rtol=0)
+
+
+def test_gluefactory(posed):
+    data = pairdata.to_gluefactory(posed)
+    first, second = data["view0"], data["view1"]
+    assert_projects(posed, first["depth"], first["camera"], second["camera"], data["T_0to1"], 0.5)
+    assert first["image_size"].tolist() == [[128, 96]] * 2 and 0 <= first["image"].min() < first["image"].max() <= 1
+    batch = collate([recipes.lightglue(crop=(48, 64), seed=0)[0]])
+    landed = apply(pairdata.to_gluefactory(batch)["H_0to1"][0], *(axis + 0.5 for axis in grid((64, 48))))
+    np.testing.assert_allclose(np.array(landed) - 0.5, batch["aflow"][0], atol=1e-3)
+
+
+def test_raft():
+    img1, img2, aflow = warped_scene()
+    pairs = Pairs((img1, img2, {"aflow": aflow, "mask": aflow[..., 0] < 200}))
+    batch = collate([PairLoader(pairs, (296, 400), search=pairdata.SameWindow(), seed=0)[0]])
+    first, second, flow, valid = pairdata.to_raft(batch)
+    assert flow.isfinite().all() and valid.dtype == torch.float32 and 0 < valid.mean() < 1 and first.max() > 240
+    lookup = (
+        2 * (flow.permute(0, 2, 3, 1) + torch.tensor(np.dstack(grid((400, 296)))).float()) / torch.tensor([399, 295])
+        - 1
+    )
+    usable = (valid > 0.5) & (lookup.abs() < 1).all(-1)
+    assert pairdata.masked_mean((grid_sample(second, lookup, align_corners=True) - first).abs(), usable) < 1
+    scaled, _, _, mask = pairdata.to_raft(batch, torchvision=True)
+    assert mask.dtype == torch.bool and -1 <= scaled.min() < -0.9
+    with pytest.raises(ValueError, match="divisible by 8"):
+        pairdata.to_raft(collate([PairLoader(pairs, 30)[0]]))
+
+
+def test_exporters_do_not_wait_and_name_a_missing_key(posed):
+    batch = pairdata.to_device(posed, "meta")
+    with NoWait():
+        assert pairdata.to_raft(batch)[2].is_meta and pairdata.to_loftr(batch)["T_1to0"].is_meta
+        assert pairdata.to_roma(batch)["warp"].is_meta and pairdata.to_gluefactory(batch)["view1"]["camera"].is_meta
+    with pytest.raises(ValueError, match="no 'K1': add it to the loader's `what`"):
+        pairdata.to_loftr({"img1": posed["img1"]})
+
+
+@pytest.mark.parametrize(
+    ("recipe", "size"), [(recipes.r2d2, (192, 192)), (recipes.lightglue, (480, 640)), (recipes.raft, (368, 496))]
+)
+def test_recipes_take_folders_and_pairs(photos, recipe, size):
+    for data in (photos, Pairs((*warped_scene()[:2], {"homography": WARP}))):
+        assert recipe(data, seed=0)[0]["img2"].shape == (3, *size)
+
+
+def run(folder, *arguments):
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], cwd=folder, capture_output=True, text=True, timeout=280
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_keypoint_example_trains_under_torchrun_and_resumes_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    script = EXAMPLES / "train_keypoints.py", "--checkpoint", "run.pt", "--workers", 0
+    assert "step 2: loss" in run(tmp_path, *TORCHRUN, *script, "--steps", 2)
+    output = run(tmp_path, *script, "--steps", 3)
+    assert "resumed at step 2" in output and "SIFT" in output
+    assert torch.load(tmp_path / "run.pt")["batches"]["consumed"] == 2 * 16 + 8
+    assert len(script[0].read_text().splitlines()) < 200
+
+
+def test_the_flow_example(tmp_path):
+    assert "step 2: end-point error" in run(tmp_path, EXAMPLES / "train_flow.py", "--steps", 2, "--batch-size", 1)
+
+
+def test_the_own_data_example(tmp_path):
+    output = run(tmp_path, EXAMPLES / "own_data.py")
+    assert "none with a fault" in output and "flow negated" in output and (tmp_path / "pairdata-own-data.png").exists()

@@ -1,0 +1,54 @@
+"""Plain data: objects that print in full, compare by content, and pickle without what they have loaded."""
+
+import inspect
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .lazy import lazy
+
+
+class Plain:
+    """Its state is its attributes, apart from the `lazy` ones, which can always be worked out again."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not isinstance(getattr(type(self), name, 0), lazy)}
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{name.lstrip('_')}={summary(value)}" for name, value in self.__getstate__().items() if _is_set(value)
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _is_set(value: Any) -> bool:
+    return value is not None and not (isinstance(value, tuple | str) and not value)
+
+
+def summary(value: Any) -> str:
+    """Like `repr`, but on one line, with large arrays and functions by their shapes and names."""
+    if isinstance(value, np.ndarray):
+        return (
+            str((value.astype(float).round(6) + 0).tolist()) if value.size <= 16 else f"<{value.dtype} {value.shape}>"
+        )
+    if type(value) is tuple:
+        return f"({', '.join(map(summary, value))})"
+    if isinstance(value, partial):
+        return f"{summary(value.func)}({', '.join(f'{name}={each!r}' for name, each in value.keywords.items())})"
+    return value.__qualname__ if inspect.isroutine(value) or inspect.isclass(value) else repr(value)
+
+
+def is_same(a: Any, b: Any) -> bool:
+    """Whether two pieces of plain data have the same content."""
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, Plain | partial):
+        return is_same(
+            *((each.func, each.keywords) if isinstance(each, partial) else each.__getstate__() for each in (a, b))
+        )
+    if isinstance(a, dict):
+        return a.keys() == b.keys() and all(is_same(a[name], b[name]) for name in a)
+    if isinstance(a, tuple | list):
+        return len(a) == len(b) and all(map(is_same, a, b))
+    return bool(np.array_equal(a, b, equal_nan=True) if isinstance(a, np.ndarray) else a == b)

@@ -1,0 +1,55 @@
+"""The base for a user's own geometric transform."""
+
+from typing import Any
+
+import numpy as np
+
+from ..base import Transform
+from ..basics.arguments import sides
+from ..basics.bugs import users_bugs
+from ..basics.plain import Plain
+from ..basics.randomness import Rng
+from ..basics.types import Array
+from ..geometry.matrices import Points, checked_matrix
+from ..geometry.warp import Bend, Warp
+from ..rendering.view import View
+
+
+class GeometricTransform(Transform):
+    """Base for a transform that moves pixels. A subclass implements `draw`; pixels and labels follow its result."""
+
+    def draw(self, size: tuple[int, int], rng: np.random.Generator) -> tuple[Any, tuple[int, int]]:
+        """For an image of (width, height), return a mapping from its points to the result's, and the result's size.
+
+        The mapping is a (3, 3) matrix, or an object that is called on x and y arrays, returns the new x and y, and
+        has an exact `inverse()`. Pixel centres are at integers.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define draw(size, rng)")
+
+    def apply(self, view: View, rng: Rng) -> View:
+        with users_bugs():
+            drawn = self.draw(view.size, rng)
+            if not isinstance(drawn, tuple) or len(drawn) != 2:
+                raise TypeError(f"{self!r}.draw must return a mapping and a size, got {drawn!r:.80}")
+            mapping, size = drawn[0], sides(f"the size that {self!r} drew", drawn[1])
+            if not callable(mapping):
+                return view.warped(checked_matrix(mapping, f"the matrix that {self!r} drew"), size)
+            warp = Warp.bent(_Broadcasting(mapping))
+            x, y = np.array([[0.5, 0.3, 0.6], [0.5, 0.6, 0.2]]) * np.array(view.size)[:, None]
+            if (np.abs(np.subtract(warp.inverse()(*warp(x, y)), (x, y))) > 0.01).any():
+                raise ValueError(f"the inverse() of the mapping that {self!r} drew does not undo it")
+        return view.warped(warp, size)
+
+
+class _Broadcasting(Plain):
+    """Gives a user's mapping x and y of one shape, where a grid is otherwise passed as one row and one column."""
+
+    def __init__(self, bend: Bend) -> None:
+        self._bend = bend
+
+    def __call__(self, x: Array, y: Array) -> Points:
+        with users_bugs():
+            return self._bend(*np.broadcast_arrays(x, y))
+
+    def inverse(self) -> "_Broadcasting":
+        return _Broadcasting(self._bend.inverse())

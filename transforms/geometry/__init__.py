@@ -1,0 +1,1 @@
+"""Matrices, warps and cameras. No pixel is touched here."""

@@ -1,0 +1,143 @@
+"""3x3 matrices on (x, y), with the centre of the top-left pixel at (0, 0).
+
+A matrix's sign matters: points with a homogeneous w <= 0 are past the horizon.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from ..basics.types import Array, Size
+
+Matrix = NDArray[np.float64]
+Points = tuple[Array, Array]  # x and y, which broadcast against each other.
+
+HORIZON = 1e-9
+IDENTITY: Matrix = np.eye(3)
+IDENTITY.flags.writeable = False
+
+
+def translation(dx: float, dy: float) -> Matrix:
+    return np.array([[1.0, 0, dx], [0, 1, dy], [0, 0, 1]])
+
+
+def scaling(sx: float, sy: float, left: float = 0, top: float = 0) -> Matrix:
+    """Cut `left` and `top` pixels off, then resize. The image's corner stays put, not the first pixel's centre.
+
+    >>> scaling(2, 2) @ [0, 0, 1]
+    array([0.5, 0.5, 1. ])
+    """
+    return np.array((sx, 0.0, sx * (0.5 - left) - 0.5, 0.0, sy, sy * (0.5 - top) - 0.5, 0.0, 0.0, 1.0)).reshape(3, 3)
+
+
+def resizing(old: Size, new: Size) -> Matrix:
+    return scaling(new[0] / old[0], new[1] / old[1])
+
+
+def at_most(size: Size, longest: int) -> Size:
+    """`size`, shrunk if need be until its longer side is `longest`."""
+    factor = min(1, longest / max(size))
+    return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))
+
+
+def rotation(degrees: float) -> Matrix:
+    """Turn about the origin, anticlockwise as seen on a screen."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    return np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+
+
+def about_centre(matrix: Matrix, size: Size) -> Matrix:
+    x, y = (size[0] - 1) / 2, (size[1] - 1) / 2
+    return translation(x, y) @ matrix @ translation(-x, -y)
+
+
+def to_corner_origin(matrix: Matrix) -> Matrix:
+    """The same mapping for coordinates that put pixel corners at integers."""
+    return translation(0.5, 0.5) @ matrix @ translation(-0.5, -0.5)
+
+
+def from_corner_origin(matrix: Matrix) -> Matrix:
+    return translation(-0.5, -0.5) @ matrix @ translation(0.5, 0.5)
+
+
+def corners(size: Size) -> Array:
+    """The outer corners of an image, (4, 2), clockwise from the top left."""
+    right, bottom = size[0] - 0.5, size[1] - 0.5
+    return np.array([[-0.5, -0.5], [right, -0.5], [right, bottom], [-0.5, bottom]])
+
+
+def between_quads(a: Array, b: Array) -> Matrix:
+    """Return `b_from_a` for two convex quadrilaterals, (4, 2) each."""
+    b_from_a = np.asarray(cv2.getPerspectiveTransform(a.astype(np.float32), b.astype(np.float32)), np.float64)
+    return b_from_a if b_from_a[2] @ (*a[0], 1) > 0 else -b_from_a
+
+
+def invert(matrix: Matrix) -> Matrix:
+    """The inverse, in scalar arithmetic, which at this size is faster than LAPACK."""
+    a, b, c, d, e, f, g, h, i = matrix.ravel().tolist()
+    determinant = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
+    if not determinant:
+        raise ValueError(f"the matrix {matrix.tolist()} is singular")
+    adjugate = (
+        *(e * i - f * h, c * h - b * i, b * f - c * e),
+        *(f * g - d * i, a * i - c * g, c * d - a * f),
+        *(d * h - e * g, b * g - a * h, a * e - b * d),
+    )
+    return np.array([entry / determinant for entry in adjugate]).reshape(3, 3)
+
+
+def checked_matrix(value: Any, name: str) -> Matrix:
+    """Return a user's 3x3 matrix as float64, or say what is wrong with it."""
+    matrix = np.array(value, dtype=np.float64)
+    if matrix.shape != (3, 3):
+        raise ValueError(f"{name} must have shape (3, 3), got {matrix.shape}")
+    if not np.isfinite(matrix).all():
+        raise ValueError(f"{name} must be finite, got {matrix.tolist()}")
+    if not np.linalg.cond(matrix) < 1e14:
+        raise ValueError(f"{name} is singular: {matrix.tolist()} flattens the image onto a line or a point")
+    return matrix
+
+
+def from_coefficients(coefficients: Sequence[float], name: str) -> Matrix:
+    """The matrix for eight perspective coefficients, in their own convention."""
+    if np.shape(coefficients) != (8,):
+        raise ValueError(f"{name} must be eight numbers, got {coefficients!r}")
+    return checked_matrix(np.append(coefficients, 1).reshape(3, 3), name)
+
+
+def project(b_from_a: Matrix, x: Array, y: Array) -> Points:
+    """Map points from a to b; NaN past the horizon."""
+    a, b, c, d, e, f, g, h, i = b_from_a.ravel().tolist()
+    u, v = a * x + (b * y + c), d * x + (e * y + f)
+    if g == 0 and h == 0 and i == 1:
+        return u, v
+    w = g * x + (h * y + i)
+    w = np.where(w > HORIZON, w, np.nan)
+    return u / w, v / w
+
+
+def project_corners(b_from_a: Matrix, size: Size) -> tuple[list[float], list[float]] | None:
+    """The x and y in b of the centres of image a's corner pixels, or None if one is past the horizon."""
+    a, b, c, d, e, f, g, h, i = b_from_a.ravel().tolist()
+    xs, ys = [], []
+    for x, y in ((0, 0), (size[0] - 1, 0), (0, size[1] - 1), (size[0] - 1, size[1] - 1)):
+        w = g * x + h * y + i
+        if not w > HORIZON:
+            return None
+        xs.append((a * x + b * y + c) / w)
+        ys.append((d * x + e * y + f) / w)
+    return xs, ys
+
+
+def pixel_grid(size: Size, dtype: type = np.float64) -> Points:
+    """Every pixel's x as (1, W) and y as (H, 1)."""
+    return np.arange(size[0], dtype=dtype)[None], np.arange(size[1], dtype=dtype)[:, None]
+
+
+def inside(x: Any, y: Any, size: Size) -> Any:
+    """Whether points lie on an image, which spans -0.5 to W-0.5; false at NaN. For arrays, tensors and numbers."""
+    return (x >= -0.5) & (x <= size[0] - 0.5) & (y >= -0.5) & (y <= size[1] - 0.5)

@@ -1,0 +1,92 @@
+"""Changes of colour, and noise. They run on the finished crop, so sizes are in output pixels."""
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar
+
+import cv2
+import numpy as np
+import torch
+
+from ..base import transform
+from ..basics import arguments as check
+from ..basics.arguments import Range
+from ..basics.randomness import Rng
+from ..basics.types import Array
+from ..geometry.matrices import IDENTITY
+from .effect import GREY, Effect, grey, per_image
+from .noise import draw_stream, noise_batch, noise_bytes
+
+_TO_GREY = np.array([GREY] * 3)
+# A quarter turn about the grey axis that keeps each colour's grey level.
+_QUARTER_TURN = (IDENTITY - _TO_GREY) @ np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
+_BASES = np.stack([_TO_GREY, IDENTITY, _QUARTER_TURN], axis=-1).reshape(9, 3).tolist()
+
+
+@transform
+class PixelNoise(Effect):
+    """Add uniform noise within ±`ampl`/2 grey levels to each channel of each pixel."""
+
+    ampl: float = 20
+
+    def __post_init__(self) -> None:
+        check.number("PixelNoise: ampl", self.ampl, 0, 510)
+
+    def draw(self, rng: Rng) -> Sequence[float]:
+        return [*draw_stream(rng), self.ampl / 256]
+
+    @staticmethod
+    def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
+        return images + (noise_batch(params, images) - 127.5) * per_image(params)[2]
+
+    @classmethod
+    def on_image(cls, image: Array, params: Array) -> Array:
+        gain = float(params[2])
+        return cv2.addWeighted(image, 1, noise_bytes(params, image.shape), gain, -127.5 * gain)
+
+
+@transform
+class ColorJitter(Effect):
+    """Change brightness, contrast and saturation by factors within 1 ± the number, and hue by ±`hue` turns.
+
+    Each may also be a range, as in torchvision. The four are applied as one colour matrix.
+    """
+
+    brightness: Range = 0
+    contrast: Range = 0
+    saturation: Range = 0
+    hue: Range = 0
+    _ranges: ClassVar[list[tuple[float, float]]]  # Set on each instance, and no argument.
+
+    def __post_init__(self) -> None:
+        factors = ("brightness", "contrast", "saturation")
+        ranges = [check.spread(f"ColorJitter: {name}", getattr(self, name), 1, 0, math.inf) for name in factors]
+        self.__dict__["_ranges"] = [*ranges, check.spread("ColorJitter: hue", self.hue, 0, -0.5, 0.5)]
+
+    def draw(self, rng: Rng) -> Sequence[float]:
+        brightness, contrast, saturation, hue = (low + (high - low) * rng.random() for low, high in self._ranges)
+        cos, sin = saturation * math.cos(math.tau * hue), saturation * math.sin(math.tau * hue)
+        # A colour is its grey plus the rest. The rest is scaled by the saturation and turned by the hue, so the matrix
+        # is grey + cos * (identity - grey) + sin * quarter turn. Contrast then pulls towards the crop's mean grey.
+        # OpenCV multiplies in steps of 1/1024. Drawing on those steps makes both routes exact.
+        gain = brightness * contrast * 1024
+        matrix = [
+            round(gain * ((1 - cos) * to_grey + cos * same + sin * turn)) / 1024 for to_grey, same, turn in _BASES
+        ]
+        return [*matrix, brightness * (1 - contrast)]
+
+    @staticmethod
+    def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
+        result = (grey(images.mean((2, 3), keepdim=True)) * per_image(params)[9]).round()
+        for channel in range(3):  # Not a matmul, which autocast would run in half precision.
+            result = result + images[:, channel, None] * params[:, channel:9:3, None, None]
+        return result
+
+    @classmethod
+    def on_image(cls, image: Array, params: Array) -> Array:
+        offset = round(
+            sum(weight * mean for weight, mean in zip(GREY, cv2.mean(image), strict=False)) * float(params[9])
+        )
+        matrix = np.full((3, 4), offset, np.float32)
+        matrix[:, :3] = params[:9].reshape(3, 3)
+        return cv2.transform(image, matrix)

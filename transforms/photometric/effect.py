@@ -1,0 +1,108 @@
+"""Photometric transforms that can run on one crop in a worker or on a whole batch on the device."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, SupportsIndex
+
+import numpy as np
+import torch
+
+from ..base import Transform
+from ..basics.bugs import users_bugs
+from ..basics.plain import Plain, summary
+from ..basics.randomness import Rng
+from ..basics.types import Array
+from ..rendering.view import View
+from .effect_codes import Code, claim, new_code
+from .stillness import check_still
+
+MAX_PARAMETERS = 15
+GREY = (0.299, 0.587, 0.114)
+
+
+class Effect(Transform):
+    """Base of photometric transforms. A subclass implements `draw` and `on_batch`."""
+
+    _effect_code: ClassVar[Code]
+
+    def __init_subclass__(cls) -> None:
+        cls._effect_code = new_code(cls)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        # A spawned worker defines the class anew, but must use the code that its parent knows.
+        build, arguments, state, *rest = (*super().__reduce_ex__(protocol), None, None, None)[:5]
+        if isinstance(state, dict):
+            state = {name: value for name, value in state.items() if name != "_effect_code"}
+        return _rebuilt, (self._effect_code, build, arguments), state, *rest
+
+    def draw(self, rng: Rng) -> Sequence[float]:
+        """Return at most 15 numbers that settle the effect."""
+        raise NotImplementedError
+
+    @staticmethod
+    def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
+        """Change float32 (B, 3, H, W) images in 0..255, given the drawn numbers, (B, 15). Results are rounded later."""
+        raise NotImplementedError
+
+    @classmethod
+    def on_image(cls, image: Array, params: Array) -> Array:
+        """The same for one (H, W, 3) uint8 image. Override it only for speed."""
+        images = torch.tensor(image).permute(2, 0, 1)[None].float()
+        images = round_and_clip(cls.on_batch(images, torch.tensor(params)[None]))
+        return images[0].permute(1, 2, 0).to(torch.uint8).contiguous().numpy()
+
+    def apply(self, view: View, rng: Rng) -> View:
+        params = np.zeros(MAX_PARAMETERS, np.float32)
+        with users_bugs():
+            drawn = self.draw(rng)
+            if len(drawn) > MAX_PARAMETERS:
+                raise TypeError(f"{self!r} drew {len(drawn)} numbers; an effect has room for {MAX_PARAMETERS}")
+            params[: len(drawn)] = drawn
+        return view.then(Drawn(type(self), params, self._effect_code))
+
+
+def _rebuilt(code: Code, build: Callable[..., Effect], arguments: tuple[Any, ...]) -> Effect:
+    effect = build(*arguments)
+    if claim(code, type(effect)):
+        vars(effect)["_effect_code"] = code
+    return effect
+
+
+@dataclass(frozen=True, repr=False)
+class Drawn(Plain):
+    """An effect with its numbers: a step that can be left for the device."""
+
+    effect: type[Effect]
+    params: Array
+    code: Code
+
+    def __repr__(self) -> str:
+        return f"{self.effect.__name__}{summary(np.trim_zeros(self.params, 'b'))}"
+
+    def __call__(self, image: Array) -> Array:
+        with users_bugs():
+            result = self.effect.on_image(image, self.params)
+        if not self.effect.__module__.startswith(f"{__package__}."):  # The built-in effects need no checking.
+            check_still(repr(self.effect), image, result)
+        return result
+
+
+def round_and_clip(images: torch.Tensor) -> torch.Tensor:
+    """Round and saturate as uint8 arithmetic does, so that both routes agree after every step."""
+    return (images + 0.5).floor_().clamp_(0, 255)
+
+
+def per_image(params: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """Each drawn number as (B, 1, 1, 1), ready to broadcast over images."""
+    return params[:, :, None, None, None].unbind(1)
+
+
+def grey(images: torch.Tensor) -> torch.Tensor:
+    """(B, 3, H, W) to (B, 1, H, W)."""
+    return images[:, :1] * GREY[0] + images[:, 1:2] * GREY[1] + images[:, 2:] * GREY[2]
+
+
+def positions(images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each pixel's x, (W,), and y, (H, 1), as shares of the sides."""
+    x, y = ((torch.arange(side, device=images.device) + 0.5) / side for side in (images.shape[3], images.shape[2]))
+    return x, y[:, None]

@@ -1,0 +1,51 @@
+"""Users' own functions from image to image, as transforms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from PIL import Image
+
+from ..base import Transform
+from ..basics.bugs import users_bugs
+from ..basics.plain import Plain
+from ..basics.randomness import Fork, Rng, user_code
+from ..basics.types import Array
+from ..rendering.rgb import as_rgb
+from ..rendering.view import View
+from .stillness import check_still
+
+
+class StillTransform(Transform):
+    """Base for a user's transform that moves no pixel: override `_transform(img)`, from PIL image to PIL image."""
+
+    def _transform(self, img: Image.Image) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define _transform(img)")
+
+    def apply(self, view: View, rng: Rng) -> View:
+        return view.then(_Step(self._transform, repr(self), Fork(rng)))
+
+
+class _Step(Plain):
+    def __init__(self, function: Callable[[Image.Image], Any], name: str, fork: Fork) -> None:
+        self._function, self._name, self._fork = function, name, fork
+
+    def __call__(self, image: Array) -> Array:
+        with users_bugs(), user_code(self._fork()):
+            result = as_rgb(self._function(Image.fromarray(image)), name=f"the result of {self._name}")
+        check_still(self._name, image, result)
+        return result
+
+
+@dataclass(frozen=True, repr=False)
+class Photometric(StillTransform):
+    """Declare that `fn` moves no pixel. It gets the finished crop as a PIL image, and returns an image or array."""
+
+    fn: Callable[[Image.Image], Any]
+
+    def __post_init__(self) -> None:
+        if not callable(self.fn):
+            raise TypeError(f"Photometric takes a function from image to image, got {self.fn!r}")
+
+    def _transform(self, img: Image.Image) -> Any:
+        return self.fn(img)

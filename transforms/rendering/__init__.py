@@ -1,0 +1,1 @@
+"""Views, and how they become pixels."""
