@@ -24,9 +24,9 @@ def check_intrinsics(name: str, intrinsics: Matrix, size: Size, remedy: str) -> 
         cause = f"a focal length of {min(fx, fy):g} is not in pixels, or the camera is no pinhole"
     elif abs(across - 1) > 0.15 and max(abs(turned[0] - 1), abs(turned[1] - 1)) < 0.05:
         cause = f"the principal point ({cx:g}, {cy:g}) is that of the image turned by 90 degrees"
-    elif (
-        not (0 < across < 2 and 0 < down < 2) or min(across, down) > _OFF_CENTRE or max(across, down) < 1 / _OFF_CENTRE
-    ):
+    elif min(across, down) <= 0:
+        cause = f"the principal point ({cx:g}, {cy:g}) lies outside it"
+    elif max(across, down) >= 2 or min(across, down) > _OFF_CENTRE or max(across, down) < 1 / _OFF_CENTRE:
         cause = f"the principal point ({cx:g}, {cy:g}) is that of an image of about {2 * cx + 1:.0f} x {2 * cy + 1:.0f}"
     else:
         return

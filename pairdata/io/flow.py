@@ -3,7 +3,6 @@
 import io
 import os
 import struct
-from collections.abc import Collection
 from typing import Any
 
 import cv2
@@ -20,18 +19,20 @@ from .writing import replacing
 
 ENCODINGS = (*PNG_ENCODINGS, "pfm")
 
-_LEAST_MARKER = 9999  # No customary marker is nearer to zero, and no real motion is exactly this.
+_LEAST_MARKER = 999  # No customary marker is nearer to zero.
+_FARTHEST = 1e6  # No motion is as large.
 
 
-def with_unknowns(values: Array, markers: Collection[float] = ()) -> Array:
+def with_unknowns(values: Array) -> Array:
     """Return (H, W[, 2]) values as float32, with NaN for each pixel that has a NaN, an inf or a marker."""
     with np.errstate(over="ignore", invalid="ignore"):
         values = np.ascontiguousarray(values, dtype=np.float32)
-        if not markers and values.min() > -_LEAST_MARKER and values.max() < _LEAST_MARKER:
+        if values.min() > -_LEAST_MARKER and values.max() < _LEAST_MARKER:
             return values
-    unknown = no_data(values, (_LEAST_MARKER, 32767, *markers))
-    if values.ndim == 3:
-        unknown = (unknown[..., 0] | unknown[..., 1])[..., None]
+        unknown = no_data(values, (9999, 32767)) | (np.abs(values) >= _FARTHEST)
+        if values.ndim == 3:  # A round number that both parts share is a marker too.
+            is_shared = (values[..., 0] == values[..., 1]) & np.isin(np.abs(values[..., 0]), (999, 1e4, 1e5))
+            unknown = (unknown[..., 0] | unknown[..., 1] | is_shared)[..., None]
     return np.where(unknown, np.float32(np.nan), values)
 
 
@@ -62,8 +63,8 @@ def read_flow(path: StrPath, encoding: str | None = None) -> Array:
         values = values.transpose(1, 2, 0)
     if values.shape[2:] != (2,):
         raise DataError(f"{path}: a flow must have shape (H, W, 2), got {values.shape}")
-    if values.dtype == np.uint16 and np.median(values) > _LEAST_MARKER:
-        raise DataError(f"{path}: these are the raw 16-bit values of some encoding, not pixels. Use the PNG itself.")
+    if values.dtype in (np.uint8, np.uint16) and np.median(values) > np.iinfo(values.dtype).max / 4:
+        raise DataError(f"{path}: these are the raw values of some encoding, not pixels. Decode them first.")
     return with_unknowns(values)
 
 

@@ -13,7 +13,7 @@ from ..notices import warn_once
 from ..transforms.basics.types import Array
 from .text import read_text
 
-_DSEC_SHAPE = 480, 640
+_DSEC_SHAPE, _VKITTI_SHAPE = (480, 640), (375, 1242)
 
 
 def _flow(u: Array, v: Array, zero: float, units: tuple[float, float], unknown: Array | None = None) -> Array:
@@ -110,15 +110,20 @@ def _usual_encoding(red: Array, green: Array, blue: Array, path: str) -> str:
     if green.max() < 256 and flag and red.max() < 256:  # No motion is 32768.
         raise _refusal(path, "its values are those of an 8-bit picture", _RGB16)
     if flag >= 256 > red.max() and len(np.unique(red[::4, ::4])) <= 16:
+        if red.max() == 1 and len(np.unique(blue[red == 0])) <= 1:  # All that moves would be invalid.
+            raise _refusal(path, "it looks like KITTI's with red and blue swapped, as OpenCV writes R, G, B", _RGB16)
         return "tartanair"
     if flag > 1:
         raise _refusal(path, f"KITTI's blue channel is 0 or 1, but this one reaches {flag}", _RGB16)
     if not flag and not _is_blank(red, green):
         raise _refusal(path, "it holds values, but by KITTI's blue channel none of them is valid", _RGB16)
-    if red.shape == _DSEC_SHAPE and not blue.all():
+    # These two differ from KITTI's only in their unit. KITTI's own truth is sparse, so a dense file is suspect.
+    is_dsec, is_vkitti = red.shape == _DSEC_SHAPE and not blue.all(), red.shape == _VKITTI_SHAPE and blue.mean() > 0.6
+    if is_dsec or is_vkitti:
+        owner, encoding = ("DSEC", "dsec") if is_dsec else ("Virtual KITTI", "vkitti")
         warn_once(
-            f"the flow PNGs in {os.path.dirname(path) or '.'} are read as KITTI's, but have DSEC's size. If they are "
-            "DSEC's, the flow is doubled: name the encoding 'dsec', or 'kitti' to confirm it."
+            f"the flow PNGs in {os.path.dirname(path) or '.'} are read as KITTI's, but could be {owner}'s, which has "
+            f"another unit. Name the encoding {encoding!r}, or 'kitti' to confirm it."
         )
     return "kitti"
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ..errors import DataError
+from ..errors import DataError, reading
 from ..transforms.basics.no_data import no_data
 from ..transforms.basics.types import Array
 from .containers import container_of, read_plane
@@ -45,34 +45,47 @@ def read_disparity(
             raise DataError(f"{path}: the unit of a {stored.dtype} disparity is not known; pass disparity_scale")
         if scale is None and (stored == _WRAPPED_HOLE).mean() > 0.001:
             raise DataError(f"{path}: its holes are OpenCV's, so its unit is not KITTI's; pass disparity_scale=16")
-    if scale is None and is_float and (values < 0).any() and not (values > 0).any() and not _is_one_marker(values):
-        raise DataError(
-            f"{path}: the disparities are negative. Pass disparity_scale=-1 if matches lie to the left all the same, "
-            "as in FlyingThings3D's subset, or disparity_scale=1 if they lie to the right."
+    with reading(path):
+        if scale is None and is_float and _is_negated(values):
+            raise ValueError(
+                "the disparities are negative. Pass disparity_scale=-1 if matches lie to the left all the same, "
+                "as in FlyingThings3D's subset, or disparity_scale=1 if they lie to the right."
+            )
+        scale = scale or (1 if is_float else 256)
+        if markers is None:
+            holes = _float_holes if is_float else _whole_holes
+            markers = [hole * np.sign(scale) for hole in holes(values if scale > 0 else -values, abs(scale))]
+    return np.where(np.isin(values, np.array(list(markers), np.float32)), np.float32(np.nan), values) / np.float32(
+        -scale
+    )
+
+
+def _is_negated(values: Array) -> bool:
+    """Whether nearly all values are negative, and not just because they are holes marked -1."""
+    return bool(((values < 0) & (values != -1)).sum() > 99 * (values > 0).sum())
+
+
+def _whole_holes(values: Array, scale: float) -> list[float]:
+    """Holes are zero, unless they are -1 or, as in OpenCV, one pixel below the range of disparities searched."""
+    lowest = float(np.fmin.reduce(values, axis=None, initial=0))
+    gap = np.fmin.reduce(values[values > lowest], initial=np.inf) - lowest
+    is_marker = (lowest == -1 and gap >= 1) or (lowest < 0 and lowest % scale == 0 and gap >= scale)
+    return [lowest] if is_marker and (gap < np.inf or lowest in (-1, -scale)) else [0]
+
+
+def _float_holes(values: Array, scale: float) -> list[float]:
+    """-1 marks holes if it is the only negative value. A lone zero or other lone negative value could be either."""
+    lowest = float(np.fmin.reduce(values, axis=None, initial=np.inf))
+    if lowest > 0:
+        return []
+    above = values[values > lowest]
+    if lowest == -1 and not (above < 0).any():
+        return [-1]
+    # Real disparities have others near them, and a file that has NaN or inf marks its holes with those.
+    count, near = (values == lowest).sum(), (above <= lowest + scale).sum()
+    if above.size and count > max(20 * near, 0.001 * values.size) and not np.isnan(values).any():
+        raise ValueError(
+            f"{count / values.size:.0%} of its values are {lowest:g}, and few are near that, so they may be holes. "
+            f"Pass no_data={lowest:g} if they are, or no_data=() if they are disparities."
         )
-    scale = scale or (1 if is_float else 256)
-    holes = _usual_holes(values * np.float32(np.sign(scale)), stored, abs(scale)) if markers is None else markers
-    holes = np.array(list(holes), np.float32) * np.float32(np.sign(scale) if markers is None else 1)
-    return np.where(np.isin(values, holes), np.float32(np.nan), values) / np.float32(-scale)
-
-
-def _is_one_marker(values: Array) -> bool:
-    """Whether the only negative value is -1, as in a map that is all holes."""
-    return bool((values[values < 0] == -1).all())
-
-
-def _usual_holes(values: Array, stored: Array, scale: float) -> list[float]:
-    """Writers mark holes with one negative value, or with zero. Real disparities have neighbours near their value."""
-    negative, positive = values[values < 0], values[values > 0]
-    if negative.size:
-        lowest = float(negative.min())
-        rest = negative[negative > lowest]
-        if not rest.size:
-            return [lowest] if positive.size or lowest in (-1, -16) else []
-        # OpenCV's holes are one pixel below the range that it searched, which may itself be negative.
-        is_hole = stored.dtype.kind == "i" and rest.min() - lowest >= scale and lowest % scale == 0
-        return [lowest] if is_hole else [0] * (stored.dtype.kind != "f")
-    if stored.dtype.kind != "f":
-        return [0]
-    has_other_marker = bool(np.isnan(values).any())
-    return [0] if positive.size and positive.min() > scale and not has_other_marker else []
+    return []

@@ -9,6 +9,7 @@ from PIL import Image
 from ..errors import reading
 from ..transforms.basics.arguments import one_of
 from ..transforms.basics.types import Array
+from . import tiff
 from .containers import container_of, read_array
 from .images import decode_raw
 from .storage import open_file
@@ -37,6 +38,13 @@ def _read_mask(path: str, encoding: str | None) -> Array:
             mask = _from_palette(Image.open(io.BytesIO(data)), encoding)
             if mask is not None:
                 return mask
+        if header.format == "TIFF" and tiff.is_inverted(tiff.read_tags(io.BytesIO(data))):
+            if encoding is None:
+                raise _unclear(
+                    "its header says that zero is white, so it shows the opposite of its numbers", "nonzero", "bright"
+                )
+            if (encoding == "nonzero") != (header.mode == "deep"):  # Only a deep TIFF is decoded as it is stored.
+                pixels = pixels.max() - pixels if pixels.any() else pixels + 1
         is_lossy = header.format in ("JPEG", "AVIF") or (header.format == "WEBP" and b"VP8L" not in data)
         return _from_channels(pixels, encoding, is_lossy)
 
@@ -61,14 +69,14 @@ def _from_palette(image: Image.Image, encoding: str | None) -> Array | None:
         return indices != 0
     used, colours = np.unique(indices), np.array(image.getpalette(), int).reshape(-1, 3)
     brightness = np.pad(colours.sum(axis=1), (0, 256))
-    if image.has_transparency_data or not brightness[used].all():
+    if image.has_transparency_data or (brightness[used] == 0).sum() == 1:
         return None
     # Index 0 is off if it is the darker of two. The other way round, the picture shows the opposite of its numbers.
-    if used.max() <= 1 and brightness[0] < brightness[1]:
+    if (used.max() <= 1 and brightness[0] < brightness[1]) or not brightness.any():
         return indices != 0
     if len(used) == 1:
         return None
-    raise _unclear("its palette has no black, so its colours and its indices may disagree", "index", "bright")
+    raise _unclear("its palette has not one black, so its colours and its indices may disagree", "index", "bright")
 
 
 def _from_channels(values: Array, encoding: str | None, is_lossy: bool) -> Array:
@@ -112,9 +120,14 @@ def _from_brightness(brightness: Array, channels: list[Array], is_lossy: bool) -
         if top < 32 or not is_two_toned:
             raise _unclear("it is lossily compressed, and not plainly black and white", "bright", "nonzero")
         return brightness > top / 2
-    # Soft edges, or the ripples of a JPEG that was saved again, leave many values near both black and white.
-    if top >= 200 and is_two_toned and min((used < 40).sum(), (used > top - 40).sum()) > 4:
-        return brightness > top / 2
+    # Soft edges, or the ripples of a JPEG that was saved again, are never flat, as the regions of a map of labels are.
+    if top >= 200 and len(used) > 3 and min(counts[:40].sum(), counts[top - 40 :].sum()) > 0.001:
+        plane, square = np.ascontiguousarray(brightness), np.ones((3, 3), np.uint8)
+        between = (plane > 0) & (plane < top)
+        is_flat = cv2.dilate(plane, square) == cv2.erode(plane, square)
+        is_rippled = is_two_toned and min((used < 40).sum(), (used > top - 40).sum()) > 4
+        if is_rippled or (between.mean() < 0.5 and is_flat[between].mean() < 0.1 and (plane[between] > top / 2).any()):
+            return brightness > top / 2
     is_coloured = any((channel != channels[0]).any() for channel in channels[1:])
     if used[0] and (len(used) == 2 or (is_coloured and any(np.ptp(channel) for channel in channels))):
         raise _unclear("it has several colours, and none of them is black", "bright", "nonzero")

@@ -31,7 +31,10 @@ def read_matches(path: str, columns: Mapping[str, str] | None = None) -> Array:
         table = NumberLines(read_text(path, MAX_TABLE_BYTES), path)
         values = table.values(_positions(table, columns or {}, path))
     with reading(path):
-        return checked_matches(values)
+        matches = checked_matches(values)
+        if len(matches) > 2 and np.abs(matches).max() <= 1 and (matches % 1).any():
+            raise ValueError("all its coordinates are within ±1, so they are shares of the sides. Give pixels.")
+    return matches
 
 
 def checked_matches(matches: Array) -> Array:
@@ -48,7 +51,9 @@ def _positions(table: NumberLines, columns: Mapping[str, str], path: str) -> lis
     if (header := table.header()) is None:
         return None
     names = [columns.get(plain_name(name), name) for name in header]
-    if [name for name in names if name] == ["0", "1", "2", "3"]:  # As pandas saves an array, perhaps with its index.
+    # As pandas, R and spreadsheets number the columns of an array, perhaps after its index.
+    numbered = [re.fullmatch(r"(|V|X|col|Col|column|Column)[ _]?(\d)", name) for name in names if name]
+    if "".join(found[2] if found else "?" for found in numbered) in ("0123", "1234"):
         return [k for k, name in enumerate(names) if name]
     parsed = {k: parts for k, name in enumerate(names) if (parts := _axis_and_side(name))}
     if len(parsed) == 4:

@@ -49,8 +49,10 @@ class NumberLines:
             names = [name.strip(' "') for name in re.split("[,;\t]", line)]
             if len(names) == 1:
                 names = line.replace('"', " ").split()
-                if _COORDINATE.search(line) is None and max(map(len, names), default=0) > 3:
+                if len(_COORDINATE.findall(line)) < 2 and max(map(len, names), default=0) > 4:
                     continue  # A title may happen to have as many words as the rows have numbers.
+            if _is_data([name for name in names if name] or [""]) and not _is_numbering(line):
+                continue  # A comment of numbers, or a row that a spreadsheet's #N/A has made one.
             if len(names) == count or (len(names) == count - 1 >= 4):
                 return [""] * (count - len(names)) + names  # R, and pandas with spaces, give the index no name.
         return None

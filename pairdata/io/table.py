@@ -25,6 +25,7 @@ def read_table(path: str, required: Sequence[str], renames: Renames) -> Iterator
     text, seen = read_text(path), set[str]()
     is_json = text.startswith("{", _BETWEEN.match(text).end())  # type: ignore[union-attr]
     for line, cells in _json_rows(path, text) if is_json else _csv_rows(path, text, required, renames):
+        cells = list(_flattened(cells, renames, "")) if is_json else cells
         seen.update(name for name, _ in cells)
         if record := _record(cells, renames, f"{path}, line {line}"):
             yield line, record
@@ -37,6 +38,15 @@ def read_table(path: str, required: Sequence[str], renames: Renames) -> Iterator
 def plain_name(name: str) -> str:
     """A column's name without its letter case, spaces and dashes."""
     return re.sub(r"[\s_\-#\ufeff]", "", name).lower()
+
+
+def _flattened(cells: Iterable[tuple[str, Any]], renames: Renames, prefix: str) -> Iterator[tuple[str, Any]]:
+    """The members of a JSON object, with those of an object within it as 'outer/inner'."""
+    for name, value in cells:
+        if isinstance(value, tuple) and plain_name(prefix + name) not in renames:
+            yield from _flattened(value, renames, f"{prefix}{name}/")
+        else:
+            yield prefix + name, value
 
 
 def _renamed(name: str, renames: Renames) -> str | None:

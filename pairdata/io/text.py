@@ -12,7 +12,7 @@ from .storage import open_file, storage_of
 
 MAX_TEXT_BYTES = 1_000_000_000
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_32", "utf_16", "utf_16_le", "utf_16_be"]
 
 
 def check_size(path: str, limit: int) -> None:
@@ -25,9 +25,12 @@ def read_text(path: str, limit: int = MAX_TEXT_BYTES) -> str:
     """The file's text, from UTF-8, UTF-16, UTF-32 or Windows-1252, with every line end made a newline."""
     check_size(path, limit)
     with open_file(path) as file:
-        # With no threshold, text is not rejected for looking unlike prose, as a table of numbers does.
-        decoded = charset_normalizer.from_bytes(file.read(), cp_isolation=_ENCODINGS, threshold=math.inf).best()
-        if decoded is None or "\0" in (text := str(decoded)):
+        data = file.read()
+        names = _WIDE if b"\0" in data else _NARROW
+        # A table of numbers looks unlike prose in any encoding. So none is rejected for that, and UTF-8 wins.
+        found = charset_normalizer.from_bytes(data, cp_isolation=names, threshold=math.inf)
+        best = next((each for each in found if "utf_8" in each.could_be_from_charset), found.best())
+        if best is None or "\0" in (text := str(best)):
             raise ValueError("this is not a text file")
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 

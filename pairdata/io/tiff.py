@@ -15,7 +15,7 @@ SIGNATURES = b"II*\0", b"MM\0*", b"II+\0"
 WIDTH, HEIGHT, ORIENTATION = 256, 257, 274
 
 _BITS, _PHOTOMETRIC, _SAMPLES, _PLANAR, _SAMPLE_FORMAT, _NO_DATA = 258, 262, 277, 284, 339, 42113
-_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _INKS = 0, 1, 2, 5
 _UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3
 # What OpenCV 4 and 5 both read, as (sample format, bits). It scales 10 to 14 bits up to 16.
 _BY_OPENCV = {(_UNSIGNED, bits) for bits in (10, 12, 14, 16)} | {(_SIGNED, 16), (_SIGNED, 32), (_FLOAT, 32)}
@@ -38,6 +38,8 @@ def _first(tags: Tags, tag: int, default: int) -> Any:
 
 
 def is_deep(tags: Tags) -> bool:
+    if tags.get(_PHOTOMETRIC) == _INKS:  # Only Pillow turns those into colours.
+        return False
     return _first(tags, _BITS, 1) > 8 or _first(tags, _SAMPLE_FORMAT, _UNSIGNED) != _UNSIGNED
 
 

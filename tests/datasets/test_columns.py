@@ -63,6 +63,13 @@ def test_mapped_images_in_json_and_in_a_spec(root):
         ("dx,dy", "2.5,-1"),
         ("shiftX,shiftY", "2.5,-1"),
         ("angle", "30"),
+        ("angle", "5°"),
+        ("shift", "8 px"),
+        ("ox,oy", "2,1"),
+        ("crop_left,crop_top", "2,1"),
+        ("a,b,c,e,f,g", "1,0,2,0,1,0"),
+        ("label", '"[2, 1]"'),
+        ("flow,sky", "f.flo,m.png"),
         ("flipped", "yes"),
         ("c0,c1,c2,c3,c4,c5,c6,c7,c8", SHIFT),
         ("M", f'"{SHIFT}"'),
@@ -91,6 +98,7 @@ def test_what_may_be_truth_is_refused_until_it_is_ignored(root, names, cells):
         ("img1_id,img2_id,time_offset,valid", "3,4,0.2,1"),
         ("original,gps,name", 'small.jpg,"48.1, 11.5",a.png'),
         ("dx,dy,scale", "0,0,1"),
+        ("num_matches,mean_flow,iso,temperature", "120,0.3,400,21"),
     ],
 )
 def test_plain_columns_are_ignored(root, names, cells):
@@ -108,6 +116,8 @@ def test_masks_of_either_sense_and_occlusions(root):
     ("names", "cells", "options", "message"),
     [
         ("h11,h12,h13,h21,h22,h23,h31", "1,0,2,0,1,0,0", {}, "lacks h32"),
+        ("h13", "2", {}, "lacks h23"),
+        ("h13,h23", "-9999,-9999", {}, "marker"),
         ("h13,h23", '"2,500",0', {}, "h13 must be a number"),
         ("homography,h13,h23", "H,1,1", {}, "not both"),
         ("flow", "f.flo", {"columns": {"vaild": "mask"}}, "no such column"),
@@ -138,6 +148,9 @@ def matches(root, text, **options):
         "row_a\tcol_a\trow_b\tcol_b\n2\t1\t4\t3",
         "query_x,query_y,ref_x,ref_y\n1,2,3,4",
         "x,y,x,y\n1,2,3,4",
+        "V1 V2 V3 V4\n1 2 3 4",
+        "# one match per row\n# 96 64 96 64\n1 2 3 4",
+        "x1,x2,y1,y2\n#N/A,3,2,4\n1,3,2,4",
         "0,1,2,3\n1,2,3,4",
         ",0,1,2,3\n0,1,2,3,4",
         ",xA,yA,xB,yB\n0,1,2,3,4",
@@ -165,3 +178,27 @@ def test_files_far_too_large_are_refused_unread(root):
             file.truncate(size)
         with pytest.raises(DataError, match=f"{name}: .*over the limit"):
             made.get_pair(0, "flow") if name == "H.txt" else PairList(root / name)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [{"gt": {"homography": "H"}}, {"meta": {"dx": 2.5, "dy": -1}}, {"files": ["f.flo"]}, {"a": {"mask": "m.png"}}],
+)
+def test_truth_within_a_json_object(root, extra):
+    table = save(root / "pairs.jsonl", json.dumps({"img1": "a.png", "img2": "b.png", "meta": {"id": 7}, **extra}))
+    with pytest.raises(DataError, match="unknown column"):
+        PairList(table)
+    assert len(PairList(table, columns=dict.fromkeys(extra))) == 1
+    if "gt" in extra:
+        mapped = PairList(table, columns={"gt/homography": "homography"})
+        assert mapped.get_pair(0, "flow")[2]["flow"][2, 3].tolist() == [2.5, -1]
+
+
+def test_accents_as_macos_writes_them(root):
+    save(root / "\u00e9.flo", "").write_bytes((root / "f.flo").read_bytes())
+    assert sample(root, "flow", "e\u0301.flo")["flow"][:, 2, 3].tolist() == [2.5, -1]
+
+
+def test_matches_in_shares_of_the_sides(root):
+    with pytest.raises(DataError, match="shares of the sides"):
+        matches(root, "0.1 0.2 0.3 0.4\n" * 3)

@@ -30,6 +30,7 @@ def rgb16(path, *channels, size=(5, 3)):
         ("dsec", (32768 + 192, 32768 - 256, 0), (1.5, -2), True),
         ("vkitti", (65535, 0, 65535), (4, -2), True),
         ("kitti", (32768 + 96, 32768 - 128, 255), (1.5, -2), True),
+        ("tartanair", (1, 32768, 32768), (NAN, NAN), True),
         ("kubric", (0, 65535, 0), (6, -2), True),
     ],
 )
@@ -97,7 +98,7 @@ def listed(root, names, cells, **options):
         ("d.png", np.uint16([65520, 128, 136, 0]), {"disparity_scale": 16}, [NAN, 8, 8.5, NAN]),
         ("d.png", np.uint16([65535, 512, 640, 0]), {}, [NAN, 2, 2.5, NAN]),
         ("d.npy", np.float32([-1, 0, 8, -9999]), {}, [NAN, 0, 8, NAN]),
-        ("d.npy", np.float32([0, 7, 8, 9]), {}, [NAN, 7, 8, 9]),
+        ("d.npy", np.float32([0, 7, 8, 9]), {"no_data": 0}, [NAN, 7, 8, 9]),
         ("d.npy", np.float32([0, 7, 8, 9]), {"no_data": ()}, [0, 7, 8, 9]),
         ("d.npy", np.float32([0, 0.25, 8, np.inf]), {}, [0, 0.25, 8, NAN]),
         ("d.npy", np.float32([-3, -2.5, 1, 2]), {}, [-3, -2.5, 1, 2]),
@@ -115,6 +116,8 @@ def test_disparities(tmp_path, name, stored, options, disparities):
 @pytest.mark.parametrize(
     ("name", "stored", "message"),
     [
+        ("d.npy", DISC * 6.0, "may be holes.*no_data=0"),
+        ("d.npy", np.where(DISC, -3, 8 + X / 8), "no_data=-3"),
         ("d.npy", -1 - X / 8, "negative.*disparity_scale=-1"),
         ("d.png", np.where(DISC, 65520, 128).astype(np.uint16), "disparity_scale=16"),
         ("d.png", waves((64, 48)), "coloured picture"),
@@ -160,6 +163,7 @@ def test_depth_in_a_tiff_that_names_its_marker(tmp_path):
     [
         {"flow": np.where(DISC[..., None], [1, 2], -9999)},
         {"flow": np.where(DISC[..., None], [1, 2], 1e9)},
+        {"flow": np.where(DISC[..., None], [999, 2], -999)},
         {"flow": np.ma.masked_array(np.ones((48, 64, 2), int), np.dstack([~DISC] * 2))},
         {"aflow": np.where(DISC[..., None], np.dstack([X, Y]), -1)},
         {"homography": np.eye(3), "mask": np.where(DISC, 1, NAN)},
@@ -204,6 +208,7 @@ RIPPLED = cv2.imdecode(cv2.imencode(".jpg", WHITE, [cv2.IMWRITE_JPEG_QUALITY, 60
         ("m.jpg", Image.fromarray(WHITE)),
         ("m.webp", Image.fromarray(WHITE)),
         ("m.png", Image.fromarray(RIPPLED)),
+        ("m.png", Image.fromarray(np.uint8(0.6 * WHITE + 0.4 * cv2.blur(WHITE, (3, 3))))),
         ("m.png", Image.fromarray(np.uint8(DISC * np.where(X < 40, X % 20 + 1, 255)))),
     ],
 )
@@ -226,3 +231,16 @@ def test_masks_that_could_mean_two_things(tmp_path, name, picture, encoding):
     with pytest.raises(DataError, match=f"{name}: .*mask_encoding=.*{encoding}"):
         mask_of(tmp_path, name)
     np.testing.assert_array_equal(mask_of(tmp_path, name, mask_encoding=encoding), DISC)
+
+
+def test_a_mask_that_shows_the_opposite_of_its_numbers(tmp_path):
+    tifffile.imwrite(tmp_path / "m.tif", DISC, photometric="miniswhite")
+    with pytest.raises(DataError, match="zero is white"):
+        mask_of(tmp_path, "m.tif")
+    np.testing.assert_array_equal(mask_of(tmp_path, "m.tif", mask_encoding="nonzero"), DISC)
+    np.testing.assert_array_equal(mask_of(tmp_path, "m.tif", mask_encoding="bright"), ~DISC)
+
+
+def test_a_marker_of_ones_own_in_flow(tmp_path):
+    save(tmp_path / "f.npy", np.where(DISC[..., None], [-77, 2], -77))
+    np.testing.assert_array_equal(listed(tmp_path, "flow", "f.npy", no_data=-77).get_pair(0, "mask")[2]["mask"], DISC)

@@ -18,6 +18,7 @@ from pairdata.io.jpeg import shortened
 from pairdata.io.matches import read_matches
 from pairdata.io.numbers import read_homography
 from pairdata.io.pickles import read_index
+from pairdata.io.text import read_text
 from pairdata.transforms.spec import REGISTERED
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::PIL.Image.DecompressionBombWarning")
@@ -160,3 +161,14 @@ def test_cache_entries(path, start, piece, inserted):
     entry.write_bytes(data[:start] + piece + data[start + len(piece) * (not inserted) :])
     with bounded():
         np.testing.assert_array_equal(read(), waves((9, 7)))
+
+
+@MANY
+@given(
+    st.text("0123456789 ,;.-e\n", min_size=5, max_size=60),
+    st.sampled_from(["", "é", "Größe/ü.png", "#"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]),
+)
+def test_text_in_every_usual_encoding(path, numbers, word, encoding):
+    path.write_bytes(f"1 {numbers}{word}\n".encode(encoding))
+    assert read_text(str(path)) == f"1 {numbers}{word}\n"

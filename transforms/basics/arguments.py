@@ -34,8 +34,9 @@ def whole_number(name: str, value: Any, low: int = 0, high: float = math.inf) ->
 
 
 def numbers(name: str, value: Any) -> tuple[float, ...]:
-    """One number of either sign, or several."""
-    return tuple(number(name, each, -math.inf) for each in (value if is_sequence(value) else [value]))
+    """One number of either sign, or several. NaN and inf are left out."""
+    given = value if is_sequence(value) else [value]
+    return tuple(number(name, each, -math.inf) for each in given if not isinstance(each, float) or math.isfinite(each))
 
 
 def is_sequence(value: Any) -> bool:

@@ -1,8 +1,9 @@
 """A user's own pairs, listed in a table."""
 
 import os
+import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,7 @@ from ...io.storage import kind_of
 from ...io.store import Reader
 from ...io.table import read_table
 from ...transforms.basics.arguments import Tones, number, numbers, one_of
+from ...transforms.basics.types import Array
 from ..listed import ListedPairs
 from ..rows import Row
 from .columns import PATHS, checked_columns, sort_cells
@@ -34,7 +36,8 @@ class PairList(ListedPairs):
         columns: what other names mean, as in {'H': 'homography', 'preview': None}; None ignores a column. It also
             names the columns of files of matches, as 'x1', 'y1', 'x2' and 'y2'.
         disparity_scale: stored units per pixel; by default 256 for a 16-bit PNG and 1 for floats.
-        no_data: the stored value, or values, that mean unknown in the disparities, in place of the usual ones.
+        no_data: the stored value, or values, that mean unknown in disparities and flow. For disparities it
+            replaces the rules by which zero and negative values are judged; () says that they are all real.
         flow_encoding: the `encoding` of `read_flow`.
         mask_encoding: which pixels of a mask are set: 'nonzero', 'bright', 'alpha' or 'index'.
     """
@@ -69,7 +72,7 @@ class PairList(ListedPairs):
     def list_pairs(self, folder: Folder) -> Iterator[Row]:
         mask, disparity = partial(read_mask, encoding=self._mask_encoding), partial(read_disparity, **self._disparity)
         readers: dict[str, tuple[str, Reader]] = {  # For each column, what it is to a pair and how it is read.
-            "flow": ("flow", partial(read_flow, encoding=self._flow_encoding)),
+            "flow": ("flow", partial(_read_flow, encoding=self._flow_encoding, markers=self._disparity["markers"])),
             "disparity": ("flow", disparity),
             "homography": ("homography", read_homography),
             "corres": ("corres", partial(read_matches, columns=self._match_columns)),
@@ -80,7 +83,7 @@ class PairList(ListedPairs):
         for line, cells in read_table(self._file, ("img1", "img2"), self._columns):
             try:
                 known = sort_cells(cells, folder)
-                row = _as_row(known, readers)
+                row = _as_row(known, readers, folder)
             except ValueError as error:
                 raise DataError(f"{self._file}, line {line}: {error}") from error
             used.update(known)
@@ -98,7 +101,7 @@ class PairList(ListedPairs):
     def _check_options(self, used: set[str]) -> None:
         for name, is_given, columns in (
             ("disparity_scale", self._disparity["scale"] is not None, ["disparity"]),
-            ("no_data", self._disparity["markers"] is not None, ["disparity"]),
+            ("no_data", self._disparity["markers"] is not None, ["disparity", "flow"]),
             ("flow_encoding", self._flow_encoding, ["flow"]),
             ("mask_encoding", self._mask_encoding, ["mask", "invalid", "occluded", "mask2"]),
             ("columns", self._match_columns, ["corres"]),
@@ -107,7 +110,7 @@ class PairList(ListedPairs):
                 raise DataError(f"{self._file}: {name} would have no effect, since no row has a {columns[0]}")
 
 
-def _as_row(cells: Mapping[str, Any], readers: Mapping[str, tuple[str, Reader]]) -> Row:
+def _as_row(cells: Mapping[str, Any], readers: Mapping[str, tuple[str, Reader]], folder: Folder) -> Row:
     row: Row = {"scene": str(cells["scene"])} if "scene" in cells else {}
     for column in PATHS:
         if column in cells or column in ("img1", "img2"):
@@ -118,5 +121,20 @@ def _as_row(cells: Mapping[str, Any], readers: Mapping[str, tuple[str, Reader]])
             key, reader = readers.get(column, (column, None))
             if key in row:
                 raise ValueError(f"a row may have {key!r} or {column!r}, not both")
-            row[key] = path.replace("\\", "/") if reader is None else (path.replace("\\", "/"), reader)
+            name = _on_disk(path.replace("\\", "/"), folder)
+            row[key] = name if reader is None else (name, reader)
     return {**row, "homography": cells["matrix"]} if "matrix" in cells else row
+
+
+def _read_flow(path: str, encoding: str | None, markers: Collection[float] | None) -> Array:
+    flow = read_flow(path, encoding)
+    if markers:
+        flow[np.isin(flow, np.array(markers, np.float32)).all(axis=2)] = np.nan
+    return flow
+
+
+def _on_disk(name: str, folder: Folder) -> str:
+    """macOS writes an accented letter as two characters, and others as one. The table may differ from the disk."""
+    if name.isascii():
+        return name
+    return next(filter(folder.kind, (name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD")))), name)
