@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable
+from multiprocessing.context import get_spawning_popen
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from ..samples.normalize import norm_RGB
 from ..samples.sample import checked_output, is_posed
 from ..transforms.basics import arguments as check
 from ..transforms.basics.bugs import users_bugs
+from ..transforms.basics.compiled import compile_all, compile_before_forks
 from ..transforms.basics.randomness import Fork
 from ..transforms.basics.seeding import fresh_rng, rank_and_world, seeded_rng
 from ..transforms.basics.types import Size
@@ -85,6 +87,7 @@ class PairLoader(Loader):
         self.ledger = Ledger()
         self.follows_epoch = seed is not None and not idx_as_rng_seed
         self._parent_rank = 0
+        compile_before_forks()
 
     @property
     def what(self) -> tuple[str, ...]:
@@ -105,6 +108,8 @@ class PairLoader(Loader):
         return f"PairLoader({self.dataset!r}, crop={crop}, scale={str(self.scale)!r}, distort={str(self.distort)!r})"
 
     def __getstate__(self) -> dict[str, Any]:
+        if get_spawning_popen() is not None:  # Spawned workers then find the loops on disk.
+            compile_all()
         # A spawned worker is in no process group, and could not tell its rank.
         return {**self.__dict__, "_parent_rank": rank_and_world()[0] or self._parent_rank}
 
