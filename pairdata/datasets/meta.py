@@ -1,6 +1,7 @@
 """Between a `Pair` and the `meta` dict of `get_pair`, in both directions."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from ..errors import DataError, SizeError
 from ..io.flow import with_unknowns
 from ..io.masks import is_set
 from ..io.matches import checked_matches
-from ..io.store import as_array
+from ..io.store import MapFile, as_array, masked
 from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.matrices import checked_matrix, pixel_grid
 from ..transforms.rendering.pixels import Plane, lookup
@@ -31,6 +32,9 @@ Parts = Mapping[str, Any]
 def assemble(view1: View, view2: View, parts: Parts) -> Pair:
     """Build a pair from two whole images and checked parts of the truth between them."""
     flow, valid, mask2, homography, matches = map(parts.get, ("flow", "mask", "mask2", "homography", "corres"))
+    if flow is not None and valid is not None and "truth" not in parts:
+        flow = replace(flow, mask=valid) if isinstance(flow, MapFile) else masked(flow, valid)
+        valid = valid if matches is not None else None
     for plane in (flow, valid):  # What every sample needs is read now, so that a bad file fails the pair at once.
         getattr(plane, "shape", None)
     if homography is not None:
@@ -48,7 +52,7 @@ def assemble(view1: View, view2: View, parts: Parts) -> Pair:
         backward = None
         if "flow21" in parts:
             backward = Annotated(Flow(parts["flow21"], view2.size), None, parts.get("occluded21"), None, None)
-        truth, valid = Flow(flow, view1.size, valid, backward), None
+        truth, valid = Flow(flow, view1.size, backward), None
     elif homography is not None:
         truth = Homography(homography)
     elif matches is not None:
@@ -61,7 +65,7 @@ def assemble(view1: View, view2: View, parts: Parts) -> Pair:
 def _on_source_grid(mask: Plane, view: View) -> Plane:
     if view.view_from_source is view.view_from_original:
         return mask
-    return lookup(mask, *view.view_from_source(*pixel_grid(view.source.size)))
+    return lookup(mask, *view.view_from_source.on_grid(view.source.size))
 
 
 def pair_from_meta(view1: View, view2: View, meta: Any) -> Pair:
@@ -124,7 +128,7 @@ def meta_from_pair(pair: Pair, output: Collection[str]) -> dict[str, Array]:
         meta["mask"] = np.isfinite(aflow[0])
         meta["occluded"] = np.zeros_like(meta["mask"]) if occluded is None else occluded & meta["mask"]
     if "mask2" in output:
-        meta["mask2"] = pair.view2.real(*pixel_grid(pair.view2.size))
+        meta["mask2"] = pair.view2.real_pixels()
     if pair.homography is not None:
         meta["homography"] = pair.homography / (pair.homography[2, 2] or 1)
     if pair.truth.matches is not None:

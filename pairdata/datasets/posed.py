@@ -12,8 +12,10 @@ from ..io.fit import check_not_turned
 from ..io.listing import Folder
 from ..io.maps import read_depth
 from ..io.store import MapFile, Store
+from ..transforms.basics.arguments import number
 from ..transforms.basics.types import Size
-from ..transforms.geometry.camera import Camera, Lens, project_points
+from ..transforms.geometry.camera import Camera, project_points
+from ..transforms.geometry.lens import Lens, check_lens
 from ..transforms.geometry.matrices import Matrix, invert, resizing, scaling
 from ..transforms.geometry.warp import Warp
 from ..transforms.rendering.view import View
@@ -84,6 +86,10 @@ def frame_row(frame: PosedFrame) -> Row:
         if key == "K" or matrix is not None:
             name = frame.image if key == "K" else path_and_reader(frame.depth, read_depth)[0]
             row[key] = checked_intrinsics(matrix, name) - frame.corner_origin * _HALF_PIXEL
+    if frame.lens is not None:
+        with reading(frame.image):
+            check_lens(*frame.lens)
+    number(f"the depth_scale of {frame.image}", frame.depth_scale, 1e-9)
     rare = "depth_scale", "lens", "size", "is_depth_resized"
     return row | {key: value for key in rare if (value := getattr(frame, key)) is not getattr(PosedFrame, key)}
 

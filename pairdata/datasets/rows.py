@@ -3,13 +3,13 @@
 import json
 import os
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from ..io.listing import Names
-from ..io.store import Reader, reader_name
+from ..io.reader_names import reader_name
+from ..io.store import Reader
 
 Row = dict[str, Any]
 
@@ -19,11 +19,12 @@ class Rows:
 
     def __init__(self, rows: Iterable[Row]) -> None:
         self._readers: list[Reader] = []
-        numbers: dict[str, int] = {}
+        numbers: dict[str | int, int] = {}
 
-        @lru_cache(maxsize=64)
         def number_of(reader: Reader) -> int:
-            if (number := numbers.setdefault(reader_name(reader), len(numbers))) == len(self._readers):
+            if known := [number for number, own in enumerate(self._readers[:16]) if own is reader]:
+                return known[0]
+            if (number := numbers.setdefault(reader_name(reader) or id(reader), len(numbers))) == len(self._readers):
                 self._readers.append(reader)
             return number
 

@@ -1,12 +1,8 @@
 """How datasets reach their images and maps, so that a cache can stand in between."""
 
-import inspect
-import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import lru_cache, partial
-from types import CodeType
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -20,8 +16,11 @@ from .flow import read_flow, with_unknowns
 from .image_file import ImageFile, ImageOptions
 from .maps import nearness, read_disparity
 from .masks import is_set
+from .reader_names import reader_name
+from .storage import storage_of
 
 Reader = Callable[[str], Any]
+_P = TypeVar("_P", bound=Plane)
 
 
 class Store(Plain):
@@ -47,6 +46,7 @@ class MapFile(Plain):
     size: Size  # The image's.
     samples: tuple[int, ...] = (1,)  # How many it may have per pixel along each axis; if none is listed, any number.
     remedy: str = ""
+    mask: "MapFile | None" = None  # For a flow: where it is known. Read together, they are cached as one array.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -57,7 +57,19 @@ class MapFile(Plain):
 
     @lazy
     def _plane(self) -> Plane:
-        plane = self.store.map_plane(self.path, f"{self.role} {reader_name(self.reader)}", self._read)
+        kind = self.kind()
+        if self.mask is not None and kind is not None and (mask_kind := self.mask.kind()) is not None:
+            with reading(self.mask.path):
+                kind += f" {mask_kind} {self.mask.path} {storage_of(self.mask.path).stamp(self.mask.path)}"
+        elif self.mask is not None:
+            kind = None
+        return self._fitting(self._read() if kind is None else self.store.map_plane(self.path, kind, self._read))
+
+    def kind(self) -> str | None:
+        """What tells this way of reading the file from all others, if that can be said."""
+        return None if (name := reader_name(self.reader)) is None else f"{self.role} {name}"
+
+    def _fitting(self, plane: _P) -> _P:
         found, (width, height) = (plane.shape[1], plane.shape[0]), self.size
         if not self.samples:
             check_not_turned(self.path, found, self.size, "Try the other `exif`, or turn the maps.")
@@ -80,33 +92,20 @@ class MapFile(Plain):
             return np.ascontiguousarray(values if values.dtype == bool else is_set(values))
         if self.role == "depth":
             return nearness(values)
-        return (
-            values
-            if getattr(self.reader, "func", self.reader) in (read_flow, read_disparity)
-            else with_unknowns(values)
-        )
+        is_ours = getattr(self.reader, "func", self.reader) in (read_flow, read_disparity)
+        flow = values if is_ours else with_unknowns(values)
+        return flow if self.mask is None else masked(self._fitting(flow), replace(self.mask, store=Store())[:])
+
+
+def masked(flow: Array, valid: Array) -> Array:
+    """A flow, which may have several samples per pixel, with NaN where the pixel is not valid."""
+    if valid.all():
+        return flow
+    samples, flow = len(flow) // len(valid), flow.copy()
+    flow[~valid.repeat(samples, 0).repeat(samples, 1) if samples > 1 else ~valid] = np.nan
+    return flow
 
 
 def as_array(value: Any) -> Array:
     """A user's array, with NaN where it is masked."""
     return np.ma.filled(value.astype(np.float64), np.nan) if np.ma.isMaskedArray(value) else np.asarray(value)
-
-
-def reader_name(reader: Reader) -> str:
-    """Text that is the same for readers that do the same, and changes with their arguments and their code."""
-    if isinstance(reader, partial):
-        return f"{reader_name(reader.func)} {reader.args} {reader.keywords}"
-    if not inspect.isfunction(reader):
-        raise TypeError(f"a reader must be a function, or a functools.partial of one, got {reader!r}")
-    captured = [cell.cell_contents for cell in reader.__closure__ or ()]
-    return f"{reader.__module__}.{reader.__qualname__} {_code_name(reader.__code__)} {reader.__defaults__} {captured}"
-
-
-@lru_cache(maxsize=256)
-def _code_name(code: CodeType) -> int:
-    # Sets of strings come in another order in each process.
-    constants = [
-        _code_name(each) if isinstance(each, CodeType) else sorted(map(repr, each)) if type(each) is frozenset else each
-        for each in code.co_consts
-    ]
-    return zlib.crc32(code.co_code + ascii((constants, code.co_names)).encode())

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..transforms.basics.randomness import Rng
 from ..transforms.basics.types import Array, Size
-from ..transforms.geometry.matrices import HORIZON, inside, invert
+from ..transforms.geometry.matrices import inside, invert
+from ..transforms.geometry.points import HORIZON
 from ..truth.field import median_slope
 from ..truth.matches import local_jacobians
 from ..truth.pair import Pair

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from ..transforms.basics.types import Array, Size
-from ..transforms.geometry.matrices import HORIZON, inside, pixel_grid, project_corners, resizing
+from ..transforms.geometry.matrices import inside, resizing
+from ..transforms.geometry.points import HORIZON
 from ..truth.pair import Pair
 
 Maps = dict[str, Any]  # Arrays or tensors whose last two axes are H and W.
@@ -67,19 +68,16 @@ def is_hidden(aflow: torch.Tensor) -> torch.Tensor:
 def displacements(aflow: Any) -> Any:
     """(..., 2, H, W) positions minus each pixel's own."""
     x, y = _grid(aflow, (aflow.shape[-1], aflow.shape[-2]))
-    return _library(aflow).stack([aflow[..., 0, :, :] - x, aflow[..., 1, :, :] - y], -3)
+    if isinstance(aflow, torch.Tensor):
+        return torch.stack([aflow[..., 0, :, :] - x, aflow[..., 1, :, :] - y], -3)
+    flow = np.empty_like(aflow)
+    for axis, own in enumerate((x, y)):
+        np.subtract(aflow[..., axis, :, :], own, out=flow[..., axis, :, :])
+    return flow
 
 
 def pair_maps(pair: Pair, needed: Collection[str]) -> Maps:
-    if (matrices := closed_form(pair)) is not None:
-        # Most pairs have neither fill nor horizon in view 1, and testing each pixel for them would double the cost.
-        is_plain = pair.all_real[0] and project_corners(pair.homography, pair.view1.size) is not None  # type: ignore[arg-type]
-        return closed_maps(matrices, (pair.view1.size, pair.view2.size), needed, is_plain)
-    maps = {
-        key: view.real(*pixel_grid(view.size))
-        for key, view in zip(("real1", "real2"), pair.views, strict=True)
-        if key in needed
-    }
+    maps = {key: view.real_pixels() for key, view in zip(("real1", "real2"), pair.views, strict=True) if key in needed}
     for way in _ways(needed):
         directed = pair.reversed() if way else pair
         maps[f"aflow{way}"], occluded = directed.dense(f"visible{way}" in needed)

@@ -5,12 +5,12 @@ from collections.abc import Collection
 import numpy as np
 
 from ..transforms.basics.types import Array
-from ..transforms.geometry.camera import project_points
-from ..transforms.geometry.matrices import Matrix
+from ..transforms.geometry.camera import projected_depth
+from ..transforms.geometry.matrices import Matrix, invert
 from ..transforms.rendering.view import View
 from ..truth.base import Truth
 from ..truth.frame import Frame
-from ..truth.pair import Pair, label_grid
+from ..truth.pair import Pair
 
 POSE_KEYS = ("K1", "K2", "T_1to2", "depth1", "depth2")
 
@@ -19,7 +19,11 @@ def pose_keys(pair: Pair, what: Collection[str]) -> dict[str, Array]:
     """Those of `POSE_KEYS` in `what`. A view that is no pinhole camera's has NaN matrices and zero depth."""
     keys, poses = dict[str, Array](), []
     for name, view, frame in zip("12", pair.views, pair.truth.frames or (None, None), strict=True):
-        intrinsics, pose, depth = np.full((3, 3), np.nan), np.full((4, 4), np.nan), np.zeros(view.size[::-1])
+        intrinsics, pose, depth = (
+            np.full((3, 3), np.nan),
+            np.full((4, 4), np.nan),
+            np.zeros(view.size[::-1], np.float32),
+        )
         if frame is not None and (matrix := view.view_from_original.matrix) is not None:
             turned_from_camera = np.eye(4)
             intrinsics, turned_from_camera[:3, :3] = _split(matrix @ frame.camera.intrinsics)
@@ -29,7 +33,7 @@ def pose_keys(pair: Pair, what: Collection[str]) -> dict[str, Array]:
         keys |= {f"K{name}": intrinsics, f"depth{name}": depth}
         poses.append(pose)
     keys["T_1to2"] = poses[1] @ np.linalg.inv(poses[0]) if np.isfinite(poses).all() else np.full((4, 4), np.nan)
-    return {key: value.astype(np.float32) for key, value in keys.items() if key in what}
+    return {key: value.astype(np.float32, copy=False) for key, value in keys.items() if key in what}
 
 
 def _split(projection: Matrix) -> tuple[Matrix, Matrix]:
@@ -46,8 +50,8 @@ def _split(projection: Matrix) -> tuple[Matrix, Matrix]:
 
 def _depth(view: View, frame: Frame, truth: Truth, turned_from_camera: Matrix) -> Array:
     """Depth along the turned camera's axis; 0 where unknown."""
-    grid = label_grid(view)
-    x, y = view.view_from_original.inverse()(*grid)
-    u, v = (axis.astype(np.float64) for axis in frame.camera.rays(x, y))
-    depth = project_points(turned_from_camera, u, v, 1, 0)[2] / truth.nearness(x, y)
-    return np.where((depth > 0) & view.real(*grid), depth, 0)
+    x, y = view.on_original()
+    nearness, (x, y) = truth.nearness(x, y), frame.camera.without_lens(x, y)
+    depth = projected_depth(np.append(turned_from_camera[2, :3] @ invert(frame.camera.intrinsics), 0), x, y, nearness)
+    np.fmax(depth, 0, out=depth)  # NaN becomes 0 too.
+    return depth if view.is_all_real() else np.multiply(depth, view.real_pixels(), out=depth)

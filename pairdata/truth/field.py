@@ -1,21 +1,23 @@
 """Sampling of dense truth: interpolated inside a surface, and never across an edge or an unknown pixel."""
 
 import cmath
+import math
 
 import numpy as np
 
 from ..transforms.basics.types import Array, Size
-from ..transforms.geometry.matrices import Matrix, Points, inside, project, resizing
-from ..transforms.rendering.pixels import Plane, nearest_index, nearest_samples
+from ..transforms.geometry.matrices import Matrix, resizing
+from ..transforms.geometry.points import f32, flat_points, locate_pixels, move_points
+from ..transforms.rendering.pixels import Plane
+from .field_loops import RUN, gather_nearest, interpolate, mend_edges, spread_known
 
 _SCANS = 8  # Rows, and columns, from which the usual slope is taken.
-_STEEPEST = 5  # In tolerances per sample. Two equal steps beyond this are a staircase, not a slope.
 
 
 class Field:
     """(H, W) numbers or (H, W, 2) vectors, float32 with NaN where unknown, over an image of `size`.
 
-    Vectors come back as complex numbers.
+    Values come back as (1, ...) or (2, ...), with NaN outside the image.
     """
 
     def __init__(
@@ -24,88 +26,48 @@ class Field:
         size: Size,
         tolerance: float,
         relative: bool = False,
-        valid: Plane | None = None,
         field_from_image: Matrix | None = None,
     ) -> None:
-        """A step that departs from the slope around it by over `tolerance` is an edge.
-
-        Values are also unknown where `valid`, (H, W), is zero.
-        """
-        self._valid = valid
-        self._values, self._tolerance, self._relative = values, tolerance, relative
-        self._height, self._width = values.shape[:2]
-        self._size = self._width, self._height
+        """A step that departs from the slope around it by over `tolerance` (of the value, if `relative`) is an edge."""
+        self._values, self._size = values, (values.shape[1], values.shape[0])
+        self._channels, self._tolerances = math.prod(values.shape[2:]), (0, tolerance) if relative else (tolerance, 0)
         resized = field_from_image is None and size != self._size
         self._field_from_image = resizing(size, self._size) if resized else field_from_image
 
     def nearest(self, x: Array, y: Array) -> Array:
-        """The nearest sample to each point of the image; NaN outside it."""
-        x, y = self._on_field(x, y)
-        rows, index = nearest_samples(self._values.shape, x, y)
-        known = inside(x, y, self._size)
-        if self._valid is not None:
-            known &= self._valid[rows].take(index) != 0
-        return np.where(known, _as_numbers(self._values[rows]).take(index), np.nan)
+        """The nearest sample to each point."""
+        x, y, shape = self._on_field(x, y)
+        index, (_, top, _, bottom) = locate_pixels(x, y, self._size)
+        return self._gathered(self._rows(top, bottom), top, index).reshape(self._channels, *shape)
 
-    def sample(self, x: Array, y: Array) -> Array:
-        """The value at each point: its nearest sample, carried to the point along the slope of its surface."""
-        x, y = np.broadcast_arrays(*self._on_field(x, y))
-        shape, x, y = x.shape, x.ravel(), y.ravel()
-        column, row = nearest_index(x, self._width), nearest_index(y, self._height)
-        left, top = int(column.min()), int(row.min())
-        patch = self._patch(left - 1, top - 1, int(column.max()) + 2, int(row.max()) + 2)
-        index = row * patch.shape[1] + column - ((top - 1) * patch.shape[1] + left - 1)
-        near = patch.take(index)
-        near[~inside(x, y, self._size)] = np.nan
-        known = np.isfinite(near)
-        scan_rows, scan_columns = np.divmod(index[known][:: int(known.sum()) // _SCANS + 1], patch.shape[1])
-        tolerance = (
-            self._tolerance * near if self._relative else np.broadcast_to(np.float32(self._tolerance), near.shape)
-        )
+    def sample(self, x: Array, y: Array) -> tuple[Array, Array]:
+        """The value at each point: its nearest sample, carried along the slope of its surface; and that sample."""
+        (x, y, shape), width = self._on_field(x, y), self._size[0]
+        index, (left, top, right, bottom) = locate_pixels(x, y, self._size)
+        top, left = max(top - 1, 0), max(left - 1, 0)  # With the neighbours.
+        rows = self._rows(top, bottom + 1)
+        near = self._gathered(rows, top, index)
+        scans = np.empty(_SCANS, np.int32)
+        scan_rows, scan_columns = np.divmod(scans[: spread_known(near[0], index, scans)], width)
+        # As complex numbers, vectors take one lookup and one median.
+        numbers = rows.view(np.complex64 if self._channels == 2 else f32)[:, left : right + 1]
+        slopes = median_slope(numbers[scan_rows - top]), median_slope(numbers.T[scan_columns - left])
+        usual = np.array([(0, 0) if cmath.isnan(slope) else (slope.real, slope.imag) for slope in slopes], f32)
+        value, odd, room = np.empty_like(near), np.empty_like(x), (np.empty(2 * RUN, f32), np.empty(2 * RUN, np.int32))
+        interpolate(rows.ravel(), width, top, x, y, index, near, usual, *room, value, odd)
+        absolute, relative = map(f32, self._tolerances)
+        mend_edges(rows.ravel(), width, top, x, y, near, usual, odd, absolute, relative, value)
+        return value.reshape(self._channels, *shape), near.reshape(self._channels, *shape)
 
-        # Along each axis, the slope is the step from the nearest sample to its neighbour on the point's side. `value`
-        # follows those slopes, `plain` the region's usual ones, and `broken` lists points whose own cannot be trusted.
-        value, plain, broken = near.copy(), near.copy(), []
-        for offset, lines, stride in (
-            (x - column.astype(x.dtype), patch[scan_rows], 1),
-            (y - row.astype(y.dtype), patch.T[scan_columns], patch.shape[1]),
-        ):
-            usual = patch.dtype.type(0 if cmath.isnan(median := median_slope(lines)) else median)
-            offset = offset.astype(np.float32, copy=False)
-            sign = np.copysign(np.float32(1), offset)
-            step = sign.astype(np.int32) * stride
-            slope = (patch.take(index + step) - near) * sign
-            unusual = np.abs(slope - usual)
-            # An unusual slope is real if it goes on behind the sample.
-            odd = np.flatnonzero(known & ~(unusual <= tolerance))
-            behind = (near[odd] - patch.take(index[odd] - step[odd])) * sign[odd]
-            even = (np.abs(behind - slope[odd]) <= tolerance[odd]) & (unusual[odd] <= _STEEPEST * tolerance[odd])
-            broken.append(odd[~even])
-            value += slope * offset
-            plain += usual * offset
-        # At an edge or a hole, only the slope that the whole region shares is trusted: a zoom, or a rotation.
-        for points in broken:
-            value[points] = plain[points]
-        return value.reshape(shape)
+    def _on_field(self, x: Array, y: Array) -> tuple[Array, Array, tuple[int, ...]]:
+        return flat_points(*((x, y) if self._field_from_image is None else move_points(self._field_from_image, x, y)))
 
-    def _on_field(self, x: Array, y: Array) -> Points:
-        return (x, y) if self._field_from_image is None else project(self._field_from_image, x, y)
+    def _rows(self, top: int, bottom: int) -> Array:
+        return np.ascontiguousarray(self._values[top:bottom], f32).reshape(-1, self._size[0] * self._channels)
 
-    def _patch(self, left: int, top: int, right: int, bottom: int) -> Array:
-        """A copy of a box, with NaN where it is masked or lies outside the field."""
-        rows, columns = slice(max(top, 0), bottom), slice(max(left, 0), right)
-        values = _as_numbers(self._values[rows])[:, columns]
-        patch = np.full((bottom - top, right - left), np.nan, values.dtype)
-        inner = patch[rows.start - top :, columns.start - left :][: values.shape[0], : values.shape[1]]
-        inner[:] = values
-        if self._valid is not None:
-            inner[self._valid[rows][:, columns] == 0] = np.nan
-        return patch
-
-
-def _as_numbers(rows: Array) -> Array:
-    """Vectors as complex numbers, so that one lookup fetches both parts."""
-    return rows.view(np.complex64)[..., 0] if rows.ndim == 3 else rows
+    def _gathered(self, rows: Array, top: int, index: Array) -> Array:
+        gather_nearest(rows.ravel(), top * self._size[0], index, near := np.empty((self._channels, len(index)), f32))
+        return near
 
 
 def median_slope(lines: Array, positions: Array | None = None) -> complex:

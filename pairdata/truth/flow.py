@@ -1,8 +1,11 @@
 """Truth from a flow field."""
 
+import numpy as np
+
 from ..transforms.basics.lazy import lazy
 from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.matrices import Points
+from ..transforms.geometry.points import f32
 from ..transforms.rendering.pixels import Plane
 from .base import Truth
 from .field import Field
@@ -13,15 +16,15 @@ _EDGE = 0.2  # Pixels of motion.
 class Flow(Truth):
     """Displacements in image pixels: (H, W, 2), or (H, W) for horizontal ones. The grid may be finer than the image."""
 
-    def __init__(self, flow: Plane, size: Size, valid: Plane | None = None, backward: Truth | None = None) -> None:
-        self._flow, self._size, self._valid, self._backward = flow, size, valid, backward
+    def __init__(self, flow: Plane, size: Size, backward: Truth | None = None) -> None:
+        self._flow, self._size, self._backward = flow, size, backward
 
     @lazy
     def _field(self) -> Field:
-        return Field(self._flow, self._size, _EDGE, valid=self._valid)
+        return Field(self._flow, self._size, _EDGE)
 
     def map(self, x: Array, y: Array) -> Points:
-        return _moved(x, y, self._field.sample(x, y))
+        return _moved(x, y, self._field.sample(x, y)[0])
 
     def probe(self, x: Array, y: Array) -> Points:
         return _moved(x, y, self._field.nearest(x, y))
@@ -31,5 +34,5 @@ class Flow(Truth):
 
 
 def _moved(x: Array, y: Array, flow: Array) -> Points:
-    x2 = x + flow.real
-    return x2, y + flow.imag + 0 * x2  # Unknown in x is unknown in y.
+    x2 = np.add(x, flow[0], out=flow[0])
+    return x2, np.add(y, flow[1], out=flow[1]) if len(flow) == 2 else (y + 0 * x2).astype(f32, copy=False)

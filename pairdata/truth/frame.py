@@ -7,8 +7,10 @@ import numpy as np
 from ..transforms.basics.lazy import lazy
 from ..transforms.basics.plain import Plain
 from ..transforms.basics.types import Array, Size
-from ..transforms.geometry.camera import Camera, Lens
+from ..transforms.geometry.camera import Camera
+from ..transforms.geometry.lens import Lens
 from ..transforms.geometry.matrices import Matrix
+from ..transforms.geometry.points import f32
 from ..transforms.rendering.pixels import Plane
 from .field import Field
 
@@ -39,5 +41,19 @@ class Frame(Plain):
         """1 / depth at points of the image; NaN where unknown."""
         if self._field is None:
             return np.full(np.broadcast(x, y).shape, np.nan)
+        # A view's flow, its occlusions and its depth all ask about the same points.
+        if self._last and self._last[0] is x and self._last[1] is y:
+            return self._last[2 if interpolated else 3]
         points = (x, y) if self.removed_lens is None else self.removed_lens(x, y)
-        return (self._field.sample if interpolated else self._field.nearest)(*points) * self.depth_scale
+        if not interpolated:
+            return self._scaled(self._field.nearest(*points))
+        self._last[:] = x, y, *map(self._scaled, self._field.sample(*points))
+        return self._last[2]
+
+    @lazy
+    def _last(self) -> list[Array]:
+        """The points last sampled, their values and their nearest samples."""
+        return []
+
+    def _scaled(self, values: Array) -> Array:
+        return values[0] if self.depth_scale == 1 else values[0] * f32(self.depth_scale)

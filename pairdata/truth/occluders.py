@@ -1,13 +1,11 @@
 """Shapes that move before the scene, as a wrapper around its truth."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..transforms.basics.lazy import lazy
 from ..transforms.basics.types import Array
-from ..transforms.geometry.matrices import Points, invert, project
-from ..transforms.rendering.sprite import Sprite
+from ..transforms.geometry.matrices import Points, invert
+from ..transforms.rendering.sprite import Sprite, carry, topmost
 from ..transforms.rendering.view import View
 from .base import Truth
 
@@ -23,7 +21,7 @@ class Occluded(Truth):
     def matches(self) -> Array | None:  # type: ignore[override]
         if (listed := self.scene.matches) is None:
             return None
-        return listed[(_topmost(self._sprites1, *listed[:, 0].T) < 0) & (_topmost(self._sprites2, *listed[:, 1].T) < 0)]
+        return listed[(topmost(self._sprites1, *listed[:, 0].T) < 0) & (topmost(self._sprites2, *listed[:, 1].T) < 0)]
 
     def map(self, x: Array, y: Array) -> Points:
         return self._carried(x, y, self.scene.map(x, y))
@@ -35,22 +33,20 @@ class Occluded(Truth):
         return self.scene.probe(x, y)  # Through the shapes, or the window search would steer clear of them.
 
     def occluded(self, x: Array, y: Array, x2: Array, y2: Array) -> Array:
-        layer, in_scene = _topmost(self._sprites1, x, y), self.scene.occluded(x, y, x2, y2)
-        behind = _topmost(self._sprites2, x2, y2) > layer
+        layer, in_scene = topmost(self._sprites1, x, y), self.scene.occluded(x, y, x2, y2)
+        behind = topmost(self._sprites2, x2, y2) > layer
         return behind if in_scene is None else behind | (in_scene & (layer < 0))
 
     def nearness(self, x: Array, y: Array) -> Array:
-        return np.where(_topmost(self._sprites1, x, y) < 0, self.scene.nearness(x, y), np.nan)
+        return np.where(topmost(self._sprites1, x, y) < 0, self.scene.nearness(x, y), np.nan)
 
     def inverse(self) -> Truth:
         return Occluded(self.scene.inverse(), self._sprites2, self._sprites1)
 
     def _carried(self, x: Array, y: Array, in_scene: Points) -> Points:
-        layer, (x, y), (x2, y2) = _topmost(self._sprites1, x, y), np.broadcast_arrays(x, y), map(np.array, in_scene)
-        for number, (first, second) in enumerate(zip(self._sprites1, self._sprites2, strict=True)):
-            on = layer == number
-            x2[on], y2[on] = project(second.original_from_shape @ invert(first.original_from_shape), x[on], y[on])
-        return x2, y2
+        twins = zip(self._sprites1, self._sprites2, strict=True)
+        motions = np.array([second.original_from_shape @ invert(first.original_from_shape) for first, second in twins])
+        return carry(motions, topmost(self._sprites1, x, y), x, y, in_scene)
 
 
 def scene_of(truth: Truth) -> Truth:
@@ -68,11 +64,3 @@ def with_occluders(view1: View, view2: View, truth: Truth) -> tuple[View, View, 
 def _with_twins(view: View, other: View) -> View:
     twins = (sprite.twin(other.original_size, view.original_size) for sprite in other.sprites[len(view.sprites) :])
     return view.but(sprites=(*view.sprites, *twins))
-
-
-def _topmost(sprites: Sequence[Sprite], x: Array, y: Array) -> Array:
-    """For points of an original image, the number of the sprite that shows there, or -1 for the scene."""
-    layer = np.full(np.broadcast(x, y).shape, -1, np.int16)
-    for number, sprite in enumerate(sprites):
-        layer[sprite.covers(x, y)] = number
-    return layer

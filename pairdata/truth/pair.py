@@ -9,7 +9,8 @@ from ..transforms.basics.lazy import lazy
 from ..transforms.basics.plain import Plain
 from ..transforms.basics.randomness import Rng
 from ..transforms.basics.types import Array
-from ..transforms.geometry.matrices import Matrix, Points, inside, pixel_grid
+from ..transforms.geometry.matrices import Matrix, Points, inside
+from ..transforms.geometry.points import move_grid, on_image
 from ..transforms.geometry.warp import Warp
 from ..transforms.rendering.view import View
 from .base import Truth
@@ -67,18 +68,21 @@ class Pair(Plain):
 
     def lands(self, x2: Array, y2: Array) -> Array:
         """Whether points are on real pixels of view 2."""
-        landed = inside(x2, y2, self.view2.size)
+        landed = on_image(x2, y2, self.view2.size)
         return landed if self.all_real[1] else landed & self.view2.real(x2, y2)
 
     def dense(self, occlusion: bool) -> tuple[Array, Array | None]:
         """Return `aflow`, (2, H, W) float32 and NaN where unknown, and if asked for and known, what is occluded."""
-        grid = label_grid(self.view1)
-        x, y = self._original_from_view1(*grid)
-        x2, y2 = self.truth.map_pixels(self.view1, x, y)
-        occluded = self.truth.occluded(x, y, x2, y2) if occlusion else None
-        aflow = np.array(self.view2.view_from_original(x2, y2), np.float32)
-        if not self.all_real[0]:
-            aflow[:, ~self.view1.real(*grid)] = np.nan
+        occluded = None
+        if self.closed_form is not None:
+            aflow = move_grid(self.closed_form.first, self.view1.size)
+        else:
+            x, y = self.view1.on_original()
+            x2, y2 = self.truth.map_pixels(self.view1, x, y)
+            occluded = self.truth.occluded(x, y, x2, y2) if occlusion else None
+            aflow = self.view2.view_from_original.stacked(x2, y2)
+        if not self.all_real[0] and not (real := self.view1.real_pixels()).all():
+            np.copyto(aflow, np.nan, where=~real)
         return aflow, occluded
 
     def matches(self) -> Array:
@@ -89,9 +93,3 @@ class Pair(Plain):
         x2, y2 = self.view2.view_from_original(*self.truth.matches[:, 1].T)
         kept = inside(x1, y1, self.view1.size) & self.view1.real(x1, y1) & self.lands(x2, y2)
         return np.stack([x1, y1, x2, y2], axis=1)[kept].reshape(-1, 2, 2)
-
-
-def label_grid(view: View) -> Points:
-    """The pixels at which truth is sampled. Flow and depth share them, so that both break a tie the same way."""
-    # Single precision, which is twice as fast, rounds by 0.0002 px at 4000 px.
-    return pixel_grid(view.size, np.float32)

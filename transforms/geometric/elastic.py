@@ -7,9 +7,11 @@ import numpy as np
 
 from ..base import Transform, transform
 from ..basics import arguments as check
+from ..basics.compiled import Floats2, kernel
 from ..basics.randomness import Rng
 from ..basics.types import Array
 from ..geometry.matrices import Points
+from ..geometry.points import f32, flat_points
 from ..geometry.warp import Warp
 from ..rendering.view import View
 
@@ -25,14 +27,33 @@ class _ShearWaves(NamedTuple):
     ]  # Direction, radians per pixel, phase, and pixels of amplitude.
 
     def __call__(self, x: Array, y: Array) -> Points:
+        x, y, shape = flat_points(x, y)
+        moved = np.array([x, y])
         for direction, rate, phase, amplitude in self.waves:
-            cos, sin = math.cos(direction), math.sin(direction)
-            shift = np.sin((x * (rate * cos) + y * (rate * sin) + phase).astype(np.float32)) * amplitude
-            x, y = x - sin * shift, y + cos * shift
+            cos, sin = f32(math.cos(direction)), f32(math.sin(direction))
+            _shear(cos, sin, f32(rate / math.tau), f32(phase / math.tau), f32(amplitude), moved)
+        x, y = moved.reshape(2, *shape)
         return x, y
 
     def inverse(self) -> "_ShearWaves":
         return _ShearWaves(tuple((direction, rate, phase, -size) for direction, rate, phase, size in self.waves[::-1]))
+
+
+@kernel
+def _shear(
+    cos: np.float32, sin: np.float32, rate: np.float32, phase: np.float32, size: np.float32, out: Floats2
+) -> None:
+    """Move points by one wave, whose rate and phase are in turns. A polynomial stands in for the sine, to vectorise."""
+    x, y, along_x, along_y = out[0], out[1], rate * cos, rate * sin
+    for k in range(len(x)):
+        turns = x[k] * along_x + y[k] * along_y + phase
+        turns -= np.rint(turns)
+        # The sine is symmetric about a quarter turn, so the angle comes within ±90 degrees. Taylor's series does there.
+        angle = np.copysign(f32(0.25) - abs(abs(turns) - f32(0.25)), turns) * f32(math.tau)
+        s = angle * angle
+        tail = f32(-1 / 5040) + s * (f32(1 / 362880) + s * f32(-1 / 39916800))
+        shift = angle * (f32(1) + s * (f32(-1 / 6) + s * (f32(1 / 120) + s * tail))) * size
+        x[k], y[k] = x[k] - sin * shift, y[k] + cos * shift
 
 
 @transform

@@ -3,58 +3,17 @@
 Axes are x right, y down and z forward, and pixel centres are at integers.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..basics.extras import optional
+from ..basics.compiled import Floats1, Floats2, kernel
 from ..basics.lazy import lazy
 from ..basics.plain import Plain
 from ..basics.types import Array
+from .lens import Lens
 from .matrices import Matrix, Points, invert, project
-
-
-@dataclass(frozen=True)
-class Lens:
-    """A bend from ideal pinhole pixels to those of a COLMAP camera model, whose `params` put corners at integers."""
-
-    model: str
-    params: tuple[float, ...]
-    undistorts: bool = False
-
-    @classmethod
-    def of(cls, model: str, intrinsics: Matrix, coefficients: Sequence[float]) -> "Lens":
-        """From a K with pixel centres at integers, and the model's parameters after its focal lengths and centre."""
-        (fx, _, cx), (_, fy, cy), _ = intrinsics.tolist()
-        focals = (fx,) if model.startswith(("SIMPLE_", "RADIAL")) else (fx, fy)
-        return cls(model, (*focals, cx + 0.5, cy + 0.5, *coefficients))
-
-    def inverse(self) -> "Lens":
-        return replace(self, undistorts=not self.undistorts)
-
-    def __call__(self, x: Array, y: Array) -> Points:
-        camera = optional("pycolmap", "lens distortion").Camera(model=self.model, params=self.params)
-        matrix = np.array(camera.calibration_matrix())
-        points = np.stack(np.broadcast_arrays(x, y), axis=-1, dtype=np.float64) + 0.5
-        known = np.isfinite(points[..., 0] + points[..., 1])
-        if self.undistorts:
-            rays = camera.cam_from_img(points[known]).reshape(-1, 2)
-            if "FISHEYE" in self.model or self.model in ("FOV", "EUCM"):
-                # A fisheye sees over 90 degrees from its axis, where no pinhole does: such a ray comes back elsewhere.
-                back = camera.img_from_cam(np.pad(rays, ((0, 0), (0, 1)), constant_values=1)).reshape(-1, 2)
-                rays[~(np.abs(back - points[known]).max(axis=1) < 0.01)] = np.nan
-            points[known] = np.stack(project(matrix, *rays.T), axis=1)
-        else:
-            u, v = project(invert(matrix), *points[known].T)
-            # A polynomial model folds back at some radius, and would bring points far outside the view into it.
-            radii = np.geomspace(0.1, 30, 200)
-            spokes = camera.img_from_cam(np.stack([radii, 0 * radii, np.ones(200)], axis=1))[:, 0]
-            limit = radii[np.append(np.diff(spokes) > 0, False).argmin()]
-            distorted = camera.img_from_cam(np.stack([u, v, np.ones_like(u)], axis=1)).reshape(-1, 2)
-            points[known] = np.where((u * u + v * v <= limit**2)[:, None], distorted, np.nan)
-        points[~known] = np.nan
-        return points[..., 0] - 0.5, points[..., 1] - 0.5
+from .points import f32, flat_points
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,12 +28,23 @@ class Camera(Plain):
 
     def rays(self, x: Array, y: Array) -> Points:
         """The x / z and y / z of what pixels see."""
-        return project(invert(self.intrinsics), *((x, y) if self.lens is None else self.lens.inverse()(x, y)))
+        return project(invert(self.intrinsics), *self.without_lens(x, y))
+
+    def without_lens(self, x: Array, y: Array) -> Points:
+        return (x, y) if self.lens is None else self.lens.inverse()(x, y)
+
+    def with_lens(self, x: Array, y: Array) -> Points:
+        return (x, y) if self.lens is None else self.lens(x, y)
+
+    def pinhole_from(self, other: "Camera") -> Matrix:
+        """The (3, 4) matrix from (x, y, 1, 1 / depth) in another camera to this one's pixels, both without lens."""
+        # The point at depth z on the ray (u, v) is z * (u, v, 1), or (u, v, 1, 1 / z) in homogeneous coordinates.
+        motion = (self.camera_from_world @ other.world_from_camera)[:3]
+        return self.intrinsics @ np.hstack([motion[:, :3] @ invert(other.intrinsics), motion[:, 3:]])
 
     def pixels(self, u: Array, v: Array) -> Points:
         """The reverse of `rays`."""
-        x, y = project(self.intrinsics, u, v)
-        return (x, y) if self.lens is None else self.lens(x, y)
+        return self.with_lens(*project(self.intrinsics, u, v))
 
 
 def project_points(
@@ -90,6 +60,42 @@ def project_points(
     across, down, depth = (a * x + b * y + c * z + d * w for a, b, c, d in rows)
     ahead = np.where(depth > 0, depth, np.nan)
     return across / ahead, down / ahead, depth
+
+
+def project_pixels(matrix: Matrix, x: Array, y: Array, nearness: Array) -> Array:
+    """The same projection for many pixels with their 1 / depth, by `Camera.pinhole_from`. Returns (2, ...) float32."""
+    x, y, shape = flat_points(x, y)
+    _project_pixels(matrix.astype(f32), x, y, _flat_like(nearness, shape), out := np.empty((2, len(x)), f32))
+    return out.reshape(2, *shape)
+
+
+def projected_depth(row: Array, x: Array, y: Array, nearness: Array) -> Array:
+    """Those pixels' depth in the other camera, given the matrix's last row."""
+    x, y, shape = flat_points(x, y)
+    _projected_depth(row.astype(f32), x, y, _flat_like(nearness, shape), out := np.empty(len(x), f32))
+    return out.reshape(shape)
+
+
+def _flat_like(values: Array, shape: tuple[int, ...]) -> Array:
+    return np.asarray(values, f32).reshape(shape).ravel()
+
+
+@kernel
+def _project_pixels(m: Floats2, x: Floats1, y: Floats1, nearness: Floats1, out: Floats2) -> None:
+    a, b, c, d, e, f, g, h = m[0, 0], m[0, 1], m[0, 2], m[0, 3], m[1, 0], m[1, 1], m[1, 2], m[1, 3]
+    p, q, r, s, out_x, out_y = m[2, 0], m[2, 1], m[2, 2], m[2, 3], out[0], out[1]
+    for k in range(len(x)):
+        u, v, w = x[k], y[k], nearness[k]
+        z = p * u + q * v + (r + s * w)
+        z = z if z > 0 else f32(np.nan)
+        out_x[k], out_y[k] = (a * u + b * v + (c + d * w)) / z, (e * u + f * v + (g + h * w)) / z
+
+
+@kernel
+def _projected_depth(row: Floats1, x: Floats1, y: Floats1, nearness: Floats1, out: Floats1) -> None:
+    p, q, r, s = row[0], row[1], row[2], row[3]
+    for k in range(len(x)):
+        out[k] = (p * x[k] + q * y[k] + r) / nearness[k] + s
 
 
 def pose_from_quaternion(rows: Array) -> Array:

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..basics.types import Array, Size
+from .points import HORIZON, move_points
 
 Matrix = NDArray[np.float64]
 Points = tuple[Array, Array]  # x and y, which broadcast against each other.
 
-HORIZON = 1e-9
 IDENTITY: Matrix = np.eye(3)
 IDENTITY.flags.writeable = False
 
@@ -110,7 +110,10 @@ def from_coefficients(coefficients: Sequence[float], name: str) -> Matrix:
 
 
 def project(b_from_a: Matrix, x: Array, y: Array) -> Points:
-    """Map points from a to b; NaN past the horizon."""
+    """Map points from a to b; NaN past the horizon. Lists of points keep their double precision."""
+    if getattr(x, "dtype", None) == np.float32:
+        x, y = move_points(b_from_a, x, y)
+        return x, y
     a, b, c, d, e, f, g, h, i = b_from_a.ravel().tolist()
     u, v = a * x + (b * y + c), d * x + (e * y + f)
     if g == 0 and h == 0 and i == 1:

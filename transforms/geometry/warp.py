@@ -2,10 +2,13 @@
 
 from typing import Protocol
 
+import numpy as np
+
 from ..basics.lazy import lazy
 from ..basics.plain import Plain
-from ..basics.types import Array
+from ..basics.types import Array, Size
 from .matrices import IDENTITY, Matrix, Points, invert, project
+from .points import move_grid, move_points
 
 
 class Bend(Protocol):
@@ -32,10 +35,31 @@ class Warp(Plain):
         return None if self.stages else self.first
 
     def __call__(self, x: Array, y: Array) -> Points:
-        x, y = project(self.first, x, y)
+        return self._onwards(*project(self.first, x, y))
+
+    def _onwards(self, x: Array, y: Array) -> Points:
         for bend, matrix in self.stages:
-            x, y = project(matrix, *bend(x, y))
+            x, y = bend(x, y)
+            x, y = (x, y) if matrix is IDENTITY else project(matrix, x, y)
         return x, y
+
+    def stacked(self, x: Array, y: Array) -> Array:
+        """The moved points as one new float32 array, (2, ...)."""
+        if not self.stages:
+            return move_points(self.first, x, y)
+        *stages, (bend, last) = self.stages
+        return move_points(last, *bend(*Warp(self.first, tuple(stages))(x, y)))
+
+    def on_grid(self, size: Size) -> Points:
+        """Where each pixel of an image of that size goes, as float32 (H, W) each. Pixels and labels share it."""
+        if size not in self._grids:
+            x, y = self._onwards(*move_grid(self.first, size))
+            self._grids[size] = np.ascontiguousarray(x, np.float32), np.ascontiguousarray(y, np.float32)
+        return self._grids[size]
+
+    @lazy
+    def _grids(self) -> dict[Size, Points]:
+        return {}
 
     def __matmul__(self, earlier: "Warp") -> "Warp":
         if not earlier.stages:

@@ -5,8 +5,10 @@ from typing import Protocol
 import cv2
 import numpy as np
 
+from ..basics.compiled import Bools1, Ints1, kernel
 from ..basics.plain import Plain
 from ..basics.types import Array, Size
+from ..geometry.points import NOWHERE, flat_points, locate_pixels
 
 Box = tuple[int, int, int, int]  # Left, top, right, bottom; the last two exclusive.
 
@@ -77,19 +79,14 @@ def shrink(pixels: Array, fx: int, fy: int) -> Array:
 
 
 def lookup(mask: Plane, x: Array, y: Array) -> Array:
-    """Whether `mask` is non-zero at the pixel nearest to each point; false at NaN."""
-    rows, index = nearest_samples(mask.shape, x, y)
-    return (mask[rows].take(index) != 0) & np.isfinite(x + y)
+    """Whether a mask of bools is set at the pixel nearest to each point; false at NaN."""
+    (x, y, shape), (height, width) = flat_points(x, y), mask.shape
+    index, (_, top, _, bottom) = locate_pixels(x, y, (width, height))
+    _lookup(np.asarray(mask[top:bottom], bool).ravel(), top * width, NOWHERE, index, out := np.empty(len(x), bool))
+    return out.reshape(shape)
 
 
-def nearest_samples(shape: tuple[int, ...], x: Array, y: Array) -> tuple[slice, Array]:
-    """The rows of a plane that points span, and the flat index in those rows of the sample nearest to each."""
-    column, row = nearest_index(x, shape[1]), nearest_index(y, shape[0])
-    top = int(row.min(initial=shape[0]))
-    return slice(top, int(row.max(initial=0)) + 1), (row - top) * shape[1] + column
-
-
-def nearest_index(position: Array, length: int) -> Array:
-    """Round to the nearest of `length` pixels; any of them at NaN."""
-    with np.errstate(invalid="ignore"):
-        return (position + 0.5).astype(np.int32).clip(np.int32(0), np.int32(length - 1))
+@kernel
+def _lookup(rows: Bools1, start: int, nowhere: int, index: Ints1, out: Bools1) -> None:
+    for k in range(len(index)):
+        out[k] = index[k] != nowhere and rows[np.uint64(max(index[k], ~index[k]) - start)]

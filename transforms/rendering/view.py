@@ -9,7 +9,8 @@ import numpy as np
 from ..basics.arguments import Tones
 from ..basics.plain import Plain
 from ..basics.types import Array, Size
-from ..geometry.matrices import Matrix, at_most, inside, pixel_grid, project_corners, resizing
+from ..geometry.matrices import Matrix, Points, at_most, project_corners, resizing
+from ..geometry.points import on_image
 from ..geometry.warp import Warp
 from .pixels import ArraySource, Plane, Source, lookup
 from .rgb import as_rgb, has_data
@@ -98,16 +99,28 @@ class View(Plain):
 
     def real(self, x: Array, y: Array) -> Array:
         """Whether points of the view show source pixels that are not marked to ignore."""
-        x, y = self.view_from_source.inverse()(x, y)
-        real = inside(x, y, self.source.size)
+        return self._is_real_at(*self.view_from_source.inverse()(x, y))
+
+    def real_pixels(self) -> Array:
+        """`real` for each pixel, (H, W)."""
+        if self.is_all_real():
+            return np.ones(self.size[::-1], bool)
+        return self._is_real_at(*self.view_from_source.inverse().on_grid(self.size))
+
+    def on_original(self) -> Points:
+        """Each pixel's position on the original. All truth is sampled there, so flow and depth break a tie alike."""
+        return self.view_from_original.inverse().on_grid(self.size)
+
+    def _is_real_at(self, x: Array, y: Array) -> Array:
+        real = on_image(x, y, self.source.size)
         return real if self.usable is None else real & lookup(self.usable, x, y)
 
 
 def repainted(view: View, pixels: Array, new_from_old: Warp) -> View:
     """A view of `pixels`, which a user's code made from the rendered `view`. Truth and fill carry over."""
     source = ArraySource(pixels)
-    x, y = new_from_old.inverse()(*pixel_grid(source.size))
-    usable = inside(x, y, view.size) & view.real(x, y)
+    x, y = new_from_old.inverse().on_grid(source.size)
+    usable = on_image(x, y, view.size) & view.real(x, y)
     return view.warped(new_from_old, source.size).but(
         source=source,
         view_from_source=Warp(),

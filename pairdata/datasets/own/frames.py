@@ -32,7 +32,7 @@ class PosedFrames(PosedPairs):
         intrinsics: (fx, fy, cx, cy) or K, for all frames or for each; in image pixels, with centres at integers.
         depth_scale: units of the depth maps per unit of the poses: 1000 for millimetres and metres.
         pose: 'camera_to_world' or 'world_to_camera'.
-        distortion: OpenCV's k1, k2, p1, p2[, k3[, k4, k5, k6]]. Needs pycolmap.
+        distortion: OpenCV's k1, k2, p1, p2[, k3[, k4, k5, k6]].
         overlap: the range for the share of frame 1's depth that frame 2 sees.
         pairs_per_frame: at most this many partners, spread over that range.
         intrinsics_size: the (width, height) of the images for which `intrinsics` were made, or (1, 1) if they are in

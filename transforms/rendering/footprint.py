@@ -1,0 +1,70 @@
+"""Where a view falls on its source, and how finely it samples it there."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ..basics.arguments import MAX_SIDE, check_pixels
+from ..basics.types import Array
+from ..geometry.matrices import Matrix
+from ..geometry.points import HORIZON, locate_pixels, on_image
+from ..geometry.warp import Warp
+from .view import View
+
+
+class Footprint(NamedTuple):
+    bounds: tuple[float, float, float, float]  # Left, top, right, bottom.
+    least: tuple[float, float]  # The stretch, in source pixels per view pixel, along the source's x and y...
+    most: tuple[float, float]  # ...where it is least and where it is greatest.
+    source_from_view: Matrix  # Under a bend, the nearest matrix.
+    shown: Array | None  # (H, W): which pixels lie on the source; None for all.
+
+
+def footprint(view: View) -> Footprint | None:
+    """None if the view shows nothing of its source."""
+    check_pixels("the uncropped or output image", view.size, MAX_SIDE)
+    source_from_view, (width, height) = view.view_from_source.inverse(), view.size
+    matrix, shown = source_from_view.matrix, None
+    if matrix is not None and (bounds := view.bounds_within_source()):
+        places = [(0, 0), (width - 1, 0), (0, height - 1), (width - 1, height - 1)]
+    else:
+        x, y = source_from_view.on_grid(view.size)
+        if not (shown := on_image(x, y, view.source.size)).any():
+            return None
+        left, top, right, bottom = locate_pixels(x.ravel(), y.ravel(), view.source.size)[1]
+        bounds, (rows, columns) = (left - 0.5, top - 0.5, right - 0.5, bottom - 0.5), _some_of(shown)
+        places = list(zip(columns.tolist(), rows.tolist(), strict=True))
+        if matrix is None:
+            matrix = _nearest_matrix(source_from_view, np.array(places, np.float32), x[rows, columns], y[rows, columns])
+    entries = matrix.ravel().tolist()
+    is_affine = entries[6] == entries[7] == 0
+    along_x, along_y = zip(*(_stretch_at(entries, *place) for place in places[: 1 if is_affine else None]), strict=True)
+    return Footprint(bounds, (min(along_x), min(along_y)), (max(along_x), max(along_y)), matrix, shown)
+
+
+def _some_of(shown: Array) -> tuple[Array, Array]:
+    """The rows and columns of about 25 set pixels, from all over."""
+    left, top, width, height = cv2.boundingRect(shown.view(np.uint8))
+    steps = (np.arange(5) * (side - 1) // 4 for side in (height, width))
+    rows, columns = (axis.ravel() for axis in np.meshgrid(*steps))
+    kept = shown[rows + top, columns + left]
+    return (rows[kept] + top, columns[kept] + left) if kept.any() else np.divmod([shown.argmax()], shown.shape[1])
+
+
+def _nearest_matrix(source_from_view: Warp, places: Array, x: Array, y: Array) -> Matrix:
+    if len(np.unique(places[:, 0])) > 2 < len(np.unique(places[:, 1])) and len(places) >= 8:
+        fitted = cv2.findHomography(places, np.stack([x, y], axis=1))[0]
+        if fitted is not None and np.ptp(np.sign(places @ fitted[2, :2] + fitted[2, 2])) == 0 and np.linalg.det(fitted):
+            return np.asarray(fitted, np.float64)
+    # Too little is shown to fit one. Bends are mild, so leave them out.
+    return functools.reduce(lambda earlier, stage: stage[1] @ earlier, source_from_view.stages, source_from_view.first)
+
+
+def _stretch_at(source_from_view: list[float], x: float, y: float) -> tuple[float, float]:
+    a, b, c, d, e, f, g, h, i = source_from_view
+    w = g * x + h * y + i or HORIZON
+    u, v = (a * x + b * y + c) / w, (d * x + e * y + f) / w
+    return math.hypot(a - g * u, b - h * u) / abs(w), math.hypot(d - g * v, e - h * v) / abs(w)
