@@ -7,7 +7,7 @@ can read it without waiting for the device.
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any
@@ -17,18 +17,20 @@ import torch
 
 from ..planning.plan import Output, Plan
 from ..transforms.basics.types import Array, Size
-from ..transforms.photometric.effect import MAX_PARAMETERS, Drawn, round_and_clip
-from ..transforms.photometric.effect_codes import can_travel, class_of
+from ..transforms.photometric.effect import MAX_PARAMETERS, Drawn
+from ..transforms.photometric.effect_codes import can_travel
 from ..transforms.rendering.render import apply_steps, resample
 from ..transforms.rendering.view import View
+from .chains import run_chains
+from .closed import closed_maps
 from .collation import FIELDS
-from .labels import CLOSED_SHAPE, Maps, closed_form, closed_maps, derive, map_shape, needed_maps, pair_maps
+from .labels import CLOSED_SHAPE, Maps, closed_form, derive, map_shape, needed_maps, pair_maps
 from .norm_check import UsersNorm
 from .sample import Sample, facts_of, render_images
 
 _PACKED, _LAYOUT = "_packed", "_layout"
 _MAX_STEPS = 10
-_STEPS_SHAPE = (2, _MAX_STEPS + 1, 1 + MAX_PARAMETERS)  # Per image, rows of a code and numbers; a zero row ends them.
+_STEPS_SHAPE = (2, _MAX_STEPS, MAX_PARAMETERS)  # For each image, the numbers of each of its effects.
 
 
 def render_compact(plan: Plan) -> Sample:
@@ -49,7 +51,7 @@ def render_compact(plan: Plan) -> Sample:
             parts[key], left = _run_in_worker(view, crop)
             chains.append([step.code.number for step in left])
             for row, step in zip(table, left, strict=False):
-                row[0], row[1:] = step.code.number, step.params
+                row[:] = step.params
     packed, fields = _buffers(sizes, needed, has_users_norm)
     rows = fields.join(pair_maps(plan.pair, needed))[None] if has_field else np.empty((0, fields.length), np.uint8)
     return {_PACKED: packed.join(parts), FIELDS: rows, _LAYOUT: str([list(size) for size in sizes] + chains), **sample}
@@ -75,18 +77,20 @@ def finish_batch(output: Output, batch: Mapping[str, Any]) -> Sample:
     needed, has_users_norm = _needs(output)
     if not isinstance(batch, Mapping) or not isinstance(batch.get(_LAYOUT), list | tuple):
         raise ValueError("finish takes a collated batch of samples from loader.compact()")
-    layouts = [json.loads(text) for text in sorted(set(batch[_LAYOUT]))]
+    layouts = [json.loads(text) for text in batch[_LAYOUT]]
     if any(layout[:2] != layouts[0][:2] for layout in layouts):
         raise ValueError("the images of a compact batch must have one size: give the loader a crop")
+    if len(layouts) != len(batch[_PACKED]):
+        raise ValueError("the keys of a compact batch have different lengths: finish it before you split it")
     sizes = tuple(layouts[0][0]), tuple(layouts[0][1])
     packed, fields = _buffers(sizes, needed, has_users_norm)
     parts = packed.split(batch[_PACKED])
-    result = {}
+    result: Sample = {}
     with full_precision(batch[_PACKED].device):
-        for k, key in enumerate(() if has_users_norm else ("img1", "img2")):
-            images = parts[key].permute(0, 3, 1, 2).contiguous().float()
-            images = _run_effects(images, parts["steps"][:, k], {tuple(layout[2 + k]) for layout in layouts})
-            result[key] = images.to(torch.uint8) if output.norm is None else output.norm.apply_to_batch(images)
+        if not has_users_norm:
+            # Images of one size go through the effects as one batch, which halves the launches.
+            for sides in [(0, 1)] if sizes[0] == sizes[1] else [(0,), (1,)]:
+                result |= _images(output, parts, layouts, sides)
         if needed:
             rows = batch[FIELDS].flatten(0, -2)
             maps = _maps(needed, sizes, parts, fields.split(rows) if len(rows) else {}, len(rows))
@@ -94,28 +98,14 @@ def finish_batch(output: Output, batch: Mapping[str, Any]) -> Sample:
     return result | {key: value for key, value in batch.items() if key not in (_PACKED, FIELDS, _LAYOUT)}
 
 
-def _run_effects(images: torch.Tensor, tables: torch.Tensor, chains: set[tuple[int, ...]]) -> torch.Tensor:
-    """Run one program that contains every chain. Each image takes part in an effect if that is its own next one."""
-    done = torch.zeros(len(images), dtype=torch.long, device=images.device)
-    for code in _merged(chains):
-        row = tables.gather(1, done[:, None, None].expand(-1, 1, tables.shape[2]))[:, 0]
-        active = row[:, 0] == code
-        changed = round_and_clip(class_of(code).on_batch(images, row[:, 1:] * active[:, None]))
-        images = changed if len(chains) == 1 else torch.where(active[:, None, None, None], changed, images)
-        done = done + active
-    return images
-
-
-def _merged(chains: Iterable[Sequence[int]]) -> list[int]:
-    """A short sequence of which every chain is a subsequence."""
-    program: list[int] = []
-    for chain in sorted(chains, key=lambda chain: (-len(chain), chain)):
-        position = 0
-        for code in chain:
-            if code not in program[position:]:
-                program.insert(position, code)
-            position = program.index(code, position) + 1
-    return program
+def _images(output: Output, parts: Maps, layouts: list[Any], sides: tuple[int, ...]) -> Sample:
+    keys = [f"img{side + 1}" for side in sides]
+    images = torch.cat([parts[key] for key in keys]).permute(0, 3, 1, 2).contiguous()
+    params = torch.cat([parts["steps"][:, side] for side in sides])
+    images = run_chains(images, params, [tuple(layout[2 + side]) for side in sides for layout in layouts])
+    # Each key gets memory of its own, so that writing to one does not look to autograd like writing to the other.
+    finish = torch.clone if output.norm is None else output.norm.apply_to_batch
+    return {key: finish(part).contiguous() for key, part in zip(keys, images.chunk(len(keys)), strict=True)}
 
 
 def _maps(needed: tuple[str, ...], sizes: tuple[Size, Size], parts: Maps, shipped: Maps, count: int) -> Maps:

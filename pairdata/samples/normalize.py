@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from PIL import Image
 
-from ..transforms.photometric.effect import GREY, grey
+from ..transforms.basics.types import Array
+from ..transforms.photometric.effect import grey
+from ..transforms.photometric.loops import normalised
+from ..transforms.photometric.tables import uploaded
 from ..transforms.rendering.rgb import as_rgb
 
 RGB_mean = [0.485, 0.456, 0.406]
@@ -36,33 +39,33 @@ class Normalize:
             values = values.mean(keepdims=True) if self.gray else np.broadcast_to(values, 3)
             object.__setattr__(self, name, tuple(values.tolist()))
 
-    def _lines(self, gray: bool = False) -> list[tuple[float, float]]:
-        """The gain and offset of each output channel, or with `gray` of their average."""
-        means, stds = ([float(np.mean(values))] if gray else values for values in (self.mean, self.std))
-        return [(1 / (255 * std), -mean / std) for mean, std in zip(means, stds, strict=True)]  # type: ignore[arg-type]
-
     def __call__(self, image: Any) -> torch.Tensor:
-        pixels = as_rgb(image)
-        planes = [pixels @ np.array(GREY, np.float32)] if self.gray else cv2.split(pixels)
-        result = np.empty((len(planes), *pixels.shape[:2]), np.float32)
-        for plane, out, (gain, offset) in zip(planes, result, self._lines(), strict=True):
-            cv2.addWeighted(plane, gain, plane, 0, offset, out, cv2.CV_32F)
-        return torch.from_numpy(result)
+        return torch.from_numpy(normalised(as_rgb(image), _line_table(self.mean, self.std)))
 
     def apply_to_batch(self, images: torch.Tensor) -> torch.Tensor:
-        # Python numbers travel with the kernel launch; a tensor of constants would have to be copied to the device.
-        planes = (grey(images) if self.gray else images).unbind(1)
-        return torch.stack(
-            [plane * gain + offset for plane, (gain, offset) in zip(planes, self._lines(), strict=True)], 1
-        )
+        """The same for (B, 3, H, W) images in 0..255, uint8 or float."""
+        gains, offsets = uploaded(_line_table(self.mean, self.std), images.device)[:, :, None, None].unbind(1)
+        return torch.addcmul(offsets, grey(images) if self.gray else images, gains)
 
     def undo_on_batch(self, images: torch.Tensor) -> torch.Tensor:
         """Normalised (B, C, H, W) images back in 0..255."""
-        lines = self._lines(gray=True) if images.shape[1] == 1 else (self._lines() * 3)[:3]
+        is_grey = images.shape[1] == 1
+        lines = _lines(np.mean(self.mean), np.mean(self.std)) if is_grey else (_lines(self.mean, self.std) * 3)[:3]
         planes = [
             (plane - offset) / gain for plane, (gain, offset) in zip(images.float().unbind(1), lines, strict=True)
         ]
         return torch.stack(planes, 1).clamp(0, 255)
+
+
+def _lines(means: Any, stds: Any) -> list[tuple[float, float]]:
+    """The gain and offset of each output channel."""
+    pairs = zip(np.ravel(means).tolist(), np.ravel(stds).tolist(), strict=True)
+    return [(1 / (255 * std), -mean / std) for mean, std in pairs]
+
+
+@lru_cache
+def _line_table(means: Any, stds: Any) -> Array:
+    return np.array(_lines(means, stds), np.float32)
 
 
 norm_RGB = Normalize(RGB_mean, RGB_std)

@@ -14,8 +14,9 @@ from ..basics.arguments import Range
 from ..basics.randomness import Rng
 from ..basics.types import Array
 from ..geometry.matrices import IDENTITY
-from .effect import GREY, Effect, grey, per_image
-from .noise import draw_stream, noise_batch, noise_bytes
+from .effect import Effect, grey, mean_colour, per_image
+from .loops import GREY
+from .noise import draw_stream, noisy_batch, noisy_image
 
 _TO_GREY = np.array([GREY] * 3)
 # A quarter turn about the grey axis that keeps each colour's grey level.
@@ -37,12 +38,11 @@ class PixelNoise(Effect):
 
     @staticmethod
     def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
-        return images + (noise_batch(params, images) - 127.5) * per_image(params)[2]
+        return noisy_batch(images, params, is_normal=False)
 
     @classmethod
     def on_image(cls, image: Array, params: Array) -> Array:
-        gain = float(params[2])
-        return cv2.addWeighted(image, 1, noise_bytes(params, image.shape), gain, -127.5 * gain)
+        return noisy_image(image, params, is_normal=False)
 
 
 @transform
@@ -77,9 +77,9 @@ class ColorJitter(Effect):
 
     @staticmethod
     def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
-        result = (grey(images.mean((2, 3), keepdim=True)) * per_image(params)[9]).round()
+        result = (grey(mean_colour(images)) * per_image(params)[9]).round()
         for channel in range(3):  # Not a matmul, which autocast would run in half precision.
-            result = result + images[:, channel, None] * params[:, channel:9:3, None, None]
+            result = torch.addcmul(result, images[:, channel, None], params[:, channel:9:3, None, None])
         return result
 
     @classmethod

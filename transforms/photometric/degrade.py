@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,8 +16,9 @@ from ..basics.arguments import Range
 from ..basics.randomness import Rng, log_uniform
 from ..basics.types import Array
 from ..rendering.view import View
-from .effect import Effect, per_image, positions
-from .noise import draw_stream, noise_batch
+from .effect import Effect, mean_colour, per_image, positions
+from .loops import BLUR_STEPS, blurred, checked
+from .noise import draw_stream, noisy_batch, noisy_image
 
 _BLUR_RADIUS = 9
 
@@ -38,8 +40,11 @@ class GaussianNoise(Effect):
 
     @staticmethod
     def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
-        # erfinv turns uniform numbers within ±1 into normal ones whose deviation is 1 / sqrt(2).
-        return images + torch.erfinv((noise_batch(params, images) - 127.5) / 128) * per_image(params)[2]
+        return noisy_batch(images, params, is_normal=True)
+
+    @classmethod
+    def on_image(cls, image: Array, params: Array) -> Array:
+        return noisy_image(image, params, is_normal=True)
 
 
 @transform
@@ -64,28 +69,28 @@ class RandomBlur(Effect):
         return [1 / max(sigma, 0.3), length / 2, math.cos(angle), math.sin(angle)]
 
     @staticmethod
-    def _kernels(params: torch.Tensor) -> torch.Tensor:
-        """(B, 1, n, n) weights: a Gaussian of each tap's distance from a segment through the centre."""
-        sharpness, reach, cos, sin = per_image(params)[:4]
-        x = torch.arange(-_BLUR_RADIUS, _BLUR_RADIUS + 1, device=params.device)
-        along, across = ((cos * x + sin * x[:, None]).abs() - reach).clamp(min=0), cos * x[:, None] - sin * x
-        weights = torch.exp(-0.5 * sharpness**2 * (along**2 + across**2))
-        # In steps of 2^-11, every sum is exact in float32, and in the TF32 of a GPU: both routes agree.
-        weights = (weights / weights.sum((2, 3), keepdim=True) * 2048).round() / 2048
-        # What rounding has lost goes to the centre tap, so that the weights still add up to one.
-        return weights + (1 - weights.sum((2, 3), keepdim=True)) * ((x == 0) & (x[:, None] == 0))
-
-    @staticmethod
     def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
-        padded = pad(images, [_BLUR_RADIUS] * 4, "replicate").transpose(0, 1)
-        return conv2d(padded, RandomBlur._kernels(params), groups=len(images)).transpose(0, 1)
+        taps = torch.arange(-_BLUR_RADIUS, _BLUR_RADIUS + 1, dtype=torch.float32, device=params.device)
+        weights = _blur_weights(torch, taps, *per_image(params)[:4]) / BLUR_STEPS
+        padded = pad(images.float(), [_BLUR_RADIUS] * 4, "replicate").transpose(0, 1)
+        return conv2d(padded, weights, groups=len(images)).transpose(0, 1)
 
     @classmethod
     def on_image(cls, image: Array, params: Array) -> Array:
-        kernel = cls._kernels(torch.tensor(params)[None])[0, 0].numpy()
-        top, left = np.argwhere(kernel).min(axis=0)
-        kernel = kernel[top : len(kernel) - top, left : len(kernel) - left]
-        return cv2.filter2D(image, -1, kernel, delta=1 / 4096, borderType=cv2.BORDER_REPLICATE)  # Halves round up.
+        taps = np.arange(-_BLUR_RADIUS, _BLUR_RADIUS + 1, dtype=np.float32)
+        return blurred(image, _blur_weights(np, taps, *params[:4]))
+
+
+def _blur_weights(library: Any, x: Any, *params: Any) -> Any:
+    """(..., n, n) weights, in NumPy or torch: a Gaussian of each tap's distance from a segment through the centre."""
+    (sharpness, reach, cos, sin), y = params, x[:, None]
+    along, across = (abs(cos * x + sin * y) - reach).clip(min=0), cos * y - sin * x
+    weights = library.exp(-0.5 * sharpness**2 * (along**2 + across**2))
+    # With whole numbers up to 2^11, every sum is exact in float32, and in the TF32 of a GPU: both routes agree.
+    weights = (weights / weights.sum((-2, -1), keepdims=True) * BLUR_STEPS).round()
+    # What rounding has lost goes to the centre tap, so that a flat image stays as it is.
+    weights[..., _BLUR_RADIUS, _BLUR_RADIUS] += BLUR_STEPS - weights.sum((-2, -1))
+    return weights
 
 
 @transform
@@ -114,9 +119,23 @@ class RandomErasing(Effect):
     @staticmethod
     def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
         (left, top, right, bottom), (x, y) = per_image(params)[:4], positions(images)
-        return torch.where(
-            (x > left) & (x < right) & (y > top) & (y < bottom), images.mean((2, 3), keepdim=True), images
-        )
+        colour = (mean_colour(images) + 0.5).floor().to(images.dtype)
+        return torch.where(((x > left) & (x < right)) & ((y > top) & (y < bottom)), colour, images)
+
+    @classmethod
+    def on_image(cls, image: Array, params: Array) -> Array:
+        result = checked(image).copy()
+        (left, right), (top, bottom) = _covered(image.shape[1], *params[0:4:2]), _covered(len(image), *params[1:4:2])
+        if left < right and top < bottom:
+            colour = [math.floor(mean + 0.5) for mean in cv2.mean(result)]
+            cv2.rectangle(result, (left, top), (right - 1, bottom - 1), colour, cv2.FILLED)
+        return result
+
+
+def _covered(side: int, start: float, end: float) -> tuple[int, int]:
+    """The range of the pixels whose centres lie between two shares of a side."""
+    centres = (np.arange(side, dtype=np.float32) + 0.5) / side
+    return int(centres.searchsorted(start, "right")), int(centres.searchsorted(end))
 
 
 @transform

@@ -14,10 +14,13 @@ from ..basics.randomness import Rng
 from ..basics.types import Array
 from ..rendering.view import View
 from .effect_codes import Code, claim, new_code
+from .loops import GREY
 from .stillness import check_still
 
 MAX_PARAMETERS = 15
-GREY = (0.299, 0.587, 0.114)
+
+_OnBatch = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+_BY_VALUE: set[_OnBatch] = set()
 
 
 class Effect(Transform):
@@ -27,6 +30,10 @@ class Effect(Transform):
 
     def __init_subclass__(cls) -> None:
         cls._effect_code = new_code(cls)
+        # A parent's fast `on_image` does what the parent's `on_batch` does, so it will not do for another.
+        nearest = next(vars(base) for base in cls.__mro__ if vars(base).keys() & {"on_batch", "on_image"})
+        if "on_image" not in nearest:
+            cls.on_image = vars(Effect)["on_image"]  # type: ignore[method-assign]
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         # A spawned worker defines the class anew, but must use the code that its parent knows.
@@ -47,9 +54,10 @@ class Effect(Transform):
     @classmethod
     def on_image(cls, image: Array, params: Array) -> Array:
         """The same for one (H, W, 3) uint8 image. Override it only for speed."""
-        images = torch.tensor(image).permute(2, 0, 1)[None].float()
-        images = round_and_clip(cls.on_batch(images, torch.tensor(params)[None]))
-        return images[0].permute(1, 2, 0).to(torch.uint8).contiguous().numpy()
+        images = applied(
+            cls, torch.tensor(np.ascontiguousarray(image)).permute(2, 0, 1)[None], torch.tensor(params)[None]
+        )
+        return images[0].permute(1, 2, 0).contiguous().numpy()
 
     def apply(self, view: View, rng: Rng) -> View:
         params = np.zeros(MAX_PARAMETERS, np.float32)
@@ -82,14 +90,39 @@ class Drawn(Plain):
     def __call__(self, image: Array) -> Array:
         with users_bugs():
             result = self.effect.on_image(image, self.params)
-        if not self.effect.__module__.startswith(f"{__package__}."):  # The built-in effects need no checking.
+        if not _is_built_in(self.effect):  # The built-in effects need no checking.
             check_still(repr(self.effect), image, result)
         return result
 
 
-def round_and_clip(images: torch.Tensor) -> torch.Tensor:
-    """Round and saturate as uint8 arithmetic does, so that both routes agree after every step."""
-    return (images + 0.5).floor_().clamp_(0, 255)
+def _is_built_in(code: object) -> bool:
+    return str(getattr(code, "__module__", "")).startswith(f"{__package__}.")
+
+
+def applied(effect: type[Effect], images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
+    """`on_batch` from uint8 to uint8. Rounding and saturating after every step makes both routes agree."""
+    if not _is_built_in(effect.on_batch):  # The built-in ones also take uint8, which spares a pass.
+        images = images.to(torch.float32, memory_format=torch.contiguous_format)
+    result = effect.on_batch(images, params)
+    if result.dtype == torch.uint8:
+        return result
+    # The cast drops the fraction, so halves round up.
+    return ((result + 0.5).clamp_(0, 255) if result.is_floating_point() else result.clamp(0, 255)).to(torch.uint8)
+
+
+def by_value(on_batch: _OnBatch) -> _OnBatch:
+    """Declare that a result depends on the value alone, and not on its place or channel: a table can stand for it."""
+    _BY_VALUE.add(on_batch)
+    return on_batch
+
+
+def is_by_value(effect: type[Effect]) -> bool:
+    return effect.on_batch in _BY_VALUE
+
+
+def mean_colour(images: torch.Tensor) -> torch.Tensor:
+    """(B, 3, H, W) to float32 (B, 3, 1, 1)."""
+    return images.mean((2, 3), keepdim=True, dtype=torch.float32)
 
 
 def per_image(params: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -104,5 +137,8 @@ def grey(images: torch.Tensor) -> torch.Tensor:
 
 def positions(images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Each pixel's x, (W,), and y, (H, 1), as shares of the sides."""
-    x, y = ((torch.arange(side, device=images.device) + 0.5) / side for side in (images.shape[3], images.shape[2]))
+    x, y = (
+        torch.arange(0.5, side, dtype=torch.float32, device=images.device) / side
+        for side in (images.shape[3], images.shape[2])
+    )
     return x, y[:, None]

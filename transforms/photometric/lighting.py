@@ -12,9 +12,10 @@ from ..basics import arguments as check
 from ..basics.randomness import Rng, log_uniform
 from ..basics.types import Array
 from ..rendering.view import View
-from .effect import Effect, grey, per_image, positions
+from .effect import Effect, by_value, grey, per_image, positions
+from .loops import greyed, shaded
 
-_RAMP = np.arange(256, dtype=np.uint8).reshape(1, 256, 1)
+_RAMP = np.arange(256, dtype=np.float32) / 255
 
 
 @transform
@@ -30,12 +31,13 @@ class RandomGamma(Effect):
         return [log_uniform(rng, *check.ratios("gamma", self.gamma))]
 
     @staticmethod
+    @by_value
     def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
         return 255 * (images / 255) ** per_image(params)[0]
 
     @classmethod
     def on_image(cls, image: Array, params: Array) -> Array:
-        return cv2.LUT(image, super().on_image(_RAMP, params))
+        return cv2.LUT(image, (255 * _RAMP ** params[0] + 0.5).astype(np.uint8))
 
 
 @transform
@@ -56,8 +58,15 @@ class RandomShade(Effect):
         depth, cos, sin, sharpness, centre_x, centre_y, length, width = per_image(params)[:8]
         x, y = positions(images)
         x, y = x - centre_x, y - centre_y
-        distance = ((cos * x + sin * y) / length) ** 2 + ((cos * y - sin * x) / width) ** 2
-        return images * (1 - depth * torch.sigmoid(sharpness * (1 - distance)))
+        # Rows and columns are scaled before they meet, so that few steps are as large as the image.
+        along, across = (cos * x / length).addcdiv(sin * y, length), (cos * y / width).addcdiv(sin * x, width, value=-1)
+        distance = along.square_().addcmul_(across, across)
+        shade = sharpness.addcmul(sharpness, distance, value=-1).sigmoid_()
+        return images * torch.ones_like(depth).addcmul(depth, shade, value=-1)
+
+    @classmethod
+    def on_image(cls, image: Array, params: Array) -> Array:
+        return shaded(image, params)
 
 
 @transform
@@ -78,3 +87,7 @@ class RandomGrayscale(Effect):
     @staticmethod
     def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
         return grey(images).expand_as(images)
+
+    @classmethod
+    def on_image(cls, image: Array, params: Array) -> Array:
+        return greyed(image)

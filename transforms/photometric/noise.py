@@ -1,13 +1,17 @@
-"""Random bytes that cost one XOR and are the same in NumPy and torch, on any device."""
+"""Noise from random bytes that cost one XOR and are the same in a worker and on any device."""
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
+from statistics import NormalDist
 
 import numpy as np
 import torch
 
 from ..basics.randomness import Rng
 from ..basics.types import Array
+from .loops import add_noise, checked
+from .tables import looked_up, uploaded
 
 _ROW = 64
 _ROWS = 8191, 8209  # Two fixed tables with coprime lengths, so that their XOR repeats only after 4 GB.
@@ -25,30 +29,43 @@ def _table(rows: int) -> Array:
 
 @lru_cache
 def _table_on(device: torch.device, rows: int) -> torch.Tensor:
-    return torch.from_numpy(_table(rows)).to(device, non_blocking=True)
+    return uploaded(_table(rows), device)
 
 
-def noise_bytes(stream: Array, shape: tuple[int, ...]) -> Array:
-    """Uniform uint8 of `shape` for one stream, (2,)."""
-    count = math.prod(shape)
-    length, parts = -(-count // _ROW), []
-    for rows, start in zip(_ROWS, map(int, stream[:2].tolist()), strict=True):
-        wraps = start + length > rows
-        parts.append(
-            _table(rows).take(np.arange(start, start + length), 0, mode="wrap")
-            if wraps
-            else _table(rows)[start:][:length]
-        )
-    a, b = parts
-    return (a ^ b).ravel()[:count].reshape(shape)
+@lru_cache
+def _amounts(is_normal: bool) -> Array:
+    """What each of the 256 bytes adds at a gain of 1: uniform within ±127.5, or normal with deviation 1 / sqrt(2)."""
+    quantile = NormalDist(0, math.sqrt(0.5)).inv_cdf
+    return np.array([quantile((byte + 0.5) / 256) if is_normal else byte - 127.5 for byte in range(256)], np.float32)
 
 
-def noise_batch(streams: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
-    """For streams (B, 2), the bytes that `noise_bytes` gives each (H, W, 3) image, as float32 (B, 3, H, W)."""
-    _, channels, height, width = images.shape
+def noisy_image(image: Array, params: Array, is_normal: bool) -> Array:
+    """Add noise to an (H, W, 3) uint8 image. `params` starts with the stream's two numbers and the gain."""
+    values, gain = checked(image).ravel(), params[2]
+    out = np.empty_like(values)
+    steps = np.floor(_amounts(True) * gain + 0.5).clip(-255, 255).astype(np.int16) if is_normal else None
+    for run, a, b in _runs(params, len(values)):
+        add_noise(values[run], a, b, gain, steps, out[run])
+    return out.reshape(image.shape)
+
+
+def _runs(stream: Array, length: int) -> Iterator[tuple[slice, Array, Array]]:
+    """A stream in runs that end where either table does: each run's place, and its bytes from both tables."""
+    done = 0
+    while done < length:
+        a, b = (_table(rows).ravel()[(int(stream[k]) * _ROW + done) % (rows * _ROW) :] for k, rows in enumerate(_ROWS))
+        count = min(length - done, len(a), len(b))
+        yield slice(done, done + count), a[:count], b[:count]
+        done += count
+
+
+def noisy_batch(images: torch.Tensor, params: torch.Tensor, is_normal: bool) -> torch.Tensor:
+    """Add to each of (B, 3, H, W) images what `noisy_image` does. The sums are not saturated."""
+    (_, channels, height, width), device = images.shape, images.device
     count = channels * height * width
-    steps = torch.arange(-(-count // _ROW), device=streams.device)
-    a, b = (
-        _table_on(streams.device, rows)[(steps + streams[:, k, None].long()) % rows] for k, rows in enumerate(_ROWS)
-    )
-    return (a ^ b).flatten(1)[:, :count].unflatten(1, (height, width, channels)).permute(0, 3, 1, 2).float()
+    places = torch.arange(-(-count // _ROW), device=device) + params[:, :2, None].long()
+    a, b = (_table_on(device, rows)[places[:, k] % rows] for k, rows in enumerate(_ROWS))
+    # Pixels are whole numbers, so the noise can be rounded first, in a table of 16-bit steps.
+    steps = (uploaded(_amounts(is_normal), device) * params[:, 2:3] + 0.5).floor().clamp(-255, 255).short()
+    noise = looked_up(steps, (a ^ b).flatten(1)[:, :count])
+    return images + noise.unflatten(1, (height, width, channels)).permute(0, 3, 1, 2)
