@@ -67,8 +67,10 @@ def sample_matches(batch: Batch, n: int, generator: torch.Generator | None = Non
     running = visible.flatten(1).cumsum(1)
     count = running[:, -1:]
     home = aflow.device if generator is None else generator.device
-    draws = torch.randint(1 << 62, (len(aflow), whole_number("n", n)), generator=generator, device=home)
-    ranks = move(draws, aflow.device) % count.clamp(min=1)
+    # MPS cannot be asked for wide random integers. Two of 24 bits make 48, enough for the remainder to be uniform.
+    draws = torch.randint(1 << 24, (2, len(aflow), whole_number("n", n)), generator=generator, device=home)
+    high, low = move(draws, aflow.device)
+    ranks = (high * (1 << 24) + low) % count.clamp(min=1)
     valid = (count > 0).expand_as(ranks).contiguous()
     pixel = torch.where(valid, torch.searchsorted(running, ranks, right=True), 0)
     xy1 = torch.stack([pixel % aflow.shape[-1], pixel // aflow.shape[-1]], -1).to(aflow.dtype)
