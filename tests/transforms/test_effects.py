@@ -82,7 +82,7 @@ def test_an_input_may_lie_anyhow_and_is_not_written_to(effect):
     assert np.array_equal(whole, speckle(40, 60))
 
 
-@pytest.mark.parametrize("effect", [PixelNoise(), GaussianNoise(), RandomShade(), RandomGrayscale(), RandomBlur()])
+@pytest.mark.parametrize("effect", EFFECTS[1:], ids=repr)
 @pytest.mark.parametrize("image", [np.zeros((4, 4), np.uint8), np.zeros((4, 4, 1), np.uint8), np.zeros((4, 4, 3))])
 def test_a_wrong_image_never_reaches_a_loop(effect, image):
     with pytest.raises(ValueError, match=r"\(H, W, 3\) uint8"):

@@ -15,7 +15,7 @@ from ..basics.randomness import Rng
 from ..basics.types import Array
 from ..geometry.matrices import IDENTITY
 from .effect import Effect, grey, mean_colour, per_image
-from .loops import GREY
+from .loops import GREY, mean_of
 from .noise import draw_stream, noisy_batch, noisy_image
 
 _TO_GREY = np.array([GREY] * 3)
@@ -84,9 +84,7 @@ class ColorJitter(Effect):
 
     @classmethod
     def on_image(cls, image: Array, params: Array) -> Array:
-        offset = round(
-            sum(weight * mean for weight, mean in zip(GREY, cv2.mean(image), strict=False)) * float(params[9])
-        )
-        matrix = np.full((3, 4), offset, np.float32)
-        matrix[:, :3] = params[:9].reshape(3, 3)
-        return cv2.transform(image, matrix)
+        (red, green, blue), numbers = mean_of(image), params.tolist()
+        offset = round((GREY[0] * red + GREY[1] * green + GREY[2] * blue) * numbers[9])
+        matrix = [*numbers[:3], offset, *numbers[3:6], offset, *numbers[6:9], offset]
+        return cv2.transform(image, np.array(matrix, np.float32).reshape(3, 4))

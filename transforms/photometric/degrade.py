@@ -17,7 +17,7 @@ from ..basics.randomness import Rng, log_uniform
 from ..basics.types import Array
 from ..rendering.view import View
 from .effect import Effect, mean_colour, per_image, positions
-from .loops import BLUR_STEPS, blurred, checked
+from .loops import BLUR_STEPS, blurred, checked, mean_of
 from .noise import draw_stream, noisy_batch, noisy_image
 
 _BLUR_RADIUS = 9
@@ -127,7 +127,7 @@ class RandomErasing(Effect):
         result = checked(image).copy()
         (left, right), (top, bottom) = _covered(image.shape[1], *params[0:4:2]), _covered(len(image), *params[1:4:2])
         if left < right and top < bottom:
-            colour = [math.floor(mean + 0.5) for mean in cv2.mean(result)]
+            colour = [math.floor(mean + 0.5) for mean in mean_of(result)]
             cv2.rectangle(result, (left, top), (right - 1, bottom - 1), colour, cv2.FILLED)
         return result
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 import torch
 
@@ -13,7 +12,7 @@ from ..basics.randomness import Rng, log_uniform
 from ..basics.types import Array
 from ..rendering.view import View
 from .effect import Effect, by_value, grey, per_image, positions
-from .loops import greyed, shaded
+from .loops import greyed, mapped, shaded
 
 _RAMP = np.arange(256, dtype=np.float32) / 255
 
@@ -37,7 +36,7 @@ class RandomGamma(Effect):
 
     @classmethod
     def on_image(cls, image: Array, params: Array) -> Array:
-        return cv2.LUT(image, (255 * _RAMP ** params[0] + 0.5).astype(np.uint8))
+        return mapped(image, (255 * _RAMP ** params[0] + 0.5).astype(np.uint8))
 
 
 @transform

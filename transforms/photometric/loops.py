@@ -1,4 +1,4 @@
-"""The compiled loops of the effects. Each is called by one function here, which makes its shapes right."""
+"""The effects' loops over one image. Each compiled one is called by one function here, which makes its shapes right."""
 
 import cv2
 import numpy as np
@@ -17,6 +17,12 @@ def checked(image: Array) -> Array:
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
         raise ValueError(f"expected an (H, W, 3) uint8 image, got {image.dtype} of shape {image.shape}")
     return np.ascontiguousarray(image)
+
+
+def mean_of(image: Array) -> list[float]:
+    """The mean R, G and B. OpenCV's sum is four times as fast as its mean."""
+    count = image.shape[0] * image.shape[1]
+    return [total / count for total in cv2.sumElems(image)[:3]]
 
 
 def normalised(image: Array, lines: Array) -> Array:
@@ -46,6 +52,23 @@ def _normalise(image: Bytes1, lines: Floats2, out: Floats2) -> None:
 @helper
 def _grey(image: Array, i: int) -> np.float32:
     return np.float32(image[3 * i] * _RED + image[3 * i + 1] * _GREEN + image[3 * i + 2] * _BLUE)
+
+
+def mapped(image: Array, table: Array) -> Array:
+    """Replace each value by its entry in a uint8 table, (256,)."""
+    image, wide = checked(image), table.reshape(256).astype(np.uint16)
+    values, out = image.ravel(), np.empty(image.size, np.uint8)
+    # A table of all pairs of bytes halves the lookups. The last byte may have no partner.
+    even, pairs = image.size // 2 * 2, (wide[:, None] << 8 | wide).ravel()
+    _map_pairs(values[:even].view(np.int16), pairs.view(np.int16), out[:even].view(np.int16))
+    out[even:] = table[values[even:]]
+    return out.reshape(image.shape)
+
+
+@kernel
+def _map_pairs(values: Shorts1, table: Shorts1, out: Shorts1) -> None:
+    for i in range(len(out)):
+        out[i] = table[np.uint16(values[i])]
 
 
 def greyed(image: Array) -> Array:
@@ -167,33 +190,50 @@ def _saturated(value: np.int32) -> np.int32:
     return min(max(np.int32(value), np.int32(0)), np.int32(255))
 
 
-def add_noise(values: Array, a: Array, b: Array, gain: float, steps: Array | None, out: Array) -> None:
-    """For runs of bytes of one length: add `steps[a ^ b]` to `values`, or without steps `(a ^ b - 127.5) * gain`."""
-    if not values.shape == a.shape == b.shape == out.shape or (steps is not None and steps.shape != (256,)):
-        raise ValueError("noise needs runs of one length, and a step for each of the 256 bytes")
-    if steps is None:
-        _add_uniform(values, a, b, np.float32(gain), out)
-    else:
-        _add_steps(values, a, b, steps, np.empty(2048, np.int16), out)
+def with_uniform_noise(image: Array, a: Array, b: Array, starts: tuple[int, int], gain: np.float32) -> Array:
+    """Add `(a ^ b - 127.5) * gain`. The tables of bytes `a` and `b` are read from `starts`, round and round."""
+    out = np.empty(image.shape, np.uint8)
+    _add_uniform(checked(image).ravel(), a, b, *starts, gain, out.ravel())
+    return out
+
+
+def with_noise_from(image: Array, a: Array, b: Array, starts: tuple[int, int], steps: Array) -> Array:
+    """The same, but add `steps[a ^ b]`, which is int16 (256,)."""
+    out = np.empty(image.shape, np.uint8)
+    _add_steps(checked(image).ravel(), a, b, *starts, steps.reshape(256), np.empty(2048, np.int16), out.ravel())
+    return out
+
+
+@helper
+def _next_run(a: Array, b: Array, in_a: int, in_b: int, most: int) -> tuple[int, int, int]:
+    """Two places, brought back into their tables, and how many bytes can be read before either table ends."""
+    in_a, in_b = in_a % len(a), in_b % len(b)
+    return in_a, in_b, min(most, min(len(a) - in_a, len(b) - in_b))
 
 
 @kernel
-def _add_uniform(values: Bytes1, a: Bytes1, b: Bytes1, gain: np.float32, out: Bytes1) -> None:
-    for i in range(len(out)):
-        noise = (np.float32(np.uint8(a[i] ^ b[i])) - np.float32(127.5)) * gain
-        out[i] = _saturated(np.int32(values[i] + noise + _HALF))
+def _add_uniform(values: Bytes1, a: Bytes1, b: Bytes1, from_a: int, from_b: int, gain: np.float32, out: Bytes1) -> None:
+    done = 0
+    while done < len(out):
+        in_a, in_b, count = _next_run(a, b, from_a + done, from_b + done, len(out) - done)
+        for i in range(count):
+            at, byte = np.uintp(done + i), np.uint8(a[np.uintp(in_a + i)] ^ b[np.uintp(in_b + i)])
+            out[at] = _saturated(np.int32(values[at] + (byte - np.float32(127.5)) * gain + _HALF))
+        done += count
 
 
 @kernel
-def _add_steps(values: Bytes1, a: Bytes1, b: Bytes1, steps: Shorts1, out_block: Shorts1, out: Bytes1) -> None:
-    # The lookups get a loop of their own, so that the other two are vectorised.
-    for start in range(0, len(out), len(out_block)):
-        count = min(len(out_block), len(out) - start)
+def _add_steps(
+    values: Bytes1, a: Bytes1, b: Bytes1, from_a: int, from_b: int, steps: Shorts1, out_run: Shorts1, out: Bytes1
+) -> None:
+    done = 0
+    while done < len(out):
+        in_a, in_b, count = _next_run(a, b, from_a + done, from_b + done, min(len(out_run), len(out) - done))
         for i in range(count):
-            at = np.uintp(start + i)
-            out[at] = a[at] ^ b[at]
+            out[np.uintp(done + i)] = a[np.uintp(in_a + i)] ^ b[np.uintp(in_b + i)]
+        for i in range(count):  # The lookups have a loop of their own, so that the other two are vectorised.
+            out_run[i] = steps[out[np.uintp(done + i)]]
         for i in range(count):
-            out_block[i] = steps[out[np.uintp(start + i)]]
-        for i in range(count):
-            at = np.uintp(start + i)
-            out[at] = min(max(np.int16(values[at] + out_block[i]), np.int16(0)), np.int16(255))
+            at = np.uintp(done + i)
+            out[at] = min(max(np.int16(values[at] + out_run[i]), np.int16(0)), np.int16(255))
+        done += count

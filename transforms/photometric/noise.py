@@ -1,7 +1,6 @@
 """Noise from random bytes that cost one XOR and are the same in a worker and on any device."""
 
 import math
-from collections.abc import Iterator
 from functools import lru_cache
 from statistics import NormalDist
 
@@ -10,7 +9,7 @@ import torch
 
 from ..basics.randomness import Rng
 from ..basics.types import Array
-from .loops import add_noise, checked
+from .loops import with_noise_from, with_uniform_noise
 from .tables import looked_up, uploaded
 
 _ROW = 64
@@ -24,12 +23,12 @@ def draw_stream(rng: Rng) -> list[int]:
 
 @lru_cache
 def _table(rows: int) -> Array:
-    return np.random.default_rng(rows).integers(256, size=(rows, _ROW), dtype=np.uint8)
+    return np.random.default_rng(rows).integers(256, size=rows * _ROW, dtype=np.uint8)
 
 
 @lru_cache
 def _table_on(device: torch.device, rows: int) -> torch.Tensor:
-    return uploaded(_table(rows), device)
+    return uploaded(_table(rows).reshape(rows, _ROW), device)
 
 
 @lru_cache
@@ -41,22 +40,11 @@ def _amounts(is_normal: bool) -> Array:
 
 def noisy_image(image: Array, params: Array, is_normal: bool) -> Array:
     """Add noise to an (H, W, 3) uint8 image. `params` starts with the stream's two numbers and the gain."""
-    values, gain = checked(image).ravel(), params[2]
-    out = np.empty_like(values)
-    steps = np.floor(_amounts(True) * gain + 0.5).clip(-255, 255).astype(np.int16) if is_normal else None
-    for run, a, b in _runs(params, len(values)):
-        add_noise(values[run], a, b, gain, steps, out[run])
-    return out.reshape(image.shape)
-
-
-def _runs(stream: Array, length: int) -> Iterator[tuple[slice, Array, Array]]:
-    """A stream in runs that end where either table does: each run's place, and its bytes from both tables."""
-    done = 0
-    while done < length:
-        a, b = (_table(rows).ravel()[(int(stream[k]) * _ROW + done) % (rows * _ROW) :] for k, rows in enumerate(_ROWS))
-        count = min(length - done, len(a), len(b))
-        yield slice(done, done + count), a[:count], b[:count]
-        done += count
+    a, b, starts = _table(_ROWS[0]), _table(_ROWS[1]), (int(params[0]) * _ROW, int(params[1]) * _ROW)
+    if not is_normal:  # Arithmetic is twice as fast as a lookup.
+        return with_uniform_noise(image, a, b, starts, params[2])
+    steps = np.floor(_amounts(is_normal) * params[2] + 0.5).clip(-255, 255).astype(np.int16)
+    return with_noise_from(image, a, b, starts, steps)
 
 
 def noisy_batch(images: torch.Tensor, params: torch.Tensor, is_normal: bool) -> torch.Tensor:
