@@ -74,6 +74,21 @@ def test_readers_that_differ_have_their_own_cache_entries(plugin, tmp_path):
     def closure(by):
         return lambda path: scaled(path, by)
 
+    class Scaler:
+        def __init__(self, by):
+            self.by = by
+
+        def __repr__(self):
+            return "the same for all"
+
+        def __call__(self, path):
+            return scaled(path, self.by)
+
+    def with_array(by):  # The repr of a long array leaves out its middle.
+        numbers = np.zeros(5000)
+        numbers[2500] = by
+        return lambda path: scaled(path, numbers[2500])
+
     readers = (
         partial(scaled, by=1),
         partial(scaled, by=2),
@@ -81,6 +96,7 @@ def test_readers_that_differ_have_their_own_cache_entries(plugin, tmp_path):
         closure(4),
         lambda p: scaled(p, 5),
         lambda p: scaled(p, 6),
+        *(Scaler(7), Scaler(8), Scaler(9).__call__, with_array(10), with_array(11)),
     )
     for by, reader in enumerate(readers, 1):
         loader = PairLoader(listing(tmp_path, flow=("scene/motion.i16", reader)), what="flow", cache=tmp_path)
@@ -92,6 +108,12 @@ def test_readers_that_differ_have_their_own_cache_entries(plugin, tmp_path):
     [
         ({"flwo": "scene/motion.i16"}, ValueError, "Did you mean 'flow'"),
         ({"truth": "scene/rows.txt"}, TypeError, "reader"),
+        ({"flow21": "scene/motion.i16"}, ValueError, "needs a 'flow'"),
+        ({"flow": None}, TypeError, "'flow' of the pair 'scene/a.jpg' must be a name"),
+        ({"homography": None}, TypeError, "must be a name or an array"),
+        ({"flow": np.zeros((320, 400, 2))}, TypeError, "must be a name"),
+        ({"flow": (print, "scene/motion.i16")}, TypeError, r"\(name, reader\)"),
+        ({"truth": ("scene/rows.txt", lambda path: extend.Truth())}, TypeError, "must define map"),
         ({"truth": ("scene/rows.txt", extend.read_numbers)}, TypeError, "expected a pairdata.extend.Truth"),
         ({"flow": ("scene/a.jpg", lambda path: np.zeros((2, 320, 400)))}, DataError, r"a\.jpg: a flow must have shape"),
         ({"flow": ("scene/a.jpg", lambda path: np.zeros((32, 40, 2)))}, DataError, r"a\.jpg: its size is 40 x 32"),
@@ -114,6 +136,11 @@ class Sway:
         return Sway(-self.amount) if self.is_honest else self
 
 
+class Stacking(Sway):
+    def __call__(self, x, y):
+        return np.stack([x, y], axis=-1)
+
+
 def drawing(result):
     class Drawing(extend.GeometricTransform):
         def draw(self, size, rng):
@@ -131,10 +158,53 @@ def test_a_bend_of_ones_own_is_labelled_exactly_and_a_wrong_one_refused(plugin, 
         ((Sway(5, False), (400, 320)), "does not undo"),
         ((np.eye(2), (9, 9)), "shape"),
         ((1,), "size"),
+        ((Stacking(0), (400, 320)), "must return x and y"),
     ):
         with pytest.raises((ValueError, TypeError), match=message) as caught:
             loader(*drawn)[0]
         assert not isinstance(caught.value, DataError)
+
+
+def test_plans_with_a_bend_of_ones_own_print_and_compare_by_content(plugin, tmp_path):
+    plans = [
+        PairLoader(plugin.Slides(tmp_path), 128, distort=drawing((Sway(amount), (400, 320))), seed=0).plan(0)
+        for amount in (5, 5, 5.001)
+    ]
+    assert plans[0] == plans[1] != plans[2] and "Sway(amount=5" in repr(plans[0])
+
+
+def test_the_sign_of_a_drawn_matrix_does_not_matter(plugin, tmp_path):
+    loaders = [PairLoader(plugin.Slides(tmp_path), distort=drawing((k * np.eye(3), (400, 320)))) for k in (1, -1)]
+    assert_same([loaders[0][0]], [loaders[1][0]])
+
+
+def test_a_subclass_keeps_its_own_render(plugin, tmp_path):
+    class Older(PairLoader):
+        def render(self):
+            return "a picture"
+
+    assert "img1" in Older(plugin.Slides(tmp_path), 64)[0]
+    with pytest.raises(TypeError, match="takes what"):
+        PairLoader(plugin.Slides(tmp_path)).render(0)
+
+
+@pytest.mark.parametrize(
+    ("options", "pairs", "message"),
+    [
+        ({"depth_scale": 0}, [(0, 1)], "depth_scale"),
+        ({"lens": ("OPENCV", [0.1])}, [(0, 1)], "takes 4"),
+        ({}, [(0, 0.5)], "whole numbers"),
+        ({}, zip([0], [1], strict=True), "need a depth"),
+    ],
+)
+def test_wrong_scenes(plugin, tmp_path, options, pairs, message):
+    class Posed(extend.PosedPairs):
+        def list_scenes(self, folder):
+            camera = [[400, 0, 200], [0, 400, 160], [0, 0, 1]], np.eye(4)
+            yield [extend.PosedFrame(f"scene/{name}.jpg", None, *camera, **options) for name in "ab"], pairs
+
+    with pytest.raises((ValueError, TypeError, NotImplementedError), match=message):
+        PairLoader(Posed(tmp_path))[0]
 
 
 def test_the_example_runs(tmp_path, plugin, monkeypatch, capsys):

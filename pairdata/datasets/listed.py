@@ -19,7 +19,7 @@ from ..transforms.basics.arguments import Tones, one_of
 from ..transforms.basics.lazy import lazy
 from ..transforms.geometry.matrices import checked_matrix, resizing
 from ..transforms.rendering.view import View
-from ..truth.custom import Custom
+from ..truth.custom import checked_truth
 from ..truth.pair import Pair
 from .base import Request, checked_index, view_of
 from .meta import assemble
@@ -39,8 +39,9 @@ _MAPS: dict[str, tuple[Any, Reader, int]] = {
 _WHOLE_FILES: dict[str, tuple[Any, Callable[[Any], Any]]] = {
     "homography": (read_homography, partial(checked_matrix, name="the homography")),
     "corres": (read_matches, checked_matches),
-    "truth": (None, Custom),
+    "truth": (None, checked_truth),
 }
+_TRUTHS = {"flow", *_WHOLE_FILES}
 _KEYS = ("img1", "img2", "scene", *_MAPS, *_WHOLE_FILES)
 
 
@@ -51,7 +52,7 @@ class ListedPairs(PairDataset):
     list at first use, and `flow_samples` if flow files have more than one sample per pixel along each axis.
     """
 
-    layout = ""
+    layout = "the files that list_pairs looks for"
     is_lazy = False
     flow_samples = 1
 
@@ -76,8 +77,25 @@ class ListedPairs(PairDataset):
     def _checked(self, row: Row) -> Row:
         for key in row.keys() - _KEYS:  # Truth under another name would make the pair an aligned one.
             one_of(f"a row of {type(self).__name__}", key, _KEYS)
-        if "img1" not in row or "img2" not in row or not isinstance(row.get("truth", ()), tuple):
-            raise TypeError(f"a row needs 'img1' and 'img2', and its 'truth' is (name, reader); got {row!r:.200}")
+        row = {key: cell for key, cell in row.items() if cell is not None or key in _TRUTHS}
+        if "img1" not in row or "img2" not in row:
+            raise TypeError(f"a row of {type(self).__name__} needs 'img1' and 'img2'; got {row!r:.200}")
+        for key, cell in row.items():
+            is_name = isinstance(cell, str | os.PathLike)
+            is_read = isinstance(cell, tuple) and len(cell) == 2 and isinstance(cell[0], str | os.PathLike)
+            is_read, is_array = is_read and callable(cell[1]), not is_name and np.asarray(cell, object).ndim > 1
+            if key in ("img1", "img2"):
+                is_right, expected = is_name, "a name"
+            elif key in _MAPS:
+                is_right, expected = is_name or is_read, "a name or (name, reader)"
+            elif key == "truth":
+                is_right, expected = is_read, "(name, reader)"
+            else:
+                is_right, expected = key == "scene" or is_name or is_read or is_array, "a name or an array"
+            if not is_right:
+                raise TypeError(f"the {key!r} of the pair {row['img1']!r:.80} must be {expected}, got {cell!r:.80}")
+        if ("flow21" in row and "flow" not in row) or ("occluded21" in row and "flow21" not in row):
+            raise ValueError(f"the pair {row['img1']!r}: 'flow21' needs a 'flow', and 'occluded21' a 'flow21'")
         return row
 
     @lazy
@@ -134,7 +152,7 @@ class ListedPairs(PairDataset):
                 name, reader = path_and_reader(cell, usual_reader)
                 with reading(self._path(name)):
                     parts[key] = checked(reader(self._path(name)))
-        if not parts.keys() & {"flow", "homography", "corres", "truth"}:
+        if not parts.keys() & _TRUTHS:
             check_not_turned(self._path(row["img2"]), sizes[1], sizes[0], NOT_ALIGNED)
             parts["homography"] = resizing(*sizes)
         return assemble(view1, view2, parts)

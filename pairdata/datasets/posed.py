@@ -13,7 +13,7 @@ from ..io.listing import Folder
 from ..io.maps import read_depth
 from ..io.store import MapFile, Store
 from ..transforms.basics.arguments import number
-from ..transforms.basics.types import Size
+from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.camera import Camera, project_points
 from ..transforms.geometry.lens import Lens, check_lens
 from ..transforms.geometry.matrices import Matrix, invert, resizing, scaling
@@ -94,6 +94,13 @@ def frame_row(frame: PosedFrame) -> Row:
     return row | {key: value for key in rare if (value := getattr(frame, key)) is not getattr(PosedFrame, key)}
 
 
+def _checked_links(indices: Any) -> Array:
+    pairs = np.asarray(indices if hasattr(indices, "__array__") else list(indices))
+    if pairs.size and (pairs.dtype.kind not in "iuf" or pairs.shape[-1] != 2 or (pairs % 1).any()):
+        raise TypeError(f"a scene's pairs must be (M, 2) whole numbers, got {pairs.dtype} {pairs.shape}")
+    return pairs.astype(np.int32).reshape(-1, 2)
+
+
 class _Links:
     """Rows of pairs, made on demand: there can be millions of pairs among far fewer frames."""
 
@@ -104,10 +111,7 @@ class _Links:
             count = 0
             for frames, indices in scenes:
                 own = list(map(frame_row, frames))
-                is_posed, pairs = (
-                    np.array(["pose" in row for row in own], bool),
-                    np.asarray(indices, np.int32).reshape(-1, 2),
-                )
+                is_posed, pairs = np.array(["pose" in row for row in own], bool), _checked_links(indices)
                 if pairs.size and not 0 <= pairs.min() <= pairs.max() < len(own):
                     raise IndexError(
                         f"a scene of {len(own)} frames has pairs with indices {pairs.min()} to {pairs.max()}"
@@ -162,7 +166,7 @@ class PosedPairs(ListedPairs):
 
     def shared_points(self, first: int, second: int) -> np.ndarray:
         """For frames with no depth, numbered through all scenes: return the (N, 3) world points that both see."""
-        return np.zeros((0, 3))
+        raise NotImplementedError(f"{type(self).__name__}: frames need a depth, or shared_points(first, second)")
 
     def _table(self, folder: Folder) -> Any:
         return _Links(self.list_scenes(folder)) or super()._table(folder)

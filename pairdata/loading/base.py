@@ -46,7 +46,7 @@ class Loader(torch.utils.data.Dataset[Sample]):
         attempts = self._attempts(key)
         while True:
             with attempts:
-                return self.render(attempts.plan())
+                return Loader.render(self, attempts.plan())  # Older subclasses may have a `render` of their own.
 
     def plan(self, key: Any) -> Plan:
         """Return the plan of the sample at `index` or `(epoch, index)`: its files, warps, effects and truth."""
@@ -56,7 +56,12 @@ class Loader(torch.utils.data.Dataset[Sample]):
                 return attempts.plan()
 
     def render(self, plan: Plan) -> Sample:
-        """Return the sample that a plan describes. Here, a file that cannot be decoded is always an error."""
+        """Return the sample that a plan describes, with the keys and `norm` of the loader that made the plan.
+
+        Here, a file that cannot be decoded is always an error.
+        """
+        if not isinstance(plan, Plan):
+            raise TypeError(f"render takes what loader.plan(key) returns, got {plan!r:.80}")
         return render_compact(plan) if self.is_compact else render_sample(plan)
 
     def _attempts(self, key: Any) -> Attempts:

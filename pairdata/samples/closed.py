@@ -8,7 +8,8 @@ from collections.abc import Collection
 import torch
 
 from ..transforms.basics.types import Size
-from ..transforms.geometry.matrices import HORIZON, inside
+from ..transforms.geometry.matrices import inside
+from ..transforms.geometry.points import HORIZON
 
 
 def closed_maps(matrices: torch.Tensor, sizes: tuple[Size, Size], needed: Collection[str]) -> dict[str, torch.Tensor]:

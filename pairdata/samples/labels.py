@@ -1,4 +1,4 @@
-"""Per-pixel labels. The arithmetic is written once, for NumPy on a sample and for torch on a batch."""
+"""Per-pixel labels of a pair, and the keys that follow from them, on a sample's arrays or a batch's tensors."""
 
 from collections.abc import Collection
 from functools import lru_cache
@@ -8,8 +8,7 @@ import numpy as np
 import torch
 
 from ..transforms.basics.types import Array, Size
-from ..transforms.geometry.matrices import inside, resizing
-from ..transforms.geometry.points import HORIZON
+from ..transforms.geometry.matrices import resizing
 from ..truth.pair import Pair
 
 Maps = dict[str, Any]  # Arrays or tensors whose last two axes are H and W.
@@ -67,12 +66,13 @@ def is_hidden(aflow: torch.Tensor) -> torch.Tensor:
 
 def displacements(aflow: Any) -> Any:
     """(..., 2, H, W) positions minus each pixel's own."""
-    x, y = _grid(aflow, (aflow.shape[-1], aflow.shape[-2]))
+    height, width = aflow.shape[-2:]
     if isinstance(aflow, torch.Tensor):
-        return torch.stack([aflow[..., 0, :, :] - x, aflow[..., 1, :, :] - y], -3)
+        x, y = (torch.arange(side, dtype=aflow.dtype, device=aflow.device) for side in (width, height))
+        return torch.stack([aflow[..., 0, :, :] - x, aflow[..., 1, :, :] - y[:, None]], -3)
     flow = np.empty_like(aflow)
-    for axis, own in enumerate((x, y)):
-        np.subtract(aflow[..., axis, :, :], own, out=flow[..., axis, :, :])
+    np.subtract(aflow[0], np.arange(width, dtype=aflow.dtype), out=flow[0])
+    np.subtract(aflow[1], np.arange(height, dtype=aflow.dtype)[:, None], out=flow[1])
     return flow
 
 
@@ -108,51 +108,9 @@ def _unit_from(size: Size) -> Array:
     return resizing(size, (1, 1))
 
 
-def closed_maps(matrices: Any, sizes: tuple[Size, Size], needed: Collection[str], is_plain: bool = False) -> Maps:
-    """The maps for `closed_form`'s matrices, (..., 4, 3, 3). `is_plain` promises truth for every pixel of view 1."""
-
-    def real(side: int, x: Any, y: Any) -> Any:
-        unit = _project(matrices[..., 2 + side, :, :], x, y, True)
-        return inside(unit[..., 0, :, :], unit[..., 1, :, :], (1, 1))
-
-    maps = {
-        f"real{side + 1}": real(side, *_grid(matrices, sizes[side])) for side in (0, 1) if f"real{side + 1}" in needed
-    }
-    for way in _ways(needed):
-        side = int(bool(way))
-        x, y = _grid(matrices, sizes[side])
-        where = None if is_plain and not way else maps[key] if (key := f"real{side + 1}") in maps else real(side, x, y)
-        aflow = maps[f"aflow{way}"] = _project(matrices[..., side, :, :], x, y, where)
-        if f"visible{way}" in needed:
-            x2, y2 = aflow[..., 0, :, :], aflow[..., 1, :, :]
-            maps[f"visible{way}"] = inside(x2, y2, sizes[1 - side]) & real(1 - side, x2, y2)
-    return maps
-
-
 def _ways(needed: Collection[str]) -> list[str]:
     return [way for way in ("", "21") if f"aflow{way}" in needed or f"visible{way}" in needed]
 
 
 def _library(values: Any) -> Any:
     return torch if isinstance(values, torch.Tensor) else np
-
-
-def _grid(like: Any, size: Size) -> tuple[Any, Any]:
-    options = {"device": like.device} if isinstance(like, torch.Tensor) else {}
-    x, y = (_library(like).arange(side, dtype=like.dtype, **options) for side in size)
-    return x[None], y[:, None]
-
-
-def _project(matrix: Any, x: Any, y: Any, where: Any) -> Any:
-    """Positions as (..., 2, H, W): NaN past the horizon and outside `where`, unless that is None."""
-    # Elementwise in float32: a matmul is 2.4 px off under bf16 autocast, and 0.14 px under TF32.
-    x, y, columns = x[..., None, :, :], y[..., None, :, :], matrix[..., None, None]
-    points, w = (
-        columns[..., k, 0, :, :] * x + (columns[..., k, 1, :, :] * y + columns[..., k, 2, :, :])
-        for k in (slice(2), slice(2, 3))
-    )
-    if where is not None:
-        known = w > HORIZON if where is True else (w > HORIZON) & where[..., None, :, :]
-        w = _library(matrix).where(known, w, np.nan)
-    points /= w
-    return points

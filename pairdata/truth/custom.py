@@ -1,5 +1,7 @@
 """A user's own kind of truth, made safe for the rest."""
 
+from typing import Any
+
 import numpy as np
 
 from ..transforms.basics.bugs import users_bugs
@@ -33,3 +35,9 @@ class Custom(Truth):
     def inverse(self) -> Truth:
         with users_bugs():
             return Custom(self._truth.inverse())
+
+
+def checked_truth(truth: Any) -> Custom:
+    if isinstance(truth, Truth) and type(truth).map is Truth.map:
+        raise TypeError(f"{type(truth).__name__} must define map(x, y)")
+    return Custom(truth)

@@ -26,6 +26,12 @@ def _is_set(value: Any) -> bool:
     return value is not None and not (isinstance(value, tuple | str) and not value)
 
 
+def _is_bare(value: Any) -> bool:
+    """An instance of a user's class that says neither how it prints nor how it compares."""
+    kind: Any = type(value)
+    return hasattr(value, "__dict__") and kind.__repr__ is object.__repr__ and kind.__eq__ is object.__eq__
+
+
 def summary(value: Any) -> str:
     """Like `repr`, but on one line, with large arrays and functions by their shapes and names."""
     if isinstance(value, np.ndarray):
@@ -36,6 +42,8 @@ def summary(value: Any) -> str:
         return f"({', '.join(map(summary, value))})"
     if isinstance(value, partial):
         return f"{summary(value.func)}({', '.join(f'{name}={each!r}' for name, each in value.keywords.items())})"
+    if _is_bare(value):
+        return f"{type(value).__name__}({', '.join(f'{name}={summary(each)}' for name, each in vars(value).items())})"
     return value.__qualname__ if inspect.isroutine(value) or inspect.isclass(value) else repr(value)
 
 
@@ -47,6 +55,8 @@ def is_same(a: Any, b: Any) -> bool:
         return is_same(
             *((each.func, each.keywords) if isinstance(each, partial) else each.__getstate__() for each in (a, b))
         )
+    if _is_bare(a) and a is not b:
+        return is_same(vars(a), vars(b))
     if isinstance(a, dict):
         return a.keys() == b.keys() and all(is_same(a[name], b[name]) for name in a)
     if isinstance(a, tuple | list):

@@ -10,7 +10,7 @@ from ..basics.bugs import users_bugs
 from ..basics.plain import Plain
 from ..basics.randomness import Rng
 from ..basics.types import Array
-from ..geometry.matrices import Points, checked_matrix
+from ..geometry.matrices import Points, checked_matrix, corners
 from ..geometry.warp import Bend, Warp
 from ..rendering.view import View
 
@@ -33,7 +33,11 @@ class GeometricTransform(Transform):
                 raise TypeError(f"{self!r}.draw must return a mapping and a size, got {drawn!r:.80}")
             mapping, size = drawn[0], sides(f"the size that {self!r} drew", drawn[1])
             if not callable(mapping):
-                return view.warped(checked_matrix(mapping, f"the matrix that {self!r} drew"), size)
+                matrix = checked_matrix(mapping, f"the matrix that {self!r} drew")
+                # A matrix is only defined up to a factor, but a negative one would put every point past the horizon.
+                return view.warped(
+                    matrix if (corners(view.size) @ matrix[2, :2] > -matrix[2, 2]).any() else -matrix, size
+                )
             warp = Warp.bent(_Broadcasting(mapping))
             x, y = np.array([[0.5, 0.3, 0.6], [0.5, 0.6, 0.2]]) * np.array(view.size)[:, None]
             if (np.abs(np.subtract(warp.inverse()(*warp(x, y)), (x, y))) > 0.01).any():
@@ -49,7 +53,11 @@ class _Broadcasting(Plain):
 
     def __call__(self, x: Array, y: Array) -> Points:
         with users_bugs():
-            return self._bend(*np.broadcast_arrays(x, y))
+            x, y = np.broadcast_arrays(x, y)
+            moved = [np.asarray(axis) for axis in self._bend(x, y)]
+            if [axis.shape for axis in moved] != [x.shape] * 2:
+                raise ValueError(f"{type(self._bend).__name__} must return x and y, each of shape {x.shape}")
+        return moved[0], moved[1]
 
     def inverse(self) -> "_Broadcasting":
         return _Broadcasting(self._bend.inverse())

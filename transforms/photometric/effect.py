@@ -63,6 +63,8 @@ class Effect(Transform):
         params = np.zeros(MAX_PARAMETERS, np.float32)
         with users_bugs():
             drawn = self.draw(rng)
+            if not hasattr(drawn, "__len__"):
+                raise TypeError(f"{self!r}.draw must return a list of numbers, got {drawn!r:.80}")
             if len(drawn) > MAX_PARAMETERS:
                 raise TypeError(f"{self!r} drew {len(drawn)} numbers; an effect has room for {MAX_PARAMETERS}")
             params[: len(drawn)] = drawn
