@@ -1,26 +1,37 @@
 """`threaded_loader`: a DataLoader that keeps track of epochs, with workers as processes or threads."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
-from torch.utils.data import DataLoader, get_worker_info
+from torch.utils.data import DataLoader
 from torch.utils.data._utils.pin_memory import pin_memory
 
-from ..notices import Notices
 from ..samples.collation import collate
 from ..transforms.basics.arguments import one_of, whole_number
 from ..transforms.basics.lazy import lazy
 from ..transforms.basics.seeding import draw_seed, entropy_from
 from . import resume
-from .base import is_loader
+from .base import Loader, is_loader
+from .jobs import LocalJobs, Orders, WorkerJobs, all_notices
+from .memory import Pool, pool_of
+from .parcel import Parcel
 from .sampler import EpochSampler
 from .transfer import Device, checked_device, prefetched
 
 _PROCESS_OPTIONS = ("multiprocessing_context", "timeout", "worker_init_fn")
+_TORCH_OPTIONS = (
+    "generator in_order multiprocessing_context num_workers persistent_workers pin_memory pin_memory_device "
+    "prefetch_factor timeout"
+)
+_IN_USE = 3  # Batches beside those in flight: the one in training, the next, and one on its way to the device.
+
+# A loader keeps its pool alive, for scripts that call threaded_loader anew for each epoch.
+_kept_pools: WeakKeyDictionary[Loader, Pool] = WeakKeyDictionary()
 
 
 def threaded_loader(
@@ -65,15 +76,13 @@ def threaded_loader(
         if isinstance(sampler := options["sampler"], EpochSampler):
             sampler.batch_size, sampler.drop_last = batch_size, drop_last
     options.setdefault("pin_memory", bool(iscuda) and torch.cuda.is_available())
-    options["collate_fn"] = _Collate(options.get("collate_fn") or collate)
+    options["collate_fn"] = options.get("collate_fn") or collate
 
     depth = options.get("prefetch_factor") or 2
     if in_threads and (unusable := [name for name in _PROCESS_OPTIONS if options.get(name)]):
         raise ValueError(f"{unusable[0]} needs backend='process'")
     if in_threads or not workers:
         options.update(prefetch_factor=None, persistent_workers=False)
-    if not in_threads and workers:
-        options["worker_init_fn"] = _StartWorker(options.get("worker_init_fn"))
     return Batches(
         loader,
         device=target,
@@ -93,12 +102,15 @@ class Batches(DataLoader[Any]):
         """`depth` is the number of batches in flight for each of the `threads`."""
         super().__init__(dataset, **options)
         self._device, self._threads, self._depth = device, threads, depth
+        self._persistent: DataLoader[Any] | None = None
+        self._pool: Pool | None = None
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         sampler = self._epochs
         if sampler is not None:
             sampler.consumed = sampler.epoch, sampler.start
-        with closing(self._from_threads() if self._threads else self._from_torch()) as loaded:
+        load = self._from_threads if self._threads else self._from_workers if self.num_workers else self._from_here
+        with closing(load()) as loaded:
             for batch in loaded if self._device is None else map(self._finished, prefetched(loaded, self._device)):
                 if sampler is not None:
                     sampler.consume_batch()
@@ -132,21 +144,43 @@ class Batches(DataLoader[Any]):
     def _finished(self, batch: Any) -> Any:
         return self.dataset.finish(batch) if is_loader(self.dataset) else batch
 
-    def _from_torch(self) -> Generator[Any]:
-        for batch in super().__iter__():
-            if self.num_workers:
-                batch, unsent = batch
-                for notices, causes in zip(all_notices(self.dataset), unsent, strict=True):
-                    for index, cause in causes.items():
-                        notices.record(index, cause)
-            yield batch
+    def _use_pool(self, shared: bool, in_flight: int) -> Pool:
+        pool = self._pool = pool_of(shared)
+        pool.capacity = max(pool.capacity, in_flight + _IN_USE)
+        if is_loader(self.dataset):
+            _kept_pools[self.dataset] = pool
+        return pool
+
+    def _run_by_torch(self, jobs: Any, orders: Any, **more: Any) -> DataLoader[Any]:
+        """A DataLoader with this one's options, whose items are whole batches."""
+        options = {name: getattr(self, name) for name in _TORCH_OPTIONS.split()}
+        return DataLoader(jobs, None, sampler=orders, collate_fn=_unchanged, **options, **more)
+
+    def _from_here(self) -> Generator[Any]:
+        self._use_pool(shared=False, in_flight=0)
+        yield from self._run_by_torch(LocalJobs(self.dataset, self.collate_fn), self.batch_sampler)
+
+    def _from_workers(self) -> Generator[Any]:
+        in_flight = self.num_workers * (self.prefetch_factor or 2)
+        pool, workers = self._use_pool(shared=True, in_flight=in_flight), self._persistent
+        if workers is None:
+            jobs = WorkerJobs(self.dataset, self.collate_fn, self.worker_init_fn, pool.capacity)
+            orders = Orders(self.batch_sampler or (), pool, in_flight)
+            workers = self._run_by_torch(jobs, orders, worker_init_fn=jobs.start)
+            self._persistent = workers if self.persistent_workers else None
+        for parcel, unsent in workers:
+            for notices, causes in zip(all_notices(self.dataset), unsent, strict=True):
+                for index, cause in causes.items():
+                    notices.record(index, cause)
+            yield parcel.open() if isinstance(parcel, Parcel) else parcel  # Pinning has opened it already.
 
     def _from_threads(self) -> Generator[Any]:
-        seed = draw_seed()
+        self._use_pool(shared=False, in_flight=self._threads * self._depth)
+        seed, jobs = draw_seed(), LocalJobs(self.dataset, self.collate_fn)
 
         def load(number: int, keys: list[Any]) -> Any:
             with entropy_from(seed, number):
-                batch = self.collate_fn([self.dataset[key] for key in keys])
+                batch = jobs[keys]
             return pin_memory(batch) if self.pin_memory and torch.cuda.is_available() else batch
 
         pending: deque[Future[Any]] = deque()
@@ -162,32 +196,5 @@ class Batches(DataLoader[Any]):
             pool.shutdown(cancel_futures=True)
 
 
-def all_notices(dataset: Any) -> list[Notices]:
-    return dataset.all_notices() if is_loader(dataset) else []
-
-
-class _StartWorker:
-    def __init__(self, then: Callable[[int], None] | None) -> None:
-        self._then = then
-
-    def __call__(self, worker_id: int) -> None:
-        for notices in all_notices(get_worker_info().dataset):  # type: ignore[union-attr]
-            notices.unsent = {}
-        if self._then is not None:
-            self._then(worker_id)
-
-
-class _Collate:
-    """In a worker process, sends its notices along with the batch, so that the parent gives each once."""
-
-    def __init__(self, collate_fn: Callable[[Any], Any]) -> None:
-        self._collate = collate_fn
-
-    def __call__(self, samples: list[Any]) -> Any:
-        if (worker := get_worker_info()) is None:
-            return self._collate(samples)
-        unsent = []
-        for notices in all_notices(worker.dataset):
-            unsent.append(notices.unsent)
-            notices.unsent = {}
-        return self._collate(samples), unsent
+def _unchanged(batch: Any) -> Any:
+    return batch

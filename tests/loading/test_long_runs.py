@@ -182,6 +182,7 @@ def test_leaving_a_loop_early_leaks_nothing(photos, tmp_path, backend):
 
     batches = threaded_loader(reference(ImgFolder(photos), cache=tmp_path), threads=2, backend=backend, device="cpu")
     leave_early()
+    leave_early()  # Sending the first block to a worker starts one thread of multiprocessing, which stays.
     gc.collect()
     before = held()
     gc.disable()  # It must not take the collector's luck.
