@@ -1,12 +1,10 @@
 """`pairdata bench`: how fast a loader is, and where its time goes."""
 
-import pickle
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
-from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import cv2
@@ -14,9 +12,11 @@ import torch
 
 from ..loading.base import Loader
 from ..loading.batches import threaded_loader
+from ..loading.memory import Space, pool_of
+from ..loading.parcel import pack
 from ..loading.recovery import Attempts
 from ..loading.transfer import checked_device, to_device
-from ..samples.collation import collate
+from ..samples.collation import collate_into
 from ..samples.sample import Sample
 from ..transforms.basics.types import Array, Size
 from ..transforms.rendering.pixels import Box, Source
@@ -94,8 +94,16 @@ def stages(loader: Loader, pairs: int, batch_size: int, device: Any = None) -> d
             with attempts:
                 return measured(attempts)
 
+    pool = pool_of(shared=True)
+    pool.capacity = max(pool.capacity, 1)
+    is_pinned = device is not None and checked_device(device).type == "cuda"
+
     def ship(samples: list[Sample]) -> Any:
-        batch = pickle.loads(ForkingPickler.dumps(collate(samples)))  # Our own bytes, through shared memory.
+        """The way of a worker's batch: through a reused shared block, and for CUDA through pinned memory."""
+        block = pool.take()
+        space = Space(None if block is None else block.numpy())
+        parcel = pack(collate_into(samples, len(samples), space.empty), block, space)
+        batch = parcel.pin_memory() if is_pinned else parcel.open()
         return batch if device is None else to_device(batch, device)
 
     steps = -(-pairs // batch_size)
@@ -107,6 +115,7 @@ def stages(loader: Loader, pairs: int, batch_size: int, device: Any = None) -> d
         spent["transport"] += seconds
         if device is not None:
             spent["finish"] += timed(lambda: loader.finish(batch), device)[1]  # noqa: B023
+        batch = None  # Its block is free for the next.
     return {stage: spent[stage] / (steps * batch_size) for stage in _ADVICE}
 
 
