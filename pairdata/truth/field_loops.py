@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..transforms.basics.compiled import Floats1, Floats2, Ints1, helper, kernel
+from ..transforms.basics.compiled import Doubles1, Doubles2, Floats1, Floats2, Floats3, Ints1, helper, kernel
 from ..transforms.geometry.points import f32
 
 RUN = 256
+SPAN = 4104  # The most columns that `interpolate_grid` takes. No power of two, which would crowd the processor's cache.
+_SHORT = 32
 
 _STEEPEST = 5  # In tolerances per sample. Two equal steps beyond this are a staircase, not a slope.
 
@@ -24,24 +26,47 @@ def gather_nearest(values: Floats1, start: int, index: Ints1, out: Floats2) -> N
 
 
 @kernel
-def spread_known(near: Floats1, index: Ints1, out: Ints1) -> int:
-    """Fill `out` with the indices of known points, evenly spread among them. Returns how many there are."""
+def gather_grid(values: Floats1, rows: Ints1, columns: Ints1, out: Floats2) -> None:
+    """`values[row + column]` for each of the two offsets; NaN if either is negative."""
+    for n in range(len(rows)):
+        line, near = values[max(rows[n], 0) :], out[n]
+        for k in range(len(columns)):
+            near[k] = line[np.uint64(max(columns[k], 0))] if min(rows[n], columns[k]) >= 0 else f32(np.nan)
+
+
+@kernel
+def spread_known(near: Floats1, out: Ints1) -> int:
+    """Fill `out` with the numbers of known points, evenly spread among them. Returns how many there are."""
     total = 0
     for k in range(len(near)):
         total += near[k] == near[k]
     step, passed, count = total // len(out) + 1, 0, 0
     for start in range(0, len(near), RUN):
-        run, known = near[start : start + RUN], 0
+        run, known = near[start : start + RUN], np.int32(0)
         for k in range(len(run)):
-            known += run[k] == run[k]
+            known = np.int32(known + (run[k] == run[k]))
         if passed + known <= count * step:  # The next one to take is not in this run.
-            passed += known
+            passed += int(known)
             continue
         for k in range(len(run)):
             if run[k] == run[k]:
                 if passed == count * step:
-                    out[count], count = index[start + k], count + 1
+                    out[count], count = start + k, count + 1
                 passed += 1
+    return count
+
+
+@kernel
+def known_slopes(lines: Doubles2, positions: Doubles1, out: Doubles1) -> int:
+    """The changes per unit of position between successive known values of each line. Returns their number."""
+    count = 0
+    for n in range(len(lines)):
+        last = -1
+        for k in range(len(positions)):
+            if np.isfinite(lines[n, k]):
+                if last >= 0:
+                    out[count], count = (lines[n, k] - lines[n, last]) / (positions[k] - positions[last]), count + 1
+                last = k
     return count
 
 
@@ -60,6 +85,13 @@ def _slope(values: Any, at: int, step: int, channels: int) -> tuple[Any, Any]:
 @helper
 def _apart(a: tuple[Any, Any], b: tuple[Any, Any]) -> Any:
     return (a[0] - b[0]) * (a[0] - b[0]) + (a[1] - b[1]) * (a[1] - b[1])
+
+
+@helper
+def _is_trusted(slope: tuple[Any, Any], behind: tuple[Any, Any], usual: tuple[Any, Any], limit: Any) -> Any:
+    """Whether a slope is the usual one, or goes on behind its sample. `limit` is the square of the tolerance."""
+    odd = _apart(slope, usual)
+    return (odd <= limit) | ((odd <= f32(_STEEPEST**2) * limit) & (_apart(slope, behind) <= limit))
 
 
 @kernel
@@ -123,31 +155,102 @@ def mend_edges(
 ) -> None:
     """Look again at points whose slopes are `odd` by over the tolerance: `absolute` plus `relative` of the value.
 
-    An odd slope is trusted if it goes on behind the nearest sample. Otherwise this is an edge or a hole, and the usual
-    slopes take over: a zoom, or a rotation.
+    Unless both are trusted, this is an edge or a hole, and the usual slopes take over: a zoom, or a rotation.
     """
     channels, near, out_u, out_v = len(out), nearest[0], out[0], out[-1]
     last_x, last_y, unknown = width - 1, top + len(values) // (width * channels) - 1, (f32(np.nan), f32(np.nan))
     usual_x, usual_y = (usual[0, 0], usual[0, 1]), (usual[1, 0], usual[1, 1])
-    for k in range(len(x)):
-        tolerance = absolute + relative * near[k]
-        limit = tolerance * tolerance
-        if odd[k] <= limit or limit != limit:
-            continue
-        column, row = min(int(x[k] + f32(0.5)), last_x), min(int(y[k] + f32(0.5)), last_y)
-        dx, dy, at = x[k] - f32(column), y[k] - f32(row), (row - top) * width + column
-        back_x, back_y = int(dx < 0), int(dy < 0)
-        slope_x = _slope(values, at - back_x, 1, channels) if 0 <= column - back_x < last_x else unknown
-        slope_y = _slope(values, at - back_y * width, width, channels) if top <= row - back_y < last_y else unknown
-        odd_x, odd_y = _apart(slope_x, usual_x), _apart(slope_y, usual_y)
-        is_smooth = (odd_x <= f32(_STEEPEST**2) * limit) & (odd_y <= f32(_STEEPEST**2) * limit)
-        if is_smooth and odd_x > limit:
-            is_smooth = 0 < column < last_x and _apart(slope_x, _slope(values, at - 1 + back_x, 1, channels)) <= limit
-        if is_smooth and odd_y > limit:
-            behind = at + (back_y - 1) * width
-            is_smooth = top < row < last_y and _apart(slope_y, _slope(values, behind, width, channels)) <= limit
-        if not is_smooth:
-            slope_x, slope_y = usual_x, usual_y
-        u, v = _vector(values, at, channels)
-        out_v[k] = v + slope_x[1] * dx + slope_y[1] * dy  # First, since with one channel both are the same place.
-        out_u[k] = u + slope_x[0] * dx + slope_y[0] * dy
+    for start in range(0, len(x), _SHORT):
+        some_near, some_odd, count = near[start : start + _SHORT], odd[start:], np.int32(0)
+        for k in range(len(some_near)):  # Most runs have none, which is quick to see.
+            tolerance = absolute + relative * some_near[k]
+            count = np.int32(count + ((tolerance == tolerance) & ~(some_odd[k] <= tolerance * tolerance)))
+        for k in range(start, start + len(some_near) if count else 0):
+            tolerance = absolute + relative * near[k]
+            limit = tolerance * tolerance
+            if odd[k] <= limit or limit != limit:
+                continue
+            column, row = min(int(x[k] + f32(0.5)), last_x), min(int(y[k] + f32(0.5)), last_y)
+            dx, dy, at = x[k] - f32(column), y[k] - f32(row), (row - top) * width + column
+            left = _slope(values, at - 1, 1, channels) if column > 0 else unknown
+            right = _slope(values, at, 1, channels) if column < last_x else unknown
+            above = _slope(values, at - width, width, channels) if row > top else unknown
+            below = _slope(values, at, width, channels) if row < last_y else unknown
+            slope_x, behind_x = (left, right) if dx < 0 else (right, left)
+            slope_y, behind_y = (above, below) if dy < 0 else (below, above)
+            if not (_is_trusted(slope_x, behind_x, usual_x, limit) & _is_trusted(slope_y, behind_y, usual_y, limit)):
+                slope_x, slope_y = usual_x, usual_y
+            u, v = _vector(values, at, channels)
+            out_v[k] = v + slope_x[1] * dx + slope_y[1] * dy  # First, since with one channel both are the same place.
+            out_u[k] = u + slope_x[0] * dx + slope_y[0] * dy
+
+
+@helper
+def _minus(a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
+    return a[0] - b[0], a[1] - b[1]
+
+
+@helper
+def _fit_row(
+    lines: Any, count: int, channels: int, dy: Any, usual: Any, absolute: Any, relative: Any, room: Any
+) -> None:
+    """For each sample of a row, and each of its sides along x, the value at height `dy` and the slope along x."""
+    (above, middle, below), usual_x, usual_y = lines, (usual[0, 0], usual[0, 1]), (usual[1, 0], usual[1, 1])
+    for k in range(count):
+        here = _vector(middle, k + 1, channels)
+        left, right = _minus(here, _vector(middle, k, channels)), _minus(_vector(middle, k + 2, channels), here)
+        up, down = _minus(here, _vector(above, k + 1, channels)), _minus(_vector(below, k + 1, channels), here)
+        slope_y, behind_y = (up, down) if dy < 0 else (down, up)
+        limit = (absolute + relative * here[0]) * (absolute + relative * here[0])
+        is_upright = _is_trusted(slope_y, behind_y, usual_y, limit)
+        to_left = is_upright & _is_trusted(left, right, usual_x, limit)
+        to_right = is_upright & _is_trusted(right, left, usual_x, limit)
+        own, plain = here[0] + slope_y[0] * dy, here[0] + usual_y[0] * dy
+        room[k], room[k + SPAN] = own if to_left else plain, own if to_right else plain
+        room[k + 2 * SPAN], room[k + 3 * SPAN] = (
+            left[0] if to_left else usual_x[0],
+            right[0] if to_right else usual_x[0],
+        )
+        if channels == 2:
+            own, plain = here[1] + slope_y[1] * dy, here[1] + usual_y[1] * dy
+            room[k + 4 * SPAN], room[k + 5 * SPAN] = own if to_left else plain, own if to_right else plain
+            room[k + 6 * SPAN] = left[1] if to_left else usual_x[1]
+            room[k + 7 * SPAN] = right[1] if to_right else usual_x[1]
+
+
+@kernel
+def interpolate_grid(
+    values: Floats2,
+    left: int,
+    count: int,
+    rows: Ints1,
+    dy: Floats1,
+    places: Ints1,
+    dx: Floats1,
+    usual: Floats2,
+    absolute: np.float32,
+    relative: np.float32,
+    out_room: Floats1,
+    out: Floats3,
+) -> None:
+    """`interpolate` and `mend_edges` for points in rows and columns, none of them on the border of `values`.
+
+    Such points share their neighbours, so slopes are judged along whole rows, with no lookups. The points' columns are
+    among the `count` from `left`. `places` counts from there, plus `SPAN` for a point to the right of its sample.
+    """
+    channels = len(out)
+    start = (left - 1) * channels
+    for n in range(len(rows)):
+        lines = values[rows[n] - 1, start:], values[rows[n], start:], values[rows[n] + 1, start:]
+        if channels == 1:  # With a constant number, the loop vectorises.
+            _fit_row(lines, count, 1, dy[n], usual, absolute, relative, out_room)
+        else:
+            _fit_row(lines, count, 2, dy[n], usual, absolute, relative, out_room)
+        for channel in range(channels):
+            heights, slopes, value = (
+                out_room[4 * channel * SPAN :],
+                out_room[(4 * channel + 2) * SPAN :],
+                out[channel, n],
+            )
+            for k in range(len(places)):
+                value[k] = heights[np.uint64(places[k])] + slopes[np.uint64(places[k])] * dx[k]

@@ -46,8 +46,9 @@ class Frame(Plain):
             return self._last[2 if interpolated else 3]
         points = (x, y) if self.removed_lens is None else self.removed_lens(x, y)
         if not interpolated:
-            return self._scaled(self._field.nearest(*points))
-        self._last[:] = x, y, *map(self._scaled, self._field.sample(*points))
+            return self._scaled(self._field.nearest(*points)[0])
+        value, near = self._field.sample(*points)
+        self._last[:] = x, y, self._scaled(value[0]), self._scaled(near)
         return self._last[2]
 
     @lazy
@@ -56,4 +57,4 @@ class Frame(Plain):
         return []
 
     def _scaled(self, values: Array) -> Array:
-        return values[0] if self.depth_scale == 1 else values[0] * f32(self.depth_scale)
+        return values if self.depth_scale == 1 else np.multiply(values, f32(self.depth_scale), out=values)

@@ -35,6 +35,7 @@ Ints2 = Annotated[Array, "int32", 2]
 Floats1 = Annotated[Array, "float32", 1]
 Floats2 = Annotated[Array, "float32", 2]
 Floats3 = Annotated[Array, "float32", 3]
+Doubles1 = Annotated[Array, "float64", 1]
 Doubles2 = Annotated[Array, "float64", 2]
 
 _F = TypeVar("_F", bound=Callable[..., Any])

@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 
 from ..base import Transform, transform
@@ -28,7 +29,8 @@ class _Texture(Source):
     def _pixels(self) -> Array:
         rng = np.random.default_rng(self._seed)
         tint = rng.uniform(-70, 70, 3).astype(np.float32)
-        return (clouds(self.size, rng, coarsest=48) + tint).clip(1, 255).astype(np.uint8)
+        table = (np.arange(256, dtype=np.float32)[:, None, None] + tint).clip(1, 255).astype(np.uint8)
+        return cv2.LUT(clouds(self.size, rng, coarsest=48), table)
 
     def read(self, level: int, box: Box) -> Array:
         return read_reduced(self._pixels, level, box)

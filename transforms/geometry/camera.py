@@ -69,11 +69,12 @@ def project_pixels(matrix: Matrix, x: Array, y: Array, nearness: Array) -> Array
     return out.reshape(2, *shape)
 
 
-def projected_depth(row: Array, x: Array, y: Array, nearness: Array) -> Array:
-    """Those pixels' depth in the other camera, given the matrix's last row."""
-    x, y, shape = flat_points(x, y)
-    _projected_depth(row.astype(f32), x, y, _flat_like(nearness, shape), out := np.empty(len(x), f32))
-    return out.reshape(shape)
+def projected_depth(row: Array, x: Array, y: Array, nearness: Array, least: float = np.nan) -> Array:
+    """Those pixels' depth in the other camera, given the matrix's last row. Less than `least`, or NaN, becomes it."""
+    p, q, r, s = row.astype(f32)
+    depth = np.asarray(p * x + (q * y + r), f32)
+    _to_depth(_flat_like(nearness, depth.shape), s, f32(least), depth.reshape(-1))
+    return depth
 
 
 def _flat_like(values: Array, shape: tuple[int, ...]) -> Array:
@@ -92,10 +93,10 @@ def _project_pixels(m: Floats2, x: Floats1, y: Floats1, nearness: Floats1, out: 
 
 
 @kernel
-def _projected_depth(row: Floats1, x: Floats1, y: Floats1, nearness: Floats1, out: Floats1) -> None:
-    p, q, r, s = row[0], row[1], row[2], row[3]
-    for k in range(len(x)):
-        out[k] = (p * x[k] + q * y[k] + r) / nearness[k] + s
+def _to_depth(nearness: Floats1, offset: np.float32, least: np.float32, out: Floats1) -> None:
+    for k in range(len(out)):
+        depth = out[k] / nearness[k] + offset
+        out[k] = depth if depth > least or least != least else least
 
 
 def pose_from_quaternion(rows: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..basics.types import Array, Size
-from .points import HORIZON, move_points
+from .points import HORIZON, is_grid, move_points
 
 Matrix = NDArray[np.float64]
 Points = tuple[Array, Array]  # x and y, which broadcast against each other.
@@ -107,6 +107,14 @@ def from_coefficients(coefficients: Sequence[float], name: str) -> Matrix:
     if np.shape(coefficients) != (8,):
         raise ValueError(f"{name} must be eight numbers, got {coefficients!r}")
     return checked_matrix(np.append(coefficients, 1).reshape(3, 3), name)
+
+
+def project_grid(b_from_a: Matrix, x: Array, y: Array) -> Points:
+    """`project` in single precision. A row of x and a column of y stay so, if the matrix only scales and shifts."""
+    if not is_grid(x, y) or b_from_a[0, 1] or b_from_a[1, 0] or b_from_a[2, 0] or b_from_a[2, 1]:
+        x, y = move_points(b_from_a, x, y)
+        return x, y
+    return move_points(b_from_a, x, np.zeros_like(x))[0], move_points(b_from_a, np.zeros_like(y), y)[1]
 
 
 def project(b_from_a: Matrix, x: Array, y: Array) -> Points:

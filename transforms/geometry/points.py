@@ -17,9 +17,18 @@ f32 = np.float32
 def flat_points(x: Array, y: Array) -> tuple[Array, Array, tuple[int, ...]]:
     """x and y as kernels take them, float32 (N,) each, and the shape that they broadcast to."""
     if np.shape(x) != np.shape(y):
-        x, y = np.broadcast_arrays(x, y)
+        both = np.empty((2, *np.broadcast(x, y).shape), f32)
+        both[0], both[1] = x, y
+        x, y = both
+    if getattr(x, "dtype", None) == getattr(y, "dtype", None) == f32:
+        return x.ravel(), y.ravel(), x.shape
     with np.errstate(over="ignore"):
         return np.asarray(x, f32).ravel(), np.asarray(y, f32).ravel(), np.shape(x)
+
+
+def is_grid(x: Array, y: Array) -> bool:
+    """Whether points are given as one row of x and one column of y."""
+    return np.ndim(x) == np.ndim(y) == 2 and len(x) == y.shape[1] == 1
 
 
 def move_points(b_from_a: Array, x: Array, y: Array) -> Array:

@@ -1,13 +1,13 @@
 """Invertible mappings between images: matrices, and non-rigid bends between them."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..basics.lazy import lazy
 from ..basics.plain import Plain
 from ..basics.types import Array, Size
-from .matrices import IDENTITY, Matrix, Points, invert, project
+from .matrices import IDENTITY, Matrix, Points, invert, pixel_grid, project, project_corners, project_grid
 from .points import move_grid, move_points
 
 
@@ -51,11 +51,25 @@ class Warp(Plain):
         return move_points(last, *bend(*Warp(self.first, tuple(stages))(x, y)))
 
     def on_grid(self, size: Size) -> Points:
-        """Where each pixel of an image of that size goes, as float32 (H, W) each. Pixels and labels share it."""
+        """Where each pixel of an image of that size goes, as float32 that broadcasts to (H, W). It is shared."""
         if size not in self._grids:
-            x, y = self._onwards(*move_grid(self.first, size))
+            if self.stages or self.first[0, 1] or self.first[2, 0] or self.first[2, 1]:
+                x, y = self._onwards(*move_grid(self.first, size))
+            else:
+                x, y = project_grid(self.first, *pixel_grid(size, np.float32))
             self._grids[size] = np.ascontiguousarray(x, np.float32), np.ascontiguousarray(y, np.float32)
         return self._grids[size]
+
+    def bounds(self, size: Size) -> tuple[float, float, float, float] | None:
+        """Left, top, right and bottom of where those pixels go; None if the corners do not tell."""
+        if size not in self._bounds:
+            quad = None if self.stages else project_corners(self.first, size)
+            self._bounds[size] = quad and (min(quad[0]), min(quad[1]), max(quad[0]), max(quad[1]))
+        return self._bounds[size]
+
+    @lazy
+    def _bounds(self) -> dict[Size, Any]:
+        return {}
 
     @lazy
     def _grids(self) -> dict[Size, Points]:

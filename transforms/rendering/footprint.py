@@ -10,7 +10,7 @@ import numpy as np
 from ..basics.arguments import MAX_SIDE, check_pixels
 from ..basics.types import Array
 from ..geometry.matrices import Matrix
-from ..geometry.points import HORIZON, locate_pixels, on_image
+from ..geometry.points import HORIZON, flat_points, locate_pixels, on_image
 from ..geometry.warp import Warp
 from .view import View
 
@@ -31,10 +31,10 @@ def footprint(view: View) -> Footprint | None:
     if matrix is not None and (bounds := view.bounds_within_source()):
         places = [(0, 0), (width - 1, 0), (0, height - 1), (width - 1, height - 1)]
     else:
-        x, y = source_from_view.on_grid(view.size)
+        x, y = np.broadcast_arrays(*source_from_view.on_grid(view.size))
         if not (shown := on_image(x, y, view.source.size)).any():
             return None
-        left, top, right, bottom = locate_pixels(x.ravel(), y.ravel(), view.source.size)[1]
+        left, top, right, bottom = locate_pixels(*flat_points(x, y)[:2], view.source.size)[1]
         bounds, (rows, columns) = (left - 0.5, top - 0.5, right - 0.5, bottom - 0.5), _some_of(shown)
         places = list(zip(columns.tolist(), rows.tolist(), strict=True))
         if matrix is None:

@@ -19,6 +19,7 @@ LEAST_STRETCH = 1.05  # Below this, the bilinear warp alone is filter enough.
 
 _STEPS = 8  # Filters for each doubling of the stretch.
 _BAND = 8  # Rows that share their filters.
+_BLOCK = 32  # Columns share them in whole blocks of pixels, which leave the vectorised loop no slow remainder.
 _UNIT = 128  # What the taps add up to. With these, a weighted sum of bytes fits in 16 bits, of which 16 go at once.
 _BIAS = 64 * _UNIT  # Keeps a sum above zero, where taps are negative.
 
@@ -30,8 +31,8 @@ def prefiltered(patch: Array, view_from_patch: Matrix, variation: float) -> Arra
         patch = patch.copy()
     # The patch is often part of a wider image. Seen as one run of bytes, it needs no copy.
     pitch = patch.strides[0]
-    run = np.lib.stride_tricks.as_strided(patch, ((height - 1) * pitch + 3 * width,), (1,), writeable=False)
-    columns = max(1, min(int(math.log(variation) / math.log(1.15)), 8, width // 16))
+    run = np.lib.stride_tricks.as_strided(patch, ((height - 1) * pitch + 3 * width,), (1,))
+    columns = max(1, min(int(math.log(variation) / math.log(1.15)), 8, width // _BLOCK))
     out, line = np.empty((height, width, 3), np.uint8), np.empty(3 * (width + 2 * REACH), np.uint8)
     _filter(run, pitch, height, view_from_patch, _taps(), np.empty((columns, 2), np.int32), line, out.reshape(-1))
     return out
@@ -80,6 +81,7 @@ def _filter(
 ) -> None:
     """For each row: down the columns into a line, and then along that line. Beyond the patch, its edge is repeated."""
     width, columns, rim = len(out) // height // 3, len(out_steps), 3 * REACH
+    blocks = (width + _BLOCK // 2) // _BLOCK
     for row in range(height):
         for column in range(columns if row % _BAND == 0 else 0):
             x, y = (column + 0.5) * width / columns, row + _BAND / 2
@@ -91,7 +93,8 @@ def _filter(
             out_steps[column, 1] = _step_at(b, d, (a * d - b * c) / w, len(taps))
         for axis in range(2):
             for column in range(columns):
-                left, right = 3 * (column * width // columns), 3 * ((column + 1) * width // columns)
+                left = 3 * _BLOCK * (column * blocks // columns)
+                right = 3 * _BLOCK * ((column + 1) * blocks // columns) if column + 1 < columns else 3 * width
                 if axis == 0:
                     data, place, last, step, target = run, row, height - 1, pitch, out_line[rim + left : rim + right]
                 else:

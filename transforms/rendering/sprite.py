@@ -14,12 +14,13 @@ from ..geometry.matrices import Matrix, Points, invert, resizing, scaling, trans
 from ..geometry.points import f32, flat_points, move_points
 from .pixels import Source
 
-_RUN = 64
+_MOST_EDGES = 9
+_RUN = 128
 
 
 @dataclass(frozen=True, repr=False)
 class Sprite(Plain):
-    """A convex polygon within the unit circle. Its twin, in the pair's other image, has made the `motion`."""
+    """A convex polygon of up to nine edges, in the unit circle. Its twin in the other image has made the `motion`."""
 
     texture: Source  # Spans the square of ±1.
     edges: Array  # (n, 3): a point (u, v) is inside where every edge @ (u, v, 1) is positive.
@@ -41,27 +42,36 @@ def topmost(sprites: Sequence[Sprite], x: Array, y: Array) -> Array:
     """For points of an original image, the number of the sprite that shows there, or -1 for the scene."""
     x, y, shape = flat_points(x, y)
     layer = np.full(len(x), -1, np.int16)
+    # For each shape, its box on the image, and its edges as lines there. Spare edges are true everywhere.
+    boxes, lines = np.empty((len(sprites), 4), f32), np.zeros((len(sprites), _MOST_EDGES, 3), f32)
+    lines[..., 2] = 1
     for number, sprite in enumerate(sprites):
-        _cover(invert(sprite.original_from_shape).astype(f32), sprite.edges.astype(f32), number, x, y, layer)
+        a, b, u, c, d, v = sprite.original_from_shape[:2].ravel().tolist()
+        boxes[number] = u, v, math.hypot(a, b), math.hypot(c, d)
+        lines[number, : len(sprite.edges)] = sprite.edges @ invert(sprite.original_from_shape)
+    _cover(boxes, lines, x, y, layer)
     return layer.reshape(shape)
 
 
 @kernel
-def _cover(m: Floats2, edges: Floats2, number: int, xs: Floats1, ys: Floats1, out: Shorts1) -> None:
-    a, b, c, d, e, f = m[0, 0], m[0, 1], m[0, 2], m[1, 0], m[1, 1], m[1, 2]
-    for start in range(0, len(xs), _RUN):
-        x, y, layer, count = xs[start : start + _RUN], ys[start : start + _RUN], out[start : start + _RUN], np.int32(0)
-        for k in range(len(x)):  # Most runs of points miss even the shape's circle, which is quick to see.
-            u, v = a * x[k] + (b * y[k] + c), d * x[k] + (e * y[k] + f)
-            count = np.int32(count + (u * u + v * v < f32(1)))
-        for k in range(len(x) if count else 0):
-            u, v = a * x[k] + (b * y[k] + c), d * x[k] + (e * y[k] + f)
-            if u * u + v * v < f32(1):
+def _cover(boxes: Floats2, lines: Floats3, xs: Floats1, ys: Floats1, out: Shorts1) -> None:
+    for number in range(len(boxes)):
+        u, v, reach_x, reach_y, e = (
+            boxes[number, 0],
+            boxes[number, 1],
+            boxes[number, 2],
+            boxes[number, 3],
+            lines[number],
+        )
+        for start in range(0, len(xs), _RUN):
+            x, y, layer, count = xs[start : start + _RUN], ys[start:], out[start:], np.int32(0)
+            for k in range(len(x)):  # Most runs of points miss even the shape's box, which is quick to see.
+                count = np.int32(count + ((abs(x[k] - u) < reach_x) & (abs(y[k] - v) < reach_y)))
+            for k in range(len(x) if count else 0):
                 is_inside = True
-                for n in range(len(edges)):
-                    is_inside &= edges[n, 0] * u + edges[n, 1] * v + edges[n, 2] > 0
-                if is_inside:
-                    layer[k] = number
+                for n in range(_MOST_EDGES):
+                    is_inside &= e[n, 0] * x[k] + (e[n, 1] * y[k] + e[n, 2]) > 0
+                layer[k] = np.int16(number) if is_inside else layer[k]
 
 
 def carry(matrices: Array, layer: Array, x: Array, y: Array, in_scene: Points) -> Points:
@@ -84,7 +94,9 @@ def _carry(m: Floats3, layer: Shorts1, x: Floats1, y: Floats1, out: Floats2) -> 
 
 def paint(image: Array, sprites: Sequence[Sprite], x: Array, y: Array, real: Array) -> None:
     """Draw sprites on the `real` pixels of an (H, W, 3) image, whose pixels lie at x and y on the original."""
-    layer = np.where(real, topmost(sprites, x, y), np.int16(-1))
+    x, y = np.broadcast_arrays(x, y)
+    layer = topmost(sprites, x, y)
+    np.copyto(layer, -1, where=~real)
     for number, sprite in enumerate(sprites):
         covered = (layer == number).view(np.uint8)
         left, top, width, height = cv2.boundingRect(covered)

@@ -9,7 +9,7 @@ import numpy as np
 from ..basics.arguments import Tones
 from ..basics.plain import Plain
 from ..basics.types import Array, Size
-from ..geometry.matrices import Matrix, Points, at_most, project_corners, resizing
+from ..geometry.matrices import Matrix, Points, at_most, resizing
 from ..geometry.points import on_image
 from ..geometry.warp import Warp
 from .pixels import ArraySource, Plane, Source, lookup
@@ -87,12 +87,10 @@ class View(Plain):
 
     def bounds_within_source(self) -> tuple[float, float, float, float] | None:
         """Left, top, right and bottom on the source, if it is sure to reach every pixel. That spares a test of each."""
-        matrix = self.view_from_source.inverse().matrix
-        if matrix is None or (quad := project_corners(matrix, self.size)) is None:
+        if (bounds := self.view_from_source.inverse().bounds(self.size)) is None:
             return None
-        left, top, right, bottom = min(quad[0]), min(quad[1]), max(quad[0]), max(quad[1])
-        width, height = self.source.size
-        return (left, top, right, bottom) if min(left, top, width - 1 - right, height - 1 - bottom) >= -0.5 else None
+        (left, top, right, bottom), (width, height) = bounds, self.source.size
+        return bounds if min(left, top, width - 1 - right, height - 1 - bottom) >= -0.5 else None
 
     def is_all_real(self) -> bool:
         return self.usable is None and self.bounds_within_source() is not None
