@@ -86,8 +86,9 @@ class Field:
         if not 0 < count <= min(SPAN, 3 * len(x)) or len(rows) < 3:
             return None
         near = np.empty((len(y), len(x)), f32)
-        line_starts = np.where(lines < 0, np.int32(-1), (lines - np.int32(top)) * np.int32(width * channels))
-        gather_grid(rows.ravel(), line_starts, np.maximum(columns, -1) * np.int32(channels), near)
+        starts = np.maximum(lines - top, 0) * (width * channels), np.maximum(columns, 0) * channels
+        gather_grid(rows.ravel(), starts[0].astype(np.int32), starts[1].astype(np.int32), near)
+        near[lines < 0] = near[:, columns < 0] = np.nan
         scan_rows, scan_columns = np.divmod(_scans(near.ravel()), len(x))
         usual = self._usual(rows, left, right, lines[scan_rows] - top, columns[scan_columns])
 

@@ -27,20 +27,20 @@ def gather_nearest(values: Floats1, start: int, index: Ints1, out: Floats2) -> N
 
 @kernel
 def gather_grid(values: Floats1, rows: Ints1, columns: Ints1, out: Floats2) -> None:
-    """`values[row + column]` for each of the two offsets; NaN if either is negative."""
+    """`values[row + column]` for each of the two offsets."""
     for n in range(len(rows)):
-        line, near = values[max(rows[n], 0) :], out[n]
+        line, near = values[rows[n] :], out[n]
         for k in range(len(columns)):
-            near[k] = line[np.uint64(max(columns[k], 0))] if min(rows[n], columns[k]) >= 0 else f32(np.nan)
+            near[k] = line[np.uint32(columns[k])]
 
 
 @kernel
 def spread_known(near: Floats1, out: Ints1) -> int:
     """Fill `out` with the numbers of known points, evenly spread among them. Returns how many there are."""
-    total = 0
+    total = np.int32(0)
     for k in range(len(near)):
-        total += near[k] == near[k]
-    step, passed, count = total // len(out) + 1, 0, 0
+        total = np.int32(total + (near[k] == near[k]))
+    step, passed, count = int(total) // len(out) + 1, 0, 0
     for start in range(0, len(near), RUN):
         run, known = near[start : start + RUN], np.int32(0)
         for k in range(len(run)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..base import Transform, transform
 from ..basics import arguments as check
-from ..basics.compiled import Floats2, kernel
+from ..basics.compiled import Doubles2, Floats1, Floats2, kernel
 from ..basics.randomness import Rng
 from ..basics.types import Array
 from ..geometry.matrices import Points
@@ -16,22 +16,19 @@ from ..geometry.warp import Warp
 from ..rendering.view import View
 
 _WAVES = 5
+_RUN = 2048
 _STEEPEST = 0.25  # Of one wave. A large magnitude gets longer waves, not a torn picture.
 
 
 class _ShearWaves(NamedTuple):
     """Waves in turn, each moving points along its own crests. That keeps a point's phase, so each is undone exactly."""
 
-    waves: tuple[
-        tuple[float, float, float, float], ...
-    ]  # Direction, radians per pixel, phase, and pixels of amplitude.
+    # For each: its direction, radians per pixel, phase, and pixels of amplitude.
+    waves: tuple[tuple[float, float, float, float], ...]
 
     def __call__(self, x: Array, y: Array) -> Points:
         x, y, shape = flat_points(x, y)
-        moved = np.array([x, y])
-        for direction, rate, phase, amplitude in self.waves:
-            cos, sin = f32(math.cos(direction)), f32(math.sin(direction))
-            _shear(cos, sin, f32(rate / math.tau), f32(phase / math.tau), f32(amplitude), moved)
+        _shear(np.array(self.waves), x, y, moved := np.empty((2, len(x)), f32))
         x, y = moved.reshape(2, *shape)
         return x, y
 
@@ -40,20 +37,24 @@ class _ShearWaves(NamedTuple):
 
 
 @kernel
-def _shear(
-    cos: np.float32, sin: np.float32, rate: np.float32, phase: np.float32, size: np.float32, out: Floats2
-) -> None:
-    """Move points by one wave, whose rate and phase are in turns. A polynomial stands in for the sine, to vectorise."""
-    x, y, along_x, along_y = out[0], out[1], rate * cos, rate * sin
-    for k in range(len(x)):
-        turns = x[k] * along_x + y[k] * along_y + phase
-        turns -= np.rint(turns)
-        # The sine is symmetric about a quarter turn, so the angle comes within ±90 degrees. Taylor's series does there.
-        angle = np.copysign(f32(0.25) - abs(abs(turns) - f32(0.25)), turns) * f32(math.tau)
-        s = angle * angle
-        tail = f32(-1 / 5040) + s * (f32(1 / 362880) + s * f32(-1 / 39916800))
-        shift = angle * (f32(1) + s * (f32(-1 / 6) + s * (f32(1 / 120) + s * tail))) * size
-        x[k], y[k] = x[k] - sin * shift, y[k] + cos * shift
+def _shear(waves: Doubles2, xs: Floats1, ys: Floats1, out: Floats2) -> None:
+    """All waves, on runs of points that fit the processor's cache. The sine is a polynomial, which vectorises."""
+    for start in range(0, len(xs), _RUN):
+        x, y, given_x, given_y = out[0, start : start + _RUN], out[1, start:], xs[start:], ys[start:]
+        for k in range(len(x)):
+            x[k], y[k] = given_x[k], given_y[k]
+        for n in range(len(waves)):
+            cos, sin, size = f32(math.cos(waves[n, 0])), f32(math.sin(waves[n, 0])), f32(waves[n, 3])
+            rate, phase = f32(waves[n, 1] / math.tau), f32(waves[n, 2] / math.tau)
+            for k in range(len(x)):
+                turns = x[k] * (rate * cos) + y[k] * (rate * sin) + phase
+                turns -= np.rint(turns)
+                # The sine is symmetric about a quarter turn, which brings the angle within reach of Taylor's series.
+                angle = np.copysign(f32(0.25) - abs(abs(turns) - f32(0.25)), turns) * f32(math.tau)
+                s = angle * angle
+                tail = f32(-1 / 5040) + s * (f32(1 / 362880) + s * f32(-1 / 39916800))
+                shift = angle * (f32(1) + s * (f32(-1 / 6) + s * (f32(1 / 120) + s * tail))) * size
+                x[k], y[k] = x[k] - sin * shift, y[k] + cos * shift
 
 
 @transform

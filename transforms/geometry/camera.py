@@ -13,7 +13,7 @@ from ..basics.plain import Plain
 from ..basics.types import Array
 from .lens import Lens
 from .matrices import Matrix, Points, invert, project
-from .points import f32, flat_points
+from .points import f32, flat_points, is_grid
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,8 +72,13 @@ def project_pixels(matrix: Matrix, x: Array, y: Array, nearness: Array) -> Array
 def projected_depth(row: Array, x: Array, y: Array, nearness: Array, least: float = np.nan) -> Array:
     """Those pixels' depth in the other camera, given the matrix's last row. Less than `least`, or NaN, becomes it."""
     p, q, r, s = row.astype(f32)
-    depth = np.asarray(p * x + (q * y + r), f32)
-    _to_depth(_flat_like(nearness, depth.shape), s, f32(least), depth.reshape(-1))
+    x, y = np.asarray(x, f32), np.asarray(y, f32)
+    depth = np.empty(np.broadcast(x, y).shape, f32)
+    # Each row of a grid shares its y, and all share their x. Other points are one long row.
+    across, down = (
+        (p * x.ravel(), q * y.ravel() + r) if is_grid(x, y) else ((p * x + (q * y + r)).ravel(), np.zeros(1, f32))
+    )
+    _to_depth(across, down, _flat_like(nearness, depth.shape), s, f32(least), depth.reshape(-1))
     return depth
 
 
@@ -93,10 +98,14 @@ def _project_pixels(m: Floats2, x: Floats1, y: Floats1, nearness: Floats1, out: 
 
 
 @kernel
-def _to_depth(nearness: Floats1, offset: np.float32, least: np.float32, out: Floats1) -> None:
-    for k in range(len(out)):
-        depth = out[k] / nearness[k] + offset
-        out[k] = depth if depth > least or least != least else least
+def _to_depth(
+    across: Floats1, down: Floats1, nearness: Floats1, offset: np.float32, least: np.float32, out: Floats1
+) -> None:
+    for row in range(len(down)):
+        own, depths, shared = nearness[row * len(across) :], out[row * len(across) :], down[row]
+        for k in range(len(across)):
+            depth = (across[k] + shared) / own[k] + offset
+            depths[k] = depth if depth > least or least != least else least
 
 
 def pose_from_quaternion(rows: Array) -> Array:

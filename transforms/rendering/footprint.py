@@ -39,6 +39,7 @@ def footprint(view: View) -> Footprint | None:
         places = list(zip(columns.tolist(), rows.tolist(), strict=True))
         if matrix is None:
             matrix = _nearest_matrix(source_from_view, np.array(places, np.float32), x[rows, columns], y[rows, columns])
+        shown = None if shown.all() else shown
     entries = matrix.ravel().tolist()
     is_affine = entries[6] == entries[7] == 0
     along_x, along_y = zip(*(_stretch_at(entries, *place) for place in places[: 1 if is_affine else None]), strict=True)

@@ -90,3 +90,10 @@ def lookup(mask: Plane, x: Array, y: Array) -> Array:
 def _lookup(rows: Bools1, start: int, nowhere: int, index: Ints1, out: Bools1) -> None:
     for k in range(len(index)):
         out[k] = index[k] != nowhere and rows[np.uint64(max(index[k], ~index[k]) - start)]
+
+
+def remapped(pixels: Array, x: Array, y: Array, interpolation: int = cv2.INTER_LINEAR) -> Array:
+    """An RGB image's colours at float32 (H, W) positions, with its edge repeated beyond it."""
+    # OpenCV is over twice as fast on four channels, even with the two conversions.
+    moved = cv2.remap(cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA), x, y, interpolation, None, cv2.BORDER_REPLICATE)
+    return cv2.cvtColor(moved, cv2.COLOR_RGBA2RGB)

@@ -12,7 +12,7 @@ from ..basics.types import Array
 from ..geometry.matrices import Matrix, invert, scaling
 from ..geometry.points import move_points
 from .footprint import Footprint, footprint
-from .pixels import Source, shrink
+from .pixels import Source, remapped, shrink
 from .prefilter import LEAST_STRETCH, MOST_STRETCH, REACH, prefiltered
 from .sprite import paint
 from .view import Step, View
@@ -67,11 +67,9 @@ def _warped(patch: _Patch, view: View, shown: Array | None, interpolation: int) 
     # The edge is replicated so that the outer half pixel keeps its colour; fill is painted afterwards.
     if source_from_view.matrix is None:
         x, y = move_points(patch_from_source, *source_from_view.on_grid(view.size))
-        if shown is not None and not shown.all():
-            x, y = (
-                cv2.copyTo(axis, shown.view(np.uint8)) for axis in (x, y)
-            )  # Zero in place of NaN and far-off points.
-        image = cv2.remap(pixels, x, y, interpolation, None, cv2.BORDER_REPLICATE)
+        if shown is not None:  # Zero in place of NaN and of far-off points.
+            x, y = (cv2.copyTo(axis, shown.view(np.uint8)) for axis in (x, y))
+        image = remapped(pixels, x, y, interpolation)
     else:
         matrix, flags = patch_from_source.dot(source_from_view.matrix), interpolation | cv2.WARP_INVERSE_MAP
         if matrix[2].tolist() == [0, 0, 1]:

@@ -3,19 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
 
-from ..basics.compiled import Floats1, Floats2, Floats3, Shorts1, kernel
+from ..basics.compiled import Floats1, Floats2, Floats3, Shorts1, helper, kernel
 from ..basics.plain import Plain
 from ..basics.types import Array, Size
 from ..geometry.matrices import Matrix, Points, invert, resizing, scaling, translation
 from ..geometry.points import f32, flat_points, move_points
-from .pixels import Source
+from .pixels import Source, remapped
 
 _MOST_EDGES = 9
 _RUN = 128
+_FAR = 2**30
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +49,7 @@ def topmost(sprites: Sequence[Sprite], x: Array, y: Array) -> Array:
     lines[..., 2] = 1
     for number, sprite in enumerate(sprites):
         a, b, u, c, d, v = sprite.original_from_shape[:2].ravel().tolist()
-        boxes[number] = u, v, math.hypot(a, b), math.hypot(c, d)
+        boxes[number] = u - math.hypot(a, b), v - math.hypot(c, d), u + math.hypot(a, b), v + math.hypot(c, d)
         lines[number, : len(sprite.edges)] = sprite.edges @ invert(sprite.original_from_shape)
     _cover(boxes, lines, x, y, layer)
     return layer.reshape(shape)
@@ -55,23 +57,28 @@ def topmost(sprites: Sequence[Sprite], x: Array, y: Array) -> Array:
 
 @kernel
 def _cover(boxes: Floats2, lines: Floats3, xs: Floats1, ys: Floats1, out: Shorts1) -> None:
-    for number in range(len(boxes)):
-        u, v, reach_x, reach_y, e = (
-            boxes[number, 0],
-            boxes[number, 1],
-            boxes[number, 2],
-            boxes[number, 3],
-            lines[number],
-        )
-        for start in range(0, len(xs), _RUN):
-            x, y, layer, count = xs[start : start + _RUN], ys[start:], out[start:], np.int32(0)
-            for k in range(len(x)):  # Most runs of points miss even the shape's box, which is quick to see.
-                count = np.int32(count + ((abs(x[k] - u) < reach_x) & (abs(y[k] - v) < reach_y)))
-            for k in range(len(x) if count else 0):
+    for start in range(0, len(xs), _RUN):
+        x, y, layer = xs[start : start + _RUN], ys[start:], out[start:]
+        # Most runs of points miss even a shape's box. As whole numbers, their own box is quick to find.
+        left, top, right, bottom = np.int32(_FAR), np.int32(_FAR), np.int32(-_FAR), np.int32(-_FAR)
+        for k in range(len(x)):
+            u, v = _whole(x[k]), _whole(y[k])
+            left, top, right, bottom = min(left, u), min(top, v), max(right, u), max(bottom, v)
+        for number in range(len(boxes)):
+            box, e = boxes[number], lines[number]
+            if box[0] > right + 1 or box[1] > bottom + 1 or box[2] < left - 1 or box[3] < top - 1:
+                continue
+            for k in range(len(x)):
                 is_inside = True
                 for n in range(_MOST_EDGES):
                     is_inside &= e[n, 0] * x[k] + (e[n, 1] * y[k] + e[n, 2]) > 0
                 layer[k] = np.int16(number) if is_inside else layer[k]
+
+
+@helper
+def _whole(position: Any) -> Any:
+    position = position if position > f32(-_FAR) else f32(-_FAR)  # NaN too.
+    return np.int32(position if position < f32(_FAR) else f32(_FAR))
 
 
 def carry(matrices: Array, layer: Array, x: Array, y: Array, in_scene: Points) -> Points:
@@ -94,21 +101,17 @@ def _carry(m: Floats3, layer: Shorts1, x: Floats1, y: Floats1, out: Floats2) -> 
 
 def paint(image: Array, sprites: Sequence[Sprite], x: Array, y: Array, real: Array) -> None:
     """Draw sprites on the `real` pixels of an (H, W, 3) image, whose pixels lie at x and y on the original."""
-    x, y = np.broadcast_arrays(x, y)
-    layer = topmost(sprites, x, y)
-    np.copyto(layer, -1, where=~real)
+    layer, (x, y) = topmost(sprites, x, y), np.broadcast_arrays(x, y)
+    if not real.all():
+        layer[~real] = -1
     for number, sprite in enumerate(sprites):
         covered = (layer == number).view(np.uint8)
         left, top, width, height = cv2.boundingRect(covered)
         if width and not sprite.is_painted:
-            window = np.s_[top : top + height, left : left + width]
+            window, side = np.s_[top : top + height, left : left + width], sprite.texture.size[0]
             # The texture is smooth, so the level that fits the shape's size needs no further filter.
-            side, unit = (
-                sprite.texture.size[0],
-                1 << int(math.log2(max(1, sprite.texture.size[0] / max(width, height, 8)))),
-            )
-            texture = sprite.texture.read(unit.bit_length() - 1, (0, 0, side // unit, side // unit))
-            u, v = move_points(scaling(1 / unit, 1 / unit) @ invert(sprite.original_from_texture), x[window], y[window])
-            cv2.copyTo(
-                cv2.remap(texture, u, v, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE), covered[window], image[window]
-            )
+            level = int(math.log2(max(1, side / max(width, height, 8))))
+            texture = sprite.texture.read(level, (0, 0, side >> level, side >> level))
+            level_from_original = scaling(0.5**level, 0.5**level) @ invert(sprite.original_from_texture)
+            u, v = move_points(level_from_original, x[window], y[window])
+            cv2.copyTo(remapped(texture, u, v), covered[window], image[window])
