@@ -30,7 +30,7 @@ def main() -> None:
             print(f"label error, {warp}: median {np.median(errors):.4f} px, 95% {np.percentile(errors, 95):.4f} px")
 
     with tempfile.TemporaryDirectory() as scratch:
-        for period, worst in ((1.25, max), (8, min)):
+        for period, worst in ((1.25, max), (4, min)):
             kept = [
                 helpers.grating_kept(Path(scratch, "a.jpg"), shrink, period) for shrink in np.arange(1.7, 6.55, 0.05)
             ]

@@ -225,5 +225,5 @@ def test_get_pair_gives_labels_that_fit_its_images():
 @pytest.mark.parametrize("shrink", [1.7, 1.85, 2, 2.2, 2.3, 2.7, 2.9, 3.3, 3.7, 4, 4.6, 5.5, 6.5])
 def test_antialiasing(tmp_path, shrink, suffix):
     for axis in (0, 1):
-        assert grating_kept(tmp_path / f"a.{suffix}", shrink, 1.25, axis) <= 0.35
-        assert grating_kept(tmp_path / f"a.{suffix}", shrink, 8, axis) >= 0.85
+        assert grating_kept(tmp_path / f"a.{suffix}", shrink, 1.25, axis) <= 0.11
+        assert grating_kept(tmp_path / f"a.{suffix}", shrink, 4, axis) >= 0.75
