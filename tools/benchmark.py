@@ -1,15 +1,23 @@
-"""The cost of the reference recipe, in plain decodes of the same JPEG files.
+"""What pairdata costs, beside plain loaders that do the same jobs.
 
+    python tools/benchmark.py --data DATA [--only WORD ...]
+    python tools/benchmark.py --parts scaling startup
     python tools/benchmark.py FOLDER [--parts speed peers sizes workers memory] [--sintel FOLDER]
+
+table     every recipe and every kind of truth, in Markdown. The default with --data.
+scaling   time and peak memory at ten times the pixels, on generated data.
+startup   seconds from a new process to its first sample, with and without compiled loops on disk.
+speed, peers, sizes, workers, memory
+          the reference recipe on FOLDER. The default with FOLDER is speed, peers and workers.
 
 Jobs take turns within one run, so that a noisy machine slows them alike. Compare ratios, not milliseconds.
 """
 
 import argparse
+import os
 import platform
 import statistics
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -21,30 +29,24 @@ import torch
 from baselines import pillow_pipeline
 from memory import memory
 from peers import kornia_pipeline, torchvision_pipeline
+from scaling import scaling
+from startup import startup
+from table import table
+from timing import Job, cycling, take_turns
+from workloads import FOLDERS, WORKLOADS
 
 import pairdata
 from pairdata.cli.bench import rate
 from pairdata.extend import Folder
 from pairdata.recipes import r2d2
 
-Job = Callable[[int], Any]  # Does the work for the k-th item.
-
-
-def cycling(loader: Any) -> Job:
-    return lambda k: loader[divmod(k, len(loader))]
+ROUNDS = {"table": 5, "scaling": 5, "startup": 1}  # The other parts take USUAL_ROUNDS.
+USUAL_ROUNDS = 9
 
 
 def compare(title: str, unit: Job, jobs: dict[str, Job], items: int, rounds: int) -> None:
     """Print each job's CPU time per item on one core, and the median and range over rounds of its ratio to `unit`."""
-    jobs = {"the unit": unit, **jobs}
-    seconds: dict[str, list[float]] = {name: [] for name in jobs}
-    for turn in range(rounds + 1):
-        for name, job in jobs.items():
-            start = time.process_time()
-            for k in range(turn * items, (turn + 1) * items):
-                job(k)
-            if turn:  # The first round warms up, and fills caches.
-                seconds[name].append((time.process_time() - start) / items)
+    seconds = take_turns({"the unit": unit, **jobs}, items, rounds)
     print(title)
     for name, times in seconds.items():
         ratios = [own / base for own, base in zip(times, seconds["the unit"], strict=True)]
@@ -130,20 +132,41 @@ def sintel(folder: str, rounds: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, peers, sizes, workers, memory)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", help="a folder of JPEG photographs")
-    parser.add_argument("--parts", nargs="*", choices=parts, default=["speed", "peers", "workers"])
+    on_photos = {part.__name__: part for part in (speed, peers, sizes, workers, memory)}
+    layout = "\n".join(f"  {folder}\n      {holds}" for folder, holds in FOLDERS.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog=f"DATA has these sub-folders. A row whose folder is absent is skipped.\n{layout}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("folder", nargs="?", help="a folder of JPEG photographs")
+    parser.add_argument("--data", help="a folder of datasets for the table, as below")
+    parser.add_argument("--only", nargs="+", metavar="WORD", help="keep the table's rows that have one of these words")
+    parser.add_argument("--parts", nargs="*", choices=[*ROUNDS, *on_photos])
     parser.add_argument("--sintel", metavar="FOLDER", help="also time a pair of MPI Sintel")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, help="by default 5 for table and scaling, 1 for startup, and otherwise 9")
     args = parser.parse_args()
+    if args.parts is None:
+        args.parts = ["table"] * bool(args.data) + ["speed", "peers", "workers"] * bool(args.folder)
+    rows = [row for row in WORKLOADS if any(word.lower() in row.name.lower() for word in args.only or [""])]
+    for is_wrong, message in (
+        (not (args.parts or args.sintel), "give --data, a folder of photographs, or --parts"),
+        (on_photos.keys() & args.parts and not args.folder, f"{', '.join(on_photos)} need a folder of photographs"),
+        ("table" in args.parts and not os.path.isdir(args.data or ""), "the table needs --data, an existing folder"),
+        (not rows, f"--only matches none of: {'; '.join(row.name for row in WORKLOADS)}"),
+        (args.rounds is not None and args.rounds < 1, "--rounds must be 1 or more"),
+    ):
+        if is_wrong:
+            parser.error(message)
+    parts: dict[str, Callable[[int], None]] = {name: partial(part, args.folder) for name, part in on_photos.items()}
+    parts |= {"table": partial(table, args.data, rows), "scaling": scaling, "startup": startup}
     cv2.setNumThreads(0)
     torch.set_num_threads(1)
     print(f"{platform.machine()}, OpenCV {cv2.__version__}, torch {torch.__version__}, NumPy {np.__version__}")
     for name in args.parts:
-        parts[name](args.folder, args.rounds)
+        parts[name](args.rounds or ROUNDS.get(name, USUAL_ROUNDS))
     if args.sintel:
-        sintel(args.sintel, args.rounds)
+        sintel(args.sintel, args.rounds or USUAL_ROUNDS)
 
 
 if __name__ == "__main__":

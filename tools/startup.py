@@ -1,0 +1,45 @@
+"""The wait for a new process's first sample, for tools/benchmark.py."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from scaling import write_photo
+from timing import print_head, print_row
+
+_PROGRAM = """
+import sys
+from pairdata import recipes
+print("imported", flush=True)
+getattr(recipes, sys.argv[1])(sys.argv[2], seed=0)[0]
+print("sampled", flush=True)
+"""
+
+
+def first_sample(recipe: str, photos: str, kernels: str) -> list[float]:
+    """Seconds on the wall from starting Python to the end of its imports, and to its first sample."""
+    command, start = [sys.executable, "-P", "-c", _PROGRAM, recipe, photos], time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"NUMBA_CACHE_DIR": kernels}) as child:
+        seconds = [time.perf_counter() - start for _ in child.stdout or ()]
+    if child.returncode:
+        raise RuntimeError(f"the process that loads a sample of {recipe} ended with status {child.returncode}")
+    return seconds
+
+
+def startup(rounds: int) -> None:
+    print("\nSeconds on the wall from a new process to its first sample, by the state of NUMBA_CACHE_DIR.")
+    print_head("Recipe", "Empty", "Filled", "Imports alone")
+    with tempfile.TemporaryDirectory() as photos:
+        write_photo(Path(photos, "photo.jpg"), (1024, 768))
+        for recipe in ("r2d2", "lightglue", "raft"):
+            seconds = []
+            for _ in range(rounds):
+                with tempfile.TemporaryDirectory() as kernels:
+                    _, empty = first_sample(recipe, photos, kernels)
+                    imports, filled = first_sample(recipe, photos, kernels)
+                seconds.append((empty, filled, imports))
+            print_row(recipe, *(f"{value:.1f}" for value in np.median(seconds, axis=0)))
