@@ -13,9 +13,11 @@ from timing import print_head, print_row
 
 _PROGRAM = """
 import sys
-from pairdata import recipes
+from pairdata import recipes, threaded_loader
 print("imported", flush=True)
-getattr(recipes, sys.argv[1])(sys.argv[2], seed=0)[0]
+recipe, _, workers = sys.argv[1].partition(",")
+loader = getattr(recipes, recipe)(sys.argv[2], seed=0)
+next(iter(threaded_loader(loader, threads=2) if workers else loader))
 print("sampled", flush=True)
 """
 
@@ -35,7 +37,7 @@ def startup(rounds: int) -> None:
     print_head("Recipe", "Empty", "Filled", "Imports alone")
     with tempfile.TemporaryDirectory() as photos:
         write_photo(Path(photos, "photo.jpg"), (1024, 768))
-        for recipe in ("r2d2", "lightglue", "raft"):
+        for recipe in ("r2d2", "lightglue", "raft", "r2d2, with workers"):
             seconds = []
             for _ in range(rounds):
                 with tempfile.TemporaryDirectory() as kernels:

@@ -66,9 +66,8 @@ class Field:
         near = self._gathered(rows, top, index)
         scan_rows, scan_columns = np.divmod(index[_scans(near[0])], self._size[0])
         usual = self._usual(rows, left, right, scan_rows - top, scan_columns)
-        return self._at_points(rows, top, x, y, index, near, usual).reshape(self._channels, *shape), near[0].reshape(
-            shape
-        )
+        value = self._at_points(rows, top, x, y, index, near, usual)
+        return value.reshape(self._channels, *shape), near[0].reshape(shape)
 
     def _at_points(self, rows: Array, top: int, x: Array, y: Array, index: Array, near: Array, usual: Array) -> Array:
         value, odd, room = np.empty_like(near), np.empty_like(x), (np.empty(2 * RUN, f32), np.empty(2 * RUN, np.int32))

@@ -25,6 +25,7 @@ class Matches(Truth):
 
     def map_pixels(self, view: View, x: Array, y: Array) -> Points:
         """Each match moves to its nearest pixel, along the motion that its neighbours have."""
+        x, y = np.broadcast_arrays(x, y)
         result, listed = np.full((2, *x.shape), np.nan), self.matches
         column, row = (np.floor(part + 0.5) for part in view.view_from_original(*listed[:, 0].T))
         if (shown := inside(column, row, view.size)).any():

@@ -1,4 +1,4 @@
-"""Sampling a field, against surfaces whose values are known everywhere. Grids and single points take different loops."""
+"""Sampling a field, against surfaces whose values are known everywhere. Grids and points take different loops."""
 
 import numpy as np
 import pytest

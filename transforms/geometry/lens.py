@@ -120,6 +120,12 @@ def _with_radius(points: Array, change: Callable[[Array], Array]) -> Array:
 
 
 @helper
+def _terms(t: Any) -> tuple[Any, ...]:
+    """As a tuple they stay in registers."""
+    return t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8]
+
+
+@helper
 def _bent_point(terms: tuple[Any, ...], u: Any, v: Any) -> tuple[Any, Any]:
     n1, n2, n3, n4, d1, d2, d3, p1, p2 = terms
     square, one, two = u * u + v * v, np.float32(1), np.float32(2)
@@ -133,13 +139,7 @@ def _bent_point(terms: tuple[Any, ...], u: Any, v: Any) -> tuple[Any, Any]:
 
 @kernel
 def _bend(t: Floats1, limit_squared: np.float32, points: Floats2, out: Floats2) -> None:
-    terms, x, y, out_x, out_y = (
-        (t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8]),
-        points[0],
-        points[1],
-        out[0],
-        out[1],
-    )
+    terms, x, y, out_x, out_y = _terms(t), points[0], points[1], out[0], out[1]
     for k in range(len(x)):
         u = x[k] if x[k] * x[k] + y[k] * y[k] <= limit_squared else np.float32(np.nan)
         out_x[k], out_y[k] = _bent_point(terms, u, y[k])
@@ -148,7 +148,7 @@ def _bend(t: Floats1, limit_squared: np.float32, points: Floats2, out: Floats2) 
 @kernel
 def _improve(t: Floats1, seen: Floats2, out: Floats2) -> int:
     """One step of Newton's method towards the points that are bent to `seen`. Returns how many were still off."""
-    terms, x, y, out_x, out_y = (t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8]), seen[0], seen[1], out[0], out[1]
+    terms, x, y, out_x, out_y = _terms(t), seen[0], seen[1], out[0], out[1]
     step, count = np.float32(1 / 1024), 0
     for k in range(len(x)):
         u, v = out_x[k], out_y[k]

@@ -23,6 +23,8 @@ _BLOCK = 32  # Columns share them in whole blocks of pixels, which leave the vec
 _UNIT = 128  # What the taps add up to. With these, a weighted sum of bytes fits in 16 bits, of which 16 go at once.
 _BIAS = 64 * _UNIT  # Keeps a sum above zero, where taps are negative.
 
+i16 = np.int16
+
 
 def prefiltered(patch: Array, view_from_patch: Matrix, variation: float) -> Array:
     """Filter (h, w, 3) uint8 for a view whose greatest stretch is `variation` times its least."""
@@ -66,13 +68,8 @@ def _step_at(across: float, along: float, area: float, count: int) -> int:
 
 @helper
 def _byte(total: Any) -> Any:
-    value = np.int16(np.int16(np.uint16(total + (_BIAS + _UNIT // 2)) >> np.uint16(7)) - np.int16(_BIAS // _UNIT))
-    return np.uint8(min(max(value, np.int16(0)), np.int16(255)))
-
-
-@helper
-def _clamped(place: int, last: int) -> int:
-    return min(max(place, 0), last)
+    value = i16(i16(np.uint16(total + (_BIAS + _UNIT // 2)) >> np.uint16(7)) - i16(_BIAS // _UNIT))
+    return np.uint8(min(max(value, i16(0)), i16(255)))
 
 
 @kernel
@@ -100,45 +97,22 @@ def _filter(
                 else:
                     data, place, last, step = out_line, REACH, 2 * REACH, 3
                     target = out[3 * width * row + left : 3 * width * row + right]
+
+                def at(n: int) -> Any:
+                    return data[left + step * min(max(place + n, 0), last) :]  # noqa: B023 (called at once)
+
                 t = taps[out_steps[column, axis]]
                 t0, t1, t2, t3, t4, t5 = t[0], t[1], t[2], t[3], t[4], t[5]
-                middle = data[left + step * place :]
-                a1, b1 = (
-                    data[left + step * _clamped(place - 1, last) :],
-                    data[left + step * _clamped(place + 1, last) :],
-                )
-                a2, b2 = (
-                    data[left + step * _clamped(place - 2, last) :],
-                    data[left + step * _clamped(place + 2, last) :],
-                )
+                middle, a1, b1, a2, b2 = at(0), at(-1), at(1), at(-2), at(2)
                 if not (t3 or t4 or t5):
                     for k in range(len(target)):
-                        target[k] = _byte(
-                            t0 * np.int16(middle[k]) + t1 * np.int16(a1[k] + b1[k]) + t2 * np.int16(a2[k] + b2[k])
-                        )
+                        target[k] = _byte(t0 * i16(middle[k]) + t1 * i16(a1[k] + b1[k]) + t2 * i16(a2[k] + b2[k]))
                     continue
-                a3, b3 = (
-                    data[left + step * _clamped(place - 3, last) :],
-                    data[left + step * _clamped(place + 3, last) :],
-                )
-                a4, b4 = (
-                    data[left + step * _clamped(place - 4, last) :],
-                    data[left + step * _clamped(place + 4, last) :],
-                )
-                a5, b5 = (
-                    data[left + step * _clamped(place - 5, last) :],
-                    data[left + step * _clamped(place + 5, last) :],
-                )
+                a3, b3, a4, b4, a5, b5 = at(-3), at(3), at(-4), at(4), at(-5), at(5)
                 for k in range(len(target)):
-                    near = t0 * np.int16(middle[k]) + t1 * np.int16(a1[k] + b1[k]) + t2 * np.int16(a2[k] + b2[k])
-                    target[k] = _byte(
-                        near
-                        + t3 * np.int16(a3[k] + b3[k])
-                        + t4 * np.int16(a4[k] + b4[k])
-                        + t5 * np.int16(a5[k] + b5[k])
-                    )
+                    near = t0 * i16(middle[k]) + t1 * i16(a1[k] + b1[k]) + t2 * i16(a2[k] + b2[k])
+                    far = t3 * i16(a3[k] + b3[k]) + t4 * i16(a4[k] + b4[k]) + t5 * i16(a5[k] + b5[k])
+                    target[k] = _byte(near + far)
             for k in range(rim if axis == 0 else 0):
-                out_line[k], out_line[rim + 3 * width + k] = (
-                    out_line[rim + k % 3],
-                    out_line[rim + 3 * width - 3 + k % 3],
-                )
+                out_line[k] = out_line[rim + k % 3]
+                out_line[rim + 3 * width + k] = out_line[rim + 3 * width - 3 + k % 3]
