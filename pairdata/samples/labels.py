@@ -48,7 +48,7 @@ def derive(maps: Maps, what: Collection[str], valid: str) -> Maps:
         if f"mask{way}" in what:
             maps[f"mask{way}"] = xp.isfinite(aflow[..., 0, :, :])
         if f"flow{way}" in what:
-            maps["flow"] = displacements(aflow)
+            maps["flow"] = displacements(aflow, in_place="aflow" not in what)
     return {key: value for key, value in maps.items() if key in what}
 
 
@@ -64,13 +64,13 @@ def is_hidden(aflow: torch.Tensor) -> torch.Tensor:
     return aflow[:, 0].float().view(torch.int32) == _HIDDEN_BITS
 
 
-def displacements(aflow: Any) -> Any:
-    """(..., 2, H, W) positions minus each pixel's own."""
+def displacements(aflow: Any, in_place: bool = False) -> Any:
+    """(..., 2, H, W) positions minus each pixel's own. `in_place` lets an array be overwritten."""
     height, width = aflow.shape[-2:]
     if isinstance(aflow, torch.Tensor):
         x, y = (torch.arange(side, dtype=aflow.dtype, device=aflow.device) for side in (width, height))
         return torch.stack([aflow[..., 0, :, :] - x, aflow[..., 1, :, :] - y[:, None]], -3)
-    flow = np.empty_like(aflow)
+    flow = aflow if in_place else np.empty_like(aflow)
     np.subtract(aflow[0], np.arange(width, dtype=aflow.dtype), out=flow[0])
     np.subtract(aflow[1], np.arange(height, dtype=aflow.dtype)[:, None], out=flow[1])
     return flow

@@ -8,6 +8,7 @@ Rules for a kernel, which keep compiling short and the result right:
 """
 
 import functools
+import gc
 import getpass
 import os
 import pickle
@@ -15,8 +16,8 @@ import tempfile
 import threading
 import typing
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -41,7 +42,7 @@ Doubles2 = Annotated[Array, "float64", 2]
 _F = TypeVar("_F", bound=Callable[..., Any])
 _SCALARS = {int: "int64", bool: "bool_", float: "float64", np.float32: "float32"}
 # No fastmath, since NaN means unknown. Dividing by zero gives inf or NaN, as in NumPy.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 _kernels: list["_Kernel"] = []
 _new_helpers: list[Callable[..., Any]] = []
@@ -58,8 +59,9 @@ class _Kernel:
         return (self._compiled or self.compiled())(*arguments)
 
     def compiled(self) -> Any:
-        with _lock:
-            self._compiled = self._compiled or _compile(self._function)
+        if self._compiled is None:
+            with _lock, _no_garbage_collection():
+                self._compiled = self._compiled or _compile(self._function)
         return self._compiled
 
 
@@ -86,6 +88,18 @@ def compile_before_forks() -> None:
         os.register_at_fork(before=compile_all)
 
 
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """numba makes so many objects that Python would search all of torch's for cycles, again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _compile(function: Callable[..., Any]) -> Any:
     import numba
     from numba.extending import register_jitable
@@ -101,7 +115,7 @@ def _compile(function: Callable[..., Any]) -> Any:
         elif name != "return":
             dtype, axes = hint.__metadata__
             types.append(numba.types.Array(getattr(numba.types, dtype), axes, "C", not name.startswith("out")))
-    build = functools.partial(numba.njit, tuple(types), nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    build = functools.partial(numba.njit, tuple(types), nogil=True, **_OPTIONS)
     usual = numba.config.CACHE_DIR
     # numba tries its NUMBA_CACHE_DIR, the package's own folder and the home folder, and raises if it can write to none.
     for folder in (lambda: usual, _private_folder):

@@ -40,6 +40,11 @@ def prefiltered(patch: Array, view_from_patch: Matrix, variation: float) -> Arra
     return out
 
 
+def reach(stretch: float) -> int:
+    """How many pixels to either side the filter takes in. Most views need only the short one, which is faster."""
+    return 2 if stretch < 2.48 else REACH
+
+
 @functools.cache
 def _taps() -> Array:
     """For each step of stretch, the weight of the centre and of each pair of pixels around it.
@@ -52,7 +57,7 @@ def _taps() -> Array:
     for step, row in enumerate(table[1:], 1):
         stretch = 2 ** (step / _STEPS)
         wanted = np.cos(np.pi / 2 * np.minimum(frequency * stretch / 0.72, 1) ** 1.45) ** 2
-        distances = np.arange(1, (2 if stretch < 2.5 else REACH) + 1)
+        distances = np.arange(1, reach(stretch) + 1)
         # A pair at distance n with weight w, taken from the centre's, adds 2w(cos(2 pi f n) - 1) to the response.
         effects, bilinear = 2 * (np.cos(2 * np.pi * np.outer(frequency, distances)) - 1), np.sinc(frequency) ** 2
         row[distances] = np.rint(_UNIT * np.linalg.lstsq(effects * bilinear[:, None], wanted - bilinear, None)[0])

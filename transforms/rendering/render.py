@@ -13,7 +13,7 @@ from ..geometry.matrices import Matrix, invert, scaling
 from ..geometry.points import move_points
 from .footprint import Footprint, footprint
 from .pixels import Source, remapped, shrink
-from .prefilter import LEAST_STRETCH, MOST_STRETCH, REACH, prefiltered
+from .prefilter import LEAST_STRETCH, MOST_STRETCH, prefiltered, reach
 from .sprite import paint
 from .view import Step, View
 
@@ -110,5 +110,5 @@ def _span(place: Footprint, axis: int, source_length: int, unit: int, antialias:
     length, stretch = -(-source_length // unit), _stretch(place, axis) / unit if antialias else 1
     start, stop = (place.bounds[axis] + 0.5) / unit, (place.bounds[axis + 2] + 0.5) / unit
     factor = min(max(int(stretch / _STRETCH_LEFT), int((stop - start) / MAX_SIDE) + 1), length)
-    margin = (REACH + 1) * factor
+    margin = (reach(place.most[axis] / (unit * factor)) + 1) * factor
     return _Span(max(0, int(start) - margin), min(length, int(stop) + 1 + margin), factor)
