@@ -45,6 +45,21 @@ _TRUTHS = {"flow", *_WHOLE_FILES}
 _KEYS = ("img1", "img2", "scene", *_MAPS, *_WHOLE_FILES)
 
 
+def _expected_instead(key: str, cell: Any) -> str:
+    """What a row should hold under that key; empty if the cell will do."""
+    is_name = isinstance(cell, str | os.PathLike)
+    is_read = (
+        isinstance(cell, tuple) and len(cell) == 2 and isinstance(cell[0], str | os.PathLike) and callable(cell[1])
+    )
+    if key in ("img1", "img2"):
+        return "" if is_name else "a name"
+    if key in _MAPS:
+        return "" if is_name or is_read else "a name or (name, reader)"
+    if key == "truth":
+        return "" if is_read else "(name, reader)"
+    return "" if key == "scene" or is_name or is_read or np.asarray(cell, object).ndim > 1 else "a name or an array"
+
+
 class ListedPairs(PairDataset):
     """Base for pairs of image files. A subclass implements `list_pairs`, and says in `layout` what it expects.
 
@@ -81,18 +96,7 @@ class ListedPairs(PairDataset):
         if "img1" not in row or "img2" not in row:
             raise TypeError(f"a row of {type(self).__name__} needs 'img1' and 'img2'; got {row!r:.200}")
         for key, cell in row.items():
-            is_name = isinstance(cell, str | os.PathLike)
-            is_read = isinstance(cell, tuple) and len(cell) == 2 and isinstance(cell[0], str | os.PathLike)
-            is_read, is_array = is_read and callable(cell[1]), not is_name and np.asarray(cell, object).ndim > 1
-            if key in ("img1", "img2"):
-                is_right, expected = is_name, "a name"
-            elif key in _MAPS:
-                is_right, expected = is_name or is_read, "a name or (name, reader)"
-            elif key == "truth":
-                is_right, expected = is_read, "(name, reader)"
-            else:
-                is_right, expected = key == "scene" or is_name or is_read or is_array, "a name or an array"
-            if not is_right:
+            if expected := _expected_instead(key, cell):
                 raise TypeError(f"the {key!r} of the pair {row['img1']!r:.80} must be {expected}, got {cell!r:.80}")
         if ("flow21" in row and "flow" not in row) or ("occluded21" in row and "flow21" not in row):
             raise ValueError(f"the pair {row['img1']!r}: 'flow21' needs a 'flow', and 'occluded21' a 'flow21'")

@@ -28,7 +28,6 @@ from .types import Array
 Bools1 = Annotated[Array, "bool_", 1]
 Bytes1 = Annotated[Array, "uint8", 1]
 Bytes2 = Annotated[Array, "uint8", 2]
-Bytes3 = Annotated[Array, "uint8", 3]
 Shorts1 = Annotated[Array, "int16", 1]
 Shorts2 = Annotated[Array, "int16", 2]
 Ints1 = Annotated[Array, "int32", 1]

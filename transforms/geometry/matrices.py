@@ -109,9 +109,14 @@ def from_coefficients(coefficients: Sequence[float], name: str) -> Matrix:
     return checked_matrix(np.append(coefficients, 1).reshape(3, 3), name)
 
 
+def keeps_axes(matrix: Matrix) -> bool:
+    """Whether it only scales, mirrors and shifts."""
+    return not (matrix[0, 1] or matrix[1, 0] or matrix[2, 0] or matrix[2, 1])
+
+
 def project_grid(b_from_a: Matrix, x: Array, y: Array) -> Points:
-    """`project` in single precision. A row of x and a column of y stay so, if the matrix only scales and shifts."""
-    if not is_grid(x, y) or b_from_a[0, 1] or b_from_a[1, 0] or b_from_a[2, 0] or b_from_a[2, 1]:
+    """`project` in single precision. A row of x and a column of y stay so, if the matrix `keeps_axes`."""
+    if not is_grid(x, y) or not keeps_axes(b_from_a):
         x, y = move_points(b_from_a, x, y)
         return x, y
     return move_points(b_from_a, x, np.zeros_like(x))[0], move_points(b_from_a, np.zeros_like(y), y)[1]

@@ -7,7 +7,7 @@ import numpy as np
 from ..basics.lazy import lazy
 from ..basics.plain import Plain
 from ..basics.types import Array, Size
-from .matrices import IDENTITY, Matrix, Points, invert, pixel_grid, project, project_corners, project_grid
+from .matrices import IDENTITY, Matrix, Points, invert, keeps_axes, pixel_grid, project, project_corners, project_grid
 from .points import move_grid, move_points
 
 
@@ -53,7 +53,7 @@ class Warp(Plain):
     def on_grid(self, size: Size) -> Points:
         """Where each pixel of an image of that size goes, as float32 that broadcasts to (H, W). It is shared."""
         if size not in self._grids:
-            if self.stages or self.first[0, 1] or self.first[2, 0] or self.first[2, 1]:
+            if self.stages or not keeps_axes(self.first):
                 x, y = self._onwards(*move_grid(self.first, size))
             else:
                 x, y = project_grid(self.first, *pixel_grid(size, np.float32))
