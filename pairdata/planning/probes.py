@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..transforms.basics.compiled import Doubles1, Doubles2, Doubles3, Floats2, kernel
 from ..transforms.basics.randomness import Rng
 from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.matrices import inside, invert
@@ -25,8 +26,7 @@ _UNEVEN = _EVEN + (np.arange(2 * _CELLS) * 0.618034 % 1 - 0.5) / (4 * _CELLS)
 _SPREAD = (np.arange(20) + np.arange(20) * 0.618034 % 1 / 2) / 20 - 0.5
 _PROBES = 233
 # A Fibonacci lattice on the square of ±1, which measures a shift more finely than a grid of as many points.
-_SCATTERED = np.ones((3, _PROBES), np.float32)
-_SCATTERED[:2] = (np.outer((1, 144), np.arange(_PROBES)) % _PROBES + 0.5) * (2 / _PROBES) - 1
+_SCATTERED = ((np.outer((1, 144), np.arange(_PROBES)) % _PROBES + 0.5) * (2 / _PROBES) - 1).astype(np.float32)
 _HIT = 1 + 1 / _CELLS  # A cell is hit if its centre is within about half a cell of window 1.
 
 
@@ -70,46 +70,30 @@ class Projected:
                     yield Anchor(x, y, x2, y2, math.sqrt(abs(determinant / w**3)))
 
     def score(self, windows: list[tuple[Window, Window]]) -> Scores:
-        forward, backward = self._matrix.ravel().tolist(), invert(self._matrix).ravel().tolist()
-        entries: list[float] = []
-        for first, second in windows:
-            entries += _crossing(forward, first, second, 1) + _crossing(backward, second, first, _HIT)
-        x, y, w = np.array(entries, np.float32).reshape(-1, 3).dot(_SCATTERED).reshape(-1, 3, _PROBES).swapaxes(0, 1)
-        # A probe lands in the other square if |x / w| and |y / w| are below 1. Rows alternate: forward, backward.
-        counts = (np.maximum(np.abs(x), np.abs(y)) < w).sum(axis=1)
-        overlap = np.minimum(counts[::2], counts[1::2]) / _PROBES
+        overlap = np.empty(len(windows))
+        _overlaps(self._matrix, invert(self._matrix), np.array(windows, np.float64), _SCATTERED, overlap)
         return Scores(overlap, overlap)
 
 
-def _crossing(matrix: list[float], start: Window, end: Window, reach: float) -> list[float]:
-    """`matrix` from one window to another, each as the square of ±1, with the second enlarged by `reach`."""
-    # This is (square from `end`) @ matrix @ (`start` from square), multiplied out: on so few numbers, NumPy's calls
-    # would cost more than the arithmetic. A window's centre is (x, y) or (u, v), and its scales follow.
-    a, b, c, d, e, f, g, h, i = matrix
-    x, y, sx, sy = start[0] - 0.5 + start[2] / 2, start[1] - 0.5 + start[3] / 2, start[2] / 2, start[3] / 2
-    u, v, su, sv = end[0] - 0.5 + end[2] / 2, end[1] - 0.5 + end[3] / 2, 2 / (end[2] * reach), 2 / (end[3] * reach)
-    a, b, c, d, e, f, g, h, i = (
-        a * sx,
-        b * sy,
-        a * x + b * y + c,
-        d * sx,
-        e * sy,
-        d * x + e * y + f,
-        g * sx,
-        h * sy,
-        g * x + h * y + i,
-    )
-    return [
-        (a - u * g) * su,
-        (b - u * h) * su,
-        (c - u * i) * su,
-        (d - v * g) * sv,
-        (e - v * h) * sv,
-        (f - v * i) * sv,
-        g,
-        h,
-        i,
-    ]
+@kernel
+def _overlaps(forward: Doubles2, backward: Doubles2, windows: Doubles3, probes: Floats2, out: Doubles1) -> None:
+    """For (N, 2, 4) windows, the smaller of the two shares of one's `probes` that land in the other."""
+    for n in range(len(windows)):
+        least = _PROBES
+        for side in range(2):
+            m, start, end = backward if side else forward, windows[n, side], windows[n, 1 - side]
+            reach = _HIT if side else 1.0
+            # Each window is the square of ±1 about its centre, and the second is enlarged by `reach`.
+            x, y = start[0] - 0.5 + start[2] / 2, start[1] - 0.5 + start[3] / 2
+            u, v = end[0] - 0.5 + end[2] / 2, end[1] - 0.5 + end[3] / 2
+            a, b, c, d, e, f, g, h, i = m[0, 0], m[0, 1], m[0, 2], m[1, 0], m[1, 1], m[1, 2], m[2, 0], m[2, 1], m[2, 2]
+            sx, sy, su, sv, count = start[2] / 2, start[3] / 2, end[2] * reach / 2, end[3] * reach / 2, 0
+            for k in range(_PROBES):
+                p, q = x + sx * probes[0, k], y + sy * probes[1, k]
+                w = g * p + h * q + i
+                count += (abs(a * p + b * q + c - u * w) < su * w) & (abs(d * p + e * q + f - v * w) < sv * w)
+            least = min(least, count)
+        out[n] = least / _PROBES
 
 
 class Probed:

@@ -54,7 +54,7 @@ class Field:
     def sample(self, x: Array, y: Array) -> tuple[Array, Array]:
         """The value at each point: its nearest sample, carried along the slope of its surface.
 
-        Also returns the first number of that sample. A grid is fastest as x of (1, W) and y of (H, 1).
+        For numbers, the second result is that sample. A grid is fastest as x of (1, W) and y of (H, 1).
         """
         x, y = self._on_field(x, y)
         if is_grid(x, y) and (found := self._on_grid(np.asarray(x[0], f32), np.asarray(y[:, 0], f32))):
@@ -84,7 +84,8 @@ class Field:
         rows = self._rows(top := max(top - 1, 0), bottom + 1)
         if not 0 < count <= min(SPAN, 3 * len(x)) or len(rows) < 3:
             return None
-        near = np.empty((len(y), len(x)), f32)
+        value, room = np.empty((channels, len(y), len(x)), f32), np.empty(8 * SPAN, f32)
+        near = value[0] if channels == 2 else np.empty_like(value[0])  # Less memory to pass through is less time.
         starts = np.maximum(lines - top, 0) * (width * channels), np.maximum(columns, 0) * channels
         gather_grid(rows.ravel(), starts[0].astype(np.int32), starts[1].astype(np.int32), near)
         near[lines < 0] = near[:, columns < 0] = np.nan
@@ -94,7 +95,6 @@ class Field:
         inner_lines, inner_columns = lines.clip(top + 1, top + len(rows) - 2), columns.clip(first, first + count - 1)
         dx, dy = x - inner_columns.astype(f32), y - inner_lines.astype(f32)
         places = (inner_columns - first + SPAN * (dx >= 0)).astype(np.int32)
-        value, room = np.empty((channels, *near.shape), f32), np.empty(8 * SPAN, f32)
         interpolate_grid(rows, first, count, inner_lines - top, dy, places, dx, usual, *self._tolerances, room, value)
         # What lies on the border, or beyond it, is done again as single points.
         for outer in (np.s_[inner_lines != lines, :], np.s_[:, inner_columns != columns]):

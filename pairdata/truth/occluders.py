@@ -46,7 +46,7 @@ class Occluded(Truth):
     def _carried(self, x: Array, y: Array, in_scene: Points) -> Points:
         twins = zip(self._sprites1, self._sprites2, strict=True)
         motions = np.array([second.original_from_shape @ invert(first.original_from_shape) for first, second in twins])
-        return carry(motions, topmost(self._sprites1, x, y), x, y, in_scene)
+        return carry(self._sprites1, motions, x, y, in_scene)
 
 
 def scene_of(truth: Truth) -> Truth:

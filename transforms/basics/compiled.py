@@ -37,6 +37,7 @@ Floats2 = Annotated[Array, "float32", 2]
 Floats3 = Annotated[Array, "float32", 3]
 Doubles1 = Annotated[Array, "float64", 1]
 Doubles2 = Annotated[Array, "float64", 2]
+Doubles3 = Annotated[Array, "float64", 3]
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _SCALARS = {int: "int64", bool: "bool_", float: "float64", np.float32: "float32"}

@@ -16,7 +16,9 @@ from ..geometry.warp import Warp
 from ..rendering.view import View
 
 _WAVES = 5
-_RUN = 2048
+_RUN = 1024
+# sin(2 pi t) = t (1/4 - t^2) P(t^2) to within 2e-7, for t from -1/2 to 1/2. These are P's least-squares coefficients.
+_SINE = tuple(map(f32, (25.13273, -64.834686, 67.044012, -38.12418, 12.23593)))
 _STEEPEST = 0.25  # Of one wave. A large magnitude gets longer waves, not a torn picture.
 
 
@@ -28,7 +30,7 @@ class _ShearWaves(NamedTuple):
 
     def __call__(self, x: Array, y: Array) -> Points:
         x, y, shape = flat_points(x, y)
-        _shear(np.array(self.waves), x, y, moved := np.empty((2, len(x)), f32))
+        _shear(np.array(self.waves), x, y, np.empty(_RUN, f32), moved := np.empty((2, len(x)), f32))
         x, y = moved.reshape(2, *shape)
         return x, y
 
@@ -37,7 +39,7 @@ class _ShearWaves(NamedTuple):
 
 
 @kernel
-def _shear(waves: Doubles2, xs: Floats1, ys: Floats1, out: Floats2) -> None:
+def _shear(waves: Doubles2, xs: Floats1, ys: Floats1, out_turns: Floats1, out: Floats2) -> None:
     """All waves, on runs of points that fit the processor's cache. The sine is a polynomial, which vectorises."""
     for start in range(0, len(xs), _RUN):
         x, y, given_x, given_y = out[0, start : start + _RUN], out[1, start:], xs[start:], ys[start:]
@@ -46,14 +48,14 @@ def _shear(waves: Doubles2, xs: Floats1, ys: Floats1, out: Floats2) -> None:
         for n in range(len(waves)):
             cos, sin, size = f32(math.cos(waves[n, 0])), f32(math.sin(waves[n, 0])), f32(waves[n, 3])
             rate, phase = f32(waves[n, 1] / math.tau), f32(waves[n, 2] / math.tau)
+            for k in range(len(x)):  # A loop of its own: one long chain of steps would leave the processor idle.
+                turns = x[k] * (rate * cos) + (y[k] * (rate * sin) + phase)
+                out_turns[k] = turns - np.rint(turns)
             for k in range(len(x)):
-                turns = x[k] * (rate * cos) + y[k] * (rate * sin) + phase
-                turns -= np.rint(turns)
-                # The sine is symmetric about a quarter turn, which brings the angle within reach of Taylor's series.
-                angle = np.copysign(f32(0.25) - abs(abs(turns) - f32(0.25)), turns) * f32(math.tau)
-                s = angle * angle
-                tail = f32(-1 / 5040) + s * (f32(1 / 362880) + s * f32(-1 / 39916800))
-                shift = angle * (f32(1) + s * (f32(-1 / 6) + s * (f32(1 / 120) + s * tail))) * size
+                t = out_turns[k]
+                s = t * t
+                factor = (_SINE[0] + _SINE[1] * s) + (s * s) * (_SINE[2] + _SINE[3] * s + _SINE[4] * (s * s))
+                shift = t * size * (f32(0.25) - s) * factor
                 x[k], y[k] = x[k] - sin * shift, y[k] + cos * shift
 
 

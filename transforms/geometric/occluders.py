@@ -1,6 +1,8 @@
 """Shapes that move before the scene."""
 
+import functools
 import math
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -10,17 +12,24 @@ from ..basics import arguments as check
 from ..basics.lazy import lazy
 from ..basics.randomness import Rng, log_uniform
 from ..basics.types import Array
-from ..geometry.matrices import rotation, translation
+from ..geometry.matrices import rotation
 from ..rendering.pixels import Box, Source, read_reduced
 from ..rendering.sprite import Sprite
 from ..rendering.texture import clouds
 from ..rendering.view import View
 
+_SIDE, _SHEET = 128, 384
+
+
+@functools.cache
+def _grain() -> Array:
+    return clouds((_SHEET, _SHEET), np.random.default_rng(0), coarsest=6)
+
 
 class _Texture(Source):
-    """Made only if its shape shows in a crop."""
+    """Made only if its shape shows in a crop. Fine detail is costly, so it is a piece of one sheet that all share."""
 
-    size = 128, 128
+    size = _SIDE, _SIDE
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
@@ -28,9 +37,11 @@ class _Texture(Source):
     @lazy
     def _pixels(self) -> Array:
         rng = np.random.default_rng(self._seed)
-        tint = rng.uniform(-70, 70, 3).astype(np.float32)
-        table = (np.arange(256, dtype=np.float32)[:, None, None] + tint).clip(1, 255).astype(np.uint8)
-        return cv2.LUT(clouds(self.size, rng, coarsest=48), table)
+        colours = np.eye(3, 4) * math.sqrt(2)  # Clouds four times as large are that much stronger.
+        colours[:, 3] = rng.uniform(-70, 70, 3) - 128 * (math.sqrt(2) - 1)
+        coarse = cv2.resize(cv2.transform(clouds((_SIDE // 4, _SIDE // 4), rng, coarsest=12), colours), self.size)
+        left, top = (int(rng.random() * (_SHEET - _SIDE)) for _ in "xy")
+        return cv2.addWeighted(coarse, 1, _grain()[top:, left:][:_SIDE, :_SIDE], 1, -128)
 
     def read(self, level: int, box: Box) -> Array:
         return read_reduced(self._pixels, level, box)
@@ -61,17 +72,16 @@ class RandomOccluders(Transform):
         u, v, unit = view.pixel_on_original(*rng.random(2) * view.size - 0.5)
         # Past a horizon there is no place for it; it then lies outside the image.
         centre, radius = ((u, v), share * min(view.size) * unit) if unit > 0 else ((-1e6, -1e6), 1)
-        shape = rotation(rng.uniform(0, 360)) @ np.diag([radius, radius * rng.uniform(0.6, 1), 1])
+        shape = rotation(rng.uniform(0, 360)) * (radius, radius * rng.uniform(0.6, 1), 1)
+        shape[:2, 2] = centre
 
         count = int(rng.integers(3, 10))
-        angles = (np.arange(count + 1) + np.resize(rng.uniform(-0.2, 0.2, count), count + 1)) * (math.tau / count)
-        facing = (angles[:-1] + angles[1:]) / 2
-        edges = np.stack([-np.cos(facing), -np.sin(facing), np.cos(np.diff(angles) / 2)], axis=1)
+        nudges = rng.uniform(-0.2, 0.2, count).tolist()
+        angles = [(k + nudges[k % count]) * (math.tau / count) for k in range(count + 1)]
+        edges = [(-math.cos((a + b) / 2), -math.sin((a + b) / 2), math.cos((b - a) / 2)) for a, b in pairwise(angles)]
 
         zoom = log_uniform(rng, 0.9, 1.1)
-        motion = (
-            translation(*rng.uniform(-1, 1, 2) * self.motion / share)
-            @ rotation(rng.uniform(-10, 10))
-            @ np.diag([zoom, zoom, 1])
-        )
-        return Sprite(_Texture(int(rng.integers(1 << 63))), edges, translation(*centre) @ shape, motion)
+        shift = [rng.uniform(-1, 1) * self.motion / share for _ in "xy"]
+        motion = rotation(rng.uniform(-10, 10)) * (zoom, zoom, 1)
+        motion[:2, 2] = shift
+        return Sprite(_Texture(int(rng.integers(1 << 63))), np.array(edges), shape, motion)

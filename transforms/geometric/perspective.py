@@ -7,7 +7,7 @@ import numpy as np
 from ..base import Transform, transform
 from ..basics import arguments as check
 from ..basics.randomness import Rng, log_uniform
-from ..geometry.matrices import about_centre, between_quads, corners, rotation, translation
+from ..geometry.matrices import about_centre, between_quads, corners, rotation, scaling, translation
 from ..rendering.view import View
 
 _SQUARE = corners((1, 1))
@@ -82,5 +82,6 @@ class RandomFlip(Transform):
         check.number("RandomFlip: vertical", self.vertical, 0, 1)
 
     def apply(self, view: View, rng: Rng) -> View:
-        signs = np.where(rng.random(2) < (self.p, self.vertical), -1.0, 1.0)
-        return view.warped(about_centre(np.diag([*signs, 1]), view.size))
+        across, down = rng.random() < self.p, rng.random() < self.vertical
+        # Mirroring takes x to width - 1 - x: a scale of -1, once the whole width is cut off.
+        return view.warped(scaling(1 - 2 * across, 1 - 2 * down, across * view.size[0], down * view.size[1]))

@@ -82,12 +82,13 @@ def invert(matrix: Matrix) -> Matrix:
     determinant = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
     if not determinant:
         raise ValueError(f"the matrix {matrix.tolist()} is singular")
-    adjugate = (
-        *(e * i - f * h, c * h - b * i, b * f - c * e),
-        *(f * g - d * i, a * i - c * g, c * d - a * f),
-        *(d * h - e * g, b * g - a * h, a * e - b * d),
-    )
-    return np.array([entry / determinant for entry in adjugate]).reshape(3, 3)
+    k = determinant
+    inverse = (
+        (e * i - f * h) / k, (c * h - b * i) / k, (b * f - c * e) / k,
+        (f * g - d * i) / k, (a * i - c * g) / k, (c * d - a * f) / k,
+        (d * h - e * g) / k, (b * g - a * h) / k, (a * e - b * d) / k,
+    )  # fmt: skip
+    return np.array(inverse).reshape(3, 3)
 
 
 def checked_matrix(value: Any, name: str) -> Matrix:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..basics.arguments import MAX_SIDE, check_pixels
 from ..basics.types import Array
-from ..geometry.matrices import Matrix
+from ..geometry.matrices import Matrix, translation
 from ..geometry.points import HORIZON, flat_points, locate_pixels, on_image
 from ..geometry.warp import Warp
 from .view import View
@@ -57,11 +57,22 @@ def _some_of(shown: Array) -> tuple[Array, Array]:
 
 def _nearest_matrix(source_from_view: Warp, places: Array, x: Array, y: Array) -> Matrix:
     if len(np.unique(places[:, 0])) > 2 < len(np.unique(places[:, 1])) and len(places) >= 8:
-        fitted = cv2.findHomography(places, np.stack([x, y], axis=1))[0]
-        if fitted is not None and np.ptp(np.sign(places @ fitted[2, :2] + fitted[2, 2])) == 0 and np.linalg.det(fitted):
-            return np.asarray(fitted, np.float64)
+        fitted = _fitted_homography(places, x, y)
+        if np.ptp(np.sign(places @ fitted[2, :2] + fitted[2, 2])) == 0 and np.linalg.det(fitted):
+            return fitted
     # Too little is shown to fit one. Bends are mild, so leave them out.
     return functools.reduce(lambda earlier, stage: stage[1] @ earlier, source_from_view.stages, source_from_view.first)
+
+
+def _fitted_homography(places: Array, x: Array, y: Array) -> Matrix:
+    """By linear least squares, which for choosing a filter is as good as OpenCV's refined fit, and much faster."""
+    centre, equations = places.mean(axis=0, dtype=np.float64), np.zeros((2, len(x), 8))
+    offsets, targets = places - centre, np.array([x, y], np.float64)
+    equations[0, :, :2] = equations[1, :, 3:5] = offsets
+    equations[0, :, 2] = equations[1, :, 5] = 1
+    equations[..., 6:] = -targets[..., None] * offsets
+    entries = np.linalg.lstsq(equations.reshape(-1, 8), targets.ravel(), None)[0]
+    return np.append(entries, 1).reshape(3, 3) @ translation(*-centre)
 
 
 def _stretch_at(source_from_view: list[float], x: float, y: float) -> tuple[float, float]:

@@ -77,6 +77,13 @@ def _byte(total: Any) -> Any:
     return np.uint8(min(max(value, i16(0)), i16(255)))
 
 
+@helper
+def _pair(data: Any, start: int, step: int, place: int, last: int, distance: int, k: int) -> Any:
+    """Byte k of the two runs that are `distance` steps before and after the one at `place`, added up."""
+    before, after = start + step * max(place - distance, 0), start + step * min(place + distance, last)
+    return i16(data[np.uintp(before + k)] + data[np.uintp(after + k)])
+
+
 @kernel
 def _filter(
     run: Bytes1, pitch: int, height: int, m: Doubles2, taps: Shorts2, out_steps: Ints2, out_line: Bytes1, out: Bytes1
@@ -94,30 +101,24 @@ def _filter(
             out_steps[column, 0] = _step_at(a, c, (a * d - b * c) / w, len(taps))
             out_steps[column, 1] = _step_at(b, d, (a * d - b * c) / w, len(taps))
         for axis in range(2):
+            right = 0
             for column in range(columns):
-                left = 3 * _BLOCK * (column * blocks // columns)
+                left = right
                 right = 3 * _BLOCK * ((column + 1) * blocks // columns) if column + 1 < columns else 3 * width
                 if axis == 0:
-                    data, place, last, step, target = run, row, height - 1, pitch, out_line[rim + left : rim + right]
+                    data, place, last, step, target, start = run, row, height - 1, pitch, out_line, rim + left
                 else:
-                    data, place, last, step = out_line, REACH, 2 * REACH, 3
-                    target = out[3 * width * row + left : 3 * width * row + right]
-
-                def at(n: int) -> Any:
-                    return data[left + step * min(max(place + n, 0), last) :]  # noqa: B023 (called at once)
-
-                t = taps[out_steps[column, axis]]
+                    data, place, last, step, target, start = out_line, REACH, 2 * REACH, 3, out, 3 * width * row + left
+                t, runs, own = taps[out_steps[column, axis]], (data, left, step, place, last), left + step * place
                 t0, t1, t2, t3, t4, t5 = t[0], t[1], t[2], t[3], t[4], t[5]
-                middle, a1, b1, a2, b2 = at(0), at(-1), at(1), at(-2), at(2)
-                if not (t3 or t4 or t5):
-                    for k in range(len(target)):
-                        target[k] = _byte(t0 * i16(middle[k]) + t1 * i16(a1[k] + b1[k]) + t2 * i16(a2[k] + b2[k]))
-                    continue
-                a3, b3, a4, b4, a5, b5 = at(-3), at(3), at(-4), at(4), at(-5), at(5)
-                for k in range(len(target)):
-                    near = t0 * i16(middle[k]) + t1 * i16(a1[k] + b1[k]) + t2 * i16(a2[k] + b2[k])
-                    far = t3 * i16(a3[k] + b3[k]) + t4 * i16(a4[k] + b4[k]) + t5 * i16(a5[k] + b5[k])
-                    target[k] = _byte(near + far)
+                is_long = t3 != 0 or t4 != 0 or t5 != 0
+                for k in range(0 if is_long else right - left):
+                    near = t0 * i16(data[np.uintp(own + k)]) + t1 * _pair(*runs, 1, k) + t2 * _pair(*runs, 2, k)
+                    target[np.uintp(start + k)] = _byte(near)
+                for k in range(right - left if is_long else 0):
+                    near = t0 * i16(data[np.uintp(own + k)]) + t1 * _pair(*runs, 1, k) + t2 * _pair(*runs, 2, k)
+                    far = t3 * _pair(*runs, 3, k) + t4 * _pair(*runs, 4, k) + t5 * _pair(*runs, 5, k)
+                    target[np.uintp(start + k)] = _byte(near + far)
             for k in range(rim if axis == 0 else 0):
-                out_line[k] = out_line[rim + k % 3]
-                out_line[rim + 3 * width + k] = out_line[rim + 3 * width - 3 + k % 3]
+                out_line[rim - 1 - k] = out_line[rim + 2 - k]
+                out_line[rim + 3 * width + k] = out_line[rim + 3 * width - 3 + k]

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from ..basics.compiled import Floats1, Floats2, Floats3, Shorts1, helper, kernel
+from ..basics.compiled import Floats1, Floats2, Floats3, Ints2, Shorts1, helper, kernel
+from ..basics.lazy import lazy
 from ..basics.plain import Plain
 from ..basics.types import Array, Size
 from ..geometry.matrices import Matrix, Points, invert, resizing, scaling, translation
@@ -34,45 +35,75 @@ class Sprite(Plain):
     def original_from_texture(self) -> Matrix:
         return self.original_from_shape @ translation(-0.5, -0.5) @ resizing(self.texture.size, (2, 2))
 
+    @lazy
+    def lines(self) -> Array:
+        """The edges on the original image, (9, 3). Spare ones are true everywhere."""
+        lines = np.zeros((_MOST_EDGES, 3), f32)
+        lines[:, 2] = 1
+        lines[: len(self.edges)] = self.edges @ invert(self.original_from_shape)
+        return lines
+
+    @lazy
+    def last_covering(self) -> list[Any]:
+        return []
+
     def twin(self, own: Size, other: Size) -> "Sprite":
         """The same shape, moved, at about the same place in an image of another size."""
         moved = resizing(own, other) @ self.original_from_shape @ self.motion
         return replace(self, original_from_shape=moved, is_painted=False)
 
 
+class _Covering(NamedTuple):
+    """Points as float32 of one shape, and the sprites on them."""
+
+    x: Array
+    y: Array
+    layer: Array
+    spans: Array  # (n, 2): for each sprite, a range of flat indices that holds all of its points.
+
+
 def topmost(sprites: Sequence[Sprite], x: Array, y: Array) -> Array:
-    """For points of an original image, the number of the sprite that shows there, or -1 for the scene."""
-    x, y, shape = flat_points(x, y)
-    layer = np.full(len(x), -1, np.int16)
-    # For each shape, its box on the image, and its edges as lines there. Spare edges are true everywhere.
-    boxes, lines = np.empty((len(sprites), 4), f32), np.zeros((len(sprites), _MOST_EDGES, 3), f32)
-    lines[..., 2] = 1
-    for number, sprite in enumerate(sprites):
-        a, b, u, c, d, v = sprite.original_from_shape[:2].ravel().tolist()
-        boxes[number] = u - math.hypot(a, b), v - math.hypot(c, d), u + math.hypot(a, b), v + math.hypot(c, d)
-        lines[number, : len(sprite.edges)] = sprite.edges @ invert(sprite.original_from_shape)
-    _cover(boxes, lines, x, y, layer)
-    return layer.reshape(shape)
+    """For points of an original image, the number of the sprite that shows there, or -1 for the scene. It is shared."""
+    return _covering(sprites, x, y).layer
+
+
+def _covering(sprites: Sequence[Sprite], x: Array, y: Array) -> _Covering:
+    # A view's painting, flow, occlusions and depth all ask about the same points.
+    last, identities = sprites[-1].last_covering, [id(sprite) for sprite in sprites]
+    if not (last and last[0] == identities and last[1] is x and last[2] is y):
+        u, v, shape = flat_points(x, y)
+        layer, spans = np.full(len(u), -1, np.int16), np.zeros((len(sprites), 2), np.int32)
+        _cover(np.array([sprite.lines for sprite in sprites], f32), u, v, layer, spans)
+        last[:] = identities, x, y, _Covering(u.reshape(shape), v.reshape(shape), layer.reshape(shape), spans)
+    return last[3]
 
 
 @kernel
-def _cover(boxes: Floats2, lines: Floats3, xs: Floats1, ys: Floats1, out: Shorts1) -> None:
+def _cover(lines: Floats3, xs: Floats1, ys: Floats1, out: Shorts1, out_spans: Ints2) -> None:
     for start in range(0, len(xs), _RUN):
         x, y, layer = xs[start : start + _RUN], ys[start:], out[start:]
-        # Most runs of points miss even a shape's box. As whole numbers, their own box is quick to find.
+        # Most runs of points are wholly beyond an edge of a shape. As whole numbers, their box is quick to find.
         left, top, right, bottom = np.int32(_FAR), np.int32(_FAR), np.int32(-_FAR), np.int32(-_FAR)
         for k in range(len(x)):
             u, v = _whole(x[k]), _whole(y[k])
             left, top, right, bottom = min(left, u), min(top, v), max(right, u), max(bottom, v)
-        for number in range(len(boxes)):
-            box, e = boxes[number], lines[number]
-            if box[0] > right + 1 or box[1] > bottom + 1 or box[2] < left - 1 or box[3] < top - 1:
+        for number in range(len(lines)):
+            e, is_near = lines[number], True
+            for n in range(_MOST_EDGES):
+                u, v = right + 1 if e[n, 0] > 0 else left - 1, bottom + 1 if e[n, 1] > 0 else top - 1
+                if e[n, 0] * u + e[n, 1] * v + e[n, 2] < 0:
+                    is_near = False
+                    break
+            if not is_near:
                 continue
+            out_spans[number, 0] = out_spans[number, 0] if out_spans[number, 1] else start
+            out_spans[number, 1] = start + len(x)
             for k in range(len(x)):
                 is_inside = True
                 for n in range(_MOST_EDGES):
                     is_inside &= e[n, 0] * x[k] + (e[n, 1] * y[k] + e[n, 2]) > 0
-                layer[k] = np.int16(number) if is_inside else layer[k]
+                # Later shapes are on top. A store that always happens lets the loop vectorise.
+                layer[k] = max(layer[k], np.int16(number if is_inside else -1))
 
 
 @helper
@@ -81,13 +112,13 @@ def _whole(position: Any) -> Any:
     return np.int32(position if position < f32(_FAR) else f32(_FAR))
 
 
-def carry(matrices: Array, layer: Array, x: Array, y: Array, in_scene: Points) -> Points:
-    """Move each point by its layer's affine matrix, of (n, 3, 3). Those of the scene go to `in_scene`."""
-    x, y, shape = flat_points(x, y)
-    moved = np.array(in_scene, f32).reshape(2, len(x))
-    _carry(matrices.astype(f32), layer.reshape(len(x)), x, y, moved)
-    x, y = moved.reshape(2, *shape)
-    return x, y
+def carry(sprites: Sequence[Sprite], motions: Array, x: Array, y: Array, in_scene: Points) -> Points:
+    """Move the points on each sprite by its affine motion, of (n, 3, 3). Those of the scene go to `in_scene`."""
+    x, y, layer, _ = _covering(sprites, x, y)
+    moved = np.empty((2, *layer.shape), f32)
+    moved[0], moved[1] = in_scene
+    _carry(motions.astype(f32), layer.ravel(), x.ravel(), y.ravel(), moved.reshape(2, -1))
+    return moved[0], moved[1]
 
 
 @kernel
@@ -101,17 +132,18 @@ def _carry(m: Floats3, layer: Shorts1, x: Floats1, y: Floats1, out: Floats2) -> 
 
 def paint(image: Array, sprites: Sequence[Sprite], x: Array, y: Array, real: Array) -> None:
     """Draw sprites on the `real` pixels of an (H, W, 3) image, whose pixels lie at x and y on the original."""
-    layer, (x, y) = topmost(sprites, x, y), np.broadcast_arrays(x, y)
-    if not real.all():
-        layer[~real] = -1
+    x, y, layer, spans = _covering(sprites, x, y)
+    layer = layer if real.all() else np.where(real, layer, -1)
     for number, sprite in enumerate(sprites):
-        covered = (layer == number).view(np.uint8)
+        first, last = spans[number] // layer.shape[1]
+        covered = (layer[first : last + 1] == number).view(np.uint8)
         left, top, width, height = cv2.boundingRect(covered)
         if width and not sprite.is_painted:
-            window, side = np.s_[top : top + height, left : left + width], sprite.texture.size[0]
+            covered = covered[top : top + height, left : left + width]
+            window, side = np.s_[first + top : first + top + height, left : left + width], sprite.texture.size[0]
             # The texture is smooth, so the level that fits the shape's size needs no further filter.
             level = int(math.log2(max(1, side / max(width, height, 8))))
             texture = sprite.texture.read(level, (0, 0, side >> level, side >> level))
             level_from_original = scaling(0.5**level, 0.5**level) @ invert(sprite.original_from_texture)
             u, v = move_points(level_from_original, x[window], y[window])
-            cv2.copyTo(remapped(texture, u, v), covered[window], image[window])
+            cv2.copyTo(remapped(texture, u, v), covered, image[window])
