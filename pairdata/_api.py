@@ -1,5 +1,8 @@
 """The public names of `pairdata`."""
 
+from typing import Any
+
+from . import specs
 from .audit.report import check
 from .datasets.adapters.aachen import (
     AachenImages,
@@ -137,6 +140,7 @@ __all__ = [
     "check",
     "coarse_matches",
     "collate",
+    "from_spec",
     "gather",
     "grab_img",
     "instanciate_transformation",
@@ -164,3 +168,8 @@ __all__ = [
     "web_images",
     "write_flow",
 ]
+
+
+def from_spec(text: str) -> Any:
+    """Build the dataset or loader that a spec describes, as the commands do. Nothing in it is evaluated as Python."""
+    return specs.build(text, {name: globals()[name] for name in __all__}, {})

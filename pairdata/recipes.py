@@ -3,6 +3,7 @@
 `data` is a folder of images, an image dataset or a pair dataset; by default, `DemoImages()`.
 """
 
-from .training.recipes import lightglue, r2d2, raft
+from .training.flow_recipes import raft, stereo
+from .training.recipes import lightglue, r2d2
 
-__all__ = ["lightglue", "r2d2", "raft"]
+__all__ = ["lightglue", "r2d2", "raft", "stereo"]

@@ -36,7 +36,7 @@ def example_files(tmp_path, photos, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_code_blocks_run(page, example_files):
-    names = {"__name__": "__page__"}
+    names = {"__name__": "__main__"}
     for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
         assert language in ("python", "sh")
         if language == "python":

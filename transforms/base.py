@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from .basics.arguments import as_plain
+from .basics.on_cpu import on_cpu
 from .basics.randomness import Rng, ambient_rng
 from .r2d2 import call_alone
 from .rendering.view import View
@@ -36,7 +38,8 @@ class Transform:
     def __call__(self, input: Any, *, rng: Rng | None = None) -> Any:
         """Transform a PIL image into an RGB one, or update a dict of `img` (or `imsize`) and `persp`."""
         generator = rng or ambient_rng() or np.random.default_rng()
-        return call_alone(input, lambda view: self.apply(view, generator), opencv_filter(self), repr(self))
+        with on_cpu():
+            return call_alone(input, lambda view: self.apply(view, generator), opencv_filter(self), repr(self))
 
     def __repr__(self) -> str:
         return spec_of(self)
@@ -52,6 +55,14 @@ def opencv_filter(transform: Transform) -> int:
 @dataclass_transform(frozen_default=True)
 def transform(cls: _T) -> _T:
     """Declare a transform: immutable, so that threads can share it, and known to spec strings."""
+    own_check = getattr(cls, "__post_init__", None)
+
+    def __post_init__(self: Any) -> None:
+        vars(self).update({name: as_plain(value) for name, value in vars(self).items()})
+        if own_check is not None:
+            own_check(self)
+
+    cls.__post_init__ = __post_init__  # type: ignore[attr-defined]
     dataclasses.dataclass(frozen=True, repr=False)(cls)
     return register(cls)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .base import BILINEAR, Transform
+from .basics.arguments import is_sequence
 from .basics.randomness import Fork, Rng, SeededRng, SharedRng
 from .r2d2 import FOREIGN_HINT, apply_foreign
 from .rendering.view import View
@@ -31,7 +32,7 @@ def _flatten(spec: Any) -> list[Transform]:
         spec = parse(spec, REGISTERED)
     elif isinstance(spec, Chain) or (type(spec).__name__ == "Compose" and _is_torchvision(spec)):
         spec = spec.transforms
-    if isinstance(spec, list | tuple):
+    if is_sequence(spec):
         return [member for item in spec for member in _flatten(item)]
     if inspect.isclass(spec):
         raise TypeError(f"{spec.__name__} is a class, not a transform: write {spec.__name__}(...)")

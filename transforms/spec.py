@@ -63,6 +63,10 @@ def _value(node: ast.expr, names: Mapping[str, Any]) -> Any:
     match node:
         case ast.Constant(value=None | int() | float() | str()):
             return node.value
+        case ast.Constant(value=value) if value is ...:
+            raise ValueError("'...' stands for what a spec cannot hold: a very long list, or an object of your own")
+        case ast.Name(id="nan" | "inf" as word):
+            return float(word)
         case ast.List(elts=items):
             return [_value(item, names) for item in items]
         case ast.Tuple(elts=items):
@@ -75,13 +79,32 @@ def _value(node: ast.expr, names: Mapping[str, Any]) -> Any:
             return _calculate(op, _value(left, names), _value(right, names))
         case ast.Name() | ast.Attribute():
             return _named(ast.unparse(node), names)
-        case ast.Call(func=ast.Name(id=name)) if all(keyword.arg for keyword in node.keywords):
+        case ast.Subscript(value=ast.Call(func=ast.Attribute()) as call, slice=ast.Constant(value=int(index))):
+            if isinstance(parts := _value(call, names), tuple) and index < len(parts):
+                return parts[index]
+        case ast.Call(func=ast.Name() | ast.Attribute()) if all(keyword.arg for keyword in node.keywords):
+            name, function = _callee(node.func, names)
             args = [_value(arg, names) for arg in node.args]
             kwargs = {str(keyword.arg): _value(keyword.value, names) for keyword in node.keywords}
             if len(kwargs) < len(node.keywords):
                 raise ValueError(f"{name} is given one argument twice")
-            return _call(name, _named(name, names), args, kwargs)
-    raise ValueError(f"{ast.unparse(node)[:80]!r} is not allowed: use calls, literals and arithmetic on numbers")
+            return _call(name, function, args, kwargs)
+    raise _not_allowed(node)
+
+
+def _not_allowed(node: ast.expr) -> ValueError:
+    return ValueError(f"{ast.unparse(node)[:80]!r} is not allowed: use calls, literals and arithmetic on numbers")
+
+
+def _callee(node: ast.expr, names: Mapping[str, Any]) -> tuple[str, Any]:
+    """A known name, or one of the few methods that an object offers to specs."""
+    if not isinstance(node, ast.Attribute) or (isinstance(node.value, ast.Name) and ast.unparse(node) in names):
+        return ast.unparse(node), _named(ast.unparse(node), names)
+    if not node.attr.startswith("_") and (not isinstance(node.value, ast.Name) or node.value.id in names):
+        owner = _value(node.value, names)
+        if node.attr in getattr(owner, "spec_methods", ()):
+            return node.attr, getattr(owner, node.attr)
+    raise _not_allowed(node)
 
 
 def _named(name: str, names: Mapping[str, Any]) -> Any:
@@ -94,7 +117,7 @@ def _named(name: str, names: Mapping[str, Any]) -> Any:
 
 
 def _call(name: str, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    if not (inspect.isclass(function) or inspect.isfunction(function)):
+    if not (inspect.isclass(function) or inspect.isfunction(function) or inspect.ismethod(function)):
         raise TypeError(f"{name} takes no arguments: leave out the brackets")
     parameters = inspect.signature(function).parameters
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
@@ -103,7 +126,9 @@ def _call(name: str, function: Any, args: list[Any], kwargs: dict[str, Any]) -> 
     return function(*args, **kwargs)
 
 
-def _calculate(op: ast.AST, *operands: Any) -> int | float:
+def _calculate(op: ast.AST, *operands: Any) -> Any:
+    if isinstance(op, ast.Add | ast.Mult) and any(hasattr(operand, "get_pair") for operand in operands):
+        return _OPERATORS[type(op)](*operands)  # A mixture of datasets.
     if not all(type(operand) in (int, float) and abs(operand) <= 1e18 for operand in operands):
         raise ValueError("arithmetic works on numbers of at most 1e18 only")
     if isinstance(op, ast.Pow) and abs(operands[1]) > 64:

@@ -79,7 +79,7 @@ def check(
     """
     dataset, seed = pairs_of(dataset), whole_number("seed", seed)
     if not (total := int(dataset.npairs)):
-        raise ValueError(f"{dataset!r} has no pairs")
+        raise ValueError(f"{dataset} has no pairs")
     count = total if n is None else min(total, whole_number("n", n, 1))
     indices = np.sort(np.random.default_rng(seed).choice(total, count, replace=False)).tolist()
     workers = min(os.cpu_count() or 1, 8) if workers is None else whole_number("workers", workers)

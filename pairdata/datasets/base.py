@@ -20,6 +20,8 @@ from ..transforms.basics.seeding import fresh_rng
 from ..transforms.basics.types import Array
 from ..transforms.geometry.matrices import pixel_grid
 from ..transforms.rendering.view import View
+from ..truth.poses import POSE_KEYS
+from .specified import Specified, call_text, literal, made_by
 from .splitting import groups
 
 
@@ -30,7 +32,13 @@ class Request:
     rng: Rng = field(default_factory=lambda: ambient_rng() or fresh_rng())
     store: Store = field(default_factory=Store)
     epoch: int = 0
-    pinhole: bool = False  # Take lens distortion out of the images, because the sample is to have a K.
+    wanted: frozenset[str] = frozenset()  # The sample's keys, for truth that is fetched only on demand.
+    maps: frozenset[str] = frozenset()  # The names of the maps to carry.
+
+    @property
+    def pinhole(self) -> bool:
+        """Take lens distortion out of the images, because the sample is to have a K."""
+        return not self.wanted.isdisjoint(POSE_KEYS)
 
 
 def checked_index(index: Any, length: int) -> int:
@@ -62,12 +70,13 @@ def overrides(dataset: Any, base: type, method: str) -> bool:
     return getattr(getattr(dataset, method), "__func__", None) is not getattr(base, method)
 
 
-class Dataset:
+class Dataset(Specified):
     """A set of images. A subclass sets `root`, `img_dir` and `nimg`, and defines `get_key` or `get_image`.
 
     `exif` says whether images are turned upright. `levels` is None, 'auto', or the values (lo, hi) of black and white.
     """
 
+    spec_methods: tuple[str, ...] = ("subset", "split")
     root: str = ""
     img_dir: str = ""
     nimg: int = 0
@@ -95,7 +104,12 @@ class Dataset:
 
     def subset(self, indices: Iterable[int]) -> "Dataset":
         """Return the items at `indices`, in that order."""
-        return _ImageSubset(self, checked_indices(indices, len(self)))
+        return self._named_subset(_ImageSubset, indices)
+
+    def _named_subset(self, kind: Any, indices: Iterable[int]) -> Any:
+        chosen = checked_indices(indices, len(self))
+        text = call_text(f"{literal(self)}.subset", indices if isinstance(indices, range) else chosen)
+        return made_by(text, kind(self, chosen))
 
     def split(self, fraction: float, seed: int = 0) -> tuple[Any, Any]:
         """Return about `fraction` of the items, and the rest. Scenes stay whole, and no image is on both sides."""
@@ -107,15 +121,17 @@ class Dataset:
         )
         if len(scenes) < 2:
             raise ValueError(
-                f"{self!r} is one scene, or its pairs are all linked by shared images, so split would keep it on one "
+                f"{self} is one scene, or its pairs are all linked by shared images, so split would keep it on one "
                 "side. Use subset(indices)."
             )
         order = np.random.default_rng(whole_number("seed", seed)).permutation(len(scenes))
         count = np.abs(np.cumsum([0, *sizes[order]]) - wanted).argmin()
         first = np.isin(scene_of, order[: count.clip(1, len(scenes) - 1) if 0 < fraction < 1 else count])
-        return self.subset(np.flatnonzero(first)), self.subset(np.flatnonzero(~first))
+        text, parts = call_text(f"{literal(self)}.split", fraction, seed), map(np.flatnonzero, (first, ~first))
+        part, rest = (made_by(f"{text}[{k}]", self.subset(indices)) for k, indices in enumerate(parts))
+        return part, rest
 
-    def __repr__(self) -> str:
+    def _summary(self) -> str:
         return f"{type(self).__name__}({self.nimg} images{f' in {str(self.root)!r}' if self.root else ''})"
 
     def describe_image(self, i: int, request: Request) -> View:

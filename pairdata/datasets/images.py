@@ -13,6 +13,7 @@ from ..io.writing import replacing
 from ..transforms.basics.arguments import Tones
 from ..transforms.basics.lazy import lazy
 from .base import Dataset, RoutedImages, checked_images, checked_index, image_count, locate
+from .specified import call_text
 
 _LIST_VERSION = 1
 _UNLISTABLE = re.compile(r"[\\\n\r\ud800-\udfff]")
@@ -80,6 +81,8 @@ class ImgFolder(ListedImages):
         elif not recursive:
             self.layout += " (recursive=True looks in subfolders)"
         super().__init__(root, exif=exif, levels=levels)
+        if self._spec and isinstance(imgs, Iterator):  # It is used up, so the spec gets what it gave.
+            self._spec = call_text(type(self).__name__, root, self.imgs, exif=exif, levels=levels)
         self._given = None  # A list of millions of names would be copied into each worker.
 
     def list_images(self, folder: Folder) -> Iterable[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError, MissingError, StrPath, reading
+from ..io.carried import read_map
 from ..io.fit import NOT_ALIGNED, check_not_turned
 from ..io.flow import read_flow
 from ..io.listing import Folder, existing_folder
@@ -15,6 +16,7 @@ from ..io.masks import read_mask
 from ..io.matches import checked_matches, read_matches
 from ..io.numbers import read_homography
 from ..io.store import MapFile, Reader
+from ..io.table import plain_name
 from ..transforms.basics.arguments import Tones, one_of
 from ..transforms.basics.lazy import lazy
 from ..transforms.geometry.matrices import checked_matrix, resizing
@@ -22,7 +24,7 @@ from ..transforms.rendering.view import View
 from ..truth.custom import checked_truth
 from ..truth.pair import Pair
 from .base import Request, checked_index, view_of
-from .meta import assemble
+from .meta import MAP_NAME, assemble, with_maps
 from .pairs import Identity, PairDataset
 from .rows import Row, Rows, path_and_reader
 
@@ -42,7 +44,7 @@ _WHOLE_FILES: dict[str, tuple[Any, Callable[[Any], Any]]] = {
     "truth": (None, checked_truth),
 }
 _TRUTHS = {"flow", *_WHOLE_FILES}
-_KEYS = ("img1", "img2", "scene", *_MAPS, *_WHOLE_FILES)
+_KEYS = ("img1", "img2", "scene", "maps", *_MAPS, *_WHOLE_FILES)
 
 
 def _expected_instead(key: str, cell: Any) -> str:
@@ -55,6 +57,9 @@ def _expected_instead(key: str, cell: Any) -> str:
         return "" if is_name else "a name"
     if key in _MAPS:
         return "" if is_name or is_read else "a name or (name, reader)"
+    if key == "maps":
+        is_named = isinstance(cell, dict) and all(isinstance(name, str) and MAP_NAME.fullmatch(name) for name in cell)
+        return "" if is_named else "a dict from names that end in 1 or 2 to files"
     if key == "truth":
         return "" if is_read else "(name, reader)"
     return "" if key == "scene" or is_name or is_read or np.asarray(cell, object).ndim > 1 else "a name or an array"
@@ -82,7 +87,8 @@ class ListedPairs(PairDataset):
 
         The truth is any of `flow`, `mask`, `occluded`, `flow21`, `occluded21`, `mask2`, `homography`, `corres` and
         `truth`. Each is a name in `folder`, or (name, reader) for a function from a path to an array (for `truth`,
-        to a `Truth`). `homography` and `corres` may also be the array itself.
+        to a `Truth`). `homography` and `corres` may also be the array itself. `maps` is a dict such as
+        {'seg1': name}, of files that a loader can carry.
         """
         raise NotImplementedError(f"{type(self).__name__} must define list_pairs(folder)")
 
@@ -100,7 +106,7 @@ class ListedPairs(PairDataset):
                 raise TypeError(f"the {key!r} of the pair {row['img1']!r:.80} must be {expected}, got {cell!r:.80}")
         if ("flow21" in row and "flow" not in row) or ("occluded21" in row and "flow21" not in row):
             raise ValueError(f"the pair {row['img1']!r}: 'flow21' needs a 'flow', and 'occluded21' a 'flow21'")
-        return row
+        return row | {"maps": list(row["maps"].items())} if "maps" in row else row
 
     @lazy
     def _rows(self) -> Rows:
@@ -159,4 +165,9 @@ class ListedPairs(PairDataset):
         if not parts.keys() & _TRUTHS:
             check_not_turned(self._path(row["img2"]), sizes[1], sizes[0], NOT_ALIGNED)
             parts["homography"] = resizing(*sizes)
-        return assemble(view1, view2, parts)
+        files, maps = {plain_name(name): file for name, file in row.get("maps", ())}, dict[str, Any]()
+        for name in sorted(request.maps):
+            if (file := files.get(plain_name(name))) is not None:
+                size = sizes[name[-1] == "2"]
+                maps[name] = MapFile(self._path(file), "map", read_map, request.store, "its image", size, ())
+        return assemble(*with_maps((view1, view2), maps), parts)

@@ -1,5 +1,6 @@
 """Between a `Pair` and the `meta` dict of `get_pair`, in both directions."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
@@ -7,25 +8,34 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError, SizeError
+from ..io.carried import checked_map
 from ..io.flow import with_unknowns
 from ..io.masks import is_set
 from ..io.matches import checked_matches
 from ..io.store import MapFile, as_array, masked
 from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.matrices import checked_matrix, pixel_grid
+from ..transforms.rendering.maps import cut_map
 from ..transforms.rendering.pixels import Plane, lookup
 from ..transforms.rendering.view import View
 from ..truth.annotated import Annotated
 from ..truth.base import Truth
+from ..truth.depth import Depth
 from ..truth.flow import Flow
 from ..truth.homography import Homography, facing_forward
 from ..truth.matches import Matches
 from ..truth.pair import Pair
+from ..truth.poses import POSE_KEYS, pose_keys
+from .base import Request
+from .posed_meta import frames_from_meta
 
 META_KEYS = ("aflow", "flow", "mask", "occluded", "mask2", "homography", "corres")
+TRUTH_KEYS, BACKWARD_KEYS = ("aflow", "flow", "homography", "corres"), ("aflow21", "flow21")
+MAP_NAME = re.compile(r"[^\W\d_][\w -]*[12]")  # Of a further map, which lies on that image.
 
 # Parts of the truth by name. Besides the keys of `meta`, except `aflow`, there are `flow21` and `occluded21` for the
-# way back, and a ready `truth`. A flow is float32 (H, W, 2), or (H, W) if horizontal, and NaN if unknown.
+# way back, a ready `truth`, and the two `frames`. A flow is
+# float32 (H, W, 2), or (H, W) if horizontal, and NaN if unknown.
 Parts = Mapping[str, Any]
 
 
@@ -46,20 +56,34 @@ def assemble(view1: View, view2: View, parts: Parts) -> Pair:
         view2 = view2.but(usable=usable if view2.usable is None else usable[:] & view2.usable[:])
 
     truth: Truth
+    frames, backward = parts.get("frames"), None
+    if "flow21" in parts:
+        backward = Annotated(Flow(parts["flow21"], view2.size), None, parts.get("occluded21"), None, None)
     if "truth" in parts:
         truth = parts["truth"]
     elif flow is not None:
-        backward = None
-        if "flow21" in parts:
-            backward = Annotated(Flow(parts["flow21"], view2.size), None, parts.get("occluded21"), None, None)
-        truth, valid = Flow(flow, view1.size, backward), None
+        truth, valid = Flow(flow, view1.size), None
     elif homography is not None:
         truth = Homography(homography)
     elif matches is not None:
         truth = Matches(matches)
+    elif frames is not None and frames[0].inverse_depth is not None:
+        truth = Depth(*frames)
     else:
-        raise DataError("there is no ground truth: meta needs one of 'aflow', 'flow', 'homography' or 'corres'")
-    return Pair(view1, view2, Annotated(truth, valid, parts.get("occluded"), homography, matches))
+        raise DataError(
+            "there is no ground truth: meta needs one of 'aflow', 'flow', 'homography' or 'corres', or else "
+            "'depth1', 'K1', 'K2' and 'T_1to2'"
+        )
+    return Pair(view1, view2, Annotated(truth, valid, parts.get("occluded"), homography, matches, frames, backward))
+
+
+def with_maps(views: tuple[View, View], maps: Mapping[str, Plane]) -> tuple[View, View]:
+    """The whole images with their further maps."""
+    first, second = (
+        view.but(maps=tuple((name[:-1], plane) for name, plane in maps.items() if name[-1] == side))
+        for side, view in zip("12", views, strict=True)
+    )
+    return first, second
 
 
 def _on_source_grid(mask: Plane, view: View) -> Plane:
@@ -68,17 +92,22 @@ def _on_source_grid(mask: Plane, view: View) -> Plane:
     return lookup(mask, *view.view_from_source.on_grid(view.source.size))
 
 
-def pair_from_meta(view1: View, view2: View, meta: Any) -> Pair:
+def pair_from_meta(view1: View, view2: View, meta: Mapping[str, Any], request: Request) -> Pair:
     """Check what a user's `get_pair` returned, and build a pair from it. Its arrays are only read."""
-    if not isinstance(meta, Mapping):
-        raise DataError(f"get_pair must return (image 1, image 2, dict), but the third is a {type(meta).__name__}")
-    given = {key: as_array(meta[key]) for key in META_KEYS if meta.get(key) is not None}
+
+    def arrays(keys: Collection[str]) -> dict[str, Array]:
+        return {key: as_array(meta[key]) for key in keys if meta.get(key) is not None}
+
+    given, sizes = arrays((*META_KEYS, *BACKWARD_KEYS)), (view1.size, view2.size)
     parts: dict[str, Any] = {}
-    fields = {key: _shaped(key, given[key], view1.size, (2,)) for key in ("flow", "aflow") if key in given}
-    if "aflow" in fields:
-        parts["flow"] = _without_padding(with_unknowns(fields["aflow"])) - _positions(view1.size)
-    elif "flow" in fields:
-        parts["flow"] = with_unknowns(fields["flow"])
+    for way, size in zip(("", "21"), sizes, strict=True):
+        flow, aflow = f"flow{way}", f"aflow{way}"
+        fields = {key: with_unknowns(_shaped(key, given[key], size, (2,))) for key in (flow, aflow) if key in given}
+        if fields:
+            parts[flow] = _without_padding(fields[aflow]) - _positions(size) if aflow in fields else fields[flow]
+    # Beside other truth, these names may be the user's own, so they are left alone until a sample needs them.
+    if request.pinhole or not given.keys() & TRUTH_KEYS:
+        parts["frames"] = frames_from_meta(arrays(POSE_KEYS), sizes)
     for key, size, default in (
         ("mask", view1.size, True),
         ("occluded", view1.size, False),
@@ -87,11 +116,12 @@ def pair_from_meta(view1: View, view2: View, meta: Any) -> Pair:
         if key in given and ((mask := is_set(_shaped(key, given[key], size, ()))) != default).any():
             parts[key] = np.ascontiguousarray(mask)
     # All NaN is how a sample says that it has no homography.
-    if "homography" in given and not (np.isnan(given["homography"].astype(float)).all() and len(given) > 1):
+    if "homography" in given and not (np.isnan(given["homography"].astype(float)).all() and len(meta) > 1):
         parts["homography"] = checked_matrix(given["homography"], "homography")
     if "corres" in given:
         parts["corres"] = checked_matches(given["corres"])
-    return assemble(view1, view2, parts)
+    maps = {name: checked_map(name, values, sizes[name[-1] == "2"]) for name, values in arrays(request.maps).items()}
+    return assemble(*with_maps((view1, view2), maps), parts)
 
 
 def _without_padding(aflow: Array) -> Array:
@@ -133,4 +163,11 @@ def meta_from_pair(pair: Pair, output: Collection[str]) -> dict[str, Array]:
         meta["homography"] = pair.homography / (pair.homography[2, 2] or 1)
     if pair.truth.matches is not None:
         meta["corres"] = pair.matches().astype(np.float32)
+    if not set(BACKWARD_KEYS).isdisjoint(output) and (backward := pair.reversed()).truth.is_known:
+        meta["aflow21"] = np.ascontiguousarray(backward.dense(False)[0].transpose(1, 2, 0))
+        meta["flow21"] = meta["aflow21"] - _positions(pair.view2.size)
+    if pair.truth.frames is not None and not set(POSE_KEYS).isdisjoint(output):
+        meta |= pose_keys(pair, output)
+    for side, view in zip("12", pair.views, strict=True):
+        meta |= {name + side: cut_map(view, name, "nearest") for name, _ in view.maps}
     return {key: value for key, value in meta.items() if key in output}

@@ -1,21 +1,25 @@
 """The base for sets of pairs, and how any object with `get_pair` is read."""
 
 import os
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from PIL import Image
 
 from ..errors import DataError
+from ..transforms.basics.arguments import whole_number
 from ..transforms.basics.lazy import lazy
+from ..transforms.basics.on_cpu import on_cpu
 from ..transforms.basics.randomness import user_code
 from ..transforms.basics.types import Array
 from ..transforms.rendering.render import render_all
 from ..transforms.rendering.view import View
 from ..truth.pair import Pair
-from .base import Dataset, Request, checked_index, checked_indices, locate, overrides
-from .meta import META_KEYS, meta_from_pair, pair_from_meta
+from ..truth.poses import POSE_KEYS
+from .base import Dataset, Request, checked_index, locate, overrides
+from .meta import BACKWARD_KEYS, MAP_NAME, META_KEYS, TRUTH_KEYS, meta_from_pair, pair_from_meta
+from .specified import literal, made_by
 
 
 class Identity(NamedTuple):
@@ -42,18 +46,36 @@ class PairDataset(Dataset):
     def get_pair(self, i: int, output: str | Collection[str] = ()) -> tuple[Image.Image, Image.Image, dict[str, Array]]:
         """Return both whole images, and a dict of what `output` names and the pair has.
 
-        `aflow` and `flow` are (H, W, 2) in pixels, NaN where unknown; `mask` and `occluded` are (H, W) on image 1 and
-        `mask2` on image 2; `homography` is (3, 3), image 2 from image 1; `corres` is (N, 2, 2) as [n, image, xy].
+        `aflow` and `flow` are (H, W, 2) in pixels, NaN where unknown, as are `aflow21` and `flow21` on image 2; `mask`
+        and `occluded` are (H, W) on image 1 and `mask2` on image 2; `homography` is (3, 3), image 2 from image 1;
+        `corres` is (N, 2, 2) as [n, image, xy]; `K1`, `K2`, `T_1to2`, `depth1` and `depth2` are as in a sample.
         """
-        pair = self.describe_pair(checked_index(i, self.npairs), Request())
-        first, second = map(Image.fromarray, render_all(pair.views))
-        return first, second, meta_from_pair(pair, requested(output))
+        names = requested(output)
+        maps = frozenset(filter(MAP_NAME.fullmatch, names)) - {*META_KEYS, *BACKWARD_KEYS, *POSE_KEYS}
+        with on_cpu():
+            pair = self.describe_pair(checked_index(i, self.npairs), Request(wanted=frozenset(names), maps=maps))
+            first, second = map(Image.fromarray, render_all(pair.views))
+        return first, second, meta_from_pair(pair, names)
 
     def subset(self, indices: Iterable[int]) -> "PairDataset":
         """Return the pairs at `indices`, in that order."""
-        return _PairSubset(self, checked_indices(indices, self.npairs))
+        return self._named_subset(_PairSubset, indices)
 
-    def __repr__(self) -> str:
+    def __add__(self, other: Any) -> Any:
+        """Return the pairs of both, one set after the other."""
+        return _joined(self, other)
+
+    def __radd__(self, other: Any) -> Any:
+        return self if type(other) is int and other == 0 else _joined(other, self)  # `sum` starts with 0.
+
+    def __mul__(self, times: int) -> "PairDataset":
+        """Return the pairs `times` over. In a loader, each time has its own jitter."""
+        times = whole_number("the number by which a dataset is multiplied (for shares, use Mix)", times, 1)
+        return made_by(f"({times} * {literal(self)})", Repeated(self, times))
+
+    __rmul__ = __mul__
+
+    def _summary(self) -> str:
         return f"{type(self).__name__}({self.npairs} pairs{f' in {str(self.root)!r}' if self.root else ''})"
 
     def describe_pair(self, i: int, request: Request) -> Pair:
@@ -74,12 +96,24 @@ def describe(dataset: Any, i: int, request: Request) -> Pair:
     """Pair `i` of any pair dataset."""
     if not overrides(dataset, PairDataset, "get_pair"):
         return dataset.describe_pair(i, request)
+    further = sorted(request.maps)
+    if not request.wanted.isdisjoint(("aflow21", "flow21", "mask21", "visible21")):
+        further += ["aflow21", "flow21"]
+    img1, img2, meta = _asked(dataset, i, [*further, *POSE_KEYS * request.pinhole], request)
+    if not request.pinhole and all(meta.get(key) is None for key in (*TRUTH_KEYS, *POSE_KEYS)):
+        img1, img2, meta = _asked(dataset, i, [*further, *POSE_KEYS], request)  # Its only truth may be posed.
+    levels = getattr(dataset, "levels", None)
+    return pair_from_meta(View.of_image(img1, levels, "image 1"), View.of_image(img2, levels, "image 2"), meta, request)
+
+
+def _asked(dataset: Any, i: int, further: list[str], request: Request) -> tuple[Any, Any, Mapping[str, Any]]:
     with user_code(request.rng):
-        result = dataset.get_pair(i, META_KEYS)
+        result = dataset.get_pair(i, tuple(dict.fromkeys((*META_KEYS, *further))))
     if not isinstance(result, tuple | list) or len(result) != 3:
         raise DataError(f"{type(dataset).__name__}.get_pair must return (image 1, image 2, meta)")
-    view1, view2 = (View.of_image(result[k], getattr(dataset, "levels", None), f"image {k + 1}") for k in (0, 1))
-    return pair_from_meta(view1, view2, result[2])
+    if not isinstance(result[2], Mapping):
+        raise DataError(f"get_pair must return (image 1, image 2, dict), but the third is a {type(result[2]).__name__}")
+    return result[0], result[1], result[2]
 
 
 def identify(dataset: Any, i: int, epoch: int = 0) -> Identity:
@@ -90,13 +124,13 @@ def identify(dataset: Any, i: int, epoch: int = 0) -> Identity:
 
 def checked_pairs(dataset: Any) -> Any:
     if getattr(dataset, "is_loader", False) is True:
-        raise TypeError(f"expected a pair dataset, with npairs and get_pair, but this is a loader: {dataset!r}")
+        raise TypeError(f"expected a pair dataset, with npairs and get_pair, but this is a loader: {dataset}")
     # The class is asked first, so that a dataset that lists its files at first use does not do so now.
     if not hasattr(dataset, "get_pair") or not (hasattr(type(dataset), "npairs") or hasattr(dataset, "npairs")):
         is_path = isinstance(dataset, str | os.PathLike)
         hint = " Use auto_pairs(ImgFolder(path))." if is_path else ""
         hint = " Make pairs of its images with auto_pairs(dataset)." if hasattr(dataset, "get_image") else hint
-        raise TypeError(f"expected a pair dataset, with npairs and get_pair, got {dataset!r}.{hint}")
+        raise TypeError(f"expected a pair dataset, with npairs and get_pair, got {dataset!r:.200}.{hint}")
     return dataset
 
 
@@ -142,3 +176,23 @@ class CatPairDataset(Routed):
     def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
         member, j = locate(i, (dataset.npairs for dataset in self.datasets))
         return self.datasets[member], j, epoch
+
+
+class Repeated(Routed):
+    """`times * dataset`."""
+
+    def __init__(self, dataset: PairDataset, times: int) -> None:
+        self.dataset, self.times = checked_pairs(dataset), times
+
+    @lazy
+    def npairs(self) -> int:  # type: ignore[override]
+        return self.dataset.npairs * self.times
+
+    def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
+        lap, index = divmod(checked_index(i, self.npairs), self.dataset.npairs)
+        return self.dataset, index, epoch * self.times + lap
+
+
+def _joined(*datasets: Any) -> CatPairDataset:
+    members = (each.datasets if type(each) is CatPairDataset else [each] for each in datasets)
+    return CatPairDataset(*(member for some in members for member in some))

@@ -1,6 +1,7 @@
 """Pairs whose truth follows from how they are made: warped copies, aligned images, and jittered pairs."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from PIL import Image
@@ -9,11 +10,12 @@ from ..errors import StrPath
 from ..io.fit import NOT_ALIGNED, check_not_turned, is_turned
 from ..io.image_file import ImageFile
 from ..notices import warn_once
+from ..transforms.basics.arguments import number
 from ..transforms.basics.bugs import users_bugs
 from ..transforms.basics.lazy import lazy
 from ..transforms.basics.randomness import user_code
 from ..transforms.chain import apply_to_both, instanciate_transformation
-from ..transforms.geometry.matrices import IDENTITY, resizing
+from ..transforms.geometry.matrices import IDENTITY, resizing, scaling
 from ..transforms.geometry.warp import Warp
 from ..transforms.rendering.render import render
 from ..transforms.rendering.rgb import as_rgb
@@ -130,10 +132,14 @@ class StillPairDataset(_OverImages):
 
 
 class TransformedPairs(Routed):
-    """The pairs of `dataset`, jittered: `both` on both images with one draw, then `first` on image 1 and `trf` on 2."""
+    """The pairs of `dataset`, jittered: `both` on both images with one draw, then `first` on image 1 and `trf` on 2.
 
-    def __init__(self, dataset: Any, trf: Any = "", *, first: Any = "", both: Any = "") -> None:
-        self.dataset = checked_pairs(dataset)
+    Before that, with probability `mirror`, both images are mirrored and change places, which keeps a stereo pair's left
+    image first. That is left out where image 2 has no truth, or lacks a carried map that image 1 has, or the reverse.
+    """
+
+    def __init__(self, dataset: Any, trf: Any = "", *, first: Any = "", both: Any = "", mirror: float = 0) -> None:
+        self.dataset, self.mirror = checked_pairs(dataset), number("mirror", mirror, 0, 1)
         self.trf, self.first, self.both = map(instanciate_transformation, (trf, first, both))
 
     @lazy
@@ -144,6 +150,17 @@ class TransformedPairs(Routed):
         return self.dataset, i, epoch
 
     def describe_pair(self, i: int, request: Request) -> Pair:
-        pair, rng = super().describe_pair(i, request), request.rng
+        rng = request.rng
+        if self.mirror and rng.random() < self.mirror:
+            pair = _mirrored(super().describe_pair(i, replace(request, wanted=request.wanted | {"aflow21"})))
+        else:
+            pair = super().describe_pair(i, request)
         pair = pair.with_views(*apply_to_both(self.both, *pair.views, rng))
         return pair.with_views(self.first.apply(pair.view1, rng), pair.view2).jittered(self.trf, rng)
+
+
+def _mirrored(pair: Pair) -> Pair:
+    swapped, (maps1, maps2) = pair.reversed(), ({name for name, _ in view.maps} for view in pair.views)
+    if not swapped.truth.is_known or maps1 != maps2:
+        return pair
+    return swapped.with_views(*(view.warped(scaling(-1, 1, view.size[0])) for view in swapped.views))

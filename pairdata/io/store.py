@@ -11,6 +11,7 @@ from ..transforms.basics.lazy import lazy
 from ..transforms.basics.plain import Plain
 from ..transforms.basics.types import Array, Size
 from ..transforms.rendering.pixels import Plane
+from .carried import checked_map
 from .fit import check_not_turned
 from .flow import read_flow, with_unknowns
 from .image_file import ImageFile, ImageOptions
@@ -39,7 +40,7 @@ class MapFile(Plain):
     """A flow, mask or depth map on disk: a `Plane` that is read when first needed, and checked against its image."""
 
     path: str
-    role: Literal["flow", "mask", "depth"]
+    role: Literal["flow", "mask", "depth", "map"]
     reader: Reader
     store: Store
     image: str  # What errors call the image.
@@ -84,6 +85,8 @@ class MapFile(Plain):
         """What the reader gives, in the one form that truth is sampled from."""
         with reading(self.path):
             values = as_array(self.reader(self.path))
+            if self.role == "map":
+                return checked_map(self.path, values, self.size)
             values = values[..., 0] if values.shape[2:] == (1,) else values
             if not values.size or (values.ndim != 2 and (self.role != "flow" or values.shape[2:] != (2,))):
                 expected = "(H, W, 2), or (H, W) if it is horizontal" if self.role == "flow" else "(H, W)"

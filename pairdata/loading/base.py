@@ -4,24 +4,30 @@ import copy
 import os
 import warnings
 from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from typing import Any, Self, TypeGuard
 
 import cv2
 import torch
 
 from ..datasets.base import checked_index
+from ..datasets.specified import Specified, made_by
 from ..notices import Notices
 from ..planning.plan import Output, Plan
 from ..samples.compact import finish_batch, render_compact
 from ..samples.sample import Sample, render_sample
 from ..transforms.basics.arguments import whole_number
+from ..transforms.basics.on_cpu import on_cpu
 from .recovery import Attempts, Ledger
 from .sampler import EpochSampler
+
+AMBIENT_EPOCH: ContextVar[int | None] = ContextVar("pairdata_epoch", default=None)  # For a key that is a bare index.
 
 _prepared_worker = 0
 
 
-class Loader(torch.utils.data.Dataset[Sample]):
+class Loader(Specified, torch.utils.data.Dataset[Sample]):
+    spec_methods: tuple[str, ...] = ("compact",)
     dataset: Any
     seed: int | None = None
     output_spec: Output
@@ -45,14 +51,14 @@ class Loader(torch.utils.data.Dataset[Sample]):
         """Return the sample at `index`, or at `(epoch, index)`."""
         attempts = self._attempts(key)
         while True:
-            with attempts:
+            with on_cpu(), attempts:
                 return Loader.render(self, attempts.plan())  # Older subclasses may have a `render` of their own.
 
     def plan(self, key: Any) -> Plan:
         """Return the plan of the sample at `index` or `(epoch, index)`: its files, warps, effects and truth."""
         attempts = self._attempts(key)
         while True:
-            with attempts:
+            with on_cpu(), attempts:
                 return attempts.plan()
 
     def render(self, plan: Plan) -> Sample:
@@ -62,10 +68,11 @@ class Loader(torch.utils.data.Dataset[Sample]):
         """
         if not isinstance(plan, Plan):
             raise TypeError(f"render takes what loader.plan(key) returns, got {plan!r:.80}")
-        return render_compact(plan) if self.is_compact else render_sample(plan)
+        with on_cpu():
+            return render_compact(plan) if self.is_compact else render_sample(plan)
 
     def _attempts(self, key: Any) -> Attempts:
-        epoch = None
+        epoch = AMBIENT_EPOCH.get()
         if isinstance(key, tuple):
             epoch, key = key
             epoch = whole_number("epoch", epoch)
@@ -99,11 +106,12 @@ class Loader(torch.utils.data.Dataset[Sample]):
         """Return the same dataset with samples of uint8 crops and a few numbers. `finish` completes their batches."""
         twin = copy.copy(self)
         twin.is_compact = True
-        return twin
+        return made_by(f"{self!r}.compact()", twin)
 
     def finish(self, batch: Mapping[str, Any]) -> Sample:
         """Turn a collated batch of `compact()` samples into the ordinary batch, on the device that it is on."""
-        return finish_batch(self.output_spec, batch)
+        with on_cpu():  # What is made on the host is uploaded from there.
+            return finish_batch(self.output_spec, batch)
 
     @property
     def skipped(self) -> list[str]:

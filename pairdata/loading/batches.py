@@ -1,7 +1,7 @@
 """`threaded_loader`: a DataLoader that keeps track of epochs, with workers as processes or threads."""
 
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
@@ -14,6 +14,7 @@ from torch.utils.data._utils.pin_memory import pin_memory
 from ..samples.collation import collate
 from ..transforms.basics.arguments import one_of, whole_number
 from ..transforms.basics.lazy import lazy
+from ..transforms.basics.on_cpu import on_cpu
 from ..transforms.basics.seeding import draw_seed, entropy_from
 from . import resume
 from .base import Loader, is_loader
@@ -22,6 +23,7 @@ from .memory import Pool, pool_of
 from .parcel import Parcel
 from .sampler import EpochSampler
 from .transfer import Device, checked_device, prefetched
+from .wrapped import WithEpochs, loaders_in, unwrapped
 
 _PROCESS_OPTIONS = ("multiprocessing_context", "timeout", "worker_init_fn")
 _TORCH_OPTIONS = (
@@ -61,17 +63,18 @@ def threaded_loader(
     workers = whole_number("threads", options.pop("num_workers", threads))
     in_threads = one_of("backend", backend, ("process", "thread")) == "thread"
     if not len(loader):
-        raise ValueError(f"{loader!r} has no pairs")
+        raise ValueError(f"{loader} has no pairs")
     target = None if device is None else checked_device(device)
     if target is not None:
         iscuda = iscuda or target.type == "cuda"
-        loader = loader.compact() if is_loader(loader) else loader
+    is_ours = is_loader(loader)
+    has_epochs = is_ours or bool(loaders_in(loader))
     if options.get("batch_sampler") is None:
         options.update(batch_size=whole_number("batch_size", batch_size, 1), drop_last=drop_last)
         if options.get("sampler") is None:
-            ours = is_loader(loader)
+            seeds = [each.seed for each in loaders_in(loader)] or [None]
             options["sampler"] = (
-                loader.sampler(shuffle) if ours else EpochSampler(len(loader), shuffle, None, keyed=False)
+                loader.sampler(shuffle) if is_ours else EpochSampler(len(loader), shuffle, seeds[0], keyed=has_epochs)
             )
         if isinstance(sampler := options["sampler"], EpochSampler):
             sampler.batch_size, sampler.drop_last = batch_size, drop_last
@@ -84,7 +87,7 @@ def threaded_loader(
     if in_threads or not workers:
         options.update(prefetch_factor=None, persistent_workers=False)
     return Batches(
-        loader,
+        WithEpochs(loader) if has_epochs and not is_ours else loader,
         device=target,
         threads=workers * in_threads,
         depth=depth,
@@ -94,14 +97,20 @@ def threaded_loader(
 
 
 class Batches(DataLoader[Any]):
-    """What `threaded_loader` returns."""
+    """What `threaded_loader` returns.
+
+    Frameworks rebuild a DataLoader from its public attributes. So `dataset`, `sampler` and `collate_fn` give finished
+    batches by themselves, and the other arguments are kept under their own names.
+    """
 
     def __init__(
         self, dataset: Any, *, device: torch.device | None = None, threads: int = 0, depth: int = 2, **options: Any
     ) -> None:
         """`depth` is the number of batches in flight for each of the `threads`."""
         super().__init__(dataset, **options)
-        self._device, self._threads, self._depth = device, threads, depth
+        self.device, self.threads, self.depth = device, threads, depth
+        self._source = dataset.compact() if device is not None and is_loader(dataset) else dataset
+        self._keys = _Stamped(self.batch_sampler or (), is_loader(dataset) or isinstance(dataset, WithEpochs))
         self._persistent: DataLoader[Any] | None = None
         self._pool: Pool | None = None
 
@@ -109,40 +118,56 @@ class Batches(DataLoader[Any]):
         sampler = self._epochs
         if sampler is not None:
             sampler.consumed = sampler.epoch, sampler.start
-        load = self._from_threads if self._threads else self._from_workers if self.num_workers else self._from_here
+        self._keys.begin_pass()
+        load = self._from_threads if self.threads else self._from_workers if self.num_workers else self._from_here
         with closing(load()) as loaded:
-            for batch in loaded if self._device is None else map(self._finished, prefetched(loaded, self._device)):
+            for batch in loaded if self.device is None else map(self._finished, prefetched(loaded, self.device)):
                 if sampler is not None:
                     sampler.consume_batch()
                 yield batch
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that epoch."""
-        self._own_sampler().set_epoch(epoch)
+        self._keys.next_epoch = whole_number("epoch", epoch)
+        if hasattr(self.sampler, "set_epoch"):
+            self.sampler.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, int]:
-        """Return a few whole numbers that count the batches consumed, the same on every rank."""
-        return resume.save(self._own_sampler(), self._fingerprint, getattr(self.dataset, "seed", None))
+        """Return a few whole numbers that count the batches consumed, the same on every rank.
+
+        With another sampler than pairdata's, only the number of passes is known.
+        """
+        if self._epochs is None:
+            return {"version": resume.VERSION, "passes": self._keys.next_epoch}
+        if not self._epochs.is_counted:
+            raise ValueError(
+                "Accelerate reads these batches through a loader of its own, so their state does not follow it. "
+                "Save the epoch and the step, and resume with set_epoch and accelerator.skip_first_batches."
+            )
+        return self._state(self._epochs)
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         """Make the next pass yield what had not been consumed. Workers, batch size and world size may have changed."""
-        resume.restore(self._own_sampler(), state, self.state_dict())
+        if self._epochs is not None:
+            resume.restore(self._epochs, state, self._state(self._epochs))
+        elif isinstance(state, Mapping) and "passes" in state:
+            self._keys.next_epoch = whole_number("the state's 'passes'", state["passes"])
+        else:
+            raise ValueError("resuming within an epoch needs pairdata's sampler: pass no sampler, or loader.sampler()")
+
+    def _state(self, sampler: EpochSampler) -> dict[str, int]:
+        return resume.save(sampler, self._fingerprint, getattr(unwrapped(self.dataset), "seed", None))
 
     @lazy
     def _fingerprint(self) -> int:
-        return resume.fingerprint(self.dataset)
+        return resume.fingerprint(unwrapped(self.dataset))
 
     @property
     def _epochs(self) -> EpochSampler | None:
         return self.sampler if isinstance(self.sampler, EpochSampler) else None
 
-    def _own_sampler(self) -> EpochSampler:
-        if self._epochs is None:
-            raise ValueError("epochs and resuming need pairdata's sampler: pass no sampler, or loader.sampler()")
-        return self._epochs
-
     def _finished(self, batch: Any) -> Any:
-        return self.dataset.finish(batch) if is_loader(self.dataset) else batch
+        return self._source.finish(batch) if is_loader(self.dataset) else batch
 
     def _use_pool(self, shared: bool, in_flight: int) -> Pool:
         pool = self._pool = pool_of(shared)
@@ -158,25 +183,26 @@ class Batches(DataLoader[Any]):
 
     def _from_here(self) -> Generator[Any]:
         self._use_pool(shared=False, in_flight=0)
-        yield from self._run_by_torch(LocalJobs(self.dataset, self.collate_fn), self.batch_sampler)
+        yield from _started(self._run_by_torch(LocalJobs(self._source, self.collate_fn), self._keys))
 
     def _from_workers(self) -> Generator[Any]:
         in_flight = self.num_workers * (self.prefetch_factor or 2)
         pool, workers = self._use_pool(shared=True, in_flight=in_flight), self._persistent
         if workers is None:
-            jobs = WorkerJobs(self.dataset, self.collate_fn, self.worker_init_fn, pool.capacity)
-            orders = Orders(self.batch_sampler or (), pool, in_flight)
+            jobs = WorkerJobs(self._source, self.collate_fn, self.worker_init_fn, pool.capacity)
+            orders = Orders(self._keys, pool, in_flight)
             workers = self._run_by_torch(jobs, orders, worker_init_fn=jobs.start)
             self._persistent = workers if self.persistent_workers else None
-        for parcel, unsent in workers:
-            for notices, causes in zip(all_notices(self.dataset), unsent, strict=True):
+        own_notices = all_notices(self._source)
+        for parcel, unsent in _started(workers):
+            for notices, causes in zip(own_notices, unsent, strict=True):
                 for index, cause in causes.items():
                     notices.record(index, cause)
             yield parcel.open() if isinstance(parcel, Parcel) else parcel  # Pinning has opened it already.
 
     def _from_threads(self) -> Generator[Any]:
-        self._use_pool(shared=False, in_flight=self._threads * self._depth)
-        seed, jobs = draw_seed(), LocalJobs(self.dataset, self.collate_fn)
+        self._use_pool(shared=False, in_flight=self.threads * self.depth)
+        seed, jobs = draw_seed(), LocalJobs(self._source, self.collate_fn)
 
         def load(number: int, keys: list[Any]) -> Any:
             with entropy_from(seed, number):
@@ -184,16 +210,37 @@ class Batches(DataLoader[Any]):
             return pin_memory(batch) if self.pin_memory and torch.cuda.is_available() else batch
 
         pending: deque[Future[Any]] = deque()
-        pool = ThreadPoolExecutor(self._threads, "pairdata")
+        pool = ThreadPoolExecutor(self.threads, "pairdata")
         try:
-            for number, keys in enumerate(self.batch_sampler or ()):
+            for number, keys in enumerate(self._keys):
                 pending.append(pool.submit(load, number, keys))
-                if len(pending) > self._threads * self._depth:
+                if len(pending) > self.threads * self.depth:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+class _Stamped:
+    """The keys of each batch. Another sampler than ours gives bare indices, which get the pass's number as epoch."""
+
+    def __init__(self, batch_sampler: Iterable[Any], takes_epochs: bool) -> None:
+        self._batch_sampler, self._takes_epochs = batch_sampler, takes_epochs
+        self._epoch = self.next_epoch = 0
+
+    def begin_pass(self) -> None:
+        self._epoch, self.next_epoch = self.next_epoch, self.next_epoch + 1
+
+    def __iter__(self) -> Iterator[Any]:
+        epoch = self._epoch
+        for keys in self._batch_sampler:
+            yield [key if isinstance(key, tuple) else (epoch, key) for key in keys] if self._takes_epochs else keys
+
+
+def _started(loader: DataLoader[Any]) -> Iterator[Any]:
+    with on_cpu():  # torch draws a seed here, and forked workers inherit the default device.
+        return iter(loader)
 
 
 def _unchanged(batch: Any) -> Any:

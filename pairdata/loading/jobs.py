@@ -11,9 +11,10 @@ from torch.utils.data import Dataset, get_worker_info
 
 from ..notices import Notices
 from ..samples.collation import collate, collate_into
-from .base import is_loader
+from ..transforms.basics.on_cpu import on_cpu
 from .memory import Pool, Space, can_lend, new_block, pool_of
 from .parcel import SHORTAGE, Parcel, is_shortage, pack
+from .wrapped import loaders_in, unwrapped
 
 Order = tuple[Sequence[Any], torch.Tensor | None]  # The keys of a batch, and a shared block to write it in.
 _MAPPED_AT_ONCE = 1 << 16  # On a read, Linux maps this many bytes of shared memory; on a write, only one page.
@@ -21,7 +22,7 @@ _senders: dict[object, int] = {}
 
 
 def all_notices(dataset: Any) -> list[Notices]:
-    return dataset.all_notices() if is_loader(dataset) else []
+    return [notices for loader in loaders_in(dataset) for notices in loader.all_notices()]
 
 
 class _Jobs(Dataset[Any]):
@@ -30,10 +31,11 @@ class _Jobs(Dataset[Any]):
 
     def _batch(self, keys: Sequence[Any], space: Space) -> Any:
         fetch = getattr(self._dataset, "__getitems__", None)  # torch's protocol for a whole batch at once.
-        samples = fetch(keys) if fetch else (self._dataset[key] for key in keys)
-        if self._collate is collate:
-            return collate_into(samples, len(samples if fetch else keys), space.empty)  # type: ignore[arg-type]
-        return self._collate(samples if fetch else list(samples))
+        with on_cpu():
+            samples = fetch(keys) if fetch else (self._dataset[key] for key in keys)
+            if self._collate is collate:
+                return collate_into(samples, len(samples if fetch else keys), space.empty)  # type: ignore[arg-type]
+            return self._collate(samples if fetch else list(samples))
 
 
 class LocalJobs(_Jobs):
@@ -61,8 +63,9 @@ class WorkerJobs(_Jobs):
 
     def start(self, worker_id: int) -> None:
         # Users' code expects to find its own dataset there, and not this wrapper. torch offers no setter.
-        object.__setattr__(get_worker_info(), "dataset", self._dataset)
-        for notices in all_notices(self._dataset):
+        object.__setattr__(get_worker_info(), "dataset", unwrapped(self._dataset))
+        self._notices = all_notices(self._dataset)
+        for notices in self._notices:
             notices.unsent = {}
         if self._on_start is not None:
             self._on_start(worker_id)
@@ -81,7 +84,7 @@ class WorkerJobs(_Jobs):
         if parcel.block is not None:
             self._mapped.keep(parcel.block)
         unsent = []
-        for notices in all_notices(self._dataset):
+        for notices in self._notices:
             unsent.append(notices.unsent)
             notices.unsent = {}
         return parcel, unsent

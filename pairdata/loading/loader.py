@@ -1,27 +1,30 @@
 """`PairLoader`: describe a pair, jitter it, search for windows, and only then touch pixels."""
 
 import copy
-from collections.abc import Iterable
+import inspect
+from collections.abc import Iterable, Mapping
 from multiprocessing.context import get_spawning_popen
 from typing import Any, Self
 
 import numpy as np
 
 from ..datasets.base import Request
-from ..datasets.pairs import checked_pairs, identify
+from ..datasets.pairs import checked_pairs, describe, identify
+from ..datasets.specified import call_text
 from ..errors import StrPath
 from ..io.cache.store import Cache
 from ..io.store import Store
 from ..notices import FILE_NOTICES, Notices
 from ..planning.plan import Plan
 from ..planning.planner import Recipe, blank_pair, plan_windows
-from ..planning.windows import BestWindow, Search
+from ..planning.windows import BestWindow, Search, checked_search
 from ..samples.norm_check import UsersNorm
 from ..samples.normalize import norm_RGB
-from ..samples.sample import checked_output, is_posed
+from ..samples.sample import checked_output
 from ..transforms.basics import arguments as check
 from ..transforms.basics.bugs import users_bugs
 from ..transforms.basics.compiled import compile_all, compile_before_forks
+from ..transforms.basics.on_cpu import on_cpu
 from ..transforms.basics.randomness import Fork
 from ..transforms.basics.seeding import fresh_rng, rank_and_world, seeded_rng
 from ..transforms.basics.types import Size
@@ -48,11 +51,13 @@ class PairLoader(Loader):
         what: the keys to deliver besides the images.
         idx_as_rng_seed: make each sample a function of its index alone, for validation.
         seed: make each sample a function of (seed, epoch, index). With None, every access draws new jitter.
-        search: how windows are chosen: `BestWindow()`, `SameWindow()` or `WholeView()`.
+        search: how windows are chosen: `BestWindow()`, `SameWindow()` or `WholeView()`, or the spec of one.
         valid: 'visible' narrows `mask` and the finite part of `aflow` to pixels that can be seen in `img2`.
         on_empty: for a pair with no usable window: 'resample', 'blank' or 'raise'.
         on_error: for a pair that cannot be read: 'raise' or 'resample'.
         cache: a folder on local disk, or a `Cache`, that keeps files decoded.
+        carry: further maps to cut along with image 1 or 2, as {'seg1': 'nearest', 'weight2': 'linear'}.
+        n_samples: how many windows the search tries.
     """
 
     def __init__(
@@ -66,23 +71,24 @@ class PairLoader(Loader):
         idx_as_rng_seed: bool = False,
         *,
         seed: int | None = None,
-        search: Search = _BEST_WINDOW,
+        search: Search | str = _BEST_WINDOW,
         valid: str = "known",
         on_empty: str = "resample",
         on_error: str = "raise",
         cache: Cache | StrPath | None = None,
+        carry: Mapping[str, str] | None = None,
+        n_samples: int = 5,
     ) -> None:
         self.dataset = checked_pairs(dataset)
         self.scale, self.distort = instanciate_transformation(scale), instanciate_transformation(distort)
-        if not isinstance(search, Search):
-            raise TypeError(f"search must be BestWindow(), SameWindow() or WholeView(), got {search!r}")
-        self.search, self.n_samples = search, 5
+        self.search, self.n_samples = checked_search(search), check.whole_number("n_samples", n_samples, 1)
         self.idx_as_rng_seed = bool(idx_as_rng_seed)
         self.seed = (0 if idx_as_rng_seed else None) if seed is None else check.whole_number("seed", seed)
         self.on_empty = check.one_of("on_empty", on_empty, ("resample", "blank", "raise"))
         self.on_error = check.one_of("on_error", on_error, ("raise", "resample"))
         self._crop = _crop_size(crop)
-        self.output_spec = checked_output(what, valid, norm, self._crop)
+        with on_cpu():  # A user's norm is tried here.
+            self.output_spec = checked_output(what, valid, norm, self._crop, carry)
         self._store = Store() if cache is None else cache if isinstance(cache, Cache) else Cache(cache)
         self.ledger = Ledger()
         self.follows_epoch = seed is not None and not idx_as_rng_seed
@@ -104,8 +110,24 @@ class PairLoader(Loader):
         return int(self.dataset.npairs)
 
     def __repr__(self) -> str:
-        crop = self._crop and self._crop[::-1]
-        return f"PairLoader({self.dataset!r}, crop={crop}, scale={str(self.scale)!r}, distort={str(self.distort)!r})"
+        output, usual = self.output_spec, inspect.signature(PairLoader.__init__).parameters
+        options = {
+            "crop": self._crop[::-1] if self._crop else "",
+            "scale": repr(self.scale),
+            "distort": repr(self.distort),
+            "norm": self.norm,
+            "what": " ".join(output.what),
+            "valid": output.valid,
+            "cache": self._store if isinstance(self._store, Cache) else None,
+            "carry": dict(output.carry) or None,
+        }
+        for name in ("idx_as_rng_seed", "seed", "search", "on_empty", "on_error", "n_samples"):
+            options[name] = getattr(self, name)
+        changed = {name: value for name, value in options.items() if value != usual[name].default}
+        return call_text(type(self).__name__, self.dataset, **changed) + ".compact()" * self.is_compact
+
+    def _summary(self) -> str:
+        return f"{type(self).__name__}({self.dataset}, crop={self._crop and self._crop[::-1]})"
 
     def __getstate__(self) -> dict[str, Any]:
         if get_spawning_popen() is not None:  # Spawned workers then find the loops on disk.
@@ -128,7 +150,8 @@ class PairLoader(Loader):
         else:
             rng = fresh_rng(index, rank_and_world()[0] or self._parent_rank)
             epoch = int(rng.integers(1 << 31)) if epoch is None else epoch
-        return Attempts(self, index, Request(rng, self._store, epoch, is_posed(self.output_spec)))
+        wanted, maps = frozenset(self.output_spec.what), frozenset(dict(self.output_spec.carry))
+        return Attempts(self, index, Request(rng, self._store, epoch, wanted, maps))
 
     def plan_pair(self, index: int, request: Request) -> Plan:
         """The plan of that very pair, with no stand-in."""
@@ -137,11 +160,14 @@ class PairLoader(Loader):
         recipe = Recipe(self.scale, self.distort, self._crop, self.search, n_samples)
         if (chosen := plan_windows(self.dataset, index, request, recipe)) is None:
             if self.on_empty != "blank" or self._crop is None:
-                raise NoWindowError("no window in which the images overlap, at scales within 1:5")
-            chosen = blank_pair(self._crop), 0.0
+                limit = getattr(self.search, "max_scale", None)
+                scales = "" if limit is None else f", at scales within 1:{limit:g} (BestWindow's max_scale)"
+                raise NoWindowError(f"no window in which the images overlap{scales}")
+            chosen = blank_pair(self._crop, describe(self.dataset, index, request) if request.maps else None), 0.0
         identity, (pair, overlap) = identify(self.dataset, index, request.epoch), chosen
         forks = (Fork(request.rng), Fork(request.rng)) if isinstance(self.output_spec.norm, UsersNorm) else ()
-        return Plan(index, identity.name, identity.origin, overlap, pair, self.output_spec, forks)
+        name = " -> ".join(identity.name.split(" -> ")[::-1]) if pair.is_swapped else identity.name
+        return Plan(index, name, identity.origin, overlap, pair, self.output_spec, forks, identity.scene)
 
 
 def _crop_size(crop: Any) -> Size | None:

@@ -6,9 +6,10 @@ import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
-from ..datasets.pairs import CatPairDataset, PairDataset, Routed, checked_pairs
+from ..datasets.pairs import CatPairDataset, PairDataset, Repeated, Routed, checked_pairs
 from ..datasets.synthetic import SyntheticPairDataset, TransformedPairs
 from ..notices import Notices
+from ..transforms.basics.arguments import is_sequence
 from ..transforms.basics.seeding import draw_seed
 from .base import Loader, is_loader
 from .recovery import Attempts
@@ -23,10 +24,12 @@ class Mix(Routed, Loader):
     What is left over of a share is carried to the next epoch, so even the smallest weight has its turns.
     """
 
+    spec_methods = (*Routed.spec_methods, *Loader.spec_methods)
+
     def __init__(
         self, members: Sequence[Any], weights: Sequence[float] | None = None, length: int | None = None
     ) -> None:
-        if not isinstance(members, list | tuple) or not members:
+        if not is_sequence(members) or not members:
             raise TypeError(f"Mix takes a list of pair datasets or of loaders, got {members!r}")
         self.members, self.is_loader = list(members), is_loader(members[0])
         if any(is_loader(member) != self.is_loader for member in members):
@@ -37,10 +40,13 @@ class Mix(Routed, Loader):
         if self.is_loader:
             self._join_loaders()
 
-    def __repr__(self) -> str:
+    def _summary(self) -> str:
         weights = self.schedule.weights
         shares = ", ".join(f"{weight * len(self) / sum(weights):.10g}" for weight in weights)
-        return f"Mix({self.members!r}, weights=[{shares}], length={len(self)})"
+        return f"Mix([{', '.join(map(str, self.members))}], weights=[{shares}], length={len(self)})"
+
+    def __add__(self, other: Any) -> Any:
+        return Loader.__add__(self, other) if self.is_loader else Routed.__add__(self, other)
 
     def _require(self, loaders: bool) -> None:
         if self.is_loader != loaders:
@@ -63,7 +69,7 @@ class Mix(Routed, Loader):
         for member, weight, count in zip(self.members, self.schedule.weights, self.schedule.counts, strict=True):
             if weight and not count:
                 warnings.warn(
-                    f"a subset or split of a Mix keeps the first epoch's pairs, and the weight of {member!r} is too "
+                    f"a subset or split of a Mix keeps the first epoch's pairs, and the weight of {member} is too "
                     "small for it to be among them. Split the members before mixing them.",
                     stacklevel=2,
                 )
@@ -80,6 +86,8 @@ class Mix(Routed, Loader):
                     f"mixed loaders must have the same `what`, got {members[0].output_spec.what} and "
                     f"{member.output_spec.what}"
                 )
+            if set(member.output_spec.carry) != set(self.output_spec.carry):
+                raise ValueError("mixed loaders must have the same `carry`")
         seeds = [member.seed for member in members]
         for k, seed in enumerate(seeds):  # With equal seeds, the members would draw equal jitter.
             if seed is not None and seed in seeds[:k]:
@@ -116,7 +124,10 @@ def pairs_of(given: Any) -> Any:
     given = given.dataset if is_loader(given) else given
     if isinstance(given, Mix) or type(given) is CatPairDataset:
         return CatPairDataset(*map(pairs_of, given.members if isinstance(given, Mix) else given.datasets))
+    if isinstance(given, Repeated):
+        return pairs_of(given.dataset)
     if type(given) is TransformedPairs:  # It may hold a mix.
-        return TransformedPairs(pairs_of(given.dataset), given.trf, first=given.first, both=given.both)
+        jitter: dict[str, Any] = {"first": given.first, "both": given.both, "mirror": given.mirror}
+        return TransformedPairs(pairs_of(given.dataset), given.trf, **jitter)
     is_images = hasattr(given, "get_image") and not hasattr(given, "get_pair")
     return SyntheticPairDataset(given) if is_images else checked_pairs(given)

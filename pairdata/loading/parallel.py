@@ -6,6 +6,7 @@ from typing import Any
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
+from ..transforms.basics.on_cpu import on_cpu
 from .base import prepare_worker
 
 
@@ -15,7 +16,8 @@ class _Jobs(Dataset[Any]):
 
     def __getitem__(self, index: int) -> Any:
         prepare_worker()
-        return self._job(index)
+        with on_cpu():
+            return self._job(index)
 
 
 def _unchanged(result: Any) -> Any:
@@ -26,4 +28,6 @@ def in_parallel(job: Callable[[int], Any], indices: Sequence[int], workers: int,
     """Yield the results in order. Without a `title` there is no bar."""
     workers = min(workers, len(indices)) if len(indices) > 1 else 0
     results = DataLoader(_Jobs(job), None, sampler=indices, num_workers=workers, collate_fn=_unchanged)
-    yield from tqdm(results, title, unit="pair", leave=False, disable=title is None, delay=0.5)
+    with on_cpu():
+        started = iter(results)
+    yield from tqdm(started, title, len(indices), unit="pair", leave=False, disable=title is None, delay=0.5)

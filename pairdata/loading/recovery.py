@@ -1,6 +1,7 @@
 """What happens to pairs that cannot be delivered: which ones stand in, what is logged, and when to give up."""
 
 import logging
+from dataclasses import replace
 from types import TracebackType
 from typing import Any, Protocol
 
@@ -37,7 +38,7 @@ class Attempts:
 
     def describe(self) -> Pair:
         """That pair as its dataset gives it, with a draw of its own. This is the part of planning that reads files."""
-        return describe(self._loader.dataset, self._index, Request(store=self.request.store, epoch=self.request.epoch))
+        return describe(self._loader.dataset, self._index, replace(self.request, rng=Request().rng))
 
     def __enter__(self) -> None:
         pass

@@ -8,6 +8,7 @@ from torch.utils.data import DistributedSampler
 
 from ..transforms.basics.arguments import whole_number
 from ..transforms.basics.seeding import draw_seed, rank_and_world
+from .frameworks import is_divided_by_caller, is_read_by_accelerate
 
 _ORDER = 0x5A3B  # Keeps the order's stream apart from the samples'.
 
@@ -26,6 +27,7 @@ class EpochSampler(DistributedSampler[Any]):
         self.batch_size, self.drop_last = 1, False
         self.epoch = self.start = 0  # Where the next pass begins; `start` counts the samples of all ranks.
         self.consumed = 0, 0  # The same for the training loop, which lags behind prefetching.
+        self.is_counted = True  # False once Accelerate has read it, which does not say how far it has come.
 
     @property
     def rank(self) -> int:  # type: ignore[override]
@@ -68,12 +70,19 @@ class EpochSampler(DistributedSampler[Any]):
         return self.length + (world - tail if self.shuffle and 0 < tail < world else 0)
 
     def __len__(self) -> int:
-        return len(range(self.rank, self.stop(0), self.num_replicas))
+        return len(self._share(0))
+
+    def _share(self, start: int) -> range:
+        """This rank's places in the global order. A caller that divides the batches itself gets them all."""
+        if self._place is None and is_divided_by_caller():
+            return range(start, self.length)
+        return range(start + self.rank, self.stop(start), self.num_replicas)
 
     def __iter__(self) -> Iterator[Any]:
         epoch, start = self.epoch, self.start
         self.epoch, self.start = epoch + 1, 0
-        indices = np.arange(start + self.rank, self.stop(start), self.num_replicas) % max(self.length, 1)
+        self.is_counted, share = not is_read_by_accelerate(), self._share(start)
+        indices = np.arange(share.start, share.stop, share.step) % max(self.length, 1)
         if self.shuffle:
             seeds = np.random.SeedSequence(self.seed, spawn_key=(epoch, _ORDER, 0))
             indices = np.random.default_rng(seeds).permutation(self.length)[indices]

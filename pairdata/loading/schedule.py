@@ -23,7 +23,7 @@ class Schedule:
             raise ValueError(f"weights must be {len(members)} numbers that are not all zero, got {shares.tolist()}")
         for member, size, share in zip(members, sizes, shares, strict=True):
             if share and not size:
-                raise ValueError(f"{member!r} has a weight but no pairs")
+                raise ValueError(f"{member} has a weight but no pairs")
         length = sum(sizes) if length is None else whole_number("length", length, 1)
         # The first epoch's items of each member. Saved states are recognised by these.
         self.counts = np.diff(np.rint(np.cumsum([0, *shares]) * (length / shares.sum()))).astype(int).tolist()

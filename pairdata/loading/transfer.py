@@ -37,7 +37,7 @@ def move(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
 
 def together(*values: Any) -> list[torch.Tensor]:
     """Arrays and tensors as tensors on one device: the first that is not the CPU, since uploads need no wait."""
-    tensors = [torch.as_tensor(as_tensor(value)) for value in values]
+    tensors = [value if torch.is_tensor(value) else torch.as_tensor(as_tensor(value), device="cpu") for value in values]
     device = next((tensor.device for tensor in tensors if tensor.device.type != "cpu"), torch.device("cpu"))
     return [move(tensor, device) for tensor in tensors]
 

@@ -15,13 +15,14 @@ class Output:
     what: tuple[str, ...]
     valid: str
     norm: Any
+    carry: tuple[tuple[str, str], ...] = ()  # Further maps, and how each is resampled.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan(Plain):
     """The files, warps, effects and truth of one sample. It can be printed, compared and pickled.
 
-    `index`, `name` and `source` are as in a sample, and `overlap` is None if no windows were searched.
+    `index`, `name`, `source` and `scene` are as in a sample, and `overlap` is None if no windows were searched.
     """
 
     index: int
@@ -31,6 +32,7 @@ class Plan(Plain):
     pair: Pair
     output: Output
     norm_forks: tuple[Fork, ...] = ()  # The randomness for a user's norm, for each image.
+    scene: str = ""
 
     def __eq__(self, other: object) -> bool:
         return is_same(self, other)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..datasets.base import Request
 from ..datasets.pairs import describe
+from ..errors import DataError
 from ..transforms.base import Transform
 from ..transforms.basics.types import Size
 from ..transforms.rendering.pixels import Blank
@@ -32,6 +33,9 @@ def plan_windows(dataset: Any, index: int, request: Request, recipe: Recipe) -> 
     rng = request.rng
     for _ in range(_REDRAWS):
         pair = describe(dataset, index, request).jittered(recipe.scale, rng).jittered(recipe.distort, rng)
+        for name in request.maps:
+            if name[:-1] not in dict(pair.views[name[-1] == "2"].maps):
+                raise DataError(f"it has no {name!r} to carry, as a key of get_pair's dict or a column of its table")
         if recipe.crop is None:
             return pair, None
         if chosen := recipe.search.choose_windows(pair, recipe.crop, recipe.n_samples, rng):
@@ -39,7 +43,8 @@ def plan_windows(dataset: Any, index: int, request: Request, recipe: Recipe) -> 
     return None
 
 
-def blank_pair(size: Size) -> Pair:
-    """Black images with no truth."""
+def blank_pair(size: Size, like: Pair | None) -> Pair:
+    """Black images with no truth. They keep the carried maps of `like`, for their types."""
     blank = View.of(Blank(size)).but(usable=np.zeros((1, 1), bool))
-    return Pair(blank, blank, Truth())
+    first, second = (blank, blank) if like is None else (blank.but(maps=view.maps) for view in like.views)
+    return Pair(first, second, Truth())

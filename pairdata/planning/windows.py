@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,11 @@ from ..transforms.basics.randomness import Rng
 from ..transforms.basics.types import Size
 from ..transforms.geometry.matrices import scaling
 from ..transforms.rendering.view import View
+from ..transforms.spec import parse
 from ..truth.pair import Pair
 from .probes import Anchor, Window, evidence
 
-_MAX_SCALE = 5
+_USUAL_SCALE = 5
 _TRIES_PER_SAMPLE = 50
 _DISPLACEMENTS = 6
 
@@ -36,19 +37,24 @@ class BestWindow(Search):
 
     With `match_scale`, the windows are sized so that both crops show the scene at one scale.
     With `overlap=(lo, hi)`, from 0 to 1, window 2 is displaced to come near a score drawn from that range.
+    Places where one image is over `max_scale` times as zoomed in as the other are skipped.
     """
 
     match_scale: bool = True
     overlap: tuple[float, float] | None = None
+    max_scale: float = _USUAL_SCALE
 
     def __post_init__(self) -> None:
         if self.overlap is not None:
-            check.interval("BestWindow: overlap", self.overlap, 0, 1)
+            object.__setattr__(self, "overlap", check.interval("BestWindow: overlap", self.overlap, 0, 1))
+        check.number("BestWindow: max_scale", self.max_scale, 1.01, 100)
 
     def choose_windows(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
         probes = evidence(pair)
-        anchors = probes.anchors(crop, _TRIES_PER_SAMPLE * n_samples, rng)
-        usable = (anchor for anchor in anchors if 1 / _MAX_SCALE < anchor.scale < _MAX_SCALE)
+        # A zoomed-in image covers so much less of the other, so it takes that many more tries to hit it.
+        tries = round(_TRIES_PER_SAMPLE * n_samples * max(1, self.max_scale / _USUAL_SCALE) ** 2)
+        anchors = probes.anchors(crop, tries, rng)
+        usable = (anchor for anchor in anchors if 1 / self.max_scale < anchor.scale < self.max_scale)
         room = _fit(crop, pair.view1.size), _fit(crop, pair.view2.size)
         windows = [self._around(anchor, pair, crop, room) for anchor in islice(usable, n_samples)]
         if not windows:
@@ -102,6 +108,17 @@ class WholeView(Search):
             return 0, 0, crop[0] * zoom, crop[1] * zoom
 
         return _cut(pair, (around(pair.view1.size), around(pair.view2.size)), crop, whole_overlap(pair))
+
+
+def checked_search(search: Any) -> Search:
+    """A strategy, or the spec of one."""
+    names = {kind.__name__: kind for kind in (BestWindow, SameWindow, WholeView)}
+    built = parse(search, names) if isinstance(search, str) else [search]
+    if len(built) == 1 and isinstance(search, str) and built[0] in names.values():
+        return built[0]()
+    if len(built) != 1 or not isinstance(built[0], Search):
+        raise TypeError(f"search must be BestWindow(), SameWindow() or WholeView(), got {search!r}")
+    return built[0]
 
 
 def whole_overlap(pair: Pair) -> float:

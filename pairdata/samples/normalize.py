@@ -1,6 +1,6 @@
 """From uint8 crops to the tensors that a network takes, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -100,7 +100,7 @@ def tensor2img(tensor: Any, model: Any = None) -> Image.Image:
         raise ValueError(f"tensor2img takes one image of shape (3, H, W) or (1, H, W), got {tuple(image.shape)}")
     if image.dtype != torch.uint8:
         norm = model if isinstance(model, Normalize) else norm_RGB
-        if isinstance(preprocess := getattr(model, "preprocess", None), dict):
+        if isinstance(preprocess := getattr(model, "preprocess", None), Mapping):
             norm = Normalize(preprocess["mean"], preprocess["std"])
         image = norm.undo_on_batch(image[None])[0].nan_to_num().round().to(torch.uint8)
     return Image.fromarray(as_rgb(image.permute(1, 2, 0).numpy()))

@@ -12,8 +12,8 @@ import torch
 from ..device.sampling import Batch, require, size_of, to_grid, visible_flow
 from ..loading.transfer import together
 from ..samples.normalize import Normalize, norm_RGB
-from ..samples.poses import POSE_KEYS
 from ..transforms.photometric.effect import grey
+from ..truth.poses import POSE_KEYS
 from .metrics import known_flow
 
 Tensor = torch.Tensor

@@ -9,7 +9,7 @@ from ..datasets.images import ImgFolder
 from ..datasets.synthetic import SyntheticPairDataset, TransformedPairs, auto_pairs
 from ..loading.base import Loader, is_loader
 from ..loading.loader import PairLoader
-from ..planning.windows import BestWindow, SameWindow
+from ..planning.windows import BestWindow
 
 
 def r2d2(data: Any = None, **options: Any) -> PairLoader:
@@ -35,16 +35,6 @@ def lightglue(data: Any = None, **options: Any) -> PairLoader:
         "what": "aflow visible aflow21 visible21 homography",
     }
     return PairLoader(pairs, **recipe | options)
-
-
-def raft(data: Any = None, **options: Any) -> PairLoader:
-    """496 x 368 windows at one place in both frames, for `to_raft`. Single images get made-up motion."""
-    motion = "RandomAffine(4, 0.03, 1.06, 2), RandomElastic(0.008), RandomOccluders(6, motion=0.04)"
-    pairs = _pairs(data, lambda images: SyntheticPairDataset(images, "Scale(448)", motion))
-    both = "RandomScale(0.87, 1.5, ar=1.15, can_upscale=True), RandomFlip(0.5, 0.1), ColorJitter(0.4,0.4,0.4,0.15)"
-    distort = "RandomApply(ColorJitter(0.2,0.2,0.2,0.05), 0.2), RandomErasing()"
-    recipe: dict[str, Any] = {"crop": (368, 496), "search": SameWindow(), "distort": distort, "what": "flow mask"}
-    return PairLoader(TransformedPairs(pairs, both=both), **recipe | options)
 
 
 def as_loader(given: Any, crop: Any = None) -> Loader:

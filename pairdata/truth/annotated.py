@@ -8,6 +8,8 @@ from ..transforms.rendering.pixels import Plane, lookup
 from ..transforms.rendering.view import View
 from .base import Truth
 from .custom import Custom
+from .depth import Depth
+from .frame import Frame
 
 
 class Annotated(Truth):
@@ -20,11 +22,18 @@ class Annotated(Truth):
         occluded: Plane | None,
         homography: Matrix | None,
         matches: Array | None,
+        frames: tuple[Frame, Frame] | None = None,
+        backward: Truth | None = None,
     ) -> None:
-        self._truth, self._valid, self._occluded = truth, valid, occluded
-        self.homography, self.matches = homography, matches
+        """`backward` is the way from image 2 to image 1, if that is given apart."""
+        self._truth, self._valid, self._occluded, self._backward = truth, valid, occluded, backward
+        self.homography, self.matches, self.frames = homography, matches, frames
         self.is_listed = truth.is_listed
         self.is_whole = truth.is_whole and valid is None and occluded is None
+
+    @property
+    def is_known(self) -> bool:
+        return self._truth.is_known
 
     def map(self, x: Array, y: Array) -> Points:
         return self._masked(x, y, *self._truth.map(x, y))
@@ -46,12 +55,15 @@ class Annotated(Truth):
         return self._truth.occluded(x, y, x2, y2) if self._occluded is None else lookup(self._occluded, x, y)
 
     def inverse(self) -> Truth:
-        backward = self._truth.inverse()
+        backward, frames = self._backward or self._truth.inverse(), self.frames and self.frames[::-1]
+        if frames is not None and not backward.is_known:
+            backward = Depth(*frames)
         is_masked = self._valid is not None or self._occluded is not None
-        if is_masked and (self._truth.is_whole or isinstance(self._truth, Custom)):
-            return _Returning(backward, self)
+        if self._backward is None and is_masked and (self._truth.is_whole or isinstance(self._truth, Custom)):
+            return Annotated(_Returning(backward, self), None, None, None, None, frames)
         homography = None if self.homography is None else invert(self.homography)
-        return Annotated(backward, None, None, homography, None if self.matches is None else self.matches[:, ::-1])
+        matches = None if self.matches is None else self.matches[:, ::-1]
+        return Annotated(backward, None, None, homography, matches, frames, self)
 
 
 class _Returning(Truth):
@@ -59,6 +71,10 @@ class _Returning(Truth):
 
     def __init__(self, backward: Truth, forward: Truth) -> None:
         self._backward, self._forward = backward, forward
+
+    @property
+    def is_known(self) -> bool:
+        return self._backward.is_known
 
     def map(self, x: Array, y: Array) -> Points:
         x1, y1 = self._backward.map(x, y)

@@ -21,6 +21,11 @@ class Truth(Plain):
     is_listed = False  # The matches are all that is known.
     is_whole = False  # The scene has no holes in its truth and hides none of itself, as under a homography.
 
+    @property
+    def is_known(self) -> bool:
+        """Whether it can say where any point lands."""
+        return self.is_listed or type(self).map is not Truth.map
+
     def map(self, x: Array, y: Array) -> Points:
         """Return the positions in image 2, NaN where unknown."""
         unknown = np.full(np.broadcast(x, y).shape, np.nan)

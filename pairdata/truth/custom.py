@@ -18,6 +18,10 @@ class Custom(Truth):
             raise TypeError(f"expected a pairdata.extend.Truth, got {truth!r:.80}")
         self._truth = truth
 
+    @property
+    def is_known(self) -> bool:
+        return self._truth.is_known
+
     def map(self, x: Array, y: Array) -> Points:
         x, y = np.broadcast_arrays(x, y)
         with users_bugs():

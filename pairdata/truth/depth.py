@@ -20,6 +20,10 @@ class Depth(Truth):
     def _matrix(self) -> Matrix:
         return self.frames[1].camera.pinhole_from(self.frames[0].camera)
 
+    @property
+    def is_known(self) -> bool:
+        return self.frames[0].inverse_depth is not None
+
     def map(self, x: Array, y: Array) -> Points:
         return self._seen(x, y, self.frames[0].nearness(x, y))
 

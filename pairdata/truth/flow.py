@@ -16,8 +16,8 @@ _EDGE = 0.2  # Pixels of motion.
 class Flow(Truth):
     """Displacements in image pixels: (H, W, 2), or (H, W) for horizontal ones. The grid may be finer than the image."""
 
-    def __init__(self, flow: Plane, size: Size, backward: Truth | None = None) -> None:
-        self._flow, self._size, self._backward = flow, size, backward
+    def __init__(self, flow: Plane, size: Size) -> None:
+        self._flow, self._size = flow, size
 
     @lazy
     def _field(self) -> Field:
@@ -28,9 +28,6 @@ class Flow(Truth):
 
     def probe(self, x: Array, y: Array) -> Points:
         return _moved(x, y, self._field.nearest(x, y))
-
-    def inverse(self) -> Truth:
-        return self._backward or Truth()
 
 
 def _moved(x: Array, y: Array, flow: Array) -> Points:

@@ -23,6 +23,10 @@ class Occluded(Truth):
             return None
         return listed[(topmost(self._sprites1, *listed[:, 0].T) < 0) & (topmost(self._sprites2, *listed[:, 1].T) < 0)]
 
+    @property
+    def is_known(self) -> bool:
+        return self.scene.is_known
+
     def map(self, x: Array, y: Array) -> Points:
         return self._carried(x, y, self.scene.map(x, y))
 

@@ -24,20 +24,21 @@ class Pair(Plain):
     view1: View
     view2: View
     truth: Truth
+    is_swapped: bool = False  # View 1 is the dataset's image 2.
 
     @property
     def views(self) -> tuple[View, View]:
         return self.view1, self.view2
 
     def with_views(self, view1: View, view2: View) -> "Pair":
-        return Pair(*with_occluders(view1, view2, self.truth))
+        return Pair(*with_occluders(view1, view2, self.truth), self.is_swapped)
 
     def jittered(self, transform: Transform, rng: Rng) -> "Pair":
         """The pair with image 2 transformed."""
         return self.with_views(self.view1, transform.apply(self.view2, rng))
 
     def reversed(self) -> "Pair":
-        return Pair(self.view2, self.view1, self.truth.inverse())
+        return Pair(self.view2, self.view1, self.truth.inverse(), not self.is_swapped)
 
     @lazy
     def homography(self) -> Matrix | None:

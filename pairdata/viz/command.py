@@ -70,7 +70,7 @@ def choose_keys(built: Any, count: int | None, index: int | None, epoch: int) ->
     """From `index` on, or else spread over the dataset. A short one with jitter goes on into later epochs."""
     length = len(as_loader(built))
     if not length:
-        raise ValueError(f"{built!r} has no pairs")
+        raise ValueError(f"{built} has no pairs")
     if index is not None:
         first = checked_index(index, length)
         return [(epoch + k // length, k % length) for k in range(first, first + (count or 1))]

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -40,7 +40,13 @@ def numbers(name: str, value: Any) -> tuple[float, ...]:
 
 
 def is_sequence(value: Any) -> bool:
-    return isinstance(value, tuple | list)
+    """A tuple or a list, or their like from a config file."""
+    return isinstance(value, tuple | list) or (isinstance(value, Sequence) and not isinstance(value, str | bytes))
+
+
+def as_plain(value: Any) -> Any:
+    """A config file's sequence as a tuple, which is faster to read and cannot change. Anything else stays."""
+    return tuple(map(as_plain, value)) if is_sequence(value) and not isinstance(value, tuple | list) else value
 
 
 def interval(name: str, value: Any, low: float = 0, high: float = math.inf) -> tuple[float, float]:

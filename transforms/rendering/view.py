@@ -39,6 +39,7 @@ class View(Plain):
     steps: tuple[Step, ...] = ()
     usable: Plane | None = None  # On the source's grid; zero where a pixel is to be ignored.
     sprites: tuple[Sprite, ...] = ()  # Shapes before the original, the last on top.
+    maps: tuple[tuple[str, Plane], ...] = ()  # Further maps on the original, by name without the 1 or 2.
 
     @classmethod
     def of(cls, source: Source | Array) -> "View":

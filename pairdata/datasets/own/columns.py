@@ -1,7 +1,7 @@
 """The columns of a `PairList`: which it reads, and a homography that is written in the row."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ from ...io.table import plain_name
 from ...transforms.basics.arguments import one_of
 from ...transforms.basics.no_data import no_data
 from ...transforms.geometry.matrices import checked_matrix
-from .suspects import as_number, count_numbers, refuse_suspects
+from ..meta import MAP_NAME
+from .suspects import as_number, could_be_map, count_numbers, refuse_suspects, suspects
 
 TRUTH = "flow", "disparity", "homography", "corres"
 PATHS = "img1", "img2", *TRUTH, "mask", "invalid", "occluded", "mask2"
@@ -29,15 +30,26 @@ def checked_columns(columns: Any) -> tuple[dict[str, str | None], dict[str, str]
     if not isinstance(columns, Mapping):
         raise TypeError(f"columns must map the table's names to pairdata's, or to None; got {columns!r}")
     for name, meaning in columns.items():
-        if meaning is not None:
+        if meaning is not None and not _names_a_map(name, meaning):
             one_of(f"columns[{name!r}]", meaning, (*KNOWN, *COORDINATES))
     plain = {plain_name(str(name)): meaning for name, meaning in columns.items()}
     of_matches = {name: meaning for name, meaning in plain.items() if meaning in COORDINATES}
     return {name: meaning for name, meaning in plain.items() if name not in of_matches}, of_matches
 
 
-def sort_cells(cells: Mapping[str, Any], folder: Folder) -> dict[str, Any]:
-    """A row's known cells by plain name, with a homography that is written in the row as `matrix`."""
+def _names_a_map(column: Any, meaning: Any) -> bool:
+    """Whether a column is declared to be a map to carry. A misspelling of a known name is not."""
+    if not isinstance(meaning, str) or not MAP_NAME.fullmatch(meaning) or meaning in (*KNOWN, *COORDINATES):
+        return False
+    return meaning == column or could_be_map(meaning, (*PATHS, *COORDINATES))
+
+
+def sort_cells(cells: Mapping[str, Any], folder: Folder, declared: Collection[Any]) -> dict[str, Any]:
+    """A row's known cells by plain name, with a homography that is written in the row as `matrix`.
+
+    Files that a loader could carry are under `maps`. Those that could as well be its truth, unless they are `declared`,
+    are also named under `doubtful`.
+    """
     names = {plain_name(name): name for name in cells}
     entries = _ENTRIES_FROM_ZERO if "h00" in names or "h02" in names else ENTRIES
     known = {key: cells[names.pop(key)] for key in (*PATHS, "scene") if key in names}
@@ -54,8 +66,17 @@ def sort_cells(cells: Mapping[str, Any], folder: Folder) -> dict[str, Any]:
             raise ValueError("its homography holds NaN or another marker for no data: leave the row out")
         known["matrix"] = checked_matrix(known["matrix"], "the homography").tolist()
     unknown = {name: value for name, value in cells.items() if plain_name(name) in names}
-    refuse_suspects(unknown, known, PATHS, folder)
+    maps = {name: file for name, file in unknown.items() if MAP_NAME.fullmatch(name) and _is_file_name(file)}
+    plain = {name: file for name, file in maps.items() if name not in declared and could_be_map(name, PATHS)}
+    others = {name: value for name, value in unknown.items() if name not in plain and name not in declared}
+    refuse_suspects(others, known, PATHS, folder)
+    if maps:
+        known |= {"maps": maps, "doubtful": list(suspects(plain, known, PATHS, folder))}
     return known
+
+
+def _is_file_name(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.search(r"\.[a-zA-Z]\w{1,4}$", value))
 
 
 def _from_entries(given: Mapping[str, Any]) -> Any:

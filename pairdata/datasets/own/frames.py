@@ -18,6 +18,7 @@ from ...transforms.basics.types import Array, Size
 from ...transforms.geometry.camera import pose_from_quaternion
 from ..overlap import pairs_by_overlap
 from ..posed import PosedFrame, PosedPairs, Scene, frame_row
+from ..specified import call_text, made_by
 from .tum import read_tum
 
 _MOST_TANGENTIAL = 0.02
@@ -43,6 +44,7 @@ class PosedFrames(PosedPairs):
     Frames whose pose is NaN, infinite, all zero or None are left out, with one warning.
     """
 
+    spec_methods = (*PosedPairs.spec_methods, "from_tum")
     _misfit_remedy = (
         "Pass intrinsics_size=(width, height) for the size that they were made for, or (1, 1) if they are in shares "
         "of the sides. If they are right as they are, pass the images' own size."
@@ -96,7 +98,8 @@ class PosedFrames(PosedPairs):
     def from_tum(cls, root: StrPath, intrinsics: Any, max_delay: float = 0.02, **options: Any) -> "PosedFrames":
         """Read a TUM RGB-D folder. Images that have no depth map or pose within `max_delay` seconds are left out."""
         kept, kept_depths, poses = zip(*read_tum(root, max_delay), strict=True)
-        return cls(kept, kept_depths, poses, intrinsics, **{"depth_scale": 5000, **options})
+        frames = cls(kept, kept_depths, poses, intrinsics, **{"depth_scale": 5000, **options})
+        return made_by(call_text(f"{cls.__name__}.from_tum", root, intrinsics, max_delay, **options), frames)
 
     def list_scenes(self, folder: Folder) -> Iterator[Scene]:
         given = self.__dict__.pop("_given_frames")  # Workers need not carry these.

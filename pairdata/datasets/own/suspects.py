@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -36,6 +36,28 @@ _NOTHING = "no", "none", "false", "identity", "n/a", "-"
 
 def refuse_suspects(unknown: Mapping[str, Any], known: Mapping[str, Any], names: Sequence[str], folder: Folder) -> None:
     """Other columns are ignored, unless that could make a pair count as aligned, or lose its mask or its unit."""
+    for name in suspects(unknown, known, names, folder):
+        nearest, shown = _near_miss(name, tuple(names)), repr(name[:40])
+        hint = f"Did you mean {nearest!r}?" if nearest and "mask" not in nearest else "It may be truth or a mask."
+        raise ValueError(
+            f"unknown column {shown}. {hint} Ignore it by columns={{{shown}: None}}, or say what it is by "
+            f"columns={{{shown}: NAME}}. NAME is 'flow', 'disparity', 'homography', 'corres', an entry from 'h11' "
+            "to 'h33' (a shift is 'h13' and 'h23'), 'mask' (set where truth is known), 'invalid' (set where it is "
+            "not), 'occluded', or 'mask2' (set where image 2 is usable). For a map to carry, it is the column's own "
+            "name, which ends in 1 or 2."
+        )
+
+
+@lru_cache(maxsize=1024)
+def could_be_map(name: str, names: tuple[str, ...]) -> bool:
+    """Whether a name that ends in 1 or 2 suggests no truth, mask or known column."""
+    words = _words(name)
+    return not (_GEOMETRY.search(words) or _MASK.search(words) or _near_miss(name, names))
+
+
+def suspects(
+    unknown: Mapping[str, Any], known: Mapping[str, Any], names: Sequence[str], folder: Folder
+) -> Iterator[str]:
     has_truth = any(key in known for key in ("flow", "disparity", "homography", "corres", "matrix"))
     numeric = tuple(name for name, value in unknown.items() if as_number(value) is not None)
     for name, value in unknown.items():
@@ -54,13 +76,7 @@ def refuse_suspects(unknown: Mapping[str, Any], known: Mapping[str, Any], names:
             texts = value if isinstance(value, list) else [value]
             is_suspect = any(_is_suspect_text(words, str(text), bool(nearest), has_truth, folder) for text in texts)
         if is_suspect:
-            hint = f"Did you mean {nearest!r}?" if nearest and "mask" not in nearest else "It may be truth or a mask."
-            raise ValueError(
-                f"unknown column {shown}. {hint} Ignore it by columns={{{shown}: None}}, or say what it is by "
-                f"columns={{{shown}: NAME}}. NAME is 'flow', 'disparity', 'homography', 'corres', an entry from 'h11' "
-                "to 'h33' (a shift is 'h13' and 'h23'), 'mask' (set where truth is known), 'invalid' (set where it is "
-                "not), 'occluded', or 'mask2' (set where image 2 is usable)."
-            )
+            yield name
 
 
 def _are_geometry(name: str, value: Any, numeric: tuple[str, ...]) -> bool:

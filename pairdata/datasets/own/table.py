@@ -18,9 +18,12 @@ from ...io.matches import read_matches
 from ...io.numbers import read_homography
 from ...io.storage import kind_of
 from ...io.store import Reader
-from ...io.table import read_table
+from ...io.table import plain_name, read_table
 from ...transforms.basics.arguments import Tones, number, numbers, one_of
+from ...transforms.basics.bugs import users_bugs
 from ...transforms.basics.types import Array
+from ...truth.pair import Pair
+from ..base import Request
 from ..listed import ListedPairs
 from ..rows import Row
 from .columns import PATHS, checked_columns, sort_cells
@@ -31,6 +34,7 @@ class PairList(ListedPairs):
 
     The columns are `img1`, `img2` and any of `flow`, `homography` (or its entries `h11` to `h33`), `disparity`,
     `corres`, `mask`, `invalid`, `occluded` and `mask2`. A row with no truth is an aligned pair. `scene` guides `split`.
+    Further files under names such as `seg1` are maps that a loader can `carry`.
 
     Args:
         columns: what other names mean, as in {'H': 'homography', 'preview': None}; None ignores a column. It also
@@ -66,6 +70,7 @@ class PairList(ListedPairs):
         }
         self._flow_encoding = None if flow_encoding is None else one_of("flow_encoding", flow_encoding, ENCODINGS)
         self._mask_encoding = None if mask_encoding is None else one_of("mask_encoding", mask_encoding, MASK_ENCODINGS)
+        self._doubtful: set[str] = set()  # Columns that are maps if a loader carries them, and might else be truth.
         self.layout = f"the files named in the rows of {self._file}"
         super().__init__(os.path.dirname(self._file) or ".", exif=exif, levels=levels)
 
@@ -79,14 +84,15 @@ class PairList(ListedPairs):
             "invalid": ("mask", partial(mask, invert=True)),
             **{key: (key, mask) for key in ("mask", "occluded", "mask2")},
         }
-        used, endings = set[str](), set[str]()
+        used, endings, declared = set[str](), set[str](), set(self._columns.values())
         for line, cells in read_table(self._file, ("img1", "img2"), self._columns):
             try:
-                known = sort_cells(cells, folder)
+                known = sort_cells(cells, folder, declared)
                 row = _as_row(known, readers, folder)
             except ValueError as error:
                 raise DataError(f"{self._file}, line {line}: {error}") from error
             used.update(known)
+            self._doubtful.update(known.get("doubtful", ()))
             endings.add(os.path.splitext(known.get("disparity", ""))[1].lower())
             yield row
         self._check_options(used)
@@ -97,6 +103,17 @@ class PairList(ListedPairs):
                 "and floats are taken as pixels. To scale those too, list them in a table of their own.",
                 stacklevel=2,
             )
+
+    def describe_pair(self, i: int, request: Request) -> Pair:
+        carried = set(map(plain_name, request.maps))
+        if unclaimed := sorted(name for name in self._doubtful if plain_name(name) not in carried):
+            with users_bugs():  # No other pair would do better.
+                raise DataError(
+                    f"{self._file}: unknown column {unclaimed[0]!r}. It may be the truth of rows that have none. If it "
+                    f"is a further map, name it in the loader's `carry`, or pass columns={{{unclaimed[0]!r}: "
+                    f"{unclaimed[0]!r}}}. Otherwise give its meaning in `columns`, or None to ignore it."
+                )
+        return super().describe_pair(i, request)
 
     def _check_options(self, used: set[str]) -> None:
         for name, is_given, columns in (
@@ -123,6 +140,8 @@ def _as_row(cells: Mapping[str, Any], readers: Mapping[str, tuple[str, Reader]],
                 raise ValueError(f"a row may have {key!r} or {column!r}, not both")
             name = _on_disk(path.replace("\\", "/"), folder)
             row[key] = name if reader is None else (name, reader)
+    if "maps" in cells:
+        row["maps"] = {name: _on_disk(path.replace("\\", "/"), folder) for name, path in cells["maps"].items()}
     return {**row, "homography": cells["matrix"]} if "matrix" in cells else row
 
 

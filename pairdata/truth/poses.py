@@ -8,9 +8,9 @@ from ..transforms.basics.types import Array
 from ..transforms.geometry.camera import projected_depth
 from ..transforms.geometry.matrices import Matrix, invert
 from ..transforms.rendering.view import View
-from ..truth.base import Truth
-from ..truth.frame import Frame
-from ..truth.pair import Pair
+from .base import Truth
+from .frame import Frame
+from .pair import Pair
 
 POSE_KEYS = ("K1", "K2", "T_1to2", "depth1", "depth2")
 
