@@ -11,6 +11,7 @@ from .io.listing import Folder
 from .io.maps import read_disparity
 from .io.masks import read_mask
 from .io.numbers import read_matrix, read_numbers
+from .io.paths import absolute
 from .io.pickles import read_index
 from .io.storage import open_file
 from .io.text import read_lines
@@ -36,6 +37,7 @@ __all__ = [
     "StrPath",
     "Tones",
     "Truth",
+    "absolute",
     "interval",
     "one_of",
     "open_file",

@@ -13,6 +13,7 @@ from PIL import Image
 
 from ..errors import DataError, ExpectedDataError, StrPath
 from ..io.image_file import ImageOptions
+from ..io.paths import absolute
 from ..io.store import Store
 from ..transforms.basics.arguments import Tones, checked_tones, number, whole_number
 from ..transforms.basics.randomness import Rng, ambient_rng, user_code
@@ -132,7 +133,7 @@ class Dataset(Specified):
         return part, rest
 
     def _summary(self) -> str:
-        return f"{type(self).__name__}({self.nimg} images{f' in {str(self.root)!r}' if self.root else ''})"
+        return f"{type(self).__name__}({self.nimg} images{f' in {literal(self.root)}' if self.root else ''})"
 
     def describe_image(self, i: int, request: Request) -> View:
         """Image `i` with no pixel read yet."""
@@ -150,7 +151,7 @@ class Dataset(Specified):
 
     def identify_image(self, i: int) -> Hashable:
         is_file = overrides(self, Dataset, "get_key") and not overrides(self, Dataset, "get_image")
-        return os.path.abspath(self.get_filename(i)) if is_file else (id(self), i)
+        return absolute(self.get_filename(i)) if is_file else (id(self), i)
 
     def name_image(self, i: int) -> str:
         return str(self.get_key(i)) if overrides(self, Dataset, "get_key") else str(i)

@@ -15,6 +15,7 @@ from ..io.listing import Folder, existing_folder
 from ..io.masks import read_mask
 from ..io.matches import checked_matches, read_matches
 from ..io.numbers import read_homography
+from ..io.paths import absolute
 from ..io.store import MapFile, Reader
 from ..io.table import plain_name
 from ..transforms.basics.arguments import Tones, one_of
@@ -138,7 +139,7 @@ class ListedPairs(PairDataset):
 
     def images_in_item(self, i: int) -> Iterable[Hashable]:
         row = self._rows[i]
-        return [os.path.abspath(self._path(row[key])) for key in ("img1", "img2")]
+        return [absolute(self._path(row[key])) for key in ("img1", "img2")]
 
     def describe_pair(self, i: int, request: Request) -> Pair:
         return self._pair(self._rows[i], view_of(self, 2 * i, request), view_of(self, 2 * i + 1, request), request)

@@ -76,7 +76,7 @@ class PairDataset(Dataset):
     __rmul__ = __mul__
 
     def _summary(self) -> str:
-        return f"{type(self).__name__}({self.npairs} pairs{f' in {str(self.root)!r}' if self.root else ''})"
+        return f"{type(self).__name__}({self.npairs} pairs{f' in {literal(self.root)}' if self.root else ''})"
 
     def describe_pair(self, i: int, request: Request) -> Pair:
         """Pair `i` with no pixel read yet."""

@@ -7,6 +7,7 @@ from dataclasses import is_dataclass
 from typing import Any, Self, TypeVar
 
 from ..io.cache.store import Cache
+from ..io.paths import without_credentials
 from ..transforms.base import Transform
 from ..transforms.chain import Chain
 
@@ -52,13 +53,13 @@ def call_text(name: str, /, *args: Any, **kwargs: Any) -> str:
 
 def literal(value: Any) -> str:
     """An argument as a spec writes it. What a spec cannot hold becomes `...`."""
-    if isinstance(value, os.PathLike):
-        return repr(os.fspath(value))
+    if isinstance(value, str | os.PathLike):
+        return repr(without_credentials(os.fspath(value)))
     if isinstance(value, Chain):
         return repr(repr(value))
     if hasattr(value, "tolist") and hasattr(value, "reshape"):  # NumPy's and torch's numbers and arrays.
         return literal(value.tolist()) if len(value.reshape(-1)) <= MOST_ITEMS else "..."
-    if value is None or isinstance(value, str | int | float | range | Specified | Transform | Cache):
+    if value is None or isinstance(value, int | float | range | Specified | Transform | Cache):
         return repr(value)
     if isinstance(value, Mapping):
         return f"{{{', '.join(f'{literal(key)}: {literal(item)}' for key, item in value.items())}}}"

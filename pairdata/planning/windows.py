@@ -113,7 +113,10 @@ class WholeView(Search):
 def checked_search(search: Any) -> Search:
     """A strategy, or the spec of one."""
     names = {kind.__name__: kind for kind in (BestWindow, SameWindow, WholeView)}
-    built = parse(search, names) if isinstance(search, str) else [search]
+    try:
+        built = parse(search, names) if isinstance(search, str) else [search]
+    except ValueError as error:
+        raise ValueError(f"search: {error}") from error
     if len(built) == 1 and isinstance(search, str) and built[0] in names.values():
         return built[0]()
     if len(built) != 1 or not isinstance(built[0], Search):

@@ -263,7 +263,7 @@ def test_a_small_weight_reaches_batches_and_bare_indices():
     assert rare(seeded[epoch, i] for epoch in range(20) for i in (0, 1)) == 4
     torch.manual_seed(0)
     assert 8 <= rare(fresh[1] for _ in range(100)) <= 35
-    assert repr(seeded).endswith("weights=[1.8, 0.2], length=2)")
+    assert str(seeded).endswith("weights=[1.8, 0.2], length=2)")
 
 
 def test_a_member_that_the_first_epoch_lacks_is_not_forgotten():

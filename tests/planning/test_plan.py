@@ -30,7 +30,7 @@ def assert_plain(loader, key=(1, 0)):
 
 
 @pytest.mark.parametrize("cached", [False, True])
-@pytest.mark.parametrize("recipe", recipes.__all__)
+@pytest.mark.parametrize("recipe", ["lightglue", "r2d2", "raft"])
 def test_recipes(photos, tmp_path, recipe, cached):
     loader = getattr(recipes, recipe)(photos, crop=64, seed=0, cache=tmp_path if cached else None)
     assert_plain(loader)

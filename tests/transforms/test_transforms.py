@@ -227,7 +227,7 @@ def test_specs_take_arithmetic_filters_lists_and_registered_names():
         ("RandomCrop(100000)", "limit"),
         ("Scale(9**9**9)", "too large"),
         ("Scale('a' * 9)", "numbers"),
-        ("__import__('os').getcwd()", "not allowed"),
+        ("__import__('os').getcwd()", "unknown name '__import__'"),
         ("Scale.__class__", "unknown name"),
         ("x for x in ()", "calls separated by commas"),
     ],

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...extend import DataError, Folder, PosedFrame, PosedPairs, StrPath, Tones, whole_number
+from ...extend import DataError, Folder, PosedFrame, PosedPairs, StrPath, Tones, absolute, whole_number
 from .colmap_model import read_model
 from .names import parts
 
@@ -93,7 +93,7 @@ class Colmap(PosedPairs):
                 next(filter(folder.kind, (f"{maps}.geometric.bin", f"{maps}.photometric.bin")), None),
                 camera.calibration_matrix(),
                 image.cam_from_world().matrix(),
-                os.path.abspath(self.root),
+                absolute(self.root),
                 corner_origin=True,
                 lens=None if camera.model.name.endswith("PINHOLE") else (camera.model.name, coefficients),
                 size=(camera.width, camera.height),

@@ -7,7 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ...extend import DataError, Folder, PosedFrame, PosedPairs, StrPath, Tones, read_index, read_matrix, whole_number
+from ...extend import (
+    DataError,
+    Folder,
+    PosedFrame,
+    PosedPairs,
+    StrPath,
+    Tones,
+    absolute,
+    read_index,
+    read_matrix,
+    whole_number,
+)
 from .names import files_at, parts
 
 _SENSOR_SIZES = (640, 480), (1296, 968)
@@ -53,7 +64,7 @@ class ScanNet(PosedPairs):
 
 class _Scan:
     def __init__(self, folder: Folder, top: str) -> None:
-        self._folder, self._top, self.name = folder, top, os.path.basename(os.path.abspath(folder.path(top)))
+        self._folder, self._top, self.name = folder, top, os.path.basename(absolute(folder.path(top)))
         self._intrinsics: list[np.ndarray] = []
 
     def stepped(self, step: int) -> tuple[list[PosedFrame], Any]:

@@ -1,0 +1,37 @@
+"""Paths that may be URLs, which `os.path` would take for folders in the current one."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from ..errors import StrPath
+
+_SCHEME = re.compile(r"[a-zA-Z][\w+.:-]+://")
+_SECRETS = re.compile(r"(?<=://)[^\s/@'\"]*@")
+
+
+def is_url(path: StrPath) -> bool:
+    return bool(_SCHEME.match(os.fspath(path)))
+
+
+def absolute(path: StrPath) -> str:
+    """Return a name for a file that does not depend on the current folder."""
+    path = os.fspath(path)
+    if found := _SCHEME.match(path):
+        return found[0] + os.path.normpath(path[found.end() :]).replace(os.sep, "/")
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def under_one_root(paths: Iterable[StrPath]) -> tuple[str, list[str]]:
+    """The deepest folder that holds all the files, and their names within it. With no such folder, it is empty."""
+    whole = [absolute(path) for path in paths]
+    shared = os.path.commonprefix(whole)
+    start = max(shared.rfind("/"), shared.rfind(os.sep)) + 1
+    if shared[:start].endswith("://"):
+        return "", whole
+    return absolute(shared[:start]) if start else "", [path[start:] for path in whole]
+
+
+def without_credentials(text: str) -> str:
+    """Any text, with the user and password of each URL in it left out."""
+    return _SECRETS.sub("", text)
