@@ -10,11 +10,16 @@ from typing import Any
 import cv2
 from PIL import Image
 
+from .transforms.spec import without_credentials
+
 StrPath = str | os.PathLike[str]
 
 
 class DataError(ValueError, OSError):
     """A file, folder or pair cannot be used. The message names it and the cause."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*(without_credentials(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class MissingError(DataError, FileNotFoundError):
@@ -31,6 +36,10 @@ class SizeError(DataError):
 
 class ExpectedDataError(DataError):
     """A bad file in a dataset that is known to have some: the loader replaces the pair whatever its policy."""
+
+
+class OutageError(Exception):
+    """Remote storage does not answer, or refuses to. It is no `OSError`, so that nothing takes it for a bad file."""
 
 
 READ_ERRORS = (OSError, ValueError, EOFError)  # What counts as a bad pair, and not as a bug, in a user's get_pair too.
@@ -56,7 +65,12 @@ def reading(path: StrPath, kind: type[DataError] = DataError, also: tuple[Any, .
     except DataError:
         raise
     except FileNotFoundError as error:
-        raise (MissingError if kind is DataError else kind)(f"{path}: no such file") from error
+        raise (MissingError if kind is DataError else kind)(f"{path}: no such file") from as_cause(error, path)
     except _DAMAGE + also as error:
         cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
-        raise kind(f"{path}: {cause}") from error
+        raise kind(f"{path}: {cause}") from as_cause(error, path)
+
+
+def as_cause(error: BaseException, about: StrPath) -> BaseException | None:
+    """The cause for a traceback, unless it is about a URL with credentials, which it might quote."""
+    return error if without_credentials(str(about)) == str(about) else None

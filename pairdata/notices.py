@@ -4,6 +4,8 @@ import warnings
 import zlib
 from collections.abc import Callable
 
+from .transforms.spec import without_credentials
+
 
 class Notices:
     """Messages that are each given once, however many workers come upon them."""
@@ -16,7 +18,7 @@ class Notices:
     def record(self, subject: int, cause: str) -> None:
         if subject in self.causes:
             return
-        self.causes[subject] = cause
+        cause = self.causes[subject] = without_credentials(cause)
         if self.unsent is None:
             self._emit(cause)
         else:

@@ -10,7 +10,7 @@ from .datasets.images import ImgFolder
 from .errors import MissingError
 from .io.storage import kind_of
 from .loading.base import Loader
-from .transforms.spec import REGISTERED, parse
+from .transforms.spec import REGISTERED, parse, without_credentials
 
 # Functions that act, and do not describe data, have no place in a spec.
 _FUNCTIONS = ("auto_pairs",)
@@ -42,5 +42,5 @@ def build(spec: str, public: Mapping[str, Any], own_names: Mapping[str, Any]) ->
     if len(built) != 1 or not (
         isinstance(built[0], Loader) or hasattr(built[0], "get_image") or hasattr(built[0], "get_pair")
     ):
-        raise ValueError(f"spec {spec!r} must describe one loader or dataset")
+        raise ValueError(f"spec {without_credentials(spec)!r} must describe one loader or dataset")
     return built[0]

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import operator
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -27,6 +28,16 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.UAdd: operator.pos,
 }
 
+# A query ends at the first slash after its last parameter begins: what follows is a name inside a zip file.
+QUERY = r"""\?(?:[^\s'"]*&)?[^\s'"/=&]*=[^\s'"/]*?(?=[:,.)]*(?:[\s'"/]|$))"""
+_USER = r"""[^\s/'"]*@|[^\s/:'"]*:(?!\d*/)[^\s@'"]*@"""  # A password may hold slashes. A port is no password.
+_CREDENTIALS = re.compile(rf"""://(?:{_USER})?([^\s?'"]*)(?:{QUERY})?""")
+
+
+def without_credentials(text: str) -> str:
+    """Any text, with the user, password and query of each URL in it left out."""
+    return _CREDENTIALS.sub(r"://\1", text) if "://" in text else text
+
 
 def register(cls: _T) -> _T:
     """Let spec strings call a class or function by its name. Works as a decorator."""
@@ -39,7 +50,8 @@ def register(cls: _T) -> _T:
 
 def parse(spec: str, names: Mapping[str, Any]) -> list[Any]:
     """Return the values of a comma-separated list of calls, literals and arithmetic."""
-    quoted = repr(spec if len(spec) <= 200 else spec[:200] + "...")
+    shown = without_credentials(spec[:_MAX_LENGTH])
+    quoted = repr(shown if len(shown) <= 200 else shown[:200] + "...")
     if len(spec) > _MAX_LENGTH:
         raise ValueError(f"spec {quoted} is longer than {_MAX_LENGTH:,} characters")
     try:
@@ -56,7 +68,8 @@ def parse(spec: str, names: Mapping[str, Any]) -> list[Any]:
     except (TypeError, ValueError, ArithmeticError) as error:
         if isinstance(error, OSError):  # About a file, not about the spec.
             raise
-        raise ValueError(f"in spec {quoted}: {error}") from error
+        cause = without_credentials(str(error))
+        raise ValueError(f"in spec {quoted}: {cause}") from (error if shown == spec else None)
 
 
 def _value(node: ast.expr, names: Mapping[str, Any]) -> Any:
@@ -93,7 +106,8 @@ def _value(node: ast.expr, names: Mapping[str, Any]) -> Any:
 
 
 def _not_allowed(node: ast.expr) -> ValueError:
-    return ValueError(f"{ast.unparse(node)[:80]!r} is not allowed: use calls, literals and arithmetic on numbers")
+    shown = without_credentials(ast.unparse(node))
+    return ValueError(f"{shown[:80]!r} is not allowed: use calls, literals and arithmetic on numbers")
 
 
 def _callee(node: ast.expr, names: Mapping[str, Any]) -> tuple[str, Any]:

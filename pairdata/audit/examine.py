@@ -7,6 +7,7 @@ import numpy as np
 
 from ..datasets.pairs import identify
 from ..errors import READ_ERRORS, SizeError
+from ..io.paths import without_credentials
 from ..loading.loader import PairLoader
 from ..planning.probes import evidence
 from ..planning.windows import whole_overlap
@@ -45,7 +46,8 @@ class Finding:
 
 def examine(loader: PairLoader, index: int) -> Finding:
     """Judge a pair of a loader that has no crop. A bad pair is the finding, so nothing stands in for it."""
-    finding, attempts = Finding(index, identify(loader.dataset, index).name), loader.attempts_at(0, index)
+    finding = Finding(index, without_credentials(identify(loader.dataset, index).name))
+    attempts = loader.attempts_at(0, index)
     rng = attempts.request.rng
     try:
         pair = attempts.plan().pair
@@ -56,7 +58,7 @@ def examine(loader: PairLoader, index: int) -> Finding:
     except READ_ERRORS as error:
         if is_users_bug(error):
             raise
-        finding.cause, finding.detail = "unreadable", str(error)
+        finding.cause, finding.detail = "unreadable", without_credentials(str(error))
         return finding
     if not len(seen.x):
         finding.cause, finding.detail = "empty mask", "no pixel has truth"

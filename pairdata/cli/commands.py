@@ -13,7 +13,9 @@ _SPEC = "a loader or a dataset, as in \"PairLoader(auto_pairs(ImgFolder('photos'
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+        from ..io.paths import without_credentials
+
+        self.exit(2, f"{self.prog}: error: {without_credentials(message)} (see --help)\n")
 
 
 def _at_least(low: int) -> Callable[[str], int]:
@@ -182,10 +184,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("PAIRDATA_DEBUG"):
             raise
-        lines = str(error).strip().splitlines() or [""]
+        from ..errors import OutageError
+        from ..io.paths import without_credentials
+
+        lines = without_credentials(str(error)).strip().splitlines() or [""]
         # An error from a worker process carries its traceback, and ends with the message.
         message = lines[-1] if lines[0].startswith("Caught ") else " ".join(lines)
-        if not isinstance(error, ValueError | OSError | TypeError | RuntimeError | ImportError | IndexError):
+        explained = ValueError | OSError | TypeError | RuntimeError | ImportError | IndexError | OutageError
+        if not isinstance(error, explained):
             message = f"{type(error).__name__}: {message} (set PAIRDATA_DEBUG=1 for the traceback)"
         print(f"pairdata {args.command}: error: {message}", file=sys.stderr)
         return 2

@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import DataError, reading
 from ..notices import warn_once
 from ..transforms.basics.types import Array
+from .paths import without_credentials
 from .text import read_text
 
 _DSEC_SHAPE, _VKITTI_SHAPE = (480, 640), (375, 1242)
@@ -122,8 +123,8 @@ def _usual_encoding(red: Array, green: Array, blue: Array, path: str) -> str:
     if is_dsec or is_vkitti:
         owner, encoding = ("DSEC", "dsec") if is_dsec else ("Virtual KITTI", "vkitti")
         warn_once(
-            f"the flow PNGs in {os.path.dirname(path) or '.'} are read as KITTI's, but could be {owner}'s, which has "
-            f"another unit. Name the encoding {encoding!r}, or 'kitti' to confirm it."
+            f"the flow PNGs in {os.path.dirname(without_credentials(path)) or '.'} are read as KITTI's, but could be "
+            f"{owner}'s, which has another unit. Name the encoding {encoding!r}, or 'kitti' to confirm it."
         )
     return "kitti"
 

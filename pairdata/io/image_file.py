@@ -19,6 +19,7 @@ from ..transforms.rendering.rgb import as_rgb, has_data
 from ..transforms.rendering.view import View
 from .images import Header, decode_image, read_header
 from .jpeg import MOST_REDUCTION, decode_jpeg
+from .paths import without_credentials
 from .storage import storage_of
 
 # For each EXIF orientation, the upright x and y axes in terms of the stored ones.
@@ -45,6 +46,9 @@ class ImageFile(Source):
 
     def __init__(self, path: str, options: ImageOptions) -> None:
         self.path, self.options = path, options
+
+    def __repr__(self) -> str:
+        return without_credentials(super().__repr__())
 
     @property
     def size(self) -> Size:
@@ -82,7 +86,7 @@ class ImageFile(Source):
         header, tones = self.header, self.options.tones
         with reading(self.path, self.options.error):
             # Naming the folder, not the file, makes one warning serve a whole dataset.
-            name = f"an image in {os.path.dirname(self.path) or '.'}"
+            name = f"an image in {os.path.dirname(without_credentials(self.path)) or '.'}"
             tones = (0, header.white) if tones is None and header.white else tones
             pixels = as_rgb(self._stored, tones, name, self.usable)
         return 255 - pixels if header.is_inverted else pixels

@@ -1,46 +1,17 @@
-"""Lists of file names: found in the same order on every machine, and held without one object per name."""
+"""Lists of file names: found in the same order on every machine."""
 
 import fnmatch
 import os
 import warnings
-from array import array
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, islice
-from typing import Any, Literal, overload
+from collections.abc import Iterator
+from typing import Literal
 
 from ..errors import MissingError, StrPath
 from .images import IMAGE_ENDINGS, OTHER_ENDINGS, UNREAD_ENDINGS
-from .storage import Child, kind_of, storage_of
-
-
-class Names(Sequence[str]):
-    """Strings packed in one buffer. Reading a list touches its reference counts, which copies it into each worker."""
-
-    def __init__(self, names: Iterable[str]) -> None:
-        self._bytes, self._ends = bytearray(), array("q", [0])
-        encoded = (name.encode("utf-8", "surrogatepass") for name in names)
-        while batch := list(islice(encoded, 4096)):
-            self._ends.extend(accumulate(map(len, batch), initial=self._ends.pop()))
-            self._bytes += b"".join(batch)
-
-    def __len__(self) -> int:
-        return len(self._ends) - 1
-
-    @overload
-    def __getitem__(self, index: int) -> str: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[str]: ...
-    def __getitem__(self, index: int | slice) -> str | list[str]:
-        if isinstance(index, slice):
-            return [self[i] for i in range(len(self))[index]]
-        i = range(len(self))[index]
-        return self._bytes[self._ends[i] : self._ends[i + 1]].decode("utf-8", "surrogatepass")
-
-    def __eq__(self, other: Any) -> bool:
-        return isinstance(other, Names | list | tuple) and list(self) == list(other)
-
-    def __repr__(self) -> str:
-        return repr(self[:10]) + (f" and {len(self) - 10:,} more" if len(self) > 10 else "")
+from .packed import Child
+from .packed import Names as Names
+from .paths import joined, without_credentials
+from .storage import kind_of, storage_of
 
 
 class Folder:
@@ -50,8 +21,8 @@ class Folder:
         self.root = os.path.expanduser(root)
 
     def path(self, name: StrPath) -> str:
-        """Return what a reader takes for a name. An absolute one stays as it is."""
-        return os.path.join(self.root, name)
+        """Return what a reader takes for a name. An absolute one, or a URL, stays as it is."""
+        return joined(self.root, name)
 
     def kind(self, name: StrPath) -> Literal["file", "folder"] | None:
         """Return what is there under that name, if anything."""
@@ -84,11 +55,17 @@ class Folder:
 
 
 def existing_folder(path: StrPath, expected: str = "") -> Folder:
+    """A dataset's folder as it is now: a remote one is listed here, once for all that follows."""
     folder = Folder(path)
-    if (kind := kind_of(folder.root)) != "folder":
-        cause = "is a file, not a folder" if kind else "no such folder"
-        raise MissingError(f"{folder.root}: {cause}" + (f". Expected {expected}." if expected else ""))
+    storage_of(folder.root).refresh(folder.root)
+    check_folder(folder.root, expected)
     return folder
+
+
+def check_folder(path: str, expected: str = "") -> None:
+    if (kind := kind_of(path or ".")) != "folder":
+        cause = "is a file, not a folder" if kind else "no such folder"
+        raise MissingError(f"{path}: {cause}" + (f". Expected {expected}." if expected else ""))
 
 
 def image_files(folder: Folder, recursive: bool = False) -> list[str]:
@@ -102,8 +79,8 @@ def image_files(folder: Folder, recursive: bool = False) -> list[str]:
             readable = [ending for ending in endings if ending in OTHER_ENDINGS]
             remedy = f"ImgFolder reads {' '.join(readable)} if `exts` names it." if readable else "Convert them."
             warnings.warn(
-                f"{folder.root}: {len(others)} pictures ({' '.join(endings)}) are left out, such as {others[0]}. "
-                + remedy,
+                f"{without_credentials(folder.root)}: {len(others)} pictures ({' '.join(endings)}) are left out, "
+                f"such as {others[0]}. {remedy}",
                 stacklevel=3,
             )
     return names

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 
 from ..errors import StrPath
+from ..transforms.spec import without_credentials as without_credentials
 
 _SCHEME = re.compile(r"[a-zA-Z][\w+.:-]+://")
-_SECRETS = re.compile(r"(?<=://)[^\s/@'\"]*@")
 
 
 def is_url(path: StrPath) -> bool:
@@ -25,13 +25,14 @@ def absolute(path: StrPath) -> str:
 def under_one_root(paths: Iterable[StrPath]) -> tuple[str, list[str]]:
     """The deepest folder that holds all the files, and their names within it. With no such folder, it is empty."""
     whole = [absolute(path) for path in paths]
-    shared = os.path.commonprefix(whole)
+    shared = os.path.commonprefix(whole)  # noqa: RUF071 (commonpath would spoil the two slashes of a URL)
     start = max(shared.rfind("/"), shared.rfind(os.sep)) + 1
     if shared[:start].endswith("://"):
         return "", whole
     return absolute(shared[:start]) if start else "", [path[start:] for path in whole]
 
 
-def without_credentials(text: str) -> str:
-    """Any text, with the user and password of each URL in it left out."""
-    return _SECRETS.sub("", text)
+def joined(root: str, name: StrPath) -> str:
+    """`os.path.join`, to which a URL is as absolute as a path from the top."""
+    name = os.fspath(name)
+    return name if "://" in name and is_url(name) else os.path.join(root, name)

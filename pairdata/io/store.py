@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from multiprocessing.context import get_spawning_popen
+from typing import Any, Literal, SupportsIndex, TypeVar
 
 import numpy as np
 
@@ -17,8 +18,9 @@ from .flow import read_flow, with_unknowns
 from .image_file import ImageFile, ImageOptions
 from .maps import nearness, read_disparity
 from .masks import is_set
+from .paths import without_credentials
 from .reader_names import reader_name
-from .storage import storage_of
+from .storage import Listings, adopt_listings, known_listings, storage_of
 
 Reader = Callable[[str], Any]
 _P = TypeVar("_P", bound=Plane)
@@ -34,6 +36,17 @@ class Store(Plain):
         """The (H, W, ...) array that `read` makes of a file. `kind` tells apart the ways of reading one file."""
         return read()
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Every loader has a store, so that is what takes listings to a spawned worker. A forked one inherits them."""
+        if get_spawning_popen() is None:
+            return super().__reduce_ex__(protocol)
+        return _in_worker, (type(self), known_listings()), self.__getstate__()
+
+
+def _in_worker(kind: type[Store], listings: Listings) -> Store:
+    adopt_listings(listings)
+    return kind.__new__(kind)
+
 
 @dataclass(frozen=True, repr=False)
 class MapFile(Plain):
@@ -48,6 +61,9 @@ class MapFile(Plain):
     samples: tuple[int, ...] = (1,)  # How many it may have per pixel along each axis; if none is listed, any number.
     remedy: str = ""
     mask: "MapFile | None" = None  # For a flow: where it is known. Read together, they are cached as one array.
+
+    def __repr__(self) -> str:
+        return without_credentials(super().__repr__())
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ from ..datasets.base import Request
 from ..datasets.pairs import describe
 from ..errors import READ_ERRORS
 from ..io.cache.store import Cache
+from ..io.paths import without_credentials
 from ..transforms.basics.bugs import is_users_bug
 from ..transforms.basics.seeding import seeded_rng
 from .parallel import in_parallel
@@ -38,5 +39,5 @@ def _visit(dataset: Any, cache: Cache, index: int) -> tuple[str | None, dict[int
     except READ_ERRORS as error:
         if is_users_bug(error):
             raise
-        failure = f"pair {index}: {error}"
+        failure = without_credentials(f"pair {index}: {error}")
     return failure, cache.notices.causes

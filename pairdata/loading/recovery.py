@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from ..datasets.base import Request
 from ..datasets.pairs import describe, identify
-from ..errors import READ_ERRORS, DataError, ExpectedDataError
+from ..errors import READ_ERRORS, DataError, ExpectedDataError, as_cause
 from ..notices import Notices
 from ..planning.plan import Plan
 from ..transforms.basics.bugs import is_users_bug
@@ -58,7 +58,7 @@ class Attempts:
             if loader.on_empty == "raise":
                 raise DataError(f"{failure}. Check its ground truth, or set on_empty='resample' or 'blank'.") from None
         elif loader.on_error == "raise" and not isinstance(error, ExpectedDataError):
-            raise (type(error) if isinstance(error, DataError) else DataError)(failure) from error
+            raise (type(error) if isinstance(error, DataError) else DataError)(failure) from as_cause(error, str(error))
         self._failures.append((self._index, failure))
         self._move_on()
         return True

@@ -15,6 +15,7 @@ from PIL import Image
 from ..datasets.base import checked_index
 from ..datasets.demo import DemoImages
 from ..io.image_file import ImageFile, ImageOptions
+from ..io.paths import without_credentials
 from ..io.writing import replacing
 from ..loading.base import Loader
 from ..loading.loader import PairLoader
@@ -39,7 +40,7 @@ def collect(built: Any, keys: Sequence[tuple[int, int]], seed: int | None, comma
     pairs = [_shown(loader, epoch, checked_index(index, len(loader))) for epoch, index in keys]
     for pair, (epoch, index) in zip(pairs, keys, strict=True):
         options = ["--index", str(index), "--seed", str(seed), *(["--epoch", str(epoch)] if epoch else [])]
-        pair.command = " ".join(map(_quoted, ["pairdata", "viz", *command, *options]))
+        pair.command = " ".join(map(_quoted, ["pairdata", "viz", *map(without_credentials, command), *options]))
     return pairs
 
 
@@ -102,7 +103,7 @@ def write(path: str, content: Image.Image | Sequence[Shown], heading: str) -> Pa
         if isinstance(content, Image.Image) or path.lower().endswith(".png"):
             (content if isinstance(content, Image.Image) else contact_sheet(content)).save(file, "png")
         else:
-            file.write(page(content, heading).encode())
+            file.write(page(content, without_credentials(heading)).encode())
     return Path(path).resolve()
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from ..io.paths import without_credentials
 from ..planning.plan import Output, Plan
 from ..samples.normalize import tensor2img
 from ..samples.sample import render_sample
@@ -71,7 +72,7 @@ def from_plan(plan: Plan) -> Shown:
         direction(pair, sample, ""),
         None if (backward.status == Status.UNKNOWN).all() else backward,
         _origins(pair.views),
-        title=f"pair {plan.index}: {plan.source} {plan.name}",
+        title=without_credentials(f"pair {plan.index}: {plan.source} {plan.name}"),
         note="" if plan.overlap is None else f"overlap {plan.overlap:.2f}",
         is_listed=pair.truth.is_listed,
     )

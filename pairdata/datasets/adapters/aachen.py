@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...extend import IMAGE_ENDINGS, DataError, Folder, ListedImages, ListedPairs, StrPath, Tones, read_flow
+from ...extend import IMAGE_ENDINGS, DataError, Folder, ListedImages, ListedPairs, StrPath, Tones, absolute, read_flow
 
 
 class AachenImages(ListedImages):
@@ -47,7 +47,7 @@ class _Database:
     """The database images beside a folder of pairs, by their tags."""
 
     def __init__(self, folder: Folder) -> None:
-        self._folder, self._images = folder, AachenImages_DB(os.path.dirname(os.path.abspath(folder.root)))
+        self._folder, self._images = folder, AachenImages_DB(os.path.dirname(absolute(folder.root)))
         self._by_tag = {os.path.splitext(os.path.basename(name))[0]: name for name in self._images.imgs}
         # Between real paths, because '..' after a linked folder would lead elsewhere.
         images = os.path.join(os.path.realpath(self._images.root), self._images.img_dir)

@@ -1,8 +1,11 @@
 """COLMAP's sparse models, read by pycolmap."""
 
-import mmap
 import os
+import shutil
 import struct
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ...extend import DataError, Folder, open_file, optional
@@ -13,19 +16,35 @@ _PARAMETERS = (3, 4, 4, 5, 8, 8, 12, 5, 4, 5, 12, 16, 4, 5, 3, 4, 6, 2)  # By ca
 
 
 def read_model(folder: Folder, model: str) -> Any:
-    pycolmap = optional("pycolmap", f"reading the COLMAP model in {folder.path(model)}")
+    pycolmap = optional("pycolmap", "reading a COLMAP model")
     for name in MODEL_FILES:
         if folder.kind(binary := os.path.join(model, f"{name}.bin")):
             _check_length(folder.path(binary), name)
-    try:
-        return pycolmap.Reconstruction(folder.path(model))
-    except (ValueError, IndexError, RuntimeError) as error:
-        raise DataError(f"{folder.path(model)}: {' '.join(str(error).split())}") from error
+    with _on_disk(Folder(folder.path(model))) as path:
+        try:
+            return pycolmap.Reconstruction(path)
+        except (ValueError, IndexError, RuntimeError) as error:
+            raise DataError(f"{folder.path(model)}: {' '.join(str(error).split())}") from error
+
+
+@contextmanager
+def _on_disk(model: Folder) -> Iterator[str]:
+    """pycolmap reads only from a real folder. A model that is elsewhere is copied to one while it is read."""
+    if os.path.isdir(model.root):
+        yield model.root
+        return
+    with tempfile.TemporaryDirectory(prefix="pairdata-") as scratch:
+        names = [stem + ending for stem in (*MODEL_FILES, "rigs", "frames") for ending in (".bin", ".txt")]
+        for name in filter(model.kind, names):
+            with open_file(model.path(name)) as file, open(os.path.join(scratch, name), "wb") as copy:
+                shutil.copyfileobj(file, copy)
+        yield scratch
 
 
 def _check_length(path: str, name: str) -> None:
     """pycolmap reads past the end of a short file, and believes any count. Step through the records first."""
-    with open_file(path) as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+    with open_file(path) as file:
+        data = file.read()
 
         def number(code: str, at: int) -> int:
             if at + struct.calcsize(code) > len(data):

@@ -6,7 +6,8 @@ import warnings
 from collections.abc import Iterator
 
 from ...errors import StrPath
-from ...io.listing import Folder, existing_folder, image_files
+from ...io.listing import Folder, check_folder, existing_folder, image_files
+from ...io.paths import absolute, under_one_root, without_credentials
 from ...transforms.basics.arguments import Tones
 from ..listed import ListedPairs
 from ..rows import Row
@@ -19,10 +20,14 @@ class PairFolders(ListedPairs):
     """
 
     def __init__(self, a: StrPath, b: StrPath, *, exif: bool = True, levels: Tones = None) -> None:
-        self._folders = [os.path.abspath(existing_folder(folder, "a folder of images").root) for folder in (a, b)]
-        self.layout = f"images with the same names in {a} and {b}"
+        self._folders = [absolute(a), absolute(b)]
+        root, names = under_one_root(f"{folder}/*" for folder in self._folders)
+        self._tops = [os.path.dirname(name) or "." for name in names]
+        for folder in (a, b):  # With no root to list them both, each is listed for itself.
+            (check_folder if root else existing_folder)(os.path.expanduser(folder), "a folder of images")
+        self.layout = without_credentials(f"images with the same names in {a} and {b}")
         self.unmatched: list[str] = []
-        super().__init__(os.path.commonpath(self._folders), exif=exif, levels=levels)
+        super().__init__(root, exif=exif, levels=levels)
         if self.unmatched:
             shown = ", ".join(self.unmatched[:5]) + (", ..." if len(self.unmatched) > 5 else "")
             warnings.warn(f"{len(self.unmatched)} unmatched images are left out: {shown}", stacklevel=2)
@@ -32,11 +37,15 @@ class PairFolders(ListedPairs):
         for side, path in enumerate(self._folders):
             for name in image_files(Folder(path), recursive=True):
                 by_stem.setdefault(unicodedata.normalize("NFC", os.path.splitext(name)[0]), ([], []))[side].append(name)
-        top1, top2 = (os.path.relpath(path, self.root) for path in self._folders)
+        top1, top2 = self._tops
         for _, (left, right) in sorted(by_stem.items()):
             # Where one stem has several extensions, only whole names can say which belong together.
             matched = [(left[0], right[0])] if len(left) == len(right) == 1 else [(n, n) for n in left if n in right]
             for path, names, used in zip(self._folders, (left, right), (0, 1), strict=True):
-                self.unmatched += [os.path.join(path, n) for n in names if all(n != pair[used] for pair in matched)]
+                self.unmatched += [
+                    without_credentials(os.path.join(path, n))
+                    for n in names
+                    if all(n != pair[used] for pair in matched)
+                ]
             for first, second in matched:
                 yield {"img1": f"{top1}/{first}", "img2": f"{top2}/{second}"}

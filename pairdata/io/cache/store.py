@@ -18,6 +18,7 @@ from ...transforms.basics.types import Array
 from ...transforms.rendering.pixels import Box, Plane, read_reduced
 from ..image_file import ImageFile, ImageOptions
 from ..images import Header
+from ..paths import absolute, is_url
 from ..storage import storage_of
 from ..store import Store
 from .entry import Entry, encode
@@ -39,6 +40,8 @@ class Cache(Store):
     """
 
     def __init__(self, folder: StrPath, max_gb: float | None = None) -> None:
+        if is_url(folder):
+            raise DataError(f"{folder}: the cache must be a folder on local disk")
         self.folder = os.path.abspath(os.path.expanduser(folder))
         self.max_gb = None if max_gb is None else number("max_gb", max_gb)
         if os.path.exists(self.folder) and not os.path.isdir(self.folder):
@@ -61,7 +64,7 @@ class Cache(Store):
 
     def fetch_entry(self, path: str, kind: str, build: Build) -> Found | None:
         """The entry for one way of reading a file, built if need be; None if there is none and no room for one."""
-        name = hashlib.sha256(os.fsencode(f"{kind}\0{os.path.abspath(path)}")).hexdigest()[:32]
+        name = hashlib.sha256(os.fsencode(f"{kind}\0{absolute(path)}")).hexdigest()[:32]
         target = f"{self._home}/{name[:2]}/{name[2:]}.entry"
         try:
             stamp = [name, *storage_of(path).stamp(path)]

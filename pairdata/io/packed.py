@@ -1,0 +1,82 @@
+"""Names and listings, held without one object per name."""
+
+import errno
+import os
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, islice
+from typing import Any, Literal, NamedTuple, overload
+
+import numpy as np
+
+Kind = Literal["file", "folder"] | None
+
+
+class Child(NamedTuple):
+    name: str
+    is_folder: bool
+
+
+class Names(Sequence[str]):
+    """Strings packed in one buffer. Reading a list touches its reference counts, which copies it into each worker."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._bytes, self._ends = bytearray(), array("q", [0])
+        encoded = (name.encode("utf-8", "surrogatepass") for name in names)
+        while batch := list(islice(encoded, 4096)):
+            self._ends.extend(accumulate(map(len, batch), initial=self._ends.pop()))
+            self._bytes += b"".join(batch)
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        i = range(len(self))[index]
+        return self._bytes[self._ends[i] : self._ends[i + 1]].decode("utf-8", "surrogatepass")
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, Names | list | tuple) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(self[:10]) + (f" and {len(self) - 10:,} more" if len(self) > 10 else "")
+
+
+class Tree:
+    """The files below a folder, each with a few numbers. Folders are implied by the names, or end in a slash."""
+
+    def __init__(self, files: Mapping[str, Sequence[int]]) -> None:
+        names = sorted(files)
+        self._names, self._numbers = Names(names), np.array([files[name] for name in names], np.int64)
+
+    def numbers(self, name: str) -> list[int] | None:
+        """Those of a file, or None if there is no such file."""
+        at = bisect_left(self._names, name)
+        return self._numbers[at].tolist() if self._names[at : at + 1] == [name] else None
+
+    def kind(self, name: str) -> Kind:
+        if self.numbers(name) is not None:
+            return "file"
+        return "folder" if not name or self._first_from(f"{name}/").startswith(f"{name}/") else None
+
+    def entries(self, folder: str) -> list[Child]:
+        if (kind := self.kind(folder)) != "folder":
+            code = errno.ENOTDIR if kind else errno.ENOENT
+            raise OSError(code, os.strerror(code), folder)
+        prefix, children = f"{folder}/" if folder else "", []
+        start = f"{prefix}\0"
+        while (name := self._first_from(start)) and name.startswith(prefix):
+            child, slash, _ = name[len(prefix) :].partition("/")
+            children += [Child(child, bool(slash))] if child else []
+            start = f"{prefix}{child}0" if slash else f"{name}\0"  # "0" sorts right after "/": it skips a whole folder.
+        return children
+
+    def _first_from(self, start: str) -> str:
+        at = bisect_left(self._names, start)
+        return self._names[at] if at < len(self._names) else ""
