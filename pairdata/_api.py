@@ -33,6 +33,7 @@ from .datasets.own.table import PairList
 from .datasets.own.torchvision import FromTorchvision
 from .datasets.pairs import CatPairDataset, PairDataset
 from .datasets.synthetic import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
+from .device.epipolar import epipolar_distance
 from .device.matching import coarse_matches, match_keypoints
 from .device.sampling import gather, masked_mean, sample_matches, to_grid, warp
 from .errors import DataError
@@ -140,6 +141,7 @@ __all__ = [
     "check",
     "coarse_matches",
     "collate",
+    "epipolar_distance",
     "from_spec",
     "gather",
     "grab_img",

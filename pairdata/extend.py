@@ -2,7 +2,8 @@
 
 from .datasets.images import ListedImages
 from .datasets.listed import ListedPairs
-from .datasets.posed import PosedFrame, PosedPairs
+from .datasets.posed import PosedPairs
+from .datasets.posed_frame import PosedFrame
 from .errors import DataError, ExpectedDataError, StrPath
 from .io.containers import read_array
 from .io.flow import read_flow

@@ -194,7 +194,6 @@ def test_a_subclass_keeps_its_own_render(plugin, tmp_path):
         ({"depth_scale": 0}, [(0, 1)], "depth_scale"),
         ({"lens": ("OPENCV", [0.1])}, [(0, 1)], "takes 4"),
         ({}, [(0, 0.5)], "whole numbers"),
-        ({}, zip([0], [1], strict=True), "need a depth"),
     ],
 )
 def test_wrong_scenes(plugin, tmp_path, options, pairs, message):

@@ -23,7 +23,7 @@ from ..transforms.geometry.matrices import pixel_grid
 from ..transforms.rendering.view import View
 from ..truth.poses import POSE_KEYS
 from .specified import Specified, call_text, literal, made_by
-from .splitting import groups
+from .splitting import Ties, first_part
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,17 @@ def checked_index(index: Any, length: int) -> int:
 
 
 def checked_indices(indices: Iterable[int], length: int) -> Array:
+    if isinstance(indices, range) and indices:
+        checked_index(indices[0], length), checked_index(indices[-1], length)
+        indices = np.arange(indices.start, indices.stop, indices.step)
     chosen = np.asarray(indices if isinstance(indices, np.ndarray) else list(indices))
     if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
         raise TypeError(f"indices must be a list of whole numbers, got {chosen.dtype} of shape {chosen.shape}")
     for end in (chosen.min(), chosen.max()) if chosen.size else ():
         checked_index(end, length)
-    return chosen.astype(np.int64) % max(length, 1)
+    chosen = chosen.astype(np.int32 if length < 2**31 else np.int64)
+    chosen[chosen < 0] += length
+    return chosen
 
 
 def locate(index: int, lengths: Iterable[int]) -> tuple[int, int]:
@@ -114,20 +119,12 @@ class Dataset(Specified):
 
     def split(self, fraction: float, seed: int = 0) -> tuple[Any, Any]:
         """Return about `fraction` of the items, and the rest. Scenes stay whole, and no image is on both sides."""
-        wanted = number("fraction", fraction, 0, 1) * len(self)
-        scenes, scene_of, sizes = np.unique(
-            groups((self._scene(i), self.images_in_item(i)) for i in range(len(self))),
-            return_inverse=True,
-            return_counts=True,
-        )
-        if len(scenes) < 2:
+        fraction, seed = number("fraction", fraction, 0, 1), whole_number("seed", seed)
+        if (first := first_part(self.ties(np.arange(len(self))), fraction, seed)) is None:
             raise ValueError(
                 f"{self} is one scene, or its pairs are all linked by shared images, so split would keep it on one "
                 "side. Use subset(indices)."
             )
-        order = np.random.default_rng(whole_number("seed", seed)).permutation(len(scenes))
-        count = np.abs(np.cumsum([0, *sizes[order]]) - wanted).argmin()
-        first = np.isin(scene_of, order[: count.clip(1, len(scenes) - 1) if 0 < fraction < 1 else count])
         text, parts = call_text(f"{literal(self)}.split", fraction, seed), map(np.flatnonzero, (first, ~first))
         part, rest = (made_by(f"{text}[{k}]", self.subset(indices)) for k, indices in enumerate(parts))
         return part, rest
@@ -141,6 +138,10 @@ class Dataset(Specified):
 
     def _image_options(self) -> ImageOptions:
         return ImageOptions(self.exif, self.levels, ExpectedDataError if self.has_bad_files else DataError)
+
+    def ties(self, indices: Array) -> Ties:
+        """What `split` must keep together, among the items at `indices`."""
+        return Ties(np.arange(len(indices)), [(self._scene(i), self.images_in_item(i)) for i in indices.tolist()])
 
     def _scene(self, i: int) -> str:
         return str(i)

@@ -15,6 +15,7 @@ from ..io.listing import Folder, existing_folder
 from ..io.masks import read_mask
 from ..io.matches import checked_matches, read_matches
 from ..io.numbers import read_homography
+from ..io.parsed import parsed_once
 from ..io.paths import absolute
 from ..io.store import MapFile, Reader
 from ..io.table import plain_name
@@ -44,6 +45,7 @@ _WHOLE_FILES: dict[str, tuple[Any, Callable[[Any], Any]]] = {
     "corres": (read_matches, checked_matches),
     "truth": (None, checked_truth),
 }
+_SHAPES = {"homography": (3, 3), "corres": (-1, 2, 2)}
 _TRUTHS = {"flow", *_WHOLE_FILES}
 _KEYS = ("img1", "img2", "scene", "maps", *_MAPS, *_WHOLE_FILES)
 
@@ -161,8 +163,11 @@ class ListedPairs(PairDataset):
                 parts[key] = checked(np.array(cell))
             elif cell is not None:
                 name, reader = path_and_reader(cell, usual_reader)
-                with reading(self._path(name)):
-                    parts[key] = checked(reader(self._path(name)))
+                if key in _SHAPES:
+                    parts[key] = parsed_once(self._path(name), reader, checked, request.store).reshape(_SHAPES[key])
+                else:
+                    with reading(self._path(name)):
+                        parts[key] = checked(reader(self._path(name)))
         if not parts.keys() & _TRUTHS:
             check_not_turned(self._path(row["img2"]), sizes[1], sizes[0], NOT_ALIGNED)
             parts["homography"] = resizing(*sizes)

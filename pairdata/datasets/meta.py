@@ -52,8 +52,7 @@ def assemble(view1: View, view2: View, parts: Parts) -> Pair:
     if matches is not None and valid is not None:
         matches = matches[lookup(valid, *matches[:, 0].T)]
     if mask2 is not None:
-        usable = _on_source_grid(mask2, view2)
-        view2 = view2.but(usable=usable if view2.usable is None else usable[:] & view2.usable[:])
+        view2 = ignoring(view2, mask2)
 
     truth: Truth
     frames, backward = parts.get("frames"), None
@@ -67,12 +66,12 @@ def assemble(view1: View, view2: View, parts: Parts) -> Pair:
         truth = Homography(homography)
     elif matches is not None:
         truth = Matches(matches)
-    elif frames is not None and frames[0].inverse_depth is not None:
+    elif frames is not None:
         truth = Depth(*frames)
     else:
         raise DataError(
             "there is no ground truth: meta needs one of 'aflow', 'flow', 'homography' or 'corres', or else "
-            "'depth1', 'K1', 'K2' and 'T_1to2'"
+            "'K1', 'K2' and 'T_1to2', with 'depth1' for dense labels"
         )
     return Pair(view1, view2, Annotated(truth, valid, parts.get("occluded"), homography, matches, frames, backward))
 
@@ -86,10 +85,11 @@ def with_maps(views: tuple[View, View], maps: Mapping[str, Plane]) -> tuple[View
     return first, second
 
 
-def _on_source_grid(mask: Plane, view: View) -> Plane:
-    if view.view_from_source is view.view_from_original:
-        return mask
-    return lookup(mask, *view.view_from_source.on_grid(view.source.size))
+def ignoring(view: View, mask: Plane) -> View:
+    """A whole image, of which only the pixels that are set in `mask` are to be used."""
+    if view.view_from_source is not view.view_from_original:  # `usable` lies on the source, which is stored turned.
+        mask = lookup(mask, *view.view_from_source.on_grid(view.source.size))
+    return view.but(usable=mask if view.usable is None else mask[:] & view.usable[:])
 
 
 def pair_from_meta(view1: View, view2: View, meta: Mapping[str, Any], request: Request) -> Pair:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from ..errors import DataError
@@ -20,6 +21,7 @@ from ..truth.poses import POSE_KEYS
 from .base import Dataset, Request, checked_index, locate, overrides
 from .meta import BACKWARD_KEYS, MAP_NAME, META_KEYS, TRUTH_KEYS, meta_from_pair, pair_from_meta
 from .specified import literal, made_by
+from .splitting import Ties
 
 
 class Identity(NamedTuple):
@@ -148,6 +150,21 @@ class Routed(PairDataset):
     def identify_pair(self, i: int, epoch: int) -> Identity:
         return identify(*self._route(i, epoch))
 
+    def _route_all(self, indices: Array) -> list[tuple[Any, Any, Array]]:
+        """`_route` for many, if that is quicker: each dataset, which of `indices` it has, and its own for them."""
+        return []
+
+    def ties(self, indices: Array) -> Ties:
+        routes = self._route_all(indices)
+        if not routes or not all(isinstance(dataset, PairDataset) for dataset, _, _ in routes):
+            return super().ties(indices)
+        unit_of, units = np.empty(len(indices), np.int32), list[Any]()
+        for dataset, places, own in routes:
+            ties = dataset.ties(own)
+            unit_of[places] = ties.unit_of + len(units)
+            units += ties.units
+        return Ties(unit_of, units)
+
     def images_in_item(self, i: int) -> Iterable[Hashable]:
         dataset, index, _ = self._route(i, 0)
         return dataset.images_in_item(index) if isinstance(dataset, PairDataset) else [(id(dataset), "pair", index)]
@@ -159,6 +176,9 @@ class _PairSubset(Routed):
 
     def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
         return self.dataset, int(self.indices[i]), 0  # A subset keeps its pairs, even of a mix that changes by epoch.
+
+    def _route_all(self, indices: Array) -> list[tuple[Any, Any, Array]]:
+        return [(self.dataset, slice(None), self.indices[indices])]
 
 
 class CatPairDataset(Routed):
@@ -177,6 +197,14 @@ class CatPairDataset(Routed):
         member, j = locate(i, (dataset.npairs for dataset in self.datasets))
         return self.datasets[member], j, epoch
 
+    def _route_all(self, indices: Array) -> list[tuple[Any, Any, Array]]:
+        routes, start = [], 0
+        for dataset in self.datasets:
+            places = (indices >= start) & (indices < start + dataset.npairs)
+            routes.append((dataset, places, indices[places] - start))
+            start += dataset.npairs
+        return routes
+
 
 class Repeated(Routed):
     """`times * dataset`."""
@@ -191,6 +219,9 @@ class Repeated(Routed):
     def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
         lap, index = divmod(checked_index(i, self.npairs), self.dataset.npairs)
         return self.dataset, index, epoch * self.times + lap
+
+    def _route_all(self, indices: Array) -> list[tuple[Any, Any, Array]]:
+        return [(self.dataset, slice(None), indices % max(self.dataset.npairs, 1))]
 
 
 def _joined(*datasets: Any) -> CatPairDataset:

@@ -1,21 +1,28 @@
 """The base for datasets whose frames have poses: a table of frames, and pairs of indices into it."""
 
-import warnings
+import hashlib
+import os
 from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..errors import DataError, SizeError, reading
+from ..errors import SizeError, StrPath, reading
+from ..io.cache.store import Cache
 from ..io.fit import check_not_turned
 from ..io.listing import Folder
 from ..io.maps import read_depth
+from ..io.masks import read_mask
+from ..io.paths import absolute
+from ..io.reader_names import reader_name
+from ..io.storage import storage_of
 from ..io.store import MapFile, Store
-from ..transforms.basics.arguments import number
+from ..transforms.basics.arguments import Tones, interval, whole_number
 from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.camera import Camera, project_points
-from ..transforms.geometry.lens import Lens, check_lens
+from ..transforms.geometry.lens import Lens
 from ..transforms.geometry.matrices import Matrix, invert, resizing, scaling
 from ..transforms.geometry.warp import Warp
 from ..transforms.rendering.view import View
@@ -23,135 +30,50 @@ from ..truth.depth import Depth
 from ..truth.frame import Frame
 from ..truth.matches import Matches
 from ..truth.pair import Pair
-from .base import Request
-from .cameras import check_intrinsics, checked_intrinsics, checked_pose, has_pose
+from .base import Request, overrides
+from .cameras import check_intrinsics
+from .frame_maps import read_resized_mask, read_z
+from .links import Links
 from .listed import ListedPairs
-from .rows import Row, Rows, path_and_reader
-
-_HALF_PIXEL = np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])
-
-
-@dataclass(frozen=True)
-class PosedFrame:
-    """One image with its camera. Axes are x right, y down and z forward.
-
-    Args:
-        image: a name in the dataset's folder.
-        depth: a name, (name, reader) or None. The map holds z at any resolution, and 0 where unknown.
-        intrinsics: K, (3, 3), with pixel centres at integers unless `corner_origin` puts their corners there.
-        pose: (4, 4) or (3, 4), camera from world unless `to_world`. With NaN, or None, the frame is left out.
-        scene: frames of one scene stay on one side of a split.
-        depth_scale: units of the depth map per unit of the poses.
-        depth_intrinsics: the depth map's own K, if it is not a resized image.
-        lens: the name of a COLMAP camera model, and its parameters after the focal lengths and the centre.
-        size: the (width, height) that the image must have, if the camera says.
-        is_depth_resized: whether the depth map may have another size than the image.
-    """
-
-    image: str
-    depth: Any
-    intrinsics: Any
-    pose: Any
-    scene: str = ""
-    _: KW_ONLY
-    to_world: bool = False
-    corner_origin: bool = False
-    depth_scale: float = 1
-    depth_intrinsics: Any = None
-    lens: tuple[str, Sequence[float]] | None = None
-    size: tuple[int, int] | None = None
-    is_depth_resized: bool = True
-
-    @property
-    def has_pose(self) -> bool:
-        """False for what trackers write when they are lost: NaN, inf, a marker, or one value for the whole rotation."""
-        return self.pose is not None and has_pose(np.asarray(self.pose, np.float64))
-
-
-Scene = tuple[Sequence[PosedFrame], Any]  # Its frames, and (M, 2) indices into them.
-
-
-def frame_row(frame: PosedFrame) -> Row:
-    """A frame as it is stored: checked, in one convention, and without what has its default."""
-    if not frame.has_pose:
-        return {"image": frame.image}
-    pose = checked_pose(np.asarray(frame.pose, np.float64), frame.image)
-    row = {
-        "image": frame.image,
-        "depth": frame.depth,
-        "scene": frame.scene,
-        "pose": (np.linalg.inv(pose) if frame.to_world else pose)[:3],
-    }
-    for key, matrix in (("K", frame.intrinsics), ("depth_K", frame.depth_intrinsics)):
-        if key == "K" or matrix is not None:
-            name = frame.image if key == "K" else path_and_reader(frame.depth, read_depth)[0]
-            row[key] = checked_intrinsics(matrix, name) - frame.corner_origin * _HALF_PIXEL
-    if frame.lens is not None:
-        with reading(frame.image):
-            check_lens(*frame.lens)
-    number(f"the depth_scale of {frame.image}", frame.depth_scale, 1e-9)
-    rare = "depth_scale", "lens", "size", "is_depth_resized"
-    return row | {key: value for key in rare if (value := getattr(frame, key)) is not getattr(PosedFrame, key)}
-
-
-def _checked_links(indices: Any) -> Array:
-    pairs = np.asarray(indices if hasattr(indices, "__array__") else list(indices))
-    if pairs.size and (pairs.dtype.kind not in "iuf" or pairs.shape[-1] != 2 or (pairs % 1).any()):
-        raise TypeError(f"a scene's pairs must be (M, 2) whole numbers, got {pairs.dtype} {pairs.shape}")
-    return pairs.astype(np.int32).reshape(-1, 2)
-
-
-class _Links:
-    """Rows of pairs, made on demand: there can be millions of pairs among far fewer frames."""
-
-    def __init__(self, scenes: Iterable[Scene]) -> None:
-        links, lost = [np.zeros((0, 2), np.int32)], list[str]()
-
-        def rows() -> Iterable[Row]:
-            count = 0
-            for frames, indices in scenes:
-                own = list(map(frame_row, frames))
-                is_posed, pairs = np.array(["pose" in row for row in own], bool), _checked_links(indices)
-                if pairs.size and not 0 <= pairs.min() <= pairs.max() < len(own):
-                    raise IndexError(
-                        f"a scene of {len(own)} frames has pairs with indices {pairs.min()} to {pairs.max()}"
-                    )
-                links.append((pairs if is_posed.all() else pairs[is_posed[pairs].all(axis=1)]) + count)
-                lost.extend(row["image"] for row in own if "pose" not in row)
-                count += len(own)
-                yield from own
-
-        self._frames, self._pairs = Rows(rows()), np.concatenate(links)
-        if lost and len(lost) == len(self._frames):
-            raise DataError(f"none of the {len(lost)} frames has a pose, such as {lost[0]}")
-        if lost:
-            warnings.warn(f"{len(lost)} frames have no pose and are left out, such as {lost[0]}", stacklevel=2)
-
-    def __len__(self) -> int:
-        return len(self._pairs)
-
-    def __getitem__(self, i: int) -> Row:
-        numbers = self._pairs[i].tolist()
-        first, second = frames = [self._frames[number] for number in numbers]
-        return {
-            "img1": first["image"],
-            "img2": second["image"],
-            "scene": first["scene"],
-            "frames": frames,
-            "numbers": numbers,
-        }
+from .meta import ignoring
+from .overlap import pairs_by_overlap
+from .posed_frame import PosedFrame
+from .rows import Row, path_and_reader
+from .splitting import Ties
 
 
 class PosedPairs(ListedPairs):
     """Base for pairs whose truth follows from depth and poses. A subclass implements `list_scenes`.
 
-    If that gives no pair, those of `list_pairs` are used.
+    If that gives no pair, those of `list_pairs` are used. Set `skips_missing` to leave out, with one warning, the
+    frames whose files are not there. For scenes that list no pairs:
+
+    Args:
+        overlap: the range for the share of frame 1 that frame 2 sees. It is measured on the depth maps, all of which
+            are read for that. With no depth it is estimated from the cameras.
+        pairs_per_frame: at most this many partners, spread over that range.
+        cache: a folder or `Cache` that keeps the pairs found, so that a second start opens no depth map.
     """
 
+    skips_missing = False
     _misfit_remedy = "Use the images at the size for which the cameras were made."
 
+    def __init__(
+        self,
+        root: StrPath,
+        *,
+        exif: bool = False,
+        levels: Tones = None,
+        overlap: tuple[float, float] = (0.3, 1.0),
+        pairs_per_frame: int = 10,
+        cache: Cache | StrPath | None = None,
+    ) -> None:
+        self._pairing = interval("overlap", overlap, 0, 1), whole_number("pairs_per_frame", pairs_per_frame, 1)
+        self._pairs_cache = cache if cache is None or isinstance(cache, Cache) else Cache(cache)
+        super().__init__(root, exif=exif, levels=levels)
+
     def list_scenes(self, folder: Folder) -> Iterable[tuple[Sequence[PosedFrame], Any]]:
-        """Yield for each scene its frames, and its pairs as (M, 2) indices into them."""
+        """Yield for each scene its frames, and its pairs as (M, 2) indices into them, or None to have them found."""
         raise NotImplementedError(f"{type(self).__name__} must define list_scenes(folder)")
 
     def list_pairs(self, folder: Folder) -> Iterable[dict[str, Any]]:
@@ -165,16 +87,43 @@ class PosedPairs(ListedPairs):
         return None
 
     def shared_points(self, first: int, second: int) -> np.ndarray:
-        """For frames with no depth, numbered through all scenes: return the (N, 3) world points that both see."""
-        raise NotImplementedError(f"{type(self).__name__}: frames need a depth, or shared_points(first, second)")
+        """For frames with no depth, numbered through all scenes: return the (N, 3) world points that both see.
+
+        Without this, such frames have their cameras as their only truth.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no shared points")
+
+    def ties(self, indices: Array) -> Ties:
+        if isinstance(self._rows, Links):
+            top = absolute(self.root)
+            return self._rows.ties(indices, lambda name: absolute(os.path.join(top, name)))
+        return super().ties(indices)
 
     def _table(self, folder: Folder) -> Any:
-        return _Links(self.list_scenes(folder)) or super()._table(folder)
+        def missing_file(row: Row) -> str | None:
+            return next((name for name in _files(row) if not folder.kind(name)), None) if self.skips_missing else None
 
-    def _fitted(self, intrinsics: Any, size: Size, path: str) -> Matrix:
+        return Links(self.list_scenes(folder), missing_file, self._paired) or super()._table(folder)
+
+    def _paired(self, rows: list[Row]) -> Array:
+        def measure() -> Array:
+            sizes = (Store().image_source(self._path(row["image"]), self._image_options()).view().size for row in rows)
+            frames = (self._frame(row, size, Store()) for row, size in zip(rows, sizes, strict=True))
+            return np.array(pairs_by_overlap(frames, *self._pairing), np.int32).reshape(1, -1)
+
+        facts = [(type(self).__name__, self._pairing, self.exif)]
+        if self._pairs_cache is None or None in (names := [reader_name(row) for row in rows]):
+            return measure().reshape(-1, 2)
+        for path in (self._path(name) for row in rows for name in _files(row)):
+            with reading(path):
+                facts.append(storage_of(path).stamp(path))  # type: ignore[arg-type]
+        kind = f"pairs {hashlib.blake2b(ascii((facts, names)).encode()).hexdigest()}"
+        return self._pairs_cache.map_plane(self._path(rows[0]["image"]), kind, measure)[:].reshape(-1, 2)
+
+    def _fitted(self, intrinsics: Any, size: Size, path: str, made_for: Size | None = None) -> Matrix:
         matrix = np.array(intrinsics)
         with reading(path):
-            made_for = self.calibrated_size(matrix, size)
+            made_for = self.calibrated_size(matrix, size) if made_for is None else (made_for[0], made_for[1])
         if made_for is None:
             check_intrinsics(path, matrix, size, self._misfit_remedy)
             return matrix
@@ -190,7 +139,8 @@ class PosedPairs(ListedPairs):
         if "size" in row and tuple(row["size"]) != size:
             sizes = f"{size[0]} x {size[1]}, but its camera is for {row['size'][0]} x {row['size'][1]}"
             raise SizeError(f"{path}: the image is {sizes}", tuple(row["size"]), size)
-        intrinsics = np.array(row["K"]) if "size" in row else self._fitted(row["K"], size, path)
+        made_for = row.get("intrinsics_size")
+        intrinsics = np.array(row["K"]) if "size" in row else self._fitted(row["K"], size, path, made_for)
         lens = Lens.of(row["lens"][0], intrinsics, row["lens"][1]) if "lens" in row else None
         camera = Camera(intrinsics, np.array([*row["pose"], (0, 0, 0, 1)], np.float64), lens)
         if row["depth"] is None:
@@ -198,12 +148,14 @@ class PosedPairs(ListedPairs):
         name, reader = path_and_reader(row["depth"], read_depth)
         samples, remedy = ((), "") if row.get("is_depth_resized", True) else ((1,), self._misfit_remedy)
         depth = MapFile(self._path(name), "depth", reader, store, "its image", size, samples, remedy)
-        depth_from_image = None
+        depth_from_image, scale = None, row.get("depth_scale", 1)
         if "depth_K" in row:
-            depth_from_image = self._fitted(row["depth_K"], (depth.shape[1], depth.shape[0]), depth.path) @ invert(
-                intrinsics
-            )
-        return Frame(camera, size, depth, row.get("depth_scale", 1), depth_from_image)
+            own = self._fitted(row["depth_K"], (depth.shape[1], depth.shape[0]), depth.path)
+            depth_from_image = own @ invert(intrinsics)
+        if "max_depth" in row or row.get("is_distance"):
+            optics = (intrinsics, row.get("lens"), size, depth_from_image) if row.get("is_distance") else None
+            depth = replace(depth, reader=partial(read_z, reader, row.get("max_depth", np.inf) * scale, optics))
+        return Frame(camera, size, depth, scale, depth_from_image)
 
     def _pair(self, row: Row, view1: View, view2: View, request: Request) -> Pair:
         if "frames" not in row:
@@ -211,13 +163,22 @@ class PosedPairs(ListedPairs):
         views, frames = [], []
         for entry, view in zip(row["frames"], (view1, view2), strict=True):
             frame = self._frame(entry, view.size, request.store)
+            if "mask" in entry:
+                name, reader = path_and_reader(entry["mask"], read_mask)
+                reader = partial(read_resized_mask, reader, view.size)
+                view = ignoring(view, MapFile(self._path(name), "mask", reader, request.store, "its image", view.size))
             if request.pinhole and frame.camera.lens is not None:
                 view, frame = view.warped(Warp.bent(frame.camera.lens.inverse())).as_original(), frame.undistorted()
             views.append(view)
             frames.append(frame)
-        if frames[0].inverse_depth is not None:
+        if frames[0].inverse_depth is not None or not overrides(self, PosedPairs, "shared_points"):
             return Pair(views[0], views[1], Depth(*frames))
         x, y, z = np.asarray(self.shared_points(*row["numbers"]), np.float64).T
         seen = [frame.camera.pixels(*project_points(frame.camera.camera_from_world, x, y, z)[:2]) for frame in frames]
         matches: np.ndarray = np.array(seen).transpose(2, 0, 1)
         return Pair(views[0], views[1], Matches(matches[np.isfinite(matches).all(axis=(1, 2))], (frames[0], frames[1])))
+
+
+def _files(row: Row) -> list[str]:
+    cells = (row.get(key) for key in ("image", "depth", "mask"))
+    return [os.fspath(cell[0] if isinstance(cell, tuple) else cell) for cell in cells if cell is not None]

@@ -14,6 +14,7 @@ from ..transforms.basics.arguments import number
 from ..transforms.basics.bugs import users_bugs
 from ..transforms.basics.lazy import lazy
 from ..transforms.basics.randomness import user_code
+from ..transforms.basics.types import Array
 from ..transforms.chain import apply_to_both, instanciate_transformation
 from ..transforms.geometry.matrices import IDENTITY, resizing, scaling
 from ..transforms.geometry.warp import Warp
@@ -148,6 +149,9 @@ class TransformedPairs(Routed):
 
     def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
         return self.dataset, i, epoch
+
+    def _route_all(self, indices: Array) -> list[tuple[Any, Any, Array]]:
+        return [(self.dataset, slice(None), indices)]
 
     def describe_pair(self, i: int, request: Request) -> Pair:
         rng = request.rng

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import islice, zip_longest
+from itertools import islice
 from typing import Any
 
 from ..errors import DataError
@@ -24,11 +24,14 @@ def read_table(path: str, required: Sequence[str], renames: Renames) -> Iterator
     """Yield the rows under the header that has the `required` columns. Empty cells and rows are left out."""
     text, seen = read_text(path), set[str]()
     is_json = text.startswith("{", _BETWEEN.match(text).end())  # type: ignore[union-attr]
-    for line, cells in _json_rows(path, text) if is_json else _csv_rows(path, text, required, renames):
-        cells = list(_flattened(cells, renames, "")) if is_json else cells
-        seen.update(name for name, _ in cells)
-        if record := _record(cells, renames, f"{path}, line {line}"):
-            yield line, record
+    if is_json:
+        for line, members in _json_rows(path, text):
+            cells = list(_flattened(members, renames, ""))
+            seen.update(name for name, _ in cells)
+            if record := _record(cells, renames, f"{path}, line {line}"):
+                yield line, record
+    else:
+        yield from _csv_rows(path, text, required, renames, seen)
     absent = {name for name, meaning in renames.items() if meaning} - set(map(plain_name, seen))
     if seen and absent:
         raise DataError(f"{path}: `columns` names {min(absent)!r}, but the table has no such column")
@@ -81,29 +84,38 @@ def _json_rows(path: str, text: str) -> Iterator[tuple[int, Sequence[tuple[str, 
         yield line, cells
 
 
-def _csv_rows(
-    path: str, text: str, required: Sequence[str], renames: Renames
-) -> Iterator[tuple[int, Sequence[tuple[str, Any]]]]:
+def _csv_rows(path: str, text: str, required: Sequence[str], renames: Renames, seen: set[str]) -> Iterator[Record]:
     lines = io.StringIO(text)
     skipped, delimiter, header = _find_header(path, lines, required, renames)
     plain_header = list(map(plain_name, header))
     # Strict, or a quotation mark that is never closed would swallow the rows after it. Spaces after one are harmless.
     tidied = (re.sub(rf'" +(?=[{delimiter}\n])', '"', line) for line in lines)
-    reader = csv.reader(tidied, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = skipped + 1
+    reader = csv.reader(tidied if '"' in text else lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line, names = skipped + 1, [_renamed(name, renames) for name in header]
+    are_distinct = len({plain_name(name) for name in names if name} - {""}) == len(names) - names.count(None)
     try:
         for cells in reader:
-            where = f"{path}, line {line}"
-            is_comment = cells and cells[0].startswith("# ")
-            if not is_comment and not _repeats(cells, plain_header):
-                if any(cell.strip() for cell in cells[len(header) :]):
-                    raise DataError(
-                        f"{where}: more cells than the header has. Quote a path that has {delimiter!r} in it."
-                    )
-                yield line, list(zip_longest(header, cells[: len(header)], fillvalue=""))
+            if are_distinct and len(cells) == len(names) and _is_plainly_data(cells[0], plain_header[0]):
+                record = {name: text for name, cell in zip(names, cells) if name and (text := cell.strip())}  # noqa: B905
+            elif (cells and cells[0].startswith("# ")) or _repeats(cells, plain_header):
+                record = {}
+            elif any(cell.strip() for cell in cells[len(header) :]):
+                raise DataError(
+                    f"{path}, line {line}: more cells than the header has. Quote a path that has {delimiter!r} in it."
+                )
+            else:
+                record = _record(zip(header, cells, strict=False), renames, f"{path}, line {line}")
+            if record:
+                seen.update(() if seen else header)
+                yield line, record
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise DataError(f"{path}, line {line}: {error}. Check its quotation marks.") from error
+
+
+def _is_plainly_data(cell: str, plain_heading: str) -> bool:
+    """A quick look at a row's first cell, which rules out a comment and a repeated header for nearly all rows."""
+    return cell[-1:].isalnum() and cell[-1].lower() != plain_heading[-1:] and cell[0] != "#"
 
 
 def _repeats(cells: list[str], plain_header: list[str]) -> bool:

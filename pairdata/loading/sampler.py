@@ -82,9 +82,10 @@ class EpochSampler(DistributedSampler[Any]):
         epoch, start = self.epoch, self.start
         self.epoch, self.start = epoch + 1, 0
         self.is_counted, share = not is_read_by_accelerate(), self._share(start)
-        indices = np.arange(share.start, share.stop, share.step) % max(self.length, 1)
-        if self.shuffle:
-            seeds = np.random.SeedSequence(self.seed, spawn_key=(epoch, _ORDER, 0))
-            indices = np.random.default_rng(seeds).permutation(self.length)[indices]
-        for index in map(int, indices):
+        order: Any = range(self.length)
+        if self.shuffle:  # This is `permutation`, in the narrowest type: there may be a hundred million.
+            order = np.arange(self.length, dtype=np.min_scalar_type(self.length))
+            np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(epoch, _ORDER, 0))).shuffle(order)
+        for place in share:
+            index = int(order[place % self.length])
             yield (epoch, index) if self._keyed else index

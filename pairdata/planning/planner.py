@@ -1,5 +1,6 @@
 """Settling a sample's geometry: describe a pair, jitter it, and search for windows."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +9,16 @@ from ..datasets.base import Request
 from ..datasets.pairs import describe
 from ..errors import DataError
 from ..transforms.base import Transform
+from ..transforms.basics.randomness import Rng
 from ..transforms.basics.types import Size
+from ..transforms.geometry.camera import meeting_depths
+from ..transforms.geometry.matrices import resizing
 from ..transforms.rendering.pixels import Blank
 from ..transforms.rendering.view import View
 from ..truth.base import Truth
+from ..truth.homography import Homography
 from ..truth.pair import Pair
-from .windows import Search
+from .windows import Search, WholeView
 
 _REDRAWS = 4
 
@@ -38,9 +43,24 @@ def plan_windows(dataset: Any, index: int, request: Request, recipe: Recipe) -> 
                 raise DataError(f"it has no {name!r} to carry, as a key of get_pair's dict or a column of its table")
         if recipe.crop is None:
             return pair, None
+        if pair.truth.has_only_cameras:
+            return _without_truth(pair, recipe.crop, recipe, rng), math.nan
         if chosen := recipe.search.choose_windows(pair, recipe.crop, recipe.n_samples, rng):
             return chosen
     return None
+
+
+def _without_truth(pair: Pair, crop: Size, recipe: Recipe, rng: Rng) -> Pair:
+    """Windows for cameras alone. The scene is taken for a wall where their axes meet, or else for far away."""
+    first, second = cameras = [frame.camera for frame in pair.truth.frames or ()]
+    guess, nearness = second.pinhole_from(first), np.nan_to_num(1 / meeting_depths(cameras)[0])
+    wall = guess[:, :3] + np.outer(guess[:, 3], (0, 0, nearness))
+    same_place = resizing(pair.view1.original_size, pair.view2.original_size)
+    for matrix, search in ((wall, recipe.search), (same_place, recipe.search), (same_place, WholeView())):
+        stand_in = Pair(pair.view1, pair.view2, Homography(matrix))
+        if np.linalg.cond(matrix) < 1e12 and (chosen := search.choose_windows(stand_in, crop, recipe.n_samples, rng)):
+            break
+    return pair.with_views(*chosen.pair.views)  # type: ignore[union-attr]  # Whole views can always be had.
 
 
 def blank_pair(size: Size, like: Pair | None) -> Pair:

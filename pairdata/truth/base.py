@@ -26,6 +26,10 @@ class Truth(Plain):
         """Whether it can say where any point lands."""
         return self.is_listed or type(self).map is not Truth.map
 
+    @property
+    def has_only_cameras(self) -> bool:
+        return self.frames is not None and not self.is_known
+
     def map(self, x: Array, y: Array) -> Points:
         """Return the positions in image 2, NaN where unknown."""
         unknown = np.full(np.broadcast(x, y).shape, np.nan)

@@ -3,6 +3,7 @@
 Axes are x right, y down and z forward, and pixel centres are at integers.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,6 +46,22 @@ class Camera(Plain):
     def pixels(self, u: Array, v: Array) -> Points:
         """The reverse of `rays`."""
         return self.with_lens(*project(self.intrinsics, u, v))
+
+
+def meeting_depths(cameras: Sequence[Camera]) -> Array:
+    """Each camera's depth of the point nearest to all their axes. All NaN unless those clearly meet before them."""
+    poses = np.array([camera.world_from_camera for camera in cameras])
+    centres, axes = poses[:, :3, 3], poses[:, :3, 2]
+    across = np.eye(3) - axes[:, :, None] * axes[:, None]  # Takes a vector to its part at right angles to an axis.
+    point = np.linalg.lstsq(across.sum(axis=0), (across @ centres[..., None]).sum(axis=0)[:, 0], None)[0]
+    depths, misses = (
+        ((point - centres) * axes).sum(axis=1),
+        np.linalg.norm(across @ (point - centres)[..., None], axis=(1, 2)),
+    )
+    do_meet = (
+        np.linalg.eigvalsh(across.mean(axis=0))[0] > 1e-4 and depths.min() > 0 and np.median(misses / depths) < 0.25
+    )
+    return depths if do_meet else np.full(len(poses), np.nan)
 
 
 def project_points(

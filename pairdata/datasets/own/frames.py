@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from ...errors import StrPath
-from ...io.image_file import ImageFile
+from ...io.cache.store import Cache
 from ...io.listing import Folder
 from ...io.maps import read_depth
-from ...io.store import Store
+from ...io.paths import under_one_root
 from ...transforms.basics import arguments as check
 from ...transforms.basics.arguments import Tones
-from ...transforms.basics.types import Array, Size
+from ...transforms.basics.types import Array
 from ...transforms.geometry.camera import pose_from_quaternion
-from ..overlap import pairs_by_overlap
-from ..posed import PosedFrame, PosedPairs, Scene, frame_row
+from ..links import Scene
+from ..posed import PosedPairs
+from ..posed_frame import AXES, PosedFrame
 from ..specified import call_text, made_by
 from .tum import read_tum
 
@@ -25,11 +26,12 @@ _MOST_TANGENTIAL = 0.02
 
 
 class PosedFrames(PosedPairs):
-    """Pairs of RGB-D frames of one static scene. Every depth map is read once, here, to measure overlap.
+    """Pairs of posed frames of one static scene. Unless `pairs` are given, every depth map is read here, for overlap.
 
     Args:
-        images, depths: N paths each. Depth is z along the optical axis, at any resolution; 0 is unknown.
-        poses: (N, 4, 4), (N, 3, 4), or (N, 7) as tx ty tz qx qy qz qw. Cameras have x right, y down and z forward.
+        images, depths: N paths each. Depth has any resolution, and 0 is unknown. With None, the cameras are all the
+            truth that there is.
+        poses: (N, 4, 4), (N, 3, 4), or (N, 7) as tx ty tz qx qy qz qw.
         intrinsics: (fx, fy, cx, cy) or K, for all frames or for each; in image pixels, with centres at integers.
         depth_scale: units of the depth maps per unit of the poses: 1000 for millimetres and metres.
         pose: 'camera_to_world' or 'world_to_camera'.
@@ -40,6 +42,13 @@ class PosedFrames(PosedPairs):
             shares of the sides. They are scaled to each image. Without it, intrinsics that seem not to fit are refused.
         lens: 'opencv', or 'fisheye' if `distortion` is the k1 to k4 of OpenCV's fisheye model.
         no_data: a stored value, or several, that means unknown in the depth maps besides the usual ones.
+        masks: N paths of masks at any resolution, set where the image is to be used.
+        max_depth: in the poses' units. What a map has beyond that, such as sky, is unknown.
+        depth: 'z' along the optical axis, or 'distance' along each ray.
+        axes: 'opencv' for cameras with x right, y down and z forward, or 'opengl' for y up and z backward.
+        depth_intrinsics: as `intrinsics`, in the depth maps' pixels, if those are no resize of the images.
+        pairs: (M, 2) indices of frames, in place of those found by overlap.
+        cache: a folder or `Cache` that keeps the pairs found, so that a second start opens no depth map.
 
     Frames whose pose is NaN, infinite, all zero or None are left out, with one warning.
     """
@@ -53,11 +62,11 @@ class PosedFrames(PosedPairs):
     def __init__(
         self,
         images: Sequence[StrPath],
-        depths: Sequence[StrPath],
+        depths: Sequence[StrPath | None] | None,
         poses: Any,
         intrinsics: Any,
         *,
-        depth_scale: float,
+        depth_scale: float | None = None,
         pose: str = "camera_to_world",
         distortion: Sequence[float] | None = None,
         overlap: tuple[float, float] = (0.3, 1.0),
@@ -67,32 +76,50 @@ class PosedFrames(PosedPairs):
         intrinsics_size: tuple[int, int] | None = None,
         lens: str | None = None,
         no_data: float | Sequence[float] = (),
+        masks: Sequence[StrPath | None] | None = None,
+        max_depth: float | None = None,
+        depth: str = "z",
+        axes: str = "opencv",
+        depth_intrinsics: Any = None,
+        pairs: Any = None,
+        cache: Cache | StrPath | None = None,
     ) -> None:
-        self._intrinsics_size = None if intrinsics_size is None else check.sides("intrinsics_size", intrinsics_size)
         reader = partial(read_depth, markers=check.numbers("no_data", no_data))
         shared: dict[str, Any] = {
             "to_world": check.one_of("pose", pose, ("camera_to_world", "world_to_camera")) == "camera_to_world",
-            "depth_scale": check.number("depth_scale", depth_scale, 1e-9),
+            "depth_scale": 1 if depth_scale is None else check.number("depth_scale", depth_scale, 1e-9),
             "lens": _as_lens(lens, distortion),
+            "axes": check.one_of("axes", axes, AXES),
+            "intrinsics_size": None if intrinsics_size is None else check.sides("intrinsics_size", intrinsics_size),
+            "is_distance": check.one_of("depth", depth, ("z", "distance")) == "distance",
+            "max_depth": None if max_depth is None else check.number("max_depth", max_depth, 1e-9),
         }
-        self._overlap, self._most = (
-            check.interval("overlap", overlap, 0, 1),
-            check.whole_number("pairs_per_frame", pairs_per_frame, 1),
+        if depths is not None and depth_scale is None:
+            raise TypeError("depth_scale is needed: the depth maps' units per unit of the poses, as 1000 for mm and m")
+        if depths is None and (max_depth is not None or depth != "z" or depth_intrinsics is not None):
+            raise ValueError("max_depth, depth and depth_intrinsics would have no effect, since there are no depths")
+        suspects = f"pose={pose!r}, axes={axes!r}" + f" and depth_scale={depth_scale}" * (depths is not None)
+        self.layout = f"frames whose overlap is within {overlap}; check {suspects}"
+        count, self._given_pairs = len(images), pairs
+        files = {"images": images, "depths": depths, "masks": masks}
+        columns = {name: _as_paths(name, paths, count) for name, paths in files.items()}
+        poses, matrices = _as_poses(poses), _as_intrinsics("intrinsics", intrinsics, count)
+        own = (
+            [None] * count if depth_intrinsics is None else _as_intrinsics("depth_intrinsics", depth_intrinsics, count)
         )
-        self.layout = f"frames whose overlap is within {overlap}; check pose={pose!r} and depth_scale={depth_scale}"
-        poses, matrices = _as_poses(poses), _as_intrinsics(intrinsics, len(images))
-        if not len(images) == len(depths) == len(poses) == len(matrices):
-            counts = f"{len(images)}, {len(depths)}, {len(poses)} and {len(matrices)}"
-            raise ValueError(f"images, depths, poses and intrinsics must be as many, got {counts}")
-        paths = [os.path.abspath(path) for path in (*images, *depths)]
-        root = os.path.commonpath([os.path.dirname(path) for path in paths] or [os.getcwd()])
-        names = [os.path.relpath(path, root) for path in paths]
-
+        lengths = {name: len(each) for name, each in {**columns, "poses": poses, "intrinsics": matrices}.items()}
+        for name, length in (lengths | {"depth_intrinsics": len(own)}).items():
+            if length != count:
+                raise ValueError(f"images and {name} must be as many, got {count} and {length}")
+        root, names = under_one_root(path for paths in columns.values() for path in paths if path is not None)
+        in_turn = iter(names)
+        named = [[None if path is None else next(in_turn) for path in paths] for paths in columns.values()]
         self._given_frames = [
-            PosedFrame(image, (depth, reader), matrix, stored, root, **shared)
-            for image, depth, matrix, stored in zip(names, names[len(images) :], matrices, poses, strict=False)
+            PosedFrame(str(image), z and (z, reader), matrix, stored, root, mask=mask, depth_intrinsics=of_z, **shared)
+            for image, z, mask, matrix, stored, of_z in zip(*named, matrices, poses, own, strict=True)
         ]
-        super().__init__(root, exif=exif, levels=levels)
+        options: dict[str, Any] = {"overlap": overlap, "pairs_per_frame": pairs_per_frame, "cache": cache}
+        super().__init__(root or ".", exif=exif, levels=levels, **options)
 
     @classmethod
     def from_tum(cls, root: StrPath, intrinsics: Any, max_delay: float = 0.02, **options: Any) -> "PosedFrames":
@@ -102,15 +129,13 @@ class PosedFrames(PosedPairs):
         return made_by(call_text(f"{cls.__name__}.from_tum", root, intrinsics, max_delay, **options), frames)
 
     def list_scenes(self, folder: Folder) -> Iterator[Scene]:
-        given = self.__dict__.pop("_given_frames")  # Workers need not carry these.
-        yield [frame for frame in given if not frame.has_pose], []
-        if posed := [frame for frame in given if frame.has_pose]:
-            sizes = (ImageFile(folder.path(frame.image), self._image_options()).size for frame in posed)
-            frames = (self._frame(frame_row(frame), size, Store()) for frame, size in zip(posed, sizes, strict=True))
-            yield posed, pairs_by_overlap(frames, self._overlap, self._most)
+        yield self.__dict__.pop("_given_frames"), self.__dict__.pop("_given_pairs")  # Workers need not carry these.
 
-    def calibrated_size(self, intrinsics: Array, size: Size) -> Size | None:
-        return self._intrinsics_size
+
+def _as_paths(name: str, paths: Any, count: int) -> list[Any]:
+    if isinstance(paths, str | os.PathLike):
+        raise TypeError(f"{name} must be a list with a path for each frame, got the one path {paths!r}")
+    return [None] * count if paths is None else list(paths)
 
 
 def _as_lens(lens: str | None, distortion: Sequence[float] | None) -> tuple[str, tuple[float, ...]] | None:
@@ -145,12 +170,12 @@ def _as_poses(poses: Any) -> Array:
     return poses
 
 
-def _as_intrinsics(intrinsics: Any, count: int) -> Array:
+def _as_intrinsics(name: str, intrinsics: Any, count: int) -> Array:
     values = np.asarray(intrinsics, np.float64)
     if values.ndim in (1, 2) and values.shape[-1] == 4:
         matrices = np.array([[[fx, 0, cx], [0, fy, cy], [0, 0, 1]] for fx, fy, cx, cy in values.reshape(-1, 4)])
     elif values.ndim in (2, 3) and values.shape[-2:] == (3, 3):
         matrices = values.reshape(-1, 3, 3)
     else:
-        raise ValueError(f"intrinsics must be (fx, fy, cx, cy) or a 3x3 K, once or per frame; got shape {values.shape}")
+        raise ValueError(f"{name} must be (fx, fy, cx, cy) or a 3x3 K, once or per frame; got shape {values.shape}")
     return np.repeat(matrices, count, axis=0) if len(matrices) == 1 else matrices

@@ -48,6 +48,11 @@ def refuse_suspects(unknown: Mapping[str, Any], known: Mapping[str, Any], names:
         )
 
 
+def is_harmless(name: str, names: tuple[str, ...]) -> bool:
+    """Whether a column's name is such that only a file in it could be suspect."""
+    return bool(_HARMLESS.search(_words(name))) and not _UNITS.search(_words(name)) and could_be_map(name, names)
+
+
 @lru_cache(maxsize=1024)
 def could_be_map(name: str, names: tuple[str, ...]) -> bool:
     """Whether a name that ends in 1 or 2 suggests no truth, mask or known column."""

@@ -23,10 +23,13 @@ from ...transforms.basics.arguments import Tones, number, numbers, one_of
 from ...transforms.basics.bugs import users_bugs
 from ...transforms.basics.types import Array
 from ...truth.pair import Pair
-from ..base import Request
+from ..base import Request, overrides
 from ..listed import ListedPairs
-from ..rows import Row
+from ..rows import Alike, Row, Rows
 from .columns import PATHS, checked_columns, sort_cells
+from .model_rows import Model
+
+_MOST_MODELS = 1000
 
 
 class PairList(ListedPairs):
@@ -75,6 +78,13 @@ class PairList(ListedPairs):
         super().__init__(os.path.dirname(self._file) or ".", exif=exif, levels=levels)
 
     def list_pairs(self, folder: Folder) -> Iterator[Row]:
+        return self._read(folder, quickly=False)
+
+    def _table(self, folder: Folder) -> Any:
+        return super()._table(folder) if overrides(self, PairList, "list_pairs") else Rows(self._read(folder, True))
+
+    def _read(self, folder: Folder, quickly: bool) -> Iterator[Any]:
+        """Yield the rows. If `quickly`, they are ready to be stored, and most only as `Alike` an earlier one."""
         mask, disparity = partial(read_mask, encoding=self._mask_encoding), partial(read_disparity, **self._disparity)
         readers: dict[str, tuple[str, Reader]] = {  # For each column, what it is to a pair and how it is read.
             "flow": ("flow", partial(_read_flow, encoding=self._flow_encoding, markers=self._disparity["markers"])),
@@ -84,8 +94,14 @@ class PairList(ListedPairs):
             "invalid": ("mask", partial(mask, invert=True)),
             **{key: (key, mask) for key in ("mask", "occluded", "mask2")},
         }
+        models: dict[tuple[str, ...], Model | None] = {}
         used, endings, declared = set[str](), set[str](), set(self._columns.values())
         for line, cells in read_table(self._file, ("img1", "img2"), self._columns):
+            if (model := models.get(form := tuple(cells))) is not None and (names := model.names_in(cells)):
+                if model.disparity is not None:
+                    endings.add(f".{cells[model.disparity].rpartition('.')[2].lower()}")
+                yield Alike(model.row, names)
+                continue
             try:
                 known = sort_cells(cells, folder, declared)
                 row = _as_row(known, readers, folder)
@@ -94,6 +110,10 @@ class PairList(ListedPairs):
             used.update(known)
             self._doubtful.update(known.get("doubtful", ()))
             endings.add(os.path.splitext(known.get("disparity", ""))[1].lower())
+            if quickly:
+                row = self._checked(row)
+                if form not in models and len(models) < _MOST_MODELS:
+                    models[form] = Model.of(row, form, known)
             yield row
         self._check_options(used)
         if self._disparity["scale"] not in (None, 1) and ".png" in endings and endings - {".png", ""}:
