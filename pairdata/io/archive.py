@@ -22,7 +22,7 @@ _HEADER = struct.Struct("<4s22xHH")  # Before a member's data: a signature, and 
 _ENCRYPTED, _UTF8 = 0x1, 0x800
 _OUTSIDE = re.compile(r"/|[a-zA-Z]:|\.\.(/|$)")
 
-ReadRange = Callable[[int, int], bytes]
+OpenRange = Callable[[int, int], BinaryIO]  # A file that stands at the first offset, and reaches the second.
 
 
 class _Member(NamedTuple):
@@ -38,10 +38,10 @@ class _Member(NamedTuple):
 class Archive:
     """The `Storage` of one zip file, whose paths are its members' names. It pickles with its listing."""
 
-    def __init__(self, path: str, stamp: list[int], read_range: ReadRange) -> None:
-        self.path, self.own_stamp, self._read_range = path, stamp, read_range
+    def __init__(self, path: str, stamp: list[int], open_range: OpenRange) -> None:
+        self.path, self.own_stamp, self._open_range = path, stamp, open_range
         with reading(f"{path}: a damaged zip file, or none", also=(zipfile.BadZipFile, RuntimeError, OverflowError)):
-            with zipfile.ZipFile(_Ranges(read_range, stamp[0])) as archive:
+            with zipfile.ZipFile(_Ranges(open_range, stamp[0])) as archive:
                 infos = sorted(archive.infolist(), key=lambda info: info.header_offset)
             ends = [*(info.header_offset for info in infos), stamp[0]][1:]
             members = {
@@ -76,15 +76,15 @@ class Archive:
         longest = _HEADER.size + 2 * 0xFFFF + member.packed_size
         if member.start < 0 or member.start + _HEADER.size + member.packed_size > member.end:
             raise ValueError("the zip file is damaged: this member overlaps another, or is cut off")
-        packed = io.BytesIO(self._read_range(member.start, min(member.end, member.start + longest)))
-        signature, *lengths = _HEADER.unpack(packed.read(_HEADER.size))
-        packed.seek(sum(lengths), os.SEEK_CUR)
         info = zipfile.ZipInfo(name)
         info.file_size, info.CRC, info.compress_size, info.compress_type = member[:4]
-        try:  # Asking for the stated size, and no more, bounds what a member that lies about it can unpack to.
-            data = zipfile.ZipExtFile(packed, "r", info).read(member.size + 1)
-        except (zipfile.BadZipFile, EOFError) as error:
-            raise ValueError("the zip file is damaged: this member does not match its checksum") from error
+        with self._open_range(member.start, min(member.end, member.start + longest)) as packed:
+            signature, *lengths = _HEADER.unpack(packed.read(_HEADER.size))
+            packed.seek(sum(lengths), os.SEEK_CUR)
+            try:  # Asking for the stated size bounds what a member that lies about it can unpack to.
+                data = zipfile.ZipExtFile(packed, "r", info).read(member.size + 1)
+            except (zipfile.BadZipFile, EOFError) as error:
+                raise ValueError("the zip file is damaged: this member does not match its checksum") from error
         if signature != b"PK\3\4" or len(data) != member.size:
             raise ValueError("the zip file is damaged: this member is not what its directory says")
         return data
@@ -113,8 +113,8 @@ def _within_limits(member: _Member) -> _Member:
 class _Ranges(io.RawIOBase):
     """The file that zipfile reads a directory from."""
 
-    def __init__(self, read_range: ReadRange, size: int) -> None:
-        self._read_range, self._size, self._position = read_range, size, 0
+    def __init__(self, open_range: OpenRange, size: int) -> None:
+        self._open_range, self._size, self._position = open_range, size, 0
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         if (position := offset + (0, self._position, self._size)[whence]) < 0:
@@ -125,4 +125,7 @@ class _Ranges(io.RawIOBase):
     def read(self, size: Any = -1) -> bytes:
         start = self._position
         self._position = self._size if size < 0 else min(start + size, self._size)
-        return self._read_range(start, self._position) if start < self._position else b""
+        if start >= self._position:
+            return b""
+        with self._open_range(start, self._position) as file:
+            return file.read(self._position - start)

@@ -44,14 +44,14 @@ class Remote:
         key = path, *self.stamp(path)
         return io.BytesIO(recent(key, lambda: _found(path, _ask(path, lambda system, name: system.cat_file(name)))))
 
-    def read_range(self, path: str, start: int, end: int) -> bytes:
+    def open_range(self, path: str, start: int, end: int) -> BinaryIO:
         data = _found(path, _ask(path, lambda system, name: system.cat_file(name, start=start, end=end)))
         if len(data) != end - start:
             raise OutageError(
                 f"{without_credentials(path)}: asked for {end - start:,} bytes, the server sent {len(data):,}. "
                 "The file has changed, or the server does not serve ranges."
             )
-        return data
+        return io.BytesIO(data)
 
     def kind(self, path: str) -> Kind:
         if listed := self._listed(path):
@@ -85,7 +85,9 @@ def _stamp(info: dict[str, Any]) -> list[int]:
 def _listing(system: Any, name: str) -> Tree:
     if (info := system.info(name))["type"] != "directory":
         return Tree({"": _stamp(info)})
-    files = system.find(name, detail=True, on_error="raise")  # By default, a folder that fails is left out in silence.
+    # fsspec's general `find` walks, and by default leaves out a folder that fails. Object stores have their own.
+    walks = getattr(type(system), "_find", type(system).find).__module__ in ("fsspec.spec", "fsspec.asyn")
+    files = system.find(name, detail=True, **({"on_error": "raise"} if walks else {}))
     system.invalidate_cache()  # The library's own copy is far larger, and would hide later changes.
     start = len(name.rstrip("/")) + 1
     return Tree({path[start:]: _stamp(info) for path, info in files.items() if path[start:]})

@@ -59,10 +59,10 @@ class _Local:
     def refresh(self, path: str) -> None:
         pass
 
-    def read_range(self, path: str, start: int, end: int) -> bytes:
-        with open(path, "rb") as file:
-            file.seek(start)
-            return file.read(end - start)
+    def open_range(self, path: str, start: int, end: int) -> BinaryIO:
+        file = self.open(path)
+        file.seek(start)
+        return file
 
 
 class _Routed:
@@ -107,13 +107,13 @@ def _route(path: str) -> tuple[_Local | Remote | Archive, str]:
                 return _route(absolute(path))
             stamp, archive = outer.stamp(file), _ARCHIVES.get(file)
             if archive is None or archive.own_stamp != stamp:
-                archive = _ARCHIVES[file] = Archive(file, stamp, partial(_read_range, file))
+                archive = _ARCHIVES[file] = Archive(file, stamp, partial(_open_range, file))
             return archive, "" if name == "." else name
     return outer, path
 
 
-def _read_range(path: str, start: int, end: int) -> bytes:
-    return (_REMOTE if is_url(path) else _LOCAL).read_range(path, start, end)
+def _open_range(path: str, start: int, end: int) -> BinaryIO:
+    return (_REMOTE if is_url(path) else _LOCAL).open_range(path, start, end)
 
 
 def known_listings() -> Listings:
