@@ -8,12 +8,15 @@ import re
 import struct
 import zipfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from ..errors import DataError, reading
 from .packed import Child, Kind, Tree
+from .paths import is_url
 from .recent import recent
+from .window import HEAD_BYTES, MISMATCH, Window
 
 MAX_MEMBER_BYTES = 2_000_000_000
 MAX_RATIO, RATIO_FROM_BYTES = 100, 100_000_000  # Smaller members are free: a blank mask does shrink a thousandfold.
@@ -69,24 +72,36 @@ class Archive:
         return _Member(*numbers)
 
     def open(self, path: str) -> BinaryIO:
-        return io.BytesIO(recent((self.path, *self.own_stamp, path), partial(self._unpacked, path)))
+        member = _within_limits(self._member(path))
+        is_plain = member.method == zipfile.ZIP_STORED and member.size == member.packed_size
+        if is_plain and member.size > HEAD_BYTES and not is_url(self.path):
+            return cast(BinaryIO, Window(self._at_data(member), member.size, member.crc))
+        return io.BytesIO(recent((self.path, *self.own_stamp, path), partial(self._unpacked, member)))
 
-    def _unpacked(self, name: str) -> bytes:
-        member = _within_limits(self._member(name))
-        longest = _HEADER.size + 2 * 0xFFFF + member.packed_size
-        if member.start < 0 or member.start + _HEADER.size + member.packed_size > member.end:
+    def _at_data(self, member: _Member) -> BinaryIO:
+        """An open file that stands at the member's packed bytes."""
+        spare = member.end - member.start - _HEADER.size - member.packed_size
+        if member.start < 0 or spare < 0 or member.end > self.own_stamp[0]:
             raise ValueError("the zip file is damaged: this member overlaps another, or is cut off")
-        info = zipfile.ZipInfo(name)
+        with ExitStack() as on_failure:
+            file = on_failure.enter_context(self._open_range(member.start, member.end - max(0, spare - 2 * 0xFFFF)))
+            signature, *lengths = _HEADER.unpack(file.read(_HEADER.size))
+            if signature != b"PK\3\4" or sum(lengths) > spare:
+                raise ValueError("the zip file is damaged: this member is not where its directory says")
+            file.seek(sum(lengths), os.SEEK_CUR)
+            on_failure.pop_all()
+        return file
+
+    def _unpacked(self, member: _Member) -> bytes:
+        info = zipfile.ZipInfo()
         info.file_size, info.CRC, info.compress_size, info.compress_type = member[:4]
-        with self._open_range(member.start, min(member.end, member.start + longest)) as packed:
-            signature, *lengths = _HEADER.unpack(packed.read(_HEADER.size))
-            packed.seek(sum(lengths), os.SEEK_CUR)
+        with self._at_data(member) as packed:
             try:  # Asking for the stated size bounds what a member that lies about it can unpack to.
                 data = zipfile.ZipExtFile(packed, "r", info).read(member.size + 1)
             except (zipfile.BadZipFile, EOFError) as error:
-                raise ValueError("the zip file is damaged: this member does not match its checksum") from error
-        if signature != b"PK\3\4" or len(data) != member.size:
-            raise ValueError("the zip file is damaged: this member is not what its directory says")
+                raise ValueError(MISMATCH) from error
+        if len(data) != member.size:
+            raise ValueError("the zip file is damaged: this member is shorter than its directory says")
         return data
 
     def kind(self, path: str) -> Kind:

@@ -183,6 +183,20 @@ def test_damage_anywhere_is_refused_by_name_or_is_harmless(tmp_path, method):
     assert refused > len(whole) + 60
 
 
+@pytest.mark.parametrize("name", ["a.flo", "a.flo5", "a.npy"])
+def test_a_large_stored_member_is_read_in_place_and_checked(tmp_path, name):
+    flow = np.random.default_rng(0).random((150, 160, 2), np.float32)
+    pairdata.write_flow(tmp_path / name, flow) if name == "a.flo" else save(tmp_path / name, flow)
+    content = (tmp_path / name).read_bytes()
+    whole = zip_of(tmp_path / "a.zip", {"before": "x", name: content, "after": "y"}).read_bytes()
+    np.testing.assert_array_equal(read_flow(tmp_path / "a.zip" / name), flow)
+    assert content_of(tmp_path / "a.zip" / name) == content
+    for at in (whole.index(content) + offset for offset in (9000, 100_000, len(content) - 1)):
+        (tmp_path / f"{at}.zip").write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        with pytest.raises(DataError, match=f"{at}.zip/{name}: .*checksum"):
+            read_flow(tmp_path / f"{at}.zip" / name)
+
+
 def test_limits_on_members(tmp_path, monkeypatch):
     whole = bytearray(zip_of(tmp_path / "a.zip", {"a": bytes(10**6)}, zipfile.ZIP_DEFLATED).read_bytes())
     for size, cause in ((3 * 10**9, "over the limit"), (10**8 + 1, "over the limit of 100,000,000"), (9, "damaged")):
