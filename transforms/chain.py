@@ -1,7 +1,7 @@
 """Several transforms as one, and the single entry point that turns any argument into a transform."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,7 +44,10 @@ def _adopt(candidate: Any) -> Transform:
     if isinstance(candidate, Transform) and type(candidate).__call__ is Transform.__call__:
         return candidate
     if not callable(candidate):
-        raise TypeError(f"expected a transform, a spec string or a list of them, got {candidate!r}")
+        hint = " Hydra's instantiate needs _convert_='all' for a list of transforms." * isinstance(candidate, Mapping)
+        raise TypeError(
+            f"expected a transform, a spec string or a list of them, got {candidate!r}{'.' * bool(hint)}{hint}"
+        )
     if str(getattr(candidate, "__module__", "")).split(".")[0] in _LIBRARIES:
         raise TypeError(f"{candidate!r} is not a pairdata transform. {FOREIGN_HINT}")
     return _Foreign(candidate)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from ..io.flow import with_unknowns
 from ..io.masks import is_set
 from ..io.matches import checked_matches
 from ..io.store import MapFile, as_array, masked
+from ..notices import warn_once
 from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.matrices import checked_matrix, pixel_grid
 from ..transforms.rendering.maps import cut_map
@@ -31,6 +34,8 @@ from .posed_meta import frames_from_meta
 
 META_KEYS = ("aflow", "flow", "mask", "occluded", "mask2", "homography", "corres")
 TRUTH_KEYS, BACKWARD_KEYS = ("aflow", "flow", "homography", "corres"), ("aflow21", "flow21")
+_ALIASES = {key: ["mask"] for key in ("valid", "valid_mask", "valid_flow_mask", "flow_mask")}
+_ALIASES |= {key: ["occluded"] for key in ("occ", "occlusion", "occlusions")}
 MAP_NAME = re.compile(r"[^\W\d_][\w -]*[12]")  # Of a further map, which lies on that image.
 
 # Parts of the truth by name. Besides the keys of `meta`, except `aflow`, there are `flow21` and `occluded21` for the
@@ -99,6 +104,7 @@ def pair_from_meta(view1: View, view2: View, meta: Mapping[str, Any], request: R
         return {key: as_array(meta[key]) for key in keys if meta.get(key) is not None}
 
     given, sizes = arrays((*META_KEYS, *BACKWARD_KEYS)), (view1.size, view2.size)
+    _warn_of_lost_keys(tuple(key for key in meta if isinstance(key, str) and key not in request.maps))
     parts: dict[str, Any] = {}
     for way, size in zip(("", "21"), sizes, strict=True):
         flow, aflow = f"flow{way}", f"aflow{way}"
@@ -122,6 +128,19 @@ def pair_from_meta(view1: View, view2: View, meta: Mapping[str, Any], request: R
         parts["corres"] = checked_matches(given["corres"])
     maps = {name: checked_map(name, values, sizes[name[-1] == "2"]) for name, values in arrays(request.maps).items()}
     return assemble(*with_maps((view1, view2), maps), parts)
+
+
+@lru_cache(maxsize=256)
+def _lost_keys(keys: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Those that look like truth or a mask that the dict does not have, each with the name that would be read."""
+    known = (*META_KEYS, *BACKWARD_KEYS, *POSE_KEYS)
+    meant = {key: _ALIASES.get(key.lower()) or get_close_matches(key.lower(), known, 1, 0.85) for key in keys}
+    return [(key, names[0]) for key, names in meant.items() if names and key not in known and names[0] not in keys]
+
+
+def _warn_of_lost_keys(keys: tuple[str, ...]) -> None:
+    for key, name in _lost_keys(keys):
+        warn_once(f"get_pair's dict has the key {key!r}, which is not read. Did you mean {name!r}?")
 
 
 def _without_padding(aflow: Array) -> Array:

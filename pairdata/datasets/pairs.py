@@ -130,7 +130,7 @@ def checked_pairs(dataset: Any) -> Any:
     # The class is asked first, so that a dataset that lists its files at first use does not do so now.
     if not hasattr(dataset, "get_pair") or not (hasattr(type(dataset), "npairs") or hasattr(dataset, "npairs")):
         is_path = isinstance(dataset, str | os.PathLike)
-        hint = " Use auto_pairs(ImgFolder(path))." if is_path else ""
+        hint = " Use auto_pairs(ImgFolder(path)), or from_spec(text)." if is_path else ""
         hint = " Make pairs of its images with auto_pairs(dataset)." if hasattr(dataset, "get_image") else hint
         raise TypeError(f"expected a pair dataset, with npairs and get_pair, got {dataset!r:.200}.{hint}")
     return dataset

@@ -7,10 +7,11 @@ import numpy as np
 from ..errors import DataError
 from ..io.fit import check_not_turned
 from ..io.maps import nearness
+from ..notices import warn_once
 from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.camera import Camera
 from ..truth.frame import Frame
-from .cameras import checked_pose, has_pose
+from .cameras import check_intrinsics, checked_pose, has_pose
 
 CAMERA_KEYS = "K1", "K2", "T_1to2"
 
@@ -25,19 +26,28 @@ def frames_from_meta(given: Mapping[str, Array], sizes: tuple[Size, Size]) -> tu
     if not has_pose(motion):
         return None
     first, second = (
-        Frame(Camera(_intrinsics(given, side), pose), size, _inverse_depth(given, side, size))
+        Frame(Camera(_intrinsics(given, side, size), pose), size, _inverse_depth(given, side, size))
         for side, pose, size in zip("12", (np.eye(4), checked_pose(motion, "T_1to2")), sizes, strict=True)
     )
     return first, second
 
 
-def _intrinsics(given: Mapping[str, Array], side: str) -> Array:
+def _intrinsics(given: Mapping[str, Array], side: str, size: Size) -> Array:
     """Any K that a sample can have: a crop's centre may lie anywhere, and a mirror makes fx negative."""
     matrix = np.asarray(given[f"K{side}"], np.float64)
     is_shaped = matrix.shape == (3, 3) and np.isfinite(matrix).all() and not np.tril(matrix, -1).any()
     if not is_shaped or not matrix[0, 0] or min(matrix[1, 1], matrix[2, 2]) <= 0:
         raise DataError(f"K{side} must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], got {matrix.tolist()!s:.200}")
-    return matrix / matrix[2, 2]
+    matrix = matrix / matrix[2, 2]
+    try:
+        if matrix[0, 0] > 0:
+            check_intrinsics("", matrix, size, "")
+    except DataError:  # No refusal, since it is true of a crop.
+        warn_once(
+            f"a K{side} from get_pair does not seem to fit its image: its principal point is far from the centre, or it "
+            "is not in pixels. That is right for a crop. If the images were resized, resize K too, or labels are wrong."
+        )
+    return matrix
 
 
 def _inverse_depth(given: Mapping[str, Array], side: str, size: Size) -> Array | None:

@@ -165,6 +165,11 @@ class TransformedPairs(Routed):
 
 def _mirrored(pair: Pair) -> Pair:
     swapped, (maps1, maps2) = pair.reversed(), ({name for name, _ in view.maps} for view in pair.views)
-    if not swapped.truth.is_known or maps1 != maps2:
+    if not swapped.truth.is_known:
+        return pair
+    if maps1 != maps2:
+        warn_once(
+            f"pairs are not mirrored, since that swaps the images and {min(maps1 ^ maps2)!r} is carried for one only"
+        )
         return pair
     return swapped.with_views(*(view.warped(scaling(-1, 1, view.size[0])) for view in swapped.views))

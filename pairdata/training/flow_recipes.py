@@ -1,13 +1,19 @@
 """Loaders for flow and stereo networks, which take one window at the same place in both images."""
 
+import warnings
 from typing import Any
+
+import numpy as np
 
 from ..datasets.synthetic import SyntheticPairDataset, TransformedPairs
 from ..loading.loader import PairLoader
 from ..planning.windows import SameWindow
 from ..transforms.basics import arguments as check
+from ..transforms.geometry.matrices import pixel_grid
+from ..truth.pair import Pair
 from .recipes import _pairs
 
+_MOST_RISE = 8  # Pixels. Real rigs leave a few, and some trainers add a few.
 _COLOUR = "ColorJitter(0.4,0.4,0.4,0.15)"
 _SECOND_IMAGE = "RandomApply(ColorJitter(0.2,0.2,0.2,0.05), 0.2), RandomErasing()"
 
@@ -15,7 +21,8 @@ _SECOND_IMAGE = "RandomApply(ColorJitter(0.2,0.2,0.2,0.05), 0.2), RandomErasing(
 def raft(data: Any = None, *, zoom: Any = (0.87, 1.5), flip: Any = True, **options: Any) -> PairLoader:
     """496 x 368 windows at one place in both frames, for `to_raft`. Single images get made-up motion.
 
-    `zoom` is a range of factors. `flip` is False, or the chances of a left-right and of a top-bottom flip: (0.5, 0.1).
+    `zoom` is a range of factors; an image that is then smaller than the crop is enlarged to fit. `flip` is False, or
+    the chances of a left-right and of a top-bottom flip: (0.5, 0.1).
     """
     motion = "RandomAffine(4, 0.03, 1.06, 2), RandomElastic(0.008), RandomOccluders(6, motion=0.04)"
     across, down = _chances(flip, (0.5, 0.1))
@@ -28,13 +35,25 @@ def stereo(data: Any, *, zoom: Any = (0.87, 1.32), flip: Any = True, **options: 
     """720 x 320 windows of rectified pairs, which stay rectified with the left image first. Disparity is -flow[0].
 
     `zoom` and `flip` are as for `raft`, with chances of (0.5, 0). A left-right flip also swaps the views, and so
-    happens only where the right one has truth.
+    happens only where the right one has truth, and the same maps are carried for both.
     """
     if not hasattr(data, "get_pair"):
         raise TypeError(f"stereo takes a dataset of rectified pairs, such as KittiStereo(folder); got {data!r:.80}")
     across, down = _chances(flip, (0.5, 0))
     both = f"{_zooming(zoom)}, RandomFlip(0, {down}), {_COLOUR}"
-    return _loader(TransformedPairs(data, both=both, mirror=across), (320, 720), options)
+    loader = _loader(TransformedPairs(data, both=both, mirror=across), (320, 720), options)
+    if len(loader) and (rise := _vertical_motion(loader.with_seed(0).plan(0).pair)) > _MOST_RISE:
+        warnings.warn(
+            f"the first pair is not rectified: its matches are up to {rise:.0f} px higher or lower. Is the data stereo? "
+            "`scale` and `distort` move image 2 alone, so keep them to colour, and resize by `zoom`.",
+            stacklevel=2,
+        )
+    return loader
+
+
+def _vertical_motion(pair: Pair) -> float:
+    x, y = (axis[::4, ::4] for axis in np.broadcast_arrays(*pixel_grid(pair.view1.size)))
+    return float(np.nanmax(np.abs(pair.probe(x, y)[1] - y), initial=0))
 
 
 def _zooming(zoom: Any) -> str:

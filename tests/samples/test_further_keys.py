@@ -211,3 +211,14 @@ def test_raft_takes_each_stages_zoom_and_flips():
             recipes.raft(**bad)
     with pytest.raises(TypeError, match="rectified"):
         recipes.stereo(p.DemoImages())
+
+
+def test_likely_slips_get_a_warning():
+    with pytest.warns(UserWarning, match="'valid', which is not read. Did you mean 'mask'"):
+        PairLoader(shifted(flow=FLOW, valid=X < 100))[0]
+    with pytest.warns(UserWarning, match="K2 from get_pair does not seem to fit"):
+        PairLoader(shifted(**POSED | {"K2": np.diag([4, 4, 1]) @ K}))[0]
+    with pytest.warns(UserWarning, match="not rectified"):
+        recipes.stereo(shifted(flow=FLOW[..., ::-1]), crop=64)
+    with pytest.warns(UserWarning, match="'side' is carried for one only"):
+        recipes.stereo(shifted(flow=FLOW, flow21=-FLOW, side1=IDS), flip=(1, 0), carry={"side1": "nearest"})
