@@ -15,6 +15,7 @@ from .sampling import Batch, at_least_float32, check_shape, size_of
 NO_MATCH, IGNORE = -1, -2
 
 _CELL = 4  # Pixels to a side of the cells in which it is noted that some visible pixel lands.
+_BLOCK = 1 << 21  # Distances to a block of the table between two sets of keypoints: 8 MB.
 
 
 def distances(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
@@ -41,34 +42,71 @@ def match_keypoints(
     kpts1, kpts2 = (pad(at_least_float32(kpts.detach()), (0, 0, 0, 1), value=torch.nan) for kpts in (kpts1, kpts2))
     size2 = size_of(batch.get("img2", aflow))
     forward = land(kpts1, Direction(aflow, known, visible))
+    backward = land(kpts2, direction(batch, "21")) if "aflow21" in batch else None
     on_image2 = inside(kpts2[..., 0], kpts2[..., 1], size2)
-    apart = torch.where(forward.visible[..., None] & on_image2[:, None], distances(forward.xy, kpts2), torch.inf)
 
     # Unless it is known where a keypoint of image 2 comes from, one of image 1 without truth might be its match.
     unknown = ~forward.known & inside(kpts1[..., 0], kpts1[..., 1], size_of(aflow))
     origins = _origins(kpts2, aflow, visible, size2)
     # Those are taken to move as the origin does, which is good enough to tell whether one comes within the margin.
     slope = shared_slope(aflow)[:, None]
-    guessed = distances(times(slope, kpts1), times(slope, origins) + kpts2 - labels_at(aflow, origins))
-    has_rival = (unknown[..., None] & (guessed <= margin)).any(1)
+    rivals = torch.where(unknown[..., None], times(slope, kpts1), torch.nan)
+    targets = times(slope, origins) + kpts2 - labels_at(aflow, origins)
+    has_rival = torch.zeros_like(on_image2)
+    blocks = _blocks(len(aflow), kpts1.shape[1], kpts2.shape[1])
+    for rows in blocks:
+        has_rival |= (distances(rivals[:, rows], targets) <= margin).any(1)
     is_settled = (origins[..., 0].isfinite() & ~has_rival) | ~unknown.any(1, keepdim=True)
-    farther = apart
-    if "aflow21" in batch:
-        backward = land(kpts2, direction(batch, "21"))
-        back = torch.where(backward.visible[:, None], distances(kpts1, backward.xy), torch.inf)
-        farther, apart = (
-            torch.where(backward.known[:, None], torch.maximum(apart, back), apart),
-            torch.minimum(apart, back),
-        )
+    if backward is not None:
         is_settled = is_settled | backward.known
 
+    seen = torch.where(forward.visible[..., None], forward.xy, torch.nan)
+    candidates = torch.where(on_image2[..., None], kpts2, torch.nan)
+    dtype = torch.result_type(seen, kpts2 if backward is None else backward.xy)
+    first, second = _none_found(kpts1, dtype), _none_found(kpts2, dtype)
+    for rows in blocks:
+        farther = nearer = distances(seen[:, rows], candidates)
+        if backward is not None:
+            back = distances(kpts1[:, rows], torch.where(backward.visible[..., None], backward.xy, torch.nan))
+            farther = torch.where(backward.known[:, None], torch.maximum(nearer, back), nearer)
+            nearer = torch.minimum(nearer, back)
+        _keep_nearer(_Nearest(*(field[:, rows] for field in first)), farther, nearer, 0)
+        _keep_nearer(second, farther.mT, nearer.mT, rows.start)
+
     labels = []
-    for axis, is_sure in ((2, forward.known), (1, is_settled & on_image2)):
-        least, partner = farther.min(axis)
-        is_mutual = farther.argmin(3 - axis).gather(1, partner) == torch.arange(partner.shape[1], device=partner.device)
-        unmatched = torch.where(is_sure & (apart.amin(axis) > margin), NO_MATCH, IGNORE)
-        labels.append(torch.where(is_mutual & (least <= threshold), partner, unmatched)[:, :-1])
+    for own, other, is_sure in ((first, second, forward.known), (second, first, is_settled & on_image2)):
+        is_mutual = other.partner.gather(1, own.partner) == torch.arange(own.partner.shape[1], device=aflow.device)
+        unmatched = torch.where(is_sure & (own.clearance > margin), NO_MATCH, IGNORE)
+        labels.append(torch.where(is_mutual & (own.distance <= threshold), own.partner, unmatched)[:, :-1])
     return labels[0], labels[1]
+
+
+class _Nearest(NamedTuple):
+    """For each keypoint of one image, (B, n): the nearest of the other's."""
+
+    distance: torch.Tensor  # Measured in the image where the two are farther apart.
+    partner: torch.Tensor
+    clearance: torch.Tensor  # The least distance to any of them, in either image.
+
+
+def _blocks(pairs: int, rows: int, columns: int) -> list[slice]:
+    """Cut the rows of a (pairs, rows, columns) table into blocks that bound the memory."""
+    step = max(1, _BLOCK // max(1, pairs * columns))
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def _none_found(points: torch.Tensor, dtype: torch.dtype) -> _Nearest:
+    far = points.new_full(points.shape[:2], torch.inf, dtype=dtype)
+    return _Nearest(far, torch.zeros_like(far, dtype=torch.int64), far.clone())
+
+
+def _keep_nearer(best: _Nearest, farther: torch.Tensor, nearer: torch.Tensor, start: int) -> None:
+    """Update `best` from (B, n, m) distances to the m keypoints from `start` on. The first wins a tie, as in `min`."""
+    # In place: small results that outlived their block would keep the C allocator from reusing its memory.
+    distance, partner = farther.min(2)
+    best.partner.copy_(torch.where(distance < best.distance, partner + start, best.partner))
+    best.distance.clamp_(max=distance)
+    best.clearance.clamp_(max=nearer.amin(2))
 
 
 def _origins(points: torch.Tensor, aflow: torch.Tensor, visible: torch.Tensor, size: tuple[int, int]) -> torch.Tensor:
