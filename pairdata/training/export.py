@@ -1,18 +1,21 @@
 """Batches as other projects' models expect them, with their pixel conventions. Nothing waits for the device.
 
 Each function takes the loader's `norm`, if that is another `Normalize` than the default; uint8 images need none.
-A batch whose only truth has NaN matrices is refused: by a ValueError on the CPU, and elsewhere by the device itself.
+A batch that its consumer would mislabel is refused: by a ValueError on the CPU, and elsewhere by the device itself.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.nn import functional
 
 from ..device.sampling import Batch, require, size_of, to_grid, visible_flow
 from ..loading.transfer import together
 from ..samples.normalize import Normalize, norm_RGB
 from ..samples.poses import POSE_KEYS
+from ..transforms.basics.arguments import one_of
+from ..transforms.basics.types import Size
 from ..transforms.photometric.effect import grey
 from .metrics import known_flow
 
@@ -25,20 +28,41 @@ _POSE = (
 )
 _HOMOGRAPHY = (
     ("homography",),
-    "a pair has no homography (it is NaN): its truth is flow, depth or matches, or it has an elastic warp or occluders",
+    "a pair has no homography (it is NaN): its truth is flow, matches or depth (which needs the pose keys in `what`), "
+    "or it has an elastic warp or occluders",
 )
+
+_MOST_SKEW = 0.1  # Pixels by which a point may move if its camera's skew is dropped.
+
+
+def _insist(condition: Tensor, message: str) -> None:
+    if condition.device.type != "cpu":
+        torch._assert_async(condition, message)  # Reading the answer here would wait for the device.  # noqa: SLF001
+    elif not condition:
+        raise ValueError(message)
 
 
 def _require_whole(batch: Batch, exporter: str, *kinds: tuple[tuple[str, ...], str]) -> None:
     """Refuse a batch unless all of its pairs have one and the same of these kinds of truth."""
     whole = [torch.stack(together(*(batch[key].isfinite().all() for key in keys))).all() for keys, _ in kinds]
-    is_usable = torch.stack(together(*whole)).any()
     causes = "; and ".join(cause for _, cause in kinds)
-    message = f"{exporter}: {causes}. Leave out those pairs or transforms, or train on `aflow`."
-    if is_usable.device.type != "cpu":
-        torch._assert_async(is_usable, message)  # Reading the answer here would wait for the device.  # noqa: SLF001
-    elif not is_usable:
-        raise ValueError(message)
+    _insist(
+        torch.stack(together(*whole)).any(),
+        f"{exporter}: {causes}. Leave out those pairs or transforms, or train on `aflow`.",
+    )
+
+
+def _require_no_skew(batch: Batch, side: str) -> None:
+    intrinsics, height = batch[f"K{side}"], batch[f"img{side}"].shape[2]
+    skew, fy, cy = intrinsics[:, 0, 1], intrinsics[:, 1, 1], intrinsics[:, 1, 2]
+    # Skew moves a point sideways in proportion to its height above the principal point: most in the first or last row.
+    shift = (skew / fy).abs() * torch.maximum(cy.abs(), (height - 1 - cy).abs())
+    _insist(
+        ~(shift > _MOST_SKEW).any(),  # A pair with no cameras has NaN, and passes.
+        f"to_gluefactory: K{side} has skew, which Glue Factory's camera drops, so its labels would be over "
+        f"{_MOST_SKEW} px off. Skew comes from a tilt, a shear, a homography, or a rotation where fx and fy differ. "
+        "Leave those out, or let recipes.lightglue do the warping.",
+    )
 
 
 def _images(batch: Batch, norm: Normalize) -> list[Tensor]:
@@ -75,20 +99,66 @@ def _names(batch: Batch) -> tuple[list[str], Tensor]:
     return batch.get("name", [""] * count), batch.get("index", torch.arange(count, device=batch["img1"].device))
 
 
+def _raft_margins(size: Size, pad: bool | str) -> tuple[int, int, int, int]:
+    """The pixels that `pad` adds on the left, right, top and bottom."""
+    if pad is False:
+        return 0, 0, 0, 0
+    mode = "sintel" if pad is True else one_of("pad, if not True or False", pad, ("sintel", "kitti"))
+    across, down = (-side % 8 for side in size)
+    top = down // 2 if mode == "sintel" else 0
+    return across // 2, across - across // 2, top, down - top
+
+
 def to_raft(
-    batch: Batch, torchvision: bool = False, norm: Normalize = norm_RGB
+    batch: Batch, torchvision: bool = False, norm: Normalize = norm_RGB, *, pad: bool | str = False
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Return RAFT's (img1, img2, flow, valid), from a batch with `flow` or `aflow`.
 
     Images are (B, 3, H, W) from 0 to 255, flow is (B, 2, H, W) and zero where unknown, and valid is float (B, H, W).
     For `torchvision`'s RAFT, images go from -1 to 1 and valid is bool.
+
+    `pad` repeats the images' rims up to a multiple of 8: True or 'sintel' evenly on all sides, 'kitti' with all new
+    rows at the bottom. The padding is not valid, and `unpad_raft` cuts it from a prediction.
     """
     (img1, img2), (flow, known) = _images(batch, norm), known_flow(batch)
-    if img1.shape != img2.shape or any(side % 8 for side in size_of(img1)):
+    margins = _raft_margins(size_of(img1), pad)
+    if img1.shape != img2.shape:
         raise ValueError(
             f"RAFT needs one image size that is divisible by 8, got {tuple(img1.shape[2:])} and {tuple(img2.shape[2:])}"
+            ": give the loader a crop"
+        )
+    if any(margins):
+        img1, img2 = (functional.pad(image, margins, mode="replicate") for image in (img1, img2))
+        flow, known = functional.pad(flow, margins), functional.pad(known, margins)
+    if any(side % 8 for side in size_of(img1)):
+        raise ValueError(
+            f"RAFT needs an image size that is divisible by 8, got {tuple(img1.shape[2:])}: crop, or pass pad=True"
         )
     return (img1 / 127.5 - 1, img2 / 127.5 - 1, flow, known) if torchvision else (img1, img2, flow, known.float())
+
+
+def unpad_raft(prediction: Tensor, batch: Batch, pad: bool | str) -> Tensor:
+    """Cut a (..., H, W) prediction back to the batch's images, given the `pad` that `to_raft` was given."""
+    require(batch, "img1")
+    if not isinstance(prediction, Tensor):
+        raise TypeError(f"prediction must be one tensor, such as RAFT's last, got a {type(prediction).__name__}")
+    width, height = size_of(batch["img1"])
+    left, right, top, bottom = _raft_margins((width, height), pad)
+    padded = top + height + bottom, left + width + right
+    if prediction.shape[-2:] != padded:
+        raise ValueError(
+            f"prediction must end in {padded}, the batch's size with pad={pad!r}, got {tuple(prediction.shape)}"
+        )
+    return prediction[..., top : top + height, left : left + width]
+
+
+def _sized(camera: Any, size: Size) -> Any:
+    """Correct a camera's (width, height), which Glue Factory guesses from K as twice the principal point."""
+    if isinstance(getattr(camera, "size", None), Tensor):
+        # The property is a view of the camera's numbers, and has no setter.
+        for axis, side in enumerate(size):
+            camera.size[..., axis].fill_(side)
+    return camera
 
 
 def to_gluefactory(
@@ -99,14 +169,15 @@ def to_gluefactory(
 ) -> dict[str, Any]:
     """Return Glue Factory's dict, with pixel corners at integers, from a batch with `homography` or the pose keys.
 
-    `camera` and `pose` wrap each (B, 3, 3) K and (B, 4, 4) pose in its own classes. Its camera has no skew, so give
-    posed pairs no tilt, shear or rotation after an uneven scale.
+    `camera` and `pose` wrap each (B, 3, 3) K and (B, 4, 4) pose in its own classes: pass
+    `Camera.from_calibration_matrix` and `Pose.from_4x4mat`. The camera is then given its image's size. It cannot hold
+    skew, so a K with skew is refused.
     """
     name, index = _names(batch)
     views = []
     for image in _images(batch, norm):
-        size = torch.stack([image.new_full((len(image),), side) for side in size_of(image)], 1)
-        views.append({"image": image / 255, "image_size": size, "scales": torch.ones_like(size)})
+        size = torch.stack([image.new_full((len(image),), side, dtype=torch.int64) for side in size_of(image)], 1)
+        views.append({"image": image / 255, "image_size": size, "scales": image.new_ones(size.shape)})
     result = {"view0": views[0], "view1": views[1], "name": name, "idx": index}
     if "overlap" in batch:
         result["overlap_0to1"] = batch["overlap"]
@@ -119,9 +190,9 @@ def to_gluefactory(
         motion = batch["T_1to2"]
         still = torch.eye(4, device=motion.device).repeat(len(motion), 1, 1)  # Camera 1 stands for the world.
         for view, side, world in zip(views, "12", (still, motion), strict=True):
-            view.update(
-                depth=batch[f"depth{side}"], camera=camera(_to_corner_origin(batch[f"K{side}"])), T_w2cam=pose(world)
-            )
+            _require_no_skew(batch, side)
+            wrapped = _sized(camera(_to_corner_origin(batch[f"K{side}"])), size_of(view["image"]))
+            view.update(depth=batch[f"depth{side}"], camera=wrapped, T_w2cam=pose(world))
         result.update(T_0to1=pose(motion), T_1to0=pose(_inverse_pose(motion)))
     return result
 
@@ -137,8 +208,8 @@ def to_loftr(batch: Batch, norm: Normalize = norm_RGB) -> dict[str, Any]:
     result: dict[str, Any] = {
         "T_0to1": batch["T_1to2"],
         "T_1to0": _inverse_pose(batch["T_1to2"]),
-        "dataset_name": ["MegaDepth"]
-        * len(names),  # Of the two names that it accepts, this one allows scales and masks.
+        # Of the two names that it accepts, this one allows scales and masks.
+        "dataset_name": ["MegaDepth"] * len(names),
         "scene_id": batch.get("source", names),
         "pair_id": index,
         "pair_names": [[name.partition(" -> ")[k] for name in names] for k in (0, 2)],

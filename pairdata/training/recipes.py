@@ -10,6 +10,7 @@ from ..datasets.synthetic import SyntheticPairDataset, TransformedPairs, auto_pa
 from ..loading.base import Loader, is_loader
 from ..loading.loader import PairLoader
 from ..planning.windows import BestWindow, SameWindow
+from .skew import SkewFreePairs
 
 
 def r2d2(data: Any = None, **options: Any) -> PairLoader:
@@ -28,7 +29,7 @@ def lightglue(data: Any = None, **options: Any) -> PairLoader:
         "RandomGamma(), ColorJitter(0.3,0.3,0.3,0.05), RandomApply(RandomBlur(), 0.3), RandomApply(RandomShade(), 0.3)"
     )
     jitter = f"RandomHomography(0.6, 30), {light}, GaussianNoise((0, 6))"
-    pairs = TransformedPairs(_pairs(data, SyntheticPairDataset), jitter, first=jitter, both="Scale(480)")
+    pairs = SkewFreePairs(_pairs(data, SyntheticPairDataset), jitter, first=jitter, both="Scale(480)")
     recipe: dict[str, Any] = {
         "crop": (480, 640),
         "search": BestWindow(match_scale=False),

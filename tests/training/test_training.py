@@ -3,11 +3,12 @@
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from helpers import TORCHRUN, WARP, NoWait, Pairs, apply, grid, warped_scene
+from helpers import TORCHRUN, WARP, NoWait, Pairs, apply, assert_same, grid, is_exact, sample_errors, warped_scene
 from scene import frames, reproject
 from torch.nn.functional import grid_sample
 
@@ -22,8 +23,10 @@ from pairdata import (
     metrics,
     recipes,
 )
+from pairdata.training.export import unpad_raft
 
 NAN = float("nan")
+POSE_KEYS = "K1 K2 T_1to2 depth1 depth2"
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -97,9 +100,13 @@ def test_metrics_on_values_worked_out_by_hand(shifted):
 
 
 @pytest.fixture(scope="module")
-def posed(tmp_path_factory):
-    pairs = PosedFrames(*frames(tmp_path_factory.mktemp("scene")), depth_scale=1)
-    pairs = TransformedPairs(pairs, "RandomTilting(0.3), RandomRotation(20)", first="RandomTilting(0.3)")
+def wall(tmp_path_factory):
+    return PosedFrames(*frames(tmp_path_factory.mktemp("scene")), depth_scale=1)
+
+
+@pytest.fixture(scope="module")
+def posed(wall):
+    pairs = TransformedPairs(wall, "RandomTilting(0.3), RandomRotation(20)", first="RandomTilting(0.3)")
     what = "aflow mask visible aflow21 mask21 real1 real2 K1 K2 T_1to2 depth1 depth2 name"
     return collate(list(PairLoader(pairs, (96, 128), what=what, seed=0)))
 
@@ -127,11 +134,62 @@ def test_roma(posed):
     torch.testing.assert_close(data["im_A"], posed["img1"], atol=1e-4, rtol=0)
 
 
-def test_gluefactory(posed):
-    data = pairdata.to_gluefactory(posed)
+@pytest.mark.parametrize("distort", ["", "RandomFlip(1)", "RandomFlip(0, 1)"])
+def test_the_lightglue_recipe_needs_no_skew_on_posed_pairs(wall, distort):
+    what = f"aflow mask visible real1 real2 {POSE_KEYS}"
+    loader = recipes.lightglue(wall, crop=(240, 320), distort=distort, what=what, seed=0)
+    batch = collate([loader[epoch, 0] for epoch in range(4)])
+    data = pairdata.to_gluefactory(batch)
     first, second = data["view0"], data["view1"]
-    assert_projects(posed, first["depth"], first["camera"], second["camera"], data["T_0to1"], 0.5)
-    assert first["image_size"].tolist() == [[128, 96]] * 2 and 0 <= first["image"].min() < first["image"].max() <= 1
+    no_skew = torch.tensor([[1, 0, 1], [0, 1, 1], [0, 0, 1]])
+    assert_projects(batch, first["depth"], first["camera"] * no_skew, second["camera"] * no_skew, data["T_0to1"], 0.5)
+    assert batch["real1"].all() and batch["real2"].all()
+    assert first["image_size"].tolist() == [[320, 240]] * 4 and first["image_size"].dtype == torch.int64
+    assert first["scales"].dtype == torch.float32 and 0 <= first["image"].min() < first["image"].max() <= 1
+
+
+def test_pixels_follow_the_shear_that_removes_skew(wall):
+    warp, what = "RandomHomography(0.6, 30)", f"aflow visible {POSE_KEYS}"
+    pairs = type(recipes.lightglue().dataset)(wall, warp, first=warp)
+    samples = [PairLoader(pairs, norm=None, what=what, seed=seed)[0] for seed in range(4)]
+    assert is_exact([error for sample in samples for error in sample_errors(sample)], median=0.05)
+    assert all(abs(sample[key][0, 1]) < 1e-4 for sample in samples for key in ("K1", "K2"))
+
+
+def test_only_samples_with_cameras_are_sheared(wall):
+    for data, what in ((None, f"aflow {POSE_KEYS}"), (wall, "aflow")):
+        loader = recipes.lightglue(data, crop=(48, 64), what=what, seed=0)
+        sample, own = loader[0], loader.dataset
+        loader.dataset = TransformedPairs(own.dataset, own.trf, first=own.first, both=own.both)
+        assert_same(sample, loader[0])
+
+
+@pytest.mark.parametrize("side", ["1", "2"])
+def test_gluefactory_refuses_skew_that_moves_a_point(wall, posed, side):
+    with pytest.raises(ValueError, match="has skew"):
+        pairdata.to_gluefactory(posed)
+    batch = collate(list(PairLoader(wall, what=POSE_KEYS)))
+    # The last row is 122 px below the principal point, and fy is 290: a skew of 0.238 moves it by 0.1 px.
+    batch[f"K{side}"][1, 0, 1] = -0.23
+    pairdata.to_gluefactory(batch)
+    batch[f"K{side}"][1, 0, 1] = -0.245
+    with pytest.raises(ValueError, match=f"K{side} has skew"):
+        pairdata.to_gluefactory(batch)
+
+
+def test_a_camera_that_guesses_its_size_is_given_the_true_one(wall):
+    def camera(intrinsics):
+        return SimpleNamespace(size=2 * intrinsics[:, :2, 2])
+
+    batch = collate(list(PairLoader(wall, (48, 64), what=POSE_KEYS, seed=0)))
+    data = pairdata.to_gluefactory(batch, camera=camera)
+    assert data["view0"]["camera"].size.tolist() == data["view1"]["camera"].size.tolist() == [[64, 48]] * 2
+    batch = pairdata.to_device(batch, "meta")
+    with NoWait():
+        assert pairdata.to_gluefactory(batch, camera=camera)["view0"]["camera"].size.is_meta
+
+
+def test_gluefactory_homography():
     batch = collate([recipes.lightglue(crop=(48, 64), seed=0)[0]])
     landed = apply(pairdata.to_gluefactory(batch)["H_0to1"][0], *(axis + 0.5 for axis in grid((64, 48))))
     np.testing.assert_allclose(np.array(landed) - 0.5, batch["aflow"][0], atol=1e-3)
@@ -153,6 +211,48 @@ def test_raft():
     assert mask.dtype == torch.bool and -1 <= scaled.min() < -0.9
     with pytest.raises(ValueError, match="divisible by 8"):
         pairdata.to_raft(collate([PairLoader(pairs, 30)[0]]))
+
+
+@pytest.fixture
+def odd():
+    """A batch of 3 rows and 13 columns, in which every value differs."""
+    image = torch.arange(39, dtype=torch.uint8).view(1, 1, 3, 13)
+    return {"img1": image, "img2": image + 100, "flow": torch.cat([image + 1.0, image + 50.0], 1)}
+
+
+@pytest.mark.parametrize("torchvision", [False, True])
+@pytest.mark.parametrize(("pad", "top"), [(True, 2), ("sintel", 2), ("kitti", 0)])
+def test_raft_pads_whole_images_and_cuts_back(odd, pad, top, torchvision):
+    *images, flow, valid = pairdata.to_raft(odd, torchvision, pad=pad)
+    margins = (0, 0), (top, 5 - top), (1, 2)
+    for image, key in zip(images, ("img1", "img2"), strict=True):
+        expected = np.pad(odd[key][0].expand(3, -1, -1), margins, "edge")
+        np.testing.assert_allclose((image[0] + 1) * 127.5 if torchvision else image[0], expected, atol=1e-4)
+    np.testing.assert_array_equal(flow[0], np.pad(odd["flow"][0], margins))
+    np.testing.assert_array_equal(valid, np.pad(np.ones((1, 3, 13)), margins))
+    assert valid.dtype == (torch.bool if torchvision else torch.float32)
+    assert torch.equal(unpad_raft(flow, odd, pad), odd["flow"])
+    batch = pairdata.to_device(odd, "meta")
+    with NoWait():
+        assert unpad_raft(pairdata.to_raft(batch, pad=pad)[3], batch, pad).shape == (1, 3, 13)
+
+
+def test_raft_pads_nothing_that_fits(posed):
+    assert_same(list(pairdata.to_raft(posed, pad=True)), list(pairdata.to_raft(posed)))
+
+
+def test_bad_padding_is_named(odd):
+    for pad in ("kiti", 8, 1, None):
+        with pytest.raises(ValueError, match=f"pad.*{pad}"):
+            pairdata.to_raft(odd, pad=pad)
+    with pytest.raises(ValueError, match="pass pad=True"):
+        pairdata.to_raft(odd)
+    with pytest.raises(ValueError, match="one image size"):
+        pairdata.to_raft(odd | {"img2": odd["img2"][..., :12]}, pad=True)
+    with pytest.raises(ValueError, match=r"prediction must end in \(8, 16\)"):
+        unpad_raft(odd["flow"], odd, True)
+    with pytest.raises(TypeError, match="prediction must be one tensor"):
+        unpad_raft([odd["flow"]], odd, True)
 
 
 def test_exporters_do_not_wait_and_name_a_missing_key(posed):
