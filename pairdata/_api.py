@@ -47,7 +47,7 @@ from .loading.transfer import to_device
 from .planning.windows import BestWindow, SameWindow, WholeView
 from .samples.collation import collate
 from .samples.normalize import Normalize, RGB_mean, RGB_std, norm_RGB, tensor2img
-from .training.export import to_gluefactory, to_loftr, to_raft, to_roma
+from .training.export import to_gluefactory, to_loftr, to_raft, to_roma, unpad_raft
 from .transforms.chain import instanciate_transformation
 from .transforms.choice import OneOf, RandomApply
 from .transforms.geometric.elastic import RandomElastic
@@ -165,6 +165,7 @@ __all__ = [
     "to_loftr",
     "to_raft",
     "to_roma",
+    "unpad_raft",
     "update_img_and_labels",
     "warp",
     "web_images",

@@ -10,6 +10,7 @@ from .datasets.images import ImgFolder
 from .errors import MissingError
 from .io.storage import kind_of
 from .loading.base import Loader
+from .training.skew import SkewFreePairs
 from .transforms.spec import REGISTERED, parse
 
 # Functions that act, and do not describe data, have no place in a spec.
@@ -33,7 +34,7 @@ def build(spec: str, public: Mapping[str, Any], own_names: Mapping[str, Any]) ->
     names = {name: value for name, value in public.items() if name in _FUNCTIONS or type(value).__name__ != "function"}
     del names["profile"]
     names |= {prefix + name: getattr(recipes, name) for name in recipes.__all__ for prefix in ("", "recipes.")}
-    names |= {"range": _range, **REGISTERED, **own_names}
+    names |= {"range": _range, "SkewFreePairs": SkewFreePairs, **REGISTERED, **own_names}
     if "(" not in spec and spec not in names and not re.search(r"\w+_(images|pairs)$", spec):
         raise MissingError(
             f"{spec}: not a folder, and not a spec such as \"PairLoader(auto_pairs(ImgFolder('photos')))\""

@@ -44,7 +44,7 @@ def _intrinsics(given: Mapping[str, Array], side: str, size: Size) -> Array:
             check_intrinsics("", matrix, size, "")
     except DataError:  # No refusal, since it is true of a crop.
         warn_once(
-            f"a K{side} from get_pair does not seem to fit its image: its principal point is far from the centre, or it "
+            f"a K{side} from get_pair does not seem to fit its image: its principal point is far off-centre, or it "
             "is not in pixels. That is right for a crop. If the images were resized, resize K too, or labels are wrong."
         )
     return matrix

@@ -16,7 +16,8 @@ def epipolar_distance(xy1: Tensor, xy2: Tensor, batch: Batch) -> Tensor:
     """
     require(batch, "K1", "K2", "T_1to2")
     given = together(xy1, xy2, batch["K1"], batch["K2"], batch["T_1to2"])
-    xy1, xy2, first, second, motion = map(at_least_float32, given)
+    dtype = torch.promote_types(at_least_float32(given[0]).dtype, given[1].dtype)
+    xy1, xy2, first, second, motion = (tensor.to(dtype) for tensor in given)
     check_shape("K1", first, "B 3 3")
     check_shape("xy1", xy1, f"{len(first)} n 2")
     check_shape("xy2", xy2, f"{len(first)} {xy1.shape[1]} 2")

@@ -11,7 +11,7 @@ from ..planning.windows import SameWindow
 from ..transforms.basics import arguments as check
 from ..transforms.geometry.matrices import pixel_grid
 from ..truth.pair import Pair
-from .recipes import _pairs
+from .recipes import pairs_from
 
 _MOST_RISE = 8  # Pixels. Real rigs leave a few, and some trainers add a few.
 _COLOUR = "ColorJitter(0.4,0.4,0.4,0.15)"
@@ -27,7 +27,7 @@ def raft(data: Any = None, *, zoom: Any = (0.87, 1.5), flip: Any = True, **optio
     motion = "RandomAffine(4, 0.03, 1.06, 2), RandomElastic(0.008), RandomOccluders(6, motion=0.04)"
     across, down = _chances(flip, (0.5, 0.1))
     both = f"{_zooming(zoom)}, RandomFlip({across}, {down}), {_COLOUR}"
-    pairs = _pairs(data, lambda images: SyntheticPairDataset(images, "Scale(448)", motion))
+    pairs = pairs_from(data, lambda images: SyntheticPairDataset(images, "Scale(448)", motion))
     return _loader(TransformedPairs(pairs, both=both), (368, 496), options)
 
 
@@ -44,7 +44,7 @@ def stereo(data: Any, *, zoom: Any = (0.87, 1.32), flip: Any = True, **options: 
     loader = _loader(TransformedPairs(data, both=both, mirror=across), (320, 720), options)
     if len(loader) and (rise := _vertical_motion(loader.with_seed(0).plan(0).pair)) > _MOST_RISE:
         warnings.warn(
-            f"the first pair is not rectified: its matches are up to {rise:.0f} px higher or lower. Is the data stereo? "
+            f"the first pair is not rectified: its matches are up to {rise:.0f} px higher or lower. Is it stereo? "
             "`scale` and `distort` move image 2 alone, so keep them to colour, and resize by `zoom`.",
             stacklevel=2,
         )

@@ -6,10 +6,11 @@ from typing import Any
 
 from ..datasets.demo import DemoImages
 from ..datasets.images import ImgFolder
-from ..datasets.synthetic import SyntheticPairDataset, TransformedPairs, auto_pairs
+from ..datasets.synthetic import SyntheticPairDataset, auto_pairs
 from ..loading.base import Loader, is_loader
 from ..loading.loader import PairLoader
 from ..planning.windows import BestWindow
+from .skew import SkewFreePairs
 
 
 def r2d2(data: Any = None, **options: Any) -> PairLoader:
@@ -19,7 +20,7 @@ def r2d2(data: Any = None, **options: Any) -> PairLoader:
         "distort": "ColorJitter(0.2,0.2,0.2,0.1)",
         "crop": 192,
     }
-    return PairLoader(_pairs(data, auto_pairs), **recipe | options)
+    return PairLoader(pairs_from(data, auto_pairs), **recipe | options)
 
 
 def lightglue(data: Any = None, **options: Any) -> PairLoader:
@@ -28,7 +29,7 @@ def lightglue(data: Any = None, **options: Any) -> PairLoader:
         "RandomGamma(), ColorJitter(0.3,0.3,0.3,0.05), RandomApply(RandomBlur(), 0.3), RandomApply(RandomShade(), 0.3)"
     )
     jitter = f"RandomHomography(0.6, 30), {light}, GaussianNoise((0, 6))"
-    pairs = TransformedPairs(_pairs(data, SyntheticPairDataset), jitter, first=jitter, both="Scale(480)")
+    pairs = SkewFreePairs(pairs_from(data, SyntheticPairDataset), jitter, first=jitter, both="Scale(480)")
     recipe: dict[str, Any] = {
         "crop": (480, 640),
         "search": BestWindow(match_scale=False),
@@ -44,7 +45,7 @@ def as_loader(given: Any, crop: Any = None) -> Loader:
     return PairLoader(given, crop) if hasattr(given, "get_pair") else r2d2(given)
 
 
-def _pairs(data: Any, from_images: Callable[[Any], Any]) -> Any:
+def pairs_from(data: Any, from_images: Callable[[Any], Any]) -> Any:
     data = (
         DemoImages()
         if data is None

@@ -90,8 +90,16 @@ def _apart(a: tuple[Any, Any], b: tuple[Any, Any]) -> Any:
 @helper
 def _is_trusted(slope: tuple[Any, Any], behind: tuple[Any, Any], usual: tuple[Any, Any], limit: Any) -> Any:
     """Whether a slope is the usual one, or goes on behind its sample. `limit` is the square of the tolerance."""
-    odd = _apart(slope, usual)
-    return (odd <= limit) | ((odd <= f32(_STEEPEST**2) * limit) & (_apart(slope, behind) <= limit))
+    odd, steepest = _apart(slope, usual), f32(_STEEPEST**2) * limit
+    is_gentle = (odd <= steepest) | (_apart(slope, (f32(0), f32(0))) <= steepest)
+    return (odd <= limit) | (is_gentle & (_apart(slope, behind) <= limit))
+
+
+@helper
+def _stand_in(usual: tuple[Any, Any], limit: Any, relative: Any) -> tuple[Any, Any]:
+    """The slope for a sample at an edge. The usual one is too steep for depth far behind the rest, such as the sky."""
+    fits = (relative == 0) | (usual[0] * usual[0] <= f32(_STEEPEST**2) * limit)
+    return usual[0] if fits else f32(0), usual[1]
 
 
 @kernel
@@ -179,7 +187,7 @@ def mend_edges(
             slope_x, behind_x = (left, right) if dx < 0 else (right, left)
             slope_y, behind_y = (above, below) if dy < 0 else (below, above)
             if not (_is_trusted(slope_x, behind_x, usual_x, limit) & _is_trusted(slope_y, behind_y, usual_y, limit)):
-                slope_x, slope_y = usual_x, usual_y
+                slope_x, slope_y = _stand_in(usual_x, limit, relative), _stand_in(usual_y, limit, relative)
             u, v = _vector(values, at, channels)
             out_v[k] = v + slope_x[1] * dx + slope_y[1] * dy  # First, since with one channel both are the same place.
             out_u[k] = u + slope_x[0] * dx + slope_y[0] * dy
@@ -205,12 +213,10 @@ def _fit_row(
         is_upright = _is_trusted(slope_y, behind_y, usual_y, limit)
         to_left = is_upright & _is_trusted(left, right, usual_x, limit)
         to_right = is_upright & _is_trusted(right, left, usual_x, limit)
-        own, plain = here[0] + slope_y[0] * dy, here[0] + usual_y[0] * dy
+        across, downward = _stand_in(usual_x, limit, relative)[0], _stand_in(usual_y, limit, relative)[0]
+        own, plain = here[0] + slope_y[0] * dy, here[0] + downward * dy
         room[k], room[k + SPAN] = own if to_left else plain, own if to_right else plain
-        room[k + 2 * SPAN], room[k + 3 * SPAN] = (
-            left[0] if to_left else usual_x[0],
-            right[0] if to_right else usual_x[0],
-        )
+        room[k + 2 * SPAN], room[k + 3 * SPAN] = left[0] if to_left else across, right[0] if to_right else across
         if channels == 2:
             own, plain = here[1] + slope_y[1] * dy, here[1] + usual_y[1] * dy
             room[k + 4 * SPAN], room[k + 5 * SPAN] = own if to_left else plain, own if to_right else plain
