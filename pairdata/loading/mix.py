@@ -126,8 +126,8 @@ def pairs_of(given: Any) -> Any:
         return CatPairDataset(*map(pairs_of, given.members if isinstance(given, Mix) else given.datasets))
     if isinstance(given, Repeated):
         return pairs_of(given.dataset)
-    if type(given) is TransformedPairs:  # It may hold a mix.
+    if type(given).__init__ is TransformedPairs.__init__:  # It may hold a mix.
         jitter: dict[str, Any] = {"first": given.first, "both": given.both, "mirror": given.mirror}
-        return TransformedPairs(pairs_of(given.dataset), given.trf, **jitter)
+        return type(given)(pairs_of(given.dataset), given.trf, **jitter)
     is_images = hasattr(given, "get_image") and not hasattr(given, "get_pair")
     return SyntheticPairDataset(given) if is_images else checked_pairs(given)

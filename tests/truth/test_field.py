@@ -50,3 +50,12 @@ def test_the_narrowest_and_widest_fields(as_grid, size):
     field = Field(np.float32(x / 8 + y / 16), size, 0.2)
     found, x, y = sampled(field, *(np.arange(side) + 0.25 * (side > 1) for side in size), as_grid)
     np.testing.assert_allclose(found[0], x / 8 + y / 16, atol=1e-4)
+
+
+@pytest.mark.parametrize("as_grid", [False, True])
+def test_a_far_sky_is_not_given_the_slope_of_the_ground(as_grid):
+    nearness = np.tile(0.1 + 0.002 * np.arange(100, dtype=np.float32)[:, None], (1, 80))
+    nearness[:30] = 1 / 35_000
+    x, y = np.linspace(0, 79, 150)[None], np.linspace(0, 99, 170)[:, None]
+    found = Field(nearness, (80, 100), 0.01, relative=True).sample(*((x, y) if as_grid else np.broadcast_arrays(x, y)))
+    np.testing.assert_allclose(found[0][0], np.where(y < 29.5, 1 / 35_000, 0.1 + 0.002 * y) + 0 * x, rtol=1e-4)
