@@ -13,7 +13,7 @@ from PIL import Image
 
 from ..errors import DataError, ExpectedDataError, StrPath
 from ..io.image_file import ImageOptions
-from ..io.paths import absolute
+from ..io.paths import absolute, joined
 from ..io.store import Store
 from ..transforms.basics.arguments import Tones, checked_tones, number, whole_number
 from ..transforms.basics.randomness import Rng, ambient_rng, user_code
@@ -101,7 +101,7 @@ class Dataset(Specified):
 
     def get_filename(self, i: int, root: StrPath | None = None) -> str:
         """Return the path of image `i`, under another `root` if one is given."""
-        return os.path.join(root or self.root, self.img_dir, self.get_key(i))
+        return joined(os.path.join(root or self.root, self.img_dir), self.get_key(i))
 
     def get_image(self, i: int) -> Image.Image:
         """Return image `i` as 8-bit RGB."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError
+from ..io.paths import without_credentials
 from ..transforms.basics.types import Array
 from .posed_frame import PosedFrame, frame_row
 from .rows import Row, Rows
@@ -65,7 +66,8 @@ class Links:
             raise DataError(f"none of the {len(self._frames)} frames has {lack}")
         for names, cause in ((lost, "have no pose"), (absent, "are listed, but lack a file,")):
             if names:
-                warnings.warn(f"{len(names)} frames {cause} and are left out, such as {names[0]}", stacklevel=2)
+                shown = without_credentials(names[0])
+                warnings.warn(f"{len(names)} frames {cause} and are left out, such as {shown}", stacklevel=2)
 
     def __len__(self) -> int:
         return len(self._pairs)

@@ -16,7 +16,7 @@ from ..io.masks import read_mask
 from ..io.matches import checked_matches, read_matches
 from ..io.numbers import read_homography
 from ..io.parsed import parsed_once
-from ..io.paths import absolute
+from ..io.paths import absolute, joined
 from ..io.store import MapFile, Reader
 from ..io.table import plain_name
 from ..transforms.basics.arguments import Tones, one_of
@@ -147,7 +147,7 @@ class ListedPairs(PairDataset):
         return self._pair(self._rows[i], view_of(self, 2 * i, request), view_of(self, 2 * i + 1, request), request)
 
     def _path(self, name: str) -> str:
-        return os.path.join(self.root, name)
+        return joined(self.root, name)
 
     def _pair(self, row: Row, view1: View, view2: View, request: Request) -> Pair:
         sizes, parts = (view1.size, view2.size), dict[str, Any]()

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from ..errors import DataError
+from ..io.paths import without_credentials
 from ..transforms.basics.arguments import whole_number
 from ..transforms.basics.lazy import lazy
 from ..transforms.basics.on_cpu import on_cpu
@@ -120,7 +121,8 @@ def _asked(dataset: Any, i: int, further: list[str], request: Request) -> tuple[
 
 def identify(dataset: Any, i: int, epoch: int = 0) -> Identity:
     if isinstance(dataset, PairDataset):
-        return dataset.identify_pair(i, epoch)
+        origin, name, scene = dataset.identify_pair(i, epoch)
+        return Identity(origin, without_credentials(str(name)), without_credentials(str(scene)))
     return Identity(type(dataset).__name__, str(i), str(i))
 
 

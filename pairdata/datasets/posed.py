@@ -15,7 +15,7 @@ from ..io.fit import check_not_turned
 from ..io.listing import Folder
 from ..io.maps import read_depth
 from ..io.masks import read_mask
-from ..io.paths import absolute
+from ..io.paths import absolute, joined
 from ..io.reader_names import reader_name
 from ..io.storage import storage_of
 from ..io.store import MapFile, Store
@@ -96,7 +96,7 @@ class PosedPairs(ListedPairs):
     def ties(self, indices: Array) -> Ties:
         if isinstance(self._rows, Links):
             top = absolute(self.root)
-            return self._rows.ties(indices, lambda name: absolute(os.path.join(top, name)))
+            return self._rows.ties(indices, lambda name: absolute(joined(top, name)))
         return super().ties(indices)
 
     def _table(self, folder: Folder) -> Any:

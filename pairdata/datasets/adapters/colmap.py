@@ -55,7 +55,7 @@ class Colmap(PosedPairs):
         name, model = max(models, key=lambda entry: entry[1].num_reg_images())
         if others := [other for other in names if other != name]:
             warnings.warn(
-                f"{self.root} has several models. The largest, {name}, is read, and not {', '.join(others)}; "
+                f"{self!r} has several models. The largest, {name}, is read, and not {', '.join(others)}; "
                 "pass model= to choose.",
                 stacklevel=2,
             )

@@ -16,6 +16,7 @@ from ...io.maps import read_disparity
 from ...io.masks import MASK_ENCODINGS, read_mask
 from ...io.matches import read_matches
 from ...io.numbers import read_homography
+from ...io.paths import without_credentials
 from ...io.storage import kind_of
 from ...io.store import Reader
 from ...io.table import plain_name, read_table
@@ -119,7 +120,8 @@ class PairList(ListedPairs):
         if self._disparity["scale"] not in (None, 1) and ".png" in endings and endings - {".png", ""}:
             disparity.keywords["scales_floats"] = False
             warnings.warn(
-                f"{self._file} has disparities of several kinds: disparity_scale is applied to whole numbers only, "
+                f"{without_credentials(self._file)} has disparities of several kinds: "
+                "disparity_scale is applied to whole numbers only, "
                 "and floats are taken as pixels. To scale those too, list them in a table of their own.",
                 stacklevel=2,
             )
