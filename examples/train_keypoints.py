@@ -6,23 +6,19 @@ torchrun --nproc-per-node 4 examples/train_keypoints.py --images photos
 
 import argparse
 import os
-import time
 from collections.abc import Callable
 from typing import Any
 
-import cv2
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch import distributed as dist
 from torch.nn import functional as F
+from torchvision.transforms.functional import normalize
 
 import pairdata
 from pairdata.device import gather, masked_mean, sample_matches, warp
-from pairdata.metrics import mean_matching_accuracy
 
 STRIDE, KEYPOINTS = 4, 1000
-Extractor = Callable[[Tensor], tuple[Tensor, Tensor]]  # From a (1, 3, H, W) image to (n, 2) keypoints and descriptors.
 
 
 def block(inputs: int, outputs: int, dilation: int = 1) -> nn.Module:
@@ -68,77 +64,27 @@ def loss_of(net: nn.Module, batch: dict[str, Any]) -> Tensor:
     return masked_mean(described, valid) - masked_mean((agreement + 0.1).log(), whole)
 
 
-def extractor_of(net: Net) -> Extractor:
-    def extract(image: Tensor) -> tuple[Tensor, Tensor]:
-        scores, maps = net(image)
-        peaks = torch.where(scores == F.max_pool2d(scores, 7, 1, 3), scores, -torch.inf)[0, 0, 8:-8, 8:-8]
-        best = peaks.flatten().topk(min(KEYPOINTS, int(peaks.isfinite().sum()))).indices
-        xy = torch.stack([best % peaks.shape[1], best // peaks.shape[1]], 1).float() + 8
-        return xy, descriptors_at(maps, xy[None])[0]
-
-    return extract
+def extract(net: Net, image: Tensor) -> tuple[Tensor, Tensor]:
+    scores, maps = net(normalize(image[None], pairdata.RGB_mean, pairdata.RGB_std))
+    peaks = torch.where(scores == F.max_pool2d(scores, 7, 1, 3), scores, -torch.inf)[0, 0, 8:-8, 8:-8]
+    best = peaks.flatten().topk(min(KEYPOINTS, int(peaks.isfinite().sum()))).indices
+    xy = torch.stack([best % peaks.shape[1], best // peaks.shape[1]], 1).float() + 8
+    return xy, descriptors_at(maps, xy[None])[0]
 
 
-def sift(image: Tensor) -> tuple[Tensor, Tensor]:
-    grey = np.asarray(pairdata.tensor2img(image).convert("L"))
-    points, descriptors = cv2.SIFT.create(KEYPOINTS, enable_precise_upscale=True).detectAndCompute(grey, None)
-    xy = torch.tensor([point.pt for point in points]).reshape(-1, 2)
-    return xy, F.normalize(torch.tensor(descriptors if points else []).reshape(-1, 128), dim=1)
+def matcher_of(net: Net) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
+    """A model for `evaluate`: mutual nearest neighbours among the network's keypoints."""
 
+    def match(image1: Tensor, image2: Tensor) -> tuple[Tensor, Tensor]:
+        (xy1, first), (xy2, second) = (extract(net, image) for image in (image1, image2))
+        if not len(xy1) or not len(xy2):
+            return xy1[:0], xy2[:0]
+        similarity = first @ second.T
+        partner = similarity.argmax(1)
+        mutual = similarity.argmax(0)[partner] == torch.arange(len(partner), device=partner.device)
+        return xy1[mutual], xy2[partner[mutual]]
 
-@torch.no_grad()
-def accuracy(extract: Extractor, pairs: Any, device: torch.device) -> float:
-    """The mean matching accuracy at 3 px, of mutual nearest neighbours on whole images."""
-    total = 0.0
-    for batch in pairdata.threaded_loader(pairdata.PairLoader(pairs, idx_as_rng_seed=True), sampler=range(len(pairs))):
-        (xy1, first), (xy2, second) = (extract(batch[key].to(device)) for key in ("img1", "img2"))
-        if len(xy1) and len(xy2):
-            similarity = first @ second.T
-            partner = similarity.argmax(1)
-            mutual = similarity.argmax(0)[partner] == torch.arange(len(partner), device=partner.device)
-            total += mean_matching_accuracy(xy1[mutual][None], xy2[partner[mutual]][None], batch).item()
-    return total / len(pairs)
-
-
-def train(net: Net, args: argparse.Namespace, device: torch.device, is_main: bool) -> None:
-    images = pairdata.ImgFolder(args.images, recursive=True) if args.images else pairdata.DemoImages()
-    light = "RandomGamma(1.8), ColorJitter(0.4, 0.3, 0.2, 0.05), GaussianNoise((0, 5))"
-    warps = "RandomTilting(0.4), RandomAffine(25, 0, 1.15, 15)"
-    pairs = pairdata.SyntheticPairDataset(images, "RandomScale(400, 900, can_upscale=True)", f"{warps}, {light}")
-    loader = pairdata.PairLoader(pairdata.Mix([pairs], length=4096), 96, what="aflow visible", seed=0, cache=args.cache)
-    batches = pairdata.threaded_loader(loader, threads=args.workers, batch_size=8, device=device)
-
-    optimizer, step = torch.optim.AdamW(net.parameters(), 3e-3), 0
-    if args.checkpoint and os.path.exists(args.checkpoint):
-        saved = torch.load(args.checkpoint, map_location=device, weights_only=True)
-        for name, part in (("net", net), ("optimizer", optimizer), ("batches", batches)):
-            part.load_state_dict(saved[name])
-        step = saved["step"]
-        print(f"resumed at step {step}")
-    model = nn.parallel.DistributedDataParallel(net) if dist.is_initialized() else net
-
-    deadline, done = time.monotonic() + 60 * args.minutes, step >= args.steps
-    while not done:
-        for batch in batches:
-            loss = loss_of(model, batch)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            step += 1
-            if step % 20 and step < args.steps:
-                continue
-            stop = torch.tensor(int(step >= args.steps or time.monotonic() > deadline), device=device)
-            if dist.is_initialized():
-                dist.all_reduce(stop)  # The ranks' clocks differ, and all must stop at one step.
-            done = bool(stop)
-            if is_main and (done or step % 100 == 0):
-                print(f"step {step}: loss {loss.item():.3f}", flush=True)
-                if args.checkpoint:
-                    state = {"net": net.state_dict(), "optimizer": optimizer.state_dict(), "step": step}
-                    torch.save({**state, "batches": batches.state_dict()}, f"{args.checkpoint}.partial")
-                    os.replace(f"{args.checkpoint}.partial", args.checkpoint)
-            if done:
-                break
+    return match
 
 
 def main() -> None:
@@ -163,13 +109,18 @@ def main() -> None:
     net, untrained = Net().to(device, memory_format=torch.channels_last), Net().to(device)  # type: ignore[call-overload]
     untrained.load_state_dict(net.state_dict())
     train(net, args, device, is_main)
+    models: dict[str, Any] = {
+        "untrained": matcher_of(untrained.eval()),
+        "trained": matcher_of(net.eval()),
+        "SIFT": "sift",
+    }
+    results = {name: pairdata.evaluate(test_pairs, model, device=device) for name, model in models.items()}
     if dist.is_initialized():
         dist.destroy_process_group()
     if is_main:
-        extractors = {"untrained": extractor_of(untrained.eval()), "trained": extractor_of(net.eval()), "SIFT": sift}
         print(f"mean matching accuracy at 3 px, on {len(test_pairs)} pairs")
-        for name, extract in extractors.items():
-            print(f"  {name:<10}{accuracy(extract, test_pairs, device):.3f}")
+        for name, result in results.items():
+            print(f"  {name:<10}{result['mma@3']:.3f}")
 
 
 if __name__ == "__main__":

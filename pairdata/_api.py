@@ -37,6 +37,9 @@ from .device.epipolar import epipolar_distance
 from .device.matching import coarse_matches, match_keypoints
 from .device.sampling import gather, masked_mean, sample_matches, to_grid, warp
 from .errors import DataError
+from .evaluation.protocols import PROTOCOLS, Protocol
+from .evaluation.result import compare
+from .evaluation.run import evaluate
 from .io.cache.store import Cache
 from .io.flow import read_flow, write_flow
 from .loading.batches import threaded_loader
@@ -66,6 +69,7 @@ from .viz.notebook import show, show_flow
 
 __all__ = [
     "HD1K",
+    "PROTOCOLS",
     "AachenImages",
     "AachenImages_DB",
     "AachenPairs_OpticalFlow",
@@ -102,6 +106,7 @@ __all__ = [
     "Photometric",
     "PixelNoise",
     "PosedFrames",
+    "Protocol",
     "RGB_mean",
     "RGB_std",
     "RandomAffine",
@@ -141,7 +146,9 @@ __all__ = [
     "check",
     "coarse_matches",
     "collate",
+    "compare",
     "epipolar_distance",
+    "evaluate",
     "from_spec",
     "gather",
     "grab_img",

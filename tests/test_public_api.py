@@ -14,6 +14,8 @@ PIN = Path(__file__).with_name("public_api.txt")
 RETURNED = {
     "threaded_loader()": "loading.batches.Batches",
     "PairLoader.plan()": "planning.plan.Plan",
+    "evaluate()": "evaluation.result.Result",
+    "compare()[]": "evaluation.result.Difference",
     "check()": "audit.report.Report",
     "check().pairs[]": "audit.examine.Finding",
 }
@@ -22,7 +24,7 @@ RETURNED = {
 # How the stages call one another. These have no underscore because other modules use them, but are no promise.
 INTERNAL = """all_notices apply apply_to_batch attempts_at choose_windows describe_image describe_pair fetch_entry
 identify_image identify_pair image_source images_in_item map_pixels map_plane name_image nearness notices
-plan_pair probe spec_methods is_known has_only_cameras ties undo_on_batch with_seed"""
+plan_pair probe spec_methods is_known has_only_cameras samples_per_pixel ties undo_on_batch with_seed"""
 
 
 def signature(function):

@@ -35,6 +35,7 @@ class Request:
     epoch: int = 0
     wanted: frozenset[str] = frozenset()  # The sample's keys, for truth that is fetched only on demand.
     maps: frozenset[str] = frozenset()  # The names of the maps to carry.
+    unmasked: bool = False  # Keep a flow's values where the dataset's mask says that they are not to be trusted.
 
     @property
     def pinhole(self) -> bool:

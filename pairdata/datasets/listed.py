@@ -152,7 +152,7 @@ class ListedPairs(PairDataset):
     def _pair(self, row: Row, view1: View, view2: View, request: Request) -> Pair:
         sizes, parts = (view1.size, view2.size), dict[str, Any]()
         for key, (role, usual_reader, side) in _MAPS.items():
-            if key in row:
+            if key in row and not (key == "mask" and request.unmasked):
                 name, reader = path_and_reader(row[key], usual_reader)
                 samples = (1, self.flow_samples) if role == "flow" else (1,)
                 parts[key] = MapFile(

@@ -121,6 +121,8 @@ def pair_from_meta(view1: View, view2: View, meta: Mapping[str, Any], request: R
     ):
         if key in given and ((mask := is_set(_shaped(key, given[key], size, ()))) != default).any():
             parts[key] = np.ascontiguousarray(mask)
+    if request.unmasked:
+        parts.pop("mask", None)
     # All NaN is how a sample says that it has no homography.
     if "homography" in given and not (np.isnan(given["homography"].astype(float)).all() and len(meta) > 1):
         parts["homography"] = checked_matrix(given["homography"], "homography")

@@ -32,6 +32,10 @@ class Annotated(Truth):
         self.is_whole = truth.is_whole and valid is None and occluded is None
 
     @property
+    def samples_per_pixel(self) -> int:
+        return self._truth.samples_per_pixel
+
+    @property
     def is_known(self) -> bool:
         return self._truth.is_known
 

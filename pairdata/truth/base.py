@@ -22,6 +22,11 @@ class Truth(Plain):
     is_whole = False  # The scene has no holes in its truth and hides none of itself, as under a homography.
 
     @property
+    def samples_per_pixel(self) -> int:
+        """Along each axis, if it is stored on a grid."""
+        return 1
+
+    @property
     def is_known(self) -> bool:
         """Whether it can say where any point lands."""
         return self.is_listed or type(self).map is not Truth.map

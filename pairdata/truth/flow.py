@@ -23,6 +23,10 @@ class Flow(Truth):
     def _field(self) -> Field:
         return Field(self._flow, self._size, _EDGE)
 
+    @property
+    def samples_per_pixel(self) -> int:
+        return self._flow.shape[1] // self._size[0]
+
     def map(self, x: Array, y: Array) -> Points:
         return _moved(x, y, self._field.sample(x, y)[0])
 

@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 _EXTRAS = {"h5py": "hdf5", "pycolmap": "colmap", "tifffile": "tiff", "OpenEXR": "exr", "pillow_heif": "heif"}
-_EXTRAS |= {"fsspec": "remote", "s3fs": "s3", "gcsfs": "gcs"}
+_EXTRAS |= {"fsspec": "remote", "s3fs": "s3", "gcsfs": "gcs", "poselib": "poselib"}
 
 
 def optional(module: str, purpose: str) -> Any:

@@ -48,14 +48,26 @@ def user_code(rng: Rng | Fork) -> Iterator[None]:
         stack.callback(_ambient.reset, _ambient.set(own))
         if isinstance(own, SeededRng):
             stack.enter_context(_globals_lock)  # The globals are shared by all threads.
-            stack.callback(random.setstate, random.getstate())
-            stack.callback(np.random.set_state, np.random.get_state())
-            stack.callback(torch.set_rng_state, torch.get_rng_state())
-            python, numpy, pytorch = own.integers(1 << 32, size=3).tolist()
-            random.seed(python)
-            np.random.seed(numpy)
-            torch.default_generator.manual_seed(pytorch)  # torch.manual_seed would reseed the GPUs too.
+            stack.enter_context(globals_kept())
+            seed_globals(own)
         yield
+
+
+@contextmanager
+def globals_kept() -> Iterator[None]:
+    """Put the global generators of Python, NumPy and torch's CPU back afterwards."""
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        yield
+
+
+def seed_globals(rng: Rng) -> None:
+    python, numpy, pytorch = rng.integers(1 << 32, size=3).tolist()
+    random.seed(python)
+    np.random.seed(numpy)
+    torch.default_generator.manual_seed(pytorch)  # torch.manual_seed would reseed the GPUs too.
 
 
 def log_uniform(rng: Rng, low: float, high: float) -> float:

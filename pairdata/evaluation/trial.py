@@ -1,0 +1,144 @@
+"""One pair on its way to a model, and the model's answer on its way back to the pixels in which it is scored."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from ..transforms.basics.types import Array, Size
+from ..transforms.geometry.matrices import Matrix, inside, invert, pixel_grid, project, resizing, scaling
+from ..transforms.rendering.render import render_all
+from ..transforms.rendering.view import View
+from ..truth.pair import Pair
+from .protocols import FIELD_TASKS, Protocol, sized
+
+
+class Flow(NamedTuple):
+    values: Array  # (2, H, W), on the padded image 1.
+
+
+class Matches(NamedTuple):
+    xy1: Array  # (N, 2) each.
+    xy2: Array
+
+
+class Trial:
+    """`inputs` are what the model gets, and `scored` is the pair in the pixels in which errors are measured."""
+
+    def __init__(self, pair: Pair, protocol: Protocol) -> None:
+        self._protocol, self.sizes = protocol, [view.size for view in pair.views]
+        given = [_resized(view, protocol) for view in pair.views]
+        self._given_sizes = [view.size for view in given]
+        self.scored_from_original = [
+            _scaling(size, view.size, protocol.pixels) for size, view in zip(self.sizes, given, strict=True)
+        ]
+        self.scored = pair.with_views(
+            *(
+                view.warped(matrix, (round(view.size[0] * matrix[0, 0]), round(view.size[1] * matrix[1, 1])))
+                for view, matrix in zip(pair.views, self.scored_from_original, strict=True)
+            )
+        )
+        self._scored_from_given = [
+            matrix @ resizing(view.size, size)
+            for matrix, view, size in zip(self.scored_from_original, given, self.sizes, strict=True)
+        ]
+        self._pads = _paddings(self._given_sizes, protocol)
+        self.inputs = [
+            np.pad(image, (*pads[::-1], (0, 0)), "edge")
+            for image, pads in zip(render_all(given), self._pads, strict=True)
+        ]
+
+    def tensors(self, device: torch.device) -> list[torch.Tensor]:
+        return [torch.from_numpy(image).to(device).permute(2, 0, 1).contiguous().float() / 255 for image in self.inputs]
+
+    def checked(self, answer: Any) -> Flow | Matches:
+        """What a model returned, as arrays, or an error that says what is wrong with it."""
+        shape = (2, *self.inputs[0].shape[:2])
+        expected = f"a model must return two (N, 2) arrays of matches, or a flow of shape {shape}"
+        is_pair = isinstance(answer, tuple | list) and len(answer) == 2
+        parts = [_as_array(part, expected) for part in (answer if is_pair else [answer])]
+        if is_pair and not parts[0].size and not parts[1].size:
+            return Matches(np.zeros((0, 2)), np.zeros((0, 2)))
+        if is_pair and (parts[0].shape[1:] != (2,) or parts[0].shape != parts[1].shape):
+            raise ValueError(f"{expected}, but its matches have shapes {parts[0].shape} and {parts[1].shape}")
+        if not is_pair and parts[0].shape != shape:
+            raise ValueError(f"{expected}, got shape {parts[0].shape}")
+        if count := sum(int((~np.isfinite(part)).sum()) for part in parts):
+            raise ValueError(f"the model returned {count:,} numbers that are NaN or infinite")
+        return Matches(*(part.astype(np.float64) for part in parts)) if is_pair else Flow(parts[0])
+
+    def flow(self, answer: Flow) -> Array:
+        """Displacements on the scored pair, (2, H, W). After a resize they are interpolated."""
+        flow, (first, second) = self._unpadded(answer), self._scored_from_given
+        if np.allclose([first, second], np.eye(3), rtol=0, atol=1e-9):
+            return flow
+        x, y = pixel_grid(self.scored.view1.size)
+        u, v = (scale * axis + shift for axis, (scale, shift) in zip((x, y), _axes(invert(first)), strict=True))
+        flow = _interpolated(_interpolated(flow, u[0], 2), v[:, 0], 1)
+        x2, y2 = project(second, u + flow[0], v + flow[1])
+        return np.array([x2 - x, y2 - y])
+
+    def matches(self, answer: Flow | Matches) -> Matches:
+        """Matches on the scored pair. Of a flow, an even spread of those that land in image 2."""
+        if isinstance(answer, Matches):
+            given = [xy - (pads[0][0], pads[1][0]) for xy, pads in zip(answer, self._pads, strict=True)]
+        else:
+            flow = self._unpadded(answer)
+            places = np.indices(flow.shape[1:], np.float64)[::-1].reshape(2, -1)
+            landed = places + flow.reshape(2, -1).astype(np.float64)
+            kept = np.flatnonzero(inside(landed[0], landed[1], self._given_sizes[1]))
+            kept = np.random.default_rng(0).choice(kept, min(len(kept), self._protocol.samples), replace=False)
+            given = [places[:, kept].T, landed[:, kept].T]
+        return Matches(*(np.stack(project(m, *xy.T), 1) for m, xy in zip(self._scored_from_given, given, strict=True)))
+
+    def _unpadded(self, answer: Flow) -> Array:
+        ((left, _), (top, _)), (width, height) = self._pads[0], self._given_sizes[0]
+        flow = answer.values[:, top : top + height, left : left + width]
+        return flow + np.array([[[left - self._pads[1][0][0]]], [[top - self._pads[1][1][0]]]], np.float32)
+
+
+def _as_array(value: Any, expected: str) -> Array:
+    """A copy, since a model may write its next answer into the same memory while this one is being scored."""
+    if isinstance(value, torch.Tensor):
+        value = value.detach().cpu()
+        value = value.float() if value.dtype in (torch.bfloat16, torch.float16) else value
+    if not isinstance(value, torch.Tensor | np.ndarray | list) or (values := np.asarray(value)).dtype.kind not in "iuf":
+        raise ValueError(f"{expected}, got {'nothing' if value is None else f'a {type(value).__name__}'}")
+    return values.astype(np.result_type(values, np.float32))
+
+
+def _resized(view: View, protocol: Protocol) -> View:
+    wanted, unit = view.size if protocol.resize is None else sized(view.size, protocol.resize), protocol.multiple
+    width, height = (max(1, round(side) // unit) * unit for side in wanted)
+    return view.warped(resizing(view.size, (width, height)), (width, height))
+
+
+def _scaling(original: Size, given: Size, pixels: str) -> Matrix:
+    width, height = original if pixels == "original" else given if pixels == "resized" else sized(original, pixels)
+    return scaling(width / original[0], height / original[1])
+
+
+def _paddings(sizes: list[Size], protocol: Protocol) -> list[list[tuple[int, int]]]:
+    """For each image, what is added (left, right) and (above, below). With one size, both start at the same place."""
+    is_shared = protocol.same_size or protocol.task in FIELD_TASKS
+    paddings = []
+    for size in sizes:
+        whole = np.max(sizes, axis=0).tolist() if is_shared else size
+        across, down = (-side % protocol.pad for side in whole)
+        starts = across // 2, down // 2 if protocol.pad_at == "around" else 0
+        ends = whole[0] + across - size[0] - starts[0], whole[1] + down - size[1] - starts[1]
+        paddings.append(list(zip(starts, ends, strict=True)))
+    return paddings
+
+
+def _axes(matrix: Matrix) -> list[tuple[float, float]]:
+    """The scale and shift along x and along y."""
+    return [(matrix[k, k], matrix[k, 2]) for k in (0, 1)]
+
+
+def _interpolated(values: Array, places: Array, axis: int) -> Array:
+    """Linearly along one axis. The slope goes on beyond the outer samples, which keeps the rim of a zoom exact."""
+    last = values.shape[axis] - 1
+    before = np.floor(places).astype(int).clip(0, max(last - 1, 0))
+    share = (places - before).reshape(-1, *[1] * (values.ndim - 1 - axis))
+    return values.take(before, axis) * (1 - share) + values.take(np.minimum(before + 1, last), axis) * share
