@@ -6,6 +6,7 @@ torchrun --nproc-per-node 4 examples/train_keypoints.py --images photos
 
 import argparse
 import os
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -85,6 +86,47 @@ def matcher_of(net: Net) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
         return xy1[mutual], xy2[partner[mutual]]
 
     return match
+
+
+def train(net: Net, args: argparse.Namespace, device: torch.device, is_main: bool) -> None:
+    images = pairdata.ImgFolder(args.images, recursive=True) if args.images else pairdata.DemoImages()
+    light = "RandomGamma(1.8), ColorJitter(0.4, 0.3, 0.2, 0.05), GaussianNoise((0, 5))"
+    warps = "RandomTilting(0.4), RandomAffine(25, 0, 1.15, 15)"
+    pairs = pairdata.SyntheticPairDataset(images, "RandomScale(400, 900, can_upscale=True)", f"{warps}, {light}")
+    loader = pairdata.PairLoader(pairdata.Mix([pairs], length=4096), 96, what="aflow visible", seed=0, cache=args.cache)
+    batches = pairdata.threaded_loader(loader, threads=args.workers, batch_size=8, device=device)
+
+    optimizer, step = torch.optim.AdamW(net.parameters(), 3e-3), 0
+    if args.checkpoint and os.path.exists(args.checkpoint):
+        saved = torch.load(args.checkpoint, map_location=device, weights_only=True)
+        for name, part in (("net", net), ("optimizer", optimizer), ("batches", batches)):
+            part.load_state_dict(saved[name])
+        step = saved["step"]
+        print(f"resumed at step {step}")
+    model = nn.parallel.DistributedDataParallel(net) if dist.is_initialized() else net
+
+    deadline, done = time.monotonic() + 60 * args.minutes, step >= args.steps
+    while not done:
+        for batch in batches:
+            loss = loss_of(model, batch)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            step += 1
+            if step % 20 and step < args.steps:
+                continue
+            stop = torch.tensor(int(step >= args.steps or time.monotonic() > deadline), device=device)
+            if dist.is_initialized():
+                dist.all_reduce(stop)  # The ranks' clocks differ, and all must stop at one step.
+            done = bool(stop)
+            if is_main and (done or step % 100 == 0):
+                print(f"step {step}: loss {loss.item():.3f}", flush=True)
+                if args.checkpoint:
+                    state = {"net": net.state_dict(), "optimizer": optimizer.state_dict(), "step": step}
+                    torch.save({**state, "batches": batches.state_dict()}, f"{args.checkpoint}.partial")
+                    os.replace(f"{args.checkpoint}.partial", args.checkpoint)
+            if done:
+                break
 
 
 def main() -> None:
