@@ -36,7 +36,7 @@ from .datasets.synthetic import StillPairDataset, SyntheticPairDataset, Transfor
 from .device.epipolar import epipolar_distance
 from .device.matching import coarse_matches, match_keypoints
 from .device.sampling import gather, masked_mean, sample_matches, to_grid, warp
-from .errors import DataError
+from .errors import DataError, OutageError
 from .evaluation.protocols import PROTOCOLS, Protocol
 from .evaluation.result import compare
 from .evaluation.run import evaluate
@@ -99,6 +99,7 @@ __all__ = [
     "Mix",
     "Normalize",
     "OneOf",
+    "OutageError",
     "PairDataset",
     "PairFolders",
     "PairList",

@@ -10,7 +10,7 @@ from typing import Any
 import cv2
 from PIL import Image
 
-from .transforms.spec import without_credentials
+from .transforms.basics.credentials import without_credentials
 
 StrPath = str | os.PathLike[str]
 

@@ -4,7 +4,7 @@ import warnings
 import zlib
 from collections.abc import Callable
 
-from .transforms.spec import without_credentials
+from .transforms.basics.credentials import without_credentials
 
 
 class Notices:

@@ -3,13 +3,13 @@
 import ast
 import inspect
 import operator
-import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from PIL import Image
 
 from .basics.arguments import suggestion
+from .basics.credentials import without_credentials
 
 REGISTERED: dict[str, Any] = {}
 
@@ -27,16 +27,6 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
 }
-
-# A query ends at the first slash after its last parameter begins: what follows is a name inside a zip file.
-QUERY = r"""\?(?:[^\s'"]*&)?[^\s'"/=&]*=[^\s'"/]*?(?=[:,.)]*(?:[\s'"/]|$))"""
-_USER = r"""[^\s/'"]*@|[^\s/:'"]*:(?!\d*/)[^\s@'"]*@"""  # A password may hold slashes. A port is no password.
-_CREDENTIALS = re.compile(rf"""://(?:{_USER})?([^\s?'"]*)(?:{QUERY})?""")
-
-
-def without_credentials(text: str) -> str:
-    """Any text, with the user, password and query of each URL in it left out."""
-    return _CREDENTIALS.sub(r"://\1", text) if "://" in text else text
 
 
 def register(cls: _T) -> _T:

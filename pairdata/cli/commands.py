@@ -30,13 +30,19 @@ def _at_least(low: int) -> Callable[[str], int]:
 def _picture_path(text: str) -> str:
     if not text.lower().endswith((".html", ".png")):
         raise argparse.ArgumentTypeError(f"{text!r} must end in .html or .png")
+    return _new_path(text)
+
+
+def _new_path(text: str) -> str:
     if not os.path.isdir(os.path.dirname(text) or "."):
         raise argparse.ArgumentTypeError(f"there is no folder {os.path.dirname(text)!r}")
     return text
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="pairdata", description="Look at, check, time and cache image pairs with ground truth.")
+    parser = _Parser(
+        prog="pairdata", description="Look at, check, score, time and cache image pairs with ground truth."
+    )
     commands = parser.add_subparsers(dest="command", required=True)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -70,6 +76,18 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--json", nargs="?", const="-", metavar="FILE", help="report as JSON, by default on stdout")
     check.add_argument(
         "--out", type=_picture_path, help="where the worst pairs are shown (default: pairdata-check.html)"
+    )
+
+    score = command(_eval, "eval", "score a model on the pairs, as the benchmarks do", parallel=False)
+    score.add_argument("--model", required=True, help="sift, dis, or module.function")
+    score.add_argument("--protocol", metavar="NAME", help="default: the dataset's own, or a general one that fits")
+    score.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="vary the protocol")
+    score.add_argument("-n", type=_at_least(1), help="score this many pairs, spread over the dataset (default: all)")
+    score.add_argument("--seed", type=_at_least(0), default=0)
+    score.add_argument("--device", help="where the model gets its images (default: with its parameters, or cpu)")
+    score.add_argument("--json", nargs="?", const="-", type=_new_path, metavar="FILE", help="by default on stdout")
+    score.add_argument(
+        "--out", type=_picture_path, help="where the worst pairs are shown (default: pairdata-eval.html)"
     )
 
     bench = command(_bench, "bench", "measure pairs per second, and where the time goes")
@@ -152,6 +170,13 @@ def _check(args: Any) -> int:
     return 0 if report.ok else 1
 
 
+def _eval(args: Any) -> int:
+    from .scoring import score
+
+    score(_built(args), args, _naming_words(args))
+    return 0
+
+
 def _bench(args: Any) -> int:
     from ..training.recipes import as_loader
     from .bench import report
@@ -189,7 +214,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         lines = without_credentials(str(error)).strip().splitlines() or [""]
         # An error from a worker process carries its traceback, and ends with the message.
-        message = lines[-1] if lines[0].startswith("Caught ") else " ".join(lines)
+        message = lines[-1] if lines[0].startswith("Caught ") else " ".join([*lines, *getattr(error, "__notes__", ())])
         explained = ValueError | OSError | TypeError | RuntimeError | ImportError | IndexError | OutageError
         if not isinstance(error, explained):
             message = f"{type(error).__name__}: {message} (set PAIRDATA_DEBUG=1 for the traceback)"

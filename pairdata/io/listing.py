@@ -63,7 +63,7 @@ def existing_folder(path: StrPath, expected: str = "") -> Folder:
 
 
 def check_folder(path: str, expected: str = "") -> None:
-    if (kind := kind_of(path or ".")) != "folder":
+    if (kind := kind_of(path)) != "folder":
         cause = "is a file, not a folder" if kind else "no such folder"
         raise MissingError(f"{path}: {cause}" + (f". Expected {expected}." if expected else ""))
 

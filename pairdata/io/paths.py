@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from ..errors import StrPath
-from ..transforms.spec import without_credentials as without_credentials
+from ..transforms.basics.credentials import without_credentials as without_credentials
 
 _SCHEME = re.compile(r"[a-zA-Z][\w+.:-]+://")
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import IO, BinaryIO, Protocol
 
 from ..errors import reading
-from ..transforms.spec import QUERY
+from ..transforms.basics.credentials import QUERY
 from .archive import Archive
 from .packed import Child, Kind, Tree
 from .paths import absolute, is_url

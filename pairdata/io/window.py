@@ -2,8 +2,9 @@
 
 import io
 import os
-import zlib
 from typing import Any, BinaryIO
+
+from zlib_ng.zlib_ng import crc32  # Several times as fast as zlib's, which would show in the cost of a pair.
 
 HEAD_BYTES = 65536  # A reader that goes no further wants only a header, and is not made to wait for the checksum.
 MISMATCH = "the zip file is damaged: this member does not match its checksum"
@@ -53,12 +54,12 @@ class Window(io.RawIOBase):
         start, self._position = self._position, self._position + len(data)
         if data and self._position > HEAD_BYTES and not self._is_checked:
             # Most readers take nearly all of a file at once, so little has to be read for the checksum alone.
-            if self._summed(self._position, self._size, zlib.crc32(data, self._summed(0, start, 0))) != self._crc:
+            if self._summed(self._position, self._size, crc32(data, self._summed(0, start, 0))) != self._crc:
                 raise ValueError(MISMATCH)
             self._is_checked = True
 
     def _summed(self, start: int, end: int, crc: int) -> int:
         for at in range(start, end, _CHUNK):
             self._file.seek(self._start + at)
-            crc = zlib.crc32(self._file.read(min(_CHUNK, end - at)), crc)
+            crc = crc32(self._file.read(min(_CHUNK, end - at)), crc)
         return crc

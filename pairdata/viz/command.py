@@ -24,7 +24,7 @@ from ..transforms.chain import instanciate_transformation
 from ..transforms.geometry.matrices import at_most, resizing
 from ..transforms.rendering.render import render
 from ..transforms.rendering.view import View
-from .page import page
+from .page import Curve, page
 from .sheet import contact_sheet, sheet
 from .shown import Shown, from_plan
 
@@ -39,9 +39,13 @@ def collect(built: Any, keys: Sequence[tuple[int, int]], seed: int | None, comma
 
     pairs = [_shown(loader, epoch, checked_index(index, len(loader))) for epoch, index in keys]
     for pair, (epoch, index) in zip(pairs, keys, strict=True):
-        options = ["--index", str(index), "--seed", str(seed), *(["--epoch", str(epoch)] if epoch else [])]
-        pair.command = " ".join(map(_quoted, ["pairdata", "viz", *map(without_credentials, command), *options]))
+        pair.command = viz_command(command, epoch, index, seed)
     return pairs
+
+
+def viz_command(words: Sequence[str], epoch: int, index: int, seed: int) -> str:
+    options = ["--index", str(index), "--seed", str(seed), *(["--epoch", str(epoch)] if epoch else [])]
+    return " ".join(map(_quoted, ["pairdata", "viz", *map(without_credentials, words), *options]))
 
 
 def _shown(loader: Loader, epoch: int, index: int) -> Shown:
@@ -51,7 +55,7 @@ def _shown(loader: Loader, epoch: int, index: int) -> Shown:
             plan = attempts.plan()
             if not isinstance(loader, PairLoader) or plan.overlap is not None:
                 return from_plan(plan)  # A crop is shown as the network gets it; whole images are for looking at.
-            shown = from_plan(replace(plan, pair=plan.pair.with_views(*map(_fitted, plan.pair.views))))
+            shown = from_plan(replace(plan, pair=plan.pair.with_views(*map(fitted, plan.pair.views))))
             if max(max(view.size) for view in plan.pair.views) > _LONGEST:
                 shown.note = f"shrunk to {_LONGEST} px for this view"
             return shown
@@ -62,7 +66,7 @@ def _quoted(word: str) -> str:
     return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
 
 
-def _fitted(view: View) -> View:
+def fitted(view: View) -> View:
     size = at_most(view.size, _LONGEST)
     return view.warped(resizing(view.size, size), size)
 
@@ -91,19 +95,21 @@ def draws(spec: Any, image: str | None, count: int, seed: int) -> Image.Image:
     )
     views = [view, *(transform.apply(view, np.random.default_rng([seed, k])) for k in range(count))]
     tiles = [
-        (f"{'draw ' + str(k) if k else 'input'}, {v.size[0]} x {v.size[1]}", render(_fitted(v)))
+        (f"{'draw ' + str(k) if k else 'input'}, {v.size[0]} x {v.size[1]}", render(fitted(v)))
         for k, v in enumerate(views)
     ]
     return sheet([("" if start else repr(transform), tiles[start : start + 4]) for start in range(0, len(tiles), 4)])
 
 
-def write(path: str, content: Image.Image | Sequence[Shown], heading: str) -> Path:
+def write(
+    path: str, content: Image.Image | Sequence[Shown], heading: str, report: str = "", curve: Curve | None = None
+) -> Path:
     """Write a picture, or pairs as a page or a contact sheet as the extension says."""
     with replacing(path) as file:
         if isinstance(content, Image.Image) or path.lower().endswith(".png"):
             (content if isinstance(content, Image.Image) else contact_sheet(content)).save(file, "png")
         else:
-            file.write(page(content, without_credentials(heading)).encode())
+            file.write(page(content, without_credentials(heading), report, curve).encode())
     return Path(path).resolve()
 
 

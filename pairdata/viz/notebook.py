@@ -1,5 +1,6 @@
 """Pictures for notebooks and experiment logs."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -9,17 +10,29 @@ from ..samples.normalize import tensor2img
 from ..transforms.basics.arguments import whole_number
 from ..transforms.basics.types import Array
 from ..transforms.rendering.rgb import as_rgb
+from .prediction import tiles_for
 from .sheet import contact_sheet
 from .shown import from_labels, from_samples, to_numpy
 
 
-def show(sample_or_batch: Any, n: int = 8, norm: Any = None) -> Image.Image:
+def show(sample_or_batch: Any, n: int = 8, norm: Any = None, *, prediction: Any = None) -> Image.Image:
     """Return a contact sheet of a sample, or of a batch's first `n`: a PIL image, which a notebook displays inline.
 
     Each row has both crops, flow colours, the mask (white: visible, orange: occluded, blue: out of view, dark: unknown)
     and image 2 pulled back onto image 1. `norm` is the loader's `Normalize`, if it is not the default.
+    `prediction` is drawn against the truth: a flow, (2, H, W), or two (N, 2) arrays of matches; for a batch, with a
+    first axis for the pairs.
     """
-    return contact_sheet(from_samples(sample_or_batch, whole_number("n", n, 1), norm))
+    pairs = from_samples(sample_or_batch, whole_number("n", n, 1), norm)
+    if prediction is not None:
+        is_one = isinstance(sample_or_batch, Mapping) and getattr(sample_or_batch["img1"], "ndim", 4) == 3
+        is_matches = isinstance(prediction, tuple | list)
+        each = [prediction] if is_one else list(zip(*prediction, strict=True) if is_matches else prediction)
+        if len(each) < len(pairs):
+            raise ValueError(f"prediction has {len(each)} pairs, and the batch at least {len(pairs)}")
+        for pair, own in zip(pairs, each, strict=False):
+            pair.extras = tiles_for(pair, own)
+    return contact_sheet(pairs)
 
 
 def show_flow(img1: Any, img2: Any, flow: Any, mask: Any = None) -> Image.Image:

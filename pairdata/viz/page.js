@@ -151,6 +151,32 @@ function drawLines() {
   }
 }
 
+function drawExtras() {
+  const figures = pair.extras.map(({ caption, image }) => {
+    const [figure, text] = ["figure", "figcaption"].map((tag) => document.createElement(tag));
+    text.textContent = caption;
+    figure.append(Object.assign(new Image(), { src: image, alt: caption }), text);
+    return figure;
+  });
+  $("extras").replaceChildren(...figures);
+}
+
+function drawCurve({ points, across, up }) {
+  const [context, { width, height }, most] = [$("curve").getContext("2d"), $("curve"), points.at(-1)[0]];
+  const at = (x, y) => [36 + (x / most) * (width - 50), height - 36 - y * (height - 60)];
+  Object.assign(context, { font: "12px system-ui", fillStyle: "#949bab", strokeStyle: "#3a3f4c", textAlign: "center" });
+  for (const share of [0, 0.2, 0.4, 0.6, 0.8, 1]) {
+    context.stroke(new Path2D(`M${at(0, share)}L${at(most, share)}M${at(share * most, 0)}L${at(share * most, 1)}`));
+    context.fillText(share, 18, at(0, share)[1] + 4);
+    context.fillText(+(share * most).toPrecision(3), at(share * most, 0)[0], height - 20);
+  }
+  context.fillText(up, width / 2, 14);
+  context.fillText(across, width / 2, height - 4);
+  Object.assign(context, { strokeStyle: ACCENT, lineWidth: 2 });
+  context.stroke(new Path2D(`M${points.map((point) => at(...point)).join("L")}`));
+  $("curve").hidden = false;
+}
+
 // Pointing
 
 function nearest(labels, positionOf, [x, y], radius) {
@@ -222,6 +248,7 @@ async function show(number) {
     $(`caption${side + 1}`).textContent = `image ${side + 1}, ${image.width} × ${image.height}`;
   });
   pair.origins.forEach(drawOrigin);
+  drawExtras();
   drawFlow(pair.labels[0]);
   drawMask(pair.labels[0]);
   drawComparison();
@@ -232,6 +259,9 @@ async function show(number) {
 }
 
 $("heading").textContent = $("heading").title = data.heading;
+$("report").textContent = data.report;
+$("summary").hidden = !data.report;
+if (data.curve?.points.length) drawCurve(data.curve);
 paint($("wheel"), $("wheel"), (i) => {
   const [u, v] = [i % 44, Math.floor(i / 44)].map((value) => (value - 21.5) / 22);
   return Math.hypot(u, v) > 1 ? [0, 0, 0, 0] : flowColour(u, v);

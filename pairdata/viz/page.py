@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Sequence
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -19,8 +19,15 @@ _LOSSLESS_PIXELS = 256 * 256
 _STEPS_PER_PIXEL = 16
 
 
-def page(pairs: Sequence[Shown], heading: str) -> str:
+class Curve(NamedTuple):
+    points: list[tuple[float, float]]  # With y from 0 to 1.
+    across: str  # What the axes are called.
+    up: str
+
+
+def page(pairs: Sequence[Shown], heading: str, report: str = "", curve: Curve | None = None) -> str:
     data = {"heading": heading, "stepsPerPixel": _STEPS_PER_PIXEL, "pairs": [_pair(pair) for pair in pairs]}
+    data |= {"report": report, "curve": curve and curve._asdict()}
     parts = {name: files(__package__).joinpath(f"page.{name}").read_text("utf-8") for name in ("html", "css", "js")}
     parts["json"] = json.dumps(data).replace("<", "\\u003c")  # So that no file name can close the script element.
     return re.sub(r"\{\{(\w+)\}\}", lambda slot: parts[slot[1]], parts["html"])
@@ -34,6 +41,7 @@ def _pair(pair: Shown) -> dict[str, Any]:
         "listed": pair.is_listed,
         "images": [_picture(image, image[..., 0].size <= _LOSSLESS_PIXELS) for image in pair.images],
         "labels": [direction and _labels(direction) for direction in (pair.forward, pair.backward)],
+        "extras": [{"caption": caption, "image": _picture(image, False)} for caption, image in pair.extras],
         "origins": [
             {"image": _picture(image, False), "outline": outline.round(1).tolist(), "size": size}
             for image, outline, size in pair.origins

@@ -7,20 +7,19 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ..transforms.basics.types import Array
-from .shown import Shown, Status
-
-Tile = tuple[str, Array]  # A caption and (H, W, 3) uint8 pixels.
+from .shown import Shown, Status, Tile
 
 _PAPER, _INK, _FAINT = (22, 24, 29), (226, 229, 235), (140, 147, 160)
 _STATUS_COLOURS = np.array([(232, 236, 242), (240, 130, 60), (70, 120, 200), (40, 40, 46)], np.uint8)
 _GAP, _LINE, _WIDEST = 8, 18, 420
 
 
-def flow_colours(aflow: Array) -> tuple[Array, float]:
+def flow_colours(aflow: Array, reach: float | None = None) -> tuple[Array, float]:
     """Displacements as (H, W, 3) uint8, hue for direction and saturation for length; and the length of full colour."""
     u, v = (aflow - np.indices(aflow.shape[1:])[::-1]).astype(np.float32)
     length, known = np.hypot(u, v), np.isfinite(u + v)
-    reach = max(float(np.percentile(length[known], 99)), 1.0) if known.any() else 1.0  # Outliers would bleach the rest.
+    if reach is None:  # Not the longest, since outliers would bleach the rest.
+        reach = max(float(np.percentile(length[known], 99)), 1.0) if known.any() else 1.0
     hsv = np.stack([np.degrees(np.arctan2(v, u)) % 360, np.minimum(length / reach, 1), np.ones_like(u)], -1)
     colours = np.rint(cv2.cvtColor(np.nan_to_num(hsv), cv2.COLOR_HSV2RGB) * 255).astype(np.uint8)
     colours[~known] = _STATUS_COLOURS[Status.UNKNOWN]
@@ -40,6 +39,7 @@ def pair_tiles(shown: Shown) -> list[Tile]:
         (f"flow, full colour at {reach:.0f} px", colours),
         (f"mask, {np.mean(status == Status.VISIBLE):.0%} visible", _STATUS_COLOURS[status]),
         ("image 2 pulled back", pulled),
+        *shown.extras,
     ]
 
 

@@ -22,6 +22,9 @@ _THUMBNAIL = 320
 _EVERYTHING = Output(("aflow", "visible", "aflow21", "visible21"), "known", None)
 
 
+Tile = tuple[str, Array]  # A caption and (H, W, 3) uint8 pixels.
+
+
 class Status(IntEnum):
     """Why a pixel has or lacks a match. page.js has the same order."""
 
@@ -54,6 +57,8 @@ class Shown:
     note: str = ""
     command: str = ""
     is_listed: bool = False
+    index: int = 0
+    extras: list[Tile] = field(default_factory=list)  # Further pictures, such as a prediction.
 
 
 def _direction(aflow: Array, landed: Array, visible: Array) -> Direction:
@@ -73,7 +78,8 @@ def from_plan(plan: Plan) -> Shown:
         None if (backward.status == Status.UNKNOWN).all() else backward,
         _origins(pair.views),
         title=without_credentials(f"pair {plan.index}: {plan.source} {plan.name}"),
-        note="" if plan.overlap is None else f"overlap {plan.overlap:.2f}",
+        note="" if plan.overlap is None or np.isnan(plan.overlap) else f"overlap {plan.overlap:.2f}",
+        index=plan.index,
         is_listed=pair.truth.is_listed,
     )
 

@@ -27,7 +27,7 @@ class PairFolders(ListedPairs):
             (check_folder if root else existing_folder)(os.path.expanduser(folder), "a folder of images")
         self.layout = without_credentials(f"images with the same names in {a} and {b}")
         self.unmatched: list[str] = []
-        super().__init__(root, exif=exif, levels=levels)
+        super().__init__(root or ".", exif=exif, levels=levels)
         if self.unmatched:
             shown = ", ".join(self.unmatched[:5]) + (", ..." if len(self.unmatched) > 5 else "")
             warnings.warn(f"{len(self.unmatched)} unmatched images are left out: {shown}", stacklevel=2)

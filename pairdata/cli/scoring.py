@@ -1,0 +1,65 @@
+"""`pairdata eval`."""
+
+import ast
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from ..evaluation.models import BUILT_IN
+from ..evaluation.run import Run, evaluate
+from ..io.writing import replacing
+from ..transforms.basics.seeding import rank_and_world
+from ..viz import command, scored
+
+_WORST = 8
+
+
+def named_model(name: str) -> Any:
+    """'sift', 'dis', or module.function; the module may be in the current folder."""
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    module, _, function = name.replace(":", ".").rpartition(".")
+    if not module:
+        raise ValueError(f"--model must be {', '.join(BUILT_IN)} or module.function, got {name!r}")
+    folder, module = os.path.split(module.removesuffix(".py"))
+    sys.path.insert(0, os.path.abspath(folder))
+    if not callable(model := getattr(importlib.import_module(module), function, None)):
+        raise ValueError(f"--model: the module {module} has no function {function!r}")
+    return model
+
+
+def _changes(settings: Sequence[str]) -> dict[str, Any]:
+    changes = {}
+    for setting in settings:
+        name, equals, text = setting.partition("=")
+        if not equals:
+            raise ValueError(f"--set takes NAME=VALUE, such as estimator=poselib; got {setting!r}")
+        try:
+            changes[name] = ast.literal_eval(text)
+        except (ValueError, SyntaxError):  # A word, or a size such as 640x480.
+            changes[name] = text
+    return changes
+
+
+def score(built: Any, args: Any, words: Sequence[str]) -> None:
+    """`words` name the dataset to `pairdata viz`."""
+    model, options = named_model(args.model), {"n": args.n, "device": args.device, "seed": args.seed}
+    result = evaluate(built, model, args.protocol, progress=True, **options, **_changes(args.set))
+    if rank_and_world()[0]:
+        return
+    said = sys.stderr if args.json == "-" else sys.stdout
+    print(result, file=said)
+    if args.json == "-":
+        print(result.to_json())
+    elif args.json:
+        with replacing(args.json) as file:
+            file.write(result.to_json().encode())
+    pairs = scored.worst_pairs(Run(built, model, args.device, args.seed), result, _WORST)
+    for pair in pairs:
+        pair.command = command.viz_command(words, 0, pair.index, args.seed)
+    path = command.write(
+        args.out or "pairdata-eval.html", pairs, f"eval {args.spec}", str(result), scored.curve_of(result)
+    )
+    print(f"The worst pairs: {path}", file=said)
