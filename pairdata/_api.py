@@ -14,15 +14,21 @@ from .datasets.adapters.aachen import (
     aachen_style_transfer_pairs,
 )
 from .datasets.adapters.colmap import Colmap
+from .datasets.adapters.eth3d import ETH3DStereo
 from .datasets.adapters.flying import FlyingChairs, FlyingThings3D
 from .datasets.adapters.hpatches import HPatches
 from .datasets.adapters.kitti import HD1K, KittiFlow, KittiStereo
 from .datasets.adapters.megadepth import MegaDepth
 from .datasets.adapters.middlebury import MiddleburyFlow, MiddleburyStereo
+from .datasets.adapters.mvsnet import MVSNet
+from .datasets.adapters.nerfstudio import NerfStudio
+from .datasets.adapters.npz_frames import NpzFrames
 from .datasets.adapters.scannet import ScanNet
-from .datasets.adapters.sintel import Sintel
+from .datasets.adapters.sceneflow import SceneFlow
+from .datasets.adapters.sintel import Sintel, SintelStereo
 from .datasets.adapters.spring import Spring
 from .datasets.adapters.tartanair import TartanAir
+from .datasets.adapters.wai import WAI
 from .datasets.adapters.web import RandomWebImages, web_images
 from .datasets.base import Dataset
 from .datasets.demo import DemoImages
@@ -66,6 +72,7 @@ from .viz.notebook import show, show_flow
 
 __all__ = [
     "HD1K",
+    "WAI",
     "AachenImages",
     "AachenImages_DB",
     "AachenPairs_OpticalFlow",
@@ -80,6 +87,7 @@ __all__ = [
     "DataError",
     "Dataset",
     "DemoImages",
+    "ETH3DStereo",
     "Effect",
     "FlyingChairs",
     "FlyingThings3D",
@@ -89,11 +97,14 @@ __all__ = [
     "ImgFolder",
     "KittiFlow",
     "KittiStereo",
+    "MVSNet",
     "MegaDepth",
     "MiddleburyFlow",
     "MiddleburyStereo",
     "Mix",
+    "NerfStudio",
     "Normalize",
+    "NpzFrames",
     "OneOf",
     "PairDataset",
     "PairFolders",
@@ -125,7 +136,9 @@ __all__ = [
     "SameWindow",
     "Scale",
     "ScanNet",
+    "SceneFlow",
     "Sintel",
+    "SintelStereo",
     "Spring",
     "StillPairDataset",
     "StillTransform",

@@ -5,7 +5,9 @@ from .datasets.listed import ListedPairs
 from .datasets.posed import PosedPairs
 from .datasets.posed_frame import PosedFrame
 from .errors import DataError, ExpectedDataError, StrPath
+from .io.cache.store import Cache
 from .io.containers import read_array
+from .io.descriptions import image_size, read_json
 from .io.flow import read_flow
 from .io.images import IMAGE_ENDINGS
 from .io.listing import Folder
@@ -26,6 +28,7 @@ from .truth.base import Truth
 
 __all__ = [
     "IMAGE_ENDINGS",
+    "Cache",
     "DataError",
     "Effect",
     "ExpectedDataError",
@@ -39,6 +42,7 @@ __all__ = [
     "Tones",
     "Truth",
     "absolute",
+    "image_size",
     "interval",
     "one_of",
     "open_file",
@@ -48,6 +52,7 @@ __all__ = [
     "read_disparity",
     "read_flow",
     "read_index",
+    "read_json",
     "read_lines",
     "read_mask",
     "read_matrix",

@@ -3,7 +3,6 @@
 import math
 import re
 import struct
-import tokenize
 from typing import IO, Any
 
 import numpy as np
@@ -12,42 +11,55 @@ from ..errors import DataError, reading
 from ..transforms.basics.arguments import MAX_PIXELS, check_pixels
 from ..transforms.basics.extras import optional
 from ..transforms.basics.types import Array
+from .exr import decode_exr
 from .images import decode_raw
+from .npy import npy_header, npy_values, read_npz
 from .storage import bytes_left, open_file
 
 _SIGNATURES = {b"PIEH": "flo", b"PF": "pfm", b"Pf": "pfm", b"\x93NUMPY": "npy", b"\x89HDF": "hdf5", b"\x89PNG": "png"}
+_SIGNATURES |= {b"PK\3\4": "npz", b"v/1\1": "exr"}
 _PFM_HEADER = re.compile(rb"P([Ff])\s+(?:#[^\n]*\n\s*)*(\d{1,9})\s+(\d{1,9})\s+([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s")
 _COLMAP_HEADER = re.compile(rb"(\d{1,9})&(\d{1,9})&(\d{1,9})&")
 
 
 def container_of(path: str) -> str:
-    """The kind of file, told by its content: flo, pfm, npy, hdf5, png, colmap, or other."""
+    """The kind of file, told by its content: flo, pfm, npy, npz, exr, hdf5, png, colmap, or other."""
     with open_file(path) as file:
-        start = file.read(32)
-        if not start:
-            raise ValueError("the file is empty")
+        return container_in(file)
+
+
+def container_in(file: IO[bytes]) -> str:
+    if not (start := file.read(32)):
+        raise ValueError("the file is empty")
+    file.seek(0)
     known = (name for signature, name in _SIGNATURES.items() if start.startswith(signature))
     return next(known, "colmap" if _COLMAP_HEADER.match(start) else "other")
 
 
 def read_array(path: str, name: str = "") -> Array:
-    """Return the numbers in a .flo, PFM, .npy, COLMAP or picture file, or in the dataset `name` of an HDF5 file.
+    """Return the numbers in a .flo, PFM, .npy, COLMAP or picture file, or those called `name` in HDF5, .npz or EXR.
 
     The kind is told by content. The top row comes first, and a picture's channels are in OpenCV's B, G, R, A order.
     """
-    kind = container_of(path)
     with open_file(path) as file:
-        if kind in ("png", "other"):
-            return decode_raw(file.read(), path)[0]
-        readers = {"flo": _read_flo, "pfm": _read_pfm, "npy": _read_npy, "colmap": _read_colmap}
-        values = _read_hdf5(file, path, name) if kind == "hdf5" else readers[kind](file)
-        if values.dtype.kind not in "biuf" or not values.size:
-            raise ValueError(f"expected numbers, got {values.dtype} of shape {values.shape}")
+        return array_in(file, container_in(file), path, name)
+
+
+def array_in(file: IO[bytes], kind: str, path: str, name: str) -> Array:
+    if kind in ("png", "other"):
+        return decode_raw(file.read(), path)[0]
+    if kind == "exr":
+        return decode_exr(file.read(), path, name)
+    named = {"hdf5": _read_hdf5, "npz": read_npz}
+    plain = {"flo": _read_flo, "pfm": _read_pfm, "npy": _read_npy, "colmap": _read_colmap}
+    values = named[kind](file, path, name) if kind in named else plain[kind](file)
+    if values.dtype.kind not in "biuf" or not values.size:
+        raise ValueError(f"expected numbers, got {values.dtype} of shape {values.shape}")
     return values
 
 
 def read_plane(path: str, what: str) -> Array:
-    """(H, W) numbers. `what` names them, in errors and in an HDF5 file."""
+    """(H, W) numbers. `what` names them, in errors and in a file that holds several arrays."""
     values = read_array(path, what)
     if values.shape[2:] in ((1,), (3,), (4,)):  # Grey that was saved as colour, or through a palette, is still grey.
         first, *others = np.moveaxis(values[..., :3], 2, 0)
@@ -95,28 +107,18 @@ def _read_colmap(file: IO[bytes]) -> Array:
     return _rest(file, "<f4", (int(header[3]), int(header[2]), int(header[1]))).transpose(1, 2, 0)
 
 
-def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    """The shape, whether the order is Fortran's, and the type."""
-    formats = np.lib.format
-    try:
-        first = formats.read_magic(file) == (1, 0)
-        return formats.read_array_header_1_0(file) if first else formats.read_array_header_2_0(file)
-    except (tokenize.TokenError, TypeError, IndexError) as error:
-        raise ValueError("the .npy header is damaged") from error
-
-
 def _read_npy(file: IO[bytes]) -> Array:
-    shape, fortran, dtype = npy_header(file)
-    if dtype.kind not in "biuf":
-        raise ValueError(f"expected an array of numbers, got {dtype}")
-    return _rest(file, dtype, shape[::-1]).T if fortran else _rest(file, dtype, shape)
+    length = bytes_left(file)
+    if (header := npy_header(file))[2].kind not in "biuf":
+        raise ValueError(f"expected an array of numbers, got {header[2]}")
+    return npy_values(file, header, length)
 
 
-def _read_hdf5(opened: IO[bytes], path: str, name: str) -> Array:
+def _read_hdf5(file: IO[bytes], path: str, name: str) -> Array:
     h5py = optional("h5py", f"reading {path}")
-    with reading(path, also=(KeyError, RuntimeError, TypeError, OverflowError)), h5py.File(opened, "r") as file:
-        if not isinstance(stored := file.get(name), h5py.Dataset):
-            raise ValueError(f"there is no dataset {name!r} in it, only {list(file)}")
+    with reading(path, also=(KeyError, RuntimeError, TypeError, OverflowError)), h5py.File(file, "r") as group:
+        if not isinstance(stored := group.get(name), h5py.Dataset):
+            raise ValueError(f"there is no dataset {name!r} in it, only {list(group)}")
         if math.prod(stored.shape) > 2 * MAX_PIXELS:
             raise ValueError(f"shape {stored.shape} is over the limit of {MAX_PIXELS:,} pixels")
         return np.asarray(stored)

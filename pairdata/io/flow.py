@@ -13,8 +13,9 @@ from ..transforms.basics.arguments import one_of
 from ..transforms.basics.extras import optional
 from ..transforms.basics.no_data import no_data
 from ..transforms.basics.types import Array
-from .containers import container_of, read_array
+from .containers import array_in, container_in
 from .flow_png import PNG_ENCODINGS, decode_flow_png
+from .storage import open_file
 from .writing import replacing
 
 ENCODINGS = (*PNG_ENCODINGS, "pfm")
@@ -39,17 +40,18 @@ def with_unknowns(values: Array) -> Array:
 def read_flow(path: StrPath, encoding: str | None = None) -> Array:
     """Return the displacements in a flow file as float32 (H, W, 2), in pixels, with NaN where unknown.
 
-    The format is told by content: .flo, PFM, .flo5, .npy, or a PNG in KITTI's, TartanAir V2's or Aachen's encoding.
+    The format is told by content: .flo, PFM, .flo5, .npy, .npz, EXR, or KITTI's, TartanAir V2's or Aachen's PNG.
     Other PNGs look much the same, so their `encoding` must be named: 'dsec', 'vkitti', 'kubric' or 'parallel-domain'.
     'kitti', 'tartanair', 'aachen' and 'pfm' read a file that would be refused for not looking like its kind.
     """
     path = os.fspath(path)
-    kind = container_of(path)
-    if kind in ("other", "colmap"):
-        raise DataError(f"{path}: not a flow file; expected .flo (starting with 'PIEH'), PFM, PNG, .flo5 or .npy")
-    if encoding is not None and kind != ("pfm" if one_of("encoding", encoding, ENCODINGS) == "pfm" else "png"):
-        raise DataError(f"{path}: the encoding {encoding!r} is not that of a {kind} file. Name no encoding for it.")
-    values = read_array(path, "flow")
+    fitting = None if encoding is None else "pfm" if one_of("encoding", encoding, ENCODINGS) == "pfm" else "png"
+    with open_file(path) as file:
+        if (kind := container_in(file)) in ("other", "colmap"):
+            raise ValueError("not a flow file; expected .flo (starting with 'PIEH'), PFM, PNG, EXR, .flo5 or .npy/.npz")
+        if fitting not in (None, kind):
+            raise ValueError(f"the encoding {encoding!r} is not that of a {kind} file. Name no encoding for it.")
+        values = array_in(file, kind, path, "flow")
     if kind == "png":
         return decode_flow_png(values, encoding, path)
     if kind == "pfm":

@@ -13,14 +13,14 @@ from ..notices import warn_once
 from ..transforms.basics.arguments import MAX_PIXELS, check_pixels
 from ..transforms.basics.types import Array, Size
 from ..transforms.rendering.rgb import as_rgb
-from . import tiff
+from . import heif, tiff
 from .jpeg import decode_jpeg
 from .png import without_metadata
 
-IMAGE_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")
+IMAGE_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".heic", ".heif", ".avif")
 # Pictures that a listing leaves out, but not in silence.
-OTHER_ENDINGS = (".avif", ".gif", ".jp2", ".jfif", ".jpe", ".pnm", ".pbm", ".mpo")
-UNREAD_ENDINGS = (".heic", ".heif", ".hif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
+OTHER_ENDINGS = (".hif", ".gif", ".jp2", ".jfif", ".jpe", ".pnm", ".pbm", ".mpo")
+UNREAD_ENDINGS = (".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
 
 _FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000") + ("AVIF",) * ("avif" in features.modules)
 _ORIENTATION = 0x0112
@@ -46,11 +46,15 @@ def read_header(file: BinaryIO, name: str) -> Header:
     except UnidentifiedImageError as error:
         file.seek(0)
         start = file.read(12)
-        if start[4:8] == b"ftyp" and start[8:].startswith((b"hei", b"mif", b"avi")):
-            raise ValueError("HEIC cannot be read, and AVIF needs Pillow 11.3 or later: convert it") from error
-        if not start.startswith(tiff.SIGNATURES):
+        brand = start[8:] if start[4:8] == b"ftyp" else b""
+        if brand.startswith(b"avi") and "AVIF" not in _FORMATS:
+            raise ValueError("AVIF needs Pillow 11.3 or later: run `pip install -U pillow`") from error
+        if brand.startswith(heif.BRANDS):
+            header = Header(heif.heif_size(start + file.read(), name), "HEIF", "RGB", 1)
+        elif start.startswith(tiff.SIGNATURES):
+            header = _deep_tiff_header(tiff.read_tags(file))
+        else:
             raise ValueError("not an image, or its header is damaged" if start else "the file is empty") from error
-        header = _deep_tiff_header(tiff.read_tags(file))
     else:
         kind = "JPEG" if image.format == "MPO" else str(image.format)
         header = Header(image.size, kind, image.mode, _orientation(image, name), _white(image))
@@ -103,8 +107,12 @@ def decode_image(data: bytes, header: Header) -> Array:
     elif header.format in ("PNG", "PPM") and header.mode not in ("CMYK", "F"):
         pixels = _by_opencv(data, header, _AS_STORED)
     else:
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
-        pixels = np.asarray(image) if image.mode == "F" or image.mode.startswith("I") else as_rgb(image)
+        try:
+            is_heif = header.format == "HEIF"
+            image = heif.decode_heif(data) if is_heif else Image.open(io.BytesIO(data), formats=_FORMATS)
+            pixels = np.asarray(image) if image.mode == "F" or image.mode.startswith("I") else as_rgb(image)
+        except RuntimeError as error:  # What the HEIC and AVIF decoders raise for damage.
+            raise ValueError(f"the {header.format} data is truncated or damaged: {error}") from error
     if pixels.shape[1::-1] != header.size:
         raise ValueError(f"the {header.format} data is truncated or damaged")
     return pixels
@@ -119,6 +127,8 @@ def _by_opencv(data: bytes, header: Header, flags: int) -> Array:
 
 def decode_raw(data: bytes, name: str) -> tuple[Array, Header]:
     header = read_header(io.BytesIO(data), name)
+    if header.format == "HEIF":
+        raise ValueError("HEIC is read for images only, and not for masks or other truth")
     if header.format == "JPEG" and header.mode != "CMYK":
         return decode_jpeg(data, header.size, 0, header.size[1], name)[..., ::-1], header
     if header.mode != "deep":

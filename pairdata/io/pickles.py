@@ -1,7 +1,5 @@
 """Scene indexes that hold pickles, read without running their code."""
 
-import io
-import math
 import pickle
 import zipfile
 from collections.abc import Collection
@@ -10,8 +8,8 @@ from typing import IO, Any
 import numpy as np
 
 from ..errors import reading
-from .containers import npy_header
-from .storage import open_file
+from .npy import npy_header, npy_values
+from .storage import bytes_left, open_file
 
 _NDARRAY = object()  # Only ever passed to `_reconstruct`. The class itself could be made to wrap raw pointers.
 
@@ -20,7 +18,16 @@ def _from_buffer(buffer: bytes, dtype: np.dtype[Any], shape: tuple[int, ...], or
     return np.frombuffer(buffer, dtype).reshape(shape, order=order)
 
 
+def _as_bytes(text: str, codec: str) -> bytes:
+    """Protocol 2 has no bytes, and stores them as text. Any other codec would be imported by its name."""
+    if codec != "latin1":
+        raise ValueError(f"refused to unpickle text in the codec {codec!r}")
+    return text.encode("latin1")
+
+
 _ALLOWED = {
+    "_codecs.encode": _as_bytes,
+    "__builtin__.bytes": lambda: b"",
     "numpy.ndarray": _NDARRAY,
     "numpy.dtype": np.dtype,
     "numpy.core.multiarray._reconstruct": lambda *_: np.empty(0),
@@ -54,20 +61,20 @@ def read_index(path: str, keys: Collection[str]) -> dict[str, Any]:
         if start == b"PK":
             with zipfile.ZipFile(file) as archive:
                 present = [key for key in keys if f"{key}.npy" in archive.namelist()]
-                return {key: _read_npy(io.BytesIO(archive.read(f"{key}.npy"))) for key in present}
+                return {key: _read_member(archive, f"{key}.npy") for key in present}
         if start[:1] not in (b"\x80", b"\x93"):
             raise ValueError("not a .npz, a .npy or a pickle")
-        content = _NumpyOnly(file).load() if start[:1] == b"\x80" else _read_npy(file).item()
+        content = _NumpyOnly(file).load() if start[:1] == b"\x80" else _read_npy(file, bytes_left(file)).item()
         if not isinstance(content, dict):
             raise ValueError(f"expected a dict of arrays, got {type(content).__name__}")
         return {key: content[key] for key in keys if key in content}
 
 
-def _read_npy(file: IO[bytes]) -> Any:
-    shape, fortran, dtype = npy_header(file)
-    if dtype.hasobject:
-        return _NumpyOnly(file).load()
-    data = file.read()
-    if len(data) != dtype.itemsize * math.prod(shape):
-        raise ValueError(f"an array of shape {shape} does not fit its {len(data):,} bytes")
-    return _from_buffer(data, dtype, shape, "F" if fortran else "C")
+def _read_member(archive: zipfile.ZipFile, name: str) -> Any:
+    with archive.open(name) as file:
+        return _read_npy(file, archive.getinfo(name).file_size)
+
+
+def _read_npy(file: IO[bytes], length: int) -> Any:
+    header = npy_header(file)
+    return _NumpyOnly(file).load() if header[2].hasobject else npy_values(file, header, length)

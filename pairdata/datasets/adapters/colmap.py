@@ -12,6 +12,7 @@ import numpy as np
 from ...extend import DataError, Folder, PosedFrame, PosedPairs, StrPath, Tones, absolute, whole_number
 from .colmap_model import read_model
 from .names import parts
+from .sizes import StoredSizes, scaled
 
 
 class Colmap(PosedPairs):
@@ -19,7 +20,7 @@ class Colmap(PosedPairs):
 
     Truth is dense where the workspace has depth maps, and otherwise the projections of the shared points.
     `model` and `images` name those folders, if they are not sparse/ (or the largest of sparse/0/, sparse/1/ and so on)
-    and images/.
+    and images/. With `images`, the cameras are scaled to reduced copies such as those in images_2/.
     """
 
     layout = "images/, and sparse/ or sparse/0/ with cameras, images and points3D as .bin or .txt, that share points"
@@ -82,21 +83,24 @@ class Colmap(PosedPairs):
             raise DataError(f"{folder.path(name)}: points3D lacks point {min(unknown)}; is it truncated?")
         self._points = np.array([model.point3D(point).xyz for point in ids.tolist()]).reshape(-1, 3)
 
-        frames = []
+        frames, stored = [], StoredSizes(folder, self.exif)
         for image in images:
             camera, maps = image.camera, f"{top}stereo/depth_maps/{image.name}"
             if camera.model.name == "EQUIRECTANGULAR":
-                raise DataError(f"{folder.path(name)}: {image.name} is a panorama, which no pinhole camera describes")
+                cause = "is a panorama (EQUIRECTANGULAR), which no pinhole camera describes"
+                raise DataError(f"{folder.path(name)}: {image.name} {cause}")
             coefficients = [camera.params[k] for k in camera.extra_params_idxs()]
+            file, made_for = f"{self._images or top + 'images'}/{image.name}", (camera.width, camera.height)
+            size = made_for if self._images is None else stored.size(file, made_for)
             frame = PosedFrame(
-                f"{self._images or top + 'images'}/{image.name}",
+                file,
                 next(filter(folder.kind, (f"{maps}.geometric.bin", f"{maps}.photometric.bin")), None),
-                camera.calibration_matrix(),
+                scaled(camera.calibration_matrix(), made_for, size),
                 image.cam_from_world().matrix(),
                 absolute(self.root),
                 corner_origin=True,
                 lens=None if camera.model.name.endswith("PINHOLE") else (camera.model.name, coefficients),
-                size=(camera.width, camera.height),
+                size=size,
             )
             frames.append(frame)
         yield frames, np.concatenate([np.zeros((0, 2), int), *self._sharing()])

@@ -20,7 +20,7 @@ from ...extend import (
     read_index,
     whole_number,
 )
-from .names import files_at, first_of
+from .names import files_at, first_of, parts
 
 _FRAME_KEYS = ("image_paths", "depth_paths", "intrinsics", "poses")
 _PAIR_KEYS = ("overlap_matrix", "pair_infos", "pairs", "overlaps")
@@ -77,6 +77,8 @@ class MegaDepth(PosedPairs):
         return {scene: by_scene[scene] for scene in sorted((self._kept or by_scene.keys()) - self._excluded)}
 
     def list_scenes(self, folder: Folder) -> Iterator[tuple[list[PosedFrame], Any]]:
+        downloads = folder.find("Undistorted_SfM", "phoenix", "depth_undistorted", depth=3)
+        tops = list(dict.fromkeys(["", *(parts(name, 1)[0] for name in downloads)]))
         for scene, paths in self._index_files(folder).items():
             frames, links = list[PosedFrame](), []
             for path in paths:
@@ -84,7 +86,7 @@ class MegaDepth(PosedPairs):
                 try:
                     used, pairs = np.unique(self._pairs_in(index), return_inverse=True)
                     links.append(pairs.reshape(-1, 2) + len(frames))
-                    frames += self._frames_in(folder, index, used.tolist(), scene)
+                    frames += self._frames_in(folder, tops, index, used.tolist(), scene)
                 except (ValueError, IndexError, TypeError) as error:
                     raise DataError(f"{path}: {error}") from error
             pairs = np.concatenate(links)
@@ -113,7 +115,9 @@ class MegaDepth(PosedPairs):
         )
         return pairs[usable[pairs].all(axis=1) & (pairs[:, 0] != pairs[:, 1])]
 
-    def _frames_in(self, folder: Folder, index: dict[str, Any], used: list[int], scene: str) -> Iterator[PosedFrame]:
+    def _frames_in(
+        self, folder: Folder, tops: list[str], index: dict[str, Any], used: list[int], scene: str
+    ) -> Iterator[PosedFrame]:
         download: list[int] = []
         for k in used:
             image, depth, intrinsics, pose = (index[key][k] for key in _FRAME_KEYS)
@@ -121,6 +125,7 @@ class MegaDepth(PosedPairs):
             original, stem = f"phoenix/S6/zl548/MegaDepth_v1/{scene}/dense0", os.path.splitext(name)[0]
             images = [str(image), f"{os.path.dirname(os.path.dirname(depth))}/imgs/{name}", f"{original}/imgs/{name}"]
             depths = [str(depth), f"depth_undistorted/{scene}/{stem}.h5", f"{original}/depths/{stem}.h5"]
+            images, depths = ([os.path.join(top, path) for top in tops for path in paths] for paths in (images, depths))
             # The downloads differ in where files are. A scene's first frame tells which one this is.
             download = download or [paths.index(first_of(folder, *paths, paths[0])) for paths in (images, depths)]
             names = images[download[0]], (depths[download[1]], _read_depth)

@@ -41,7 +41,7 @@ def _disparity(folder: Folder, name: str, sign: int) -> tuple[str, Any]:
     return name, partial(_read_pfm, sign=sign, has_vertical=bool(folder.kind(_vertical(name))))
 
 
-def _read_not_white(path: str) -> np.ndarray:
+def read_not_white(path: str) -> np.ndarray:
     return np.atleast_3d(read_array(path))[..., 0] != 255
 
 
@@ -56,8 +56,8 @@ class MiddleburyStereo(ListedPairs):
             others = present(
                 folder,
                 flow21=_disparity(folder, top + name.replace("0", "1"), -1),
-                occluded=(f"{top}mask0nocc.png", _read_not_white),
-                occluded21=(f"{top}mask1nocc.png", _read_not_white),
+                occluded=(f"{top}mask0nocc.png", read_not_white),
+                occluded21=(f"{top}mask1nocc.png", read_not_white),
             )
             scene = os.path.basename(top[:-1]).split("-")[0]  # Perfect and imperfect are one scene.
             yield {
@@ -70,5 +70,5 @@ class MiddleburyStereo(ListedPairs):
         for flow in folder.find("groundtruth.png"):
             top = parts(flow, 1)[0]
             reader = partial(read_disparity, scale=float(read_numbers(folder.path(f"{top}info.txt")).flat[0]))
-            seen = present(folder, occluded=(f"{top}nonocc.png", _read_not_white))
+            seen = present(folder, occluded=(f"{top}nonocc.png", read_not_white))
             yield {"img1": f"{top}imL.png", "img2": f"{top}imR.png", "flow": (flow, reader), **seen}

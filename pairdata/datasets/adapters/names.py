@@ -2,9 +2,11 @@
 
 import os
 import re
+import warnings
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ...extend import Folder, StrPath, one_of
+from ...extend import DataError, Folder, StrPath, one_of
 
 
 def parts(path: str, count: int) -> list[str]:
@@ -26,6 +28,28 @@ def first_of(folder: Folder, *names: str) -> str:
 def present(folder: Folder, **cells: Any) -> dict[str, Any]:
     """Those of a row's cells whose files exist."""
     return {key: cell for key, cell in cells.items() if folder.kind(cell[0] if isinstance(cell, tuple) else cell)}
+
+
+def with_images(folder: Folder, rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """The rows whose two images exist, with one warning for the rest."""
+    count, absent = 0, []
+    for row in rows:
+        count += 1
+        if missing := [row[key] for key in ("img1", "img2") if not folder.kind(row[key])]:
+            absent.append(folder.path(missing[0]))
+        else:
+            yield row
+    if absent and len(absent) == count:
+        raise DataError(f"none of the {count} pairs has both its images, such as {absent[0]}")
+    if absent:
+        warnings.warn(f"{len(absent)} pairs lack an image and are left out, such as {absent[0]}", stacklevel=2)
+
+
+def by_stem(folder: Folder, name: str, endings: tuple[str, ...]) -> dict[str, str]:
+    """A subfolder's files by their names without the extension. Of two with one stem, the earlier ending wins."""
+    files = [os.path.splitext(file) for file in folder.files(name, endings)] if folder.kind(name) == "folder" else []
+    files.sort(key=lambda file: -endings.index(file[1].lower()))
+    return {stem: name + stem + ending for stem, ending in files}
 
 
 def files_at(folder: Folder, path: StrPath, endings: tuple[str, ...]) -> list[str]:

@@ -15,6 +15,7 @@ from ...extend import (
     StrPath,
     Tones,
     absolute,
+    interval,
     read_index,
     read_matrix,
     whole_number,
@@ -22,23 +23,35 @@ from ...extend import (
 from .names import files_at, parts
 
 _SENSOR_SIZES = (640, 480), (1296, 968)
+_PIECE = 1 << 15  # Rows of an index that are worked on at a time: it can have hundreds of millions.
 
 
 class ScanNet(PosedPairs):
     """ScanNet's exported scenes. Their depth and poses are good to a few pixels, not to a fraction of one.
 
     Every `step`-th frame is paired with the next such; in a short scan the step shrinks to a quarter of its length.
-    `index` instead takes the pairs from LoFTR's .npz file or a folder of them. Frames with no pose are left out.
+    `index` instead takes the pairs from LoFTR's .npz file or a folder of them, and `overlap` keeps those whose
+    score there is within that range. Frames with no pose are left out.
     """
 
     layout = "scene<id>/ with color/<n>.jpg, depth/<n>.png, pose/<n>.txt and intrinsic/intrinsic_{color,depth}.txt"
 
     def __init__(
-        self, root: StrPath, index: StrPath | None = None, *, step: int = 10, exif: bool = False, levels: Tones = None
+        self,
+        root: StrPath,
+        index: StrPath | None = None,
+        *,
+        step: int = 10,
+        overlap: tuple[float, float] | None = None,
+        exif: bool = False,
+        levels: Tones = None,
     ) -> None:
         self._index, self._step = index, whole_number("step", step, 1)
         if index is not None and step != 10:
             raise ValueError("step would have no effect, since `index` lists the pairs")
+        if index is None and overlap is not None:
+            raise ValueError("overlap filters the pairs of an `index`, and there is none")
+        self._overlap = None if overlap is None else interval("overlap", overlap, 0, 1)
         super().__init__(root, exif=exif, levels=levels)
 
     def list_scenes(self, folder: Folder) -> Iterator[tuple[list[PosedFrame], Any]]:
@@ -47,11 +60,14 @@ class ScanNet(PosedPairs):
         if self._index is None:
             yield from (scan.stepped(self._step) for scan in scans.values())
             return
-        for name, pairs in _indexed(files_at(folder, self._index, (".npz",))).items():
+        by_scan: dict[str, list[np.ndarray]] = {}
+        for path in files_at(folder, self._index, (".npz",)):
+            for name, piece in _indexed(path, self._overlap) if os.path.basename(path) != "intrinsics.npz" else ():
+                by_scan.setdefault(name, []).append(piece)
+        for name in sorted(by_scan):
             if name not in scans:
                 raise DataError(f"{self.root}: the index names {name}, which is not there. Expected {self.layout}.")
-            numbers, places = np.unique(pairs, return_inverse=True)
-            yield [scans[name].frame(str(number)) for number in numbers.tolist()], places
+            yield scans[name].listed(by_scan.pop(name))
 
     def calibrated_size(self, intrinsics: np.ndarray, size: tuple[int, int]) -> tuple[int, int]:
         """The exporter resizes pictures, but writes their K as it was. The principal point tells for which size."""
@@ -76,6 +92,15 @@ class _Scan:
             place += step if frame.has_pose else 1
         return frames, list(pairwise(k for k, frame in enumerate(frames) if frame.has_pose))
 
+    def listed(self, pieces: list[np.ndarray]) -> tuple[list[PosedFrame], Any]:
+        """From (M, 2) arrays of frame numbers, which are used up."""
+        numbers = np.unique(np.concatenate([np.unique(piece) for piece in pieces]))
+        for k, piece in enumerate(pieces):
+            pieces[k] = np.searchsorted(numbers, piece).astype(np.min_scalar_type(len(numbers)))
+        pairs = np.concatenate(pieces)
+        pieces.clear()
+        return [self.frame(str(number)) for number in numbers.tolist()], pairs
+
     def frame(self, number: str) -> PosedFrame:
         names = (f"intrinsic/intrinsic_{camera}.txt" for camera in ("color", "depth"))
         self._intrinsics = self._intrinsics or [self._matrix(name)[:3, :3] for name in names]
@@ -94,12 +119,21 @@ class _Scan:
         return read_matrix(self._folder.path(self._top + name), (4, 4))
 
 
-def _indexed(paths: list[str]) -> dict[str, list[tuple[int, int]]]:
-    by_scan: dict[str, list[tuple[int, int]]] = {}
-    for path in (path for path in paths if os.path.basename(path) != "intrinsics.npz"):
-        names = np.asarray(read_index(path, ["name"]).get("name"))
-        if names.shape[1:] != (4,):
-            raise DataError(f"{path}: expected an array 'name' with rows of scene, scan and two frames")
-        for scene, scan, first, second in names.astype(int).tolist():
-            by_scan.setdefault(f"scene{scene:04d}_{scan:02d}", []).append((first, second))
-    return dict(sorted(by_scan.items()))
+def _indexed(path: str, overlap: tuple[float, float] | None) -> Iterator[tuple[str, np.ndarray]]:
+    """Scans, each with some of its pairs of frame numbers."""
+    index = read_index(path, ["name"] if overlap is None else ["name", "score"])
+    rows = np.asarray(index.get("name"))
+    if rows.shape[1:] != (4,) or rows.dtype.kind not in "iuf" or rows.min(initial=0) < 0:
+        raise DataError(f"{path}: expected an array 'name' with rows of scene, scan and two frames")
+    is_kept = np.ones(len(rows), bool)
+    if overlap is not None:
+        if np.shape(index.get("score")) != (len(rows),):
+            raise DataError(f"{path}: it has no 'score' for each pair, so `overlap` cannot be applied")
+        is_kept &= index["score"] >= overlap[0]
+        is_kept &= index.pop("score") <= overlap[1]
+    for start in range(0, len(rows), _PIECE):
+        piece = rows[start : start + _PIECE][is_kept[start : start + _PIECE]].astype(np.int64)
+        scans = piece[:, 0] << 32 | piece[:, 1]
+        for scan in np.unique(scans).tolist():
+            pairs = piece[scans == scan, 2:]
+            yield f"scene{scan >> 32:04d}_{scan & 0xFFFFFFFF:02d}", pairs.astype(np.min_scalar_type(pairs.max()))

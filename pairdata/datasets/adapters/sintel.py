@@ -1,11 +1,13 @@
-"""MPI Sintel."""
+"""MPI Sintel's flow and stereo sets."""
 
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from ...extend import Folder, ListedPairs, StrPath, Tones, read_mask
-from .names import choices, numbered, parts, present
+import numpy as np
+
+from ...extend import DataError, Folder, ListedPairs, StrPath, Tones, read_array, read_mask
+from .names import choices, numbered, parts, present, with_images
 
 _read_valid = partial(read_mask, invert=True)
 
@@ -30,3 +32,37 @@ class Sintel(ListedPairs):
                 )
                 img1 = f"{top}{pass_name}/{frame}"
                 yield {"img1": img1, "img2": numbered(img1, 1), "flow": flow, "scene": scene, **masks}
+
+
+def _read_disparity(path: str) -> np.ndarray:
+    stored = read_array(path)
+    if stored.dtype != np.uint8 or stored.shape[2:] not in ((3,), (4,)):
+        raise DataError(f"{path}: Sintel's disparity is 8-bit RGB, got {stored.dtype} of shape {stored.shape}")
+    return -(stored[..., :3] @ np.array([1 / 16384, 1 / 64, 4], np.float32))  # Blue comes first.
+
+
+def _read_unseen(path: str) -> np.ndarray:
+    """Hidden in the right view, or outside it."""
+    top, _, scene, name = parts(path, 3)
+    return read_mask(path) | read_mask(f"{top}outofframe/{scene}/{name}")
+
+
+class SintelStereo(ListedPairs):
+    """MPI Sintel's stereo training set, with its occlusion masks. `pass_name`: clean, final or both."""
+
+    layout = "training/disparities/<scene>/frame_0001.png and training/<pass>_{left,right}/<scene>/frame_0001.png"
+
+    def __init__(self, root: StrPath, pass_name: str = "clean", *, exif: bool = False, levels: Tones = None) -> None:
+        self._passes = choices("pass_name", pass_name, ("clean", "final"))
+        super().__init__(root, exif=exif, levels=levels)
+
+    def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
+        disparities = folder.find("disparities/*/frame_*.png")
+        return with_images(folder, (self._row(folder, name, each) for each in self._passes for name in disparities))
+
+    def _row(self, folder: Folder, disparity: str, pass_name: str) -> dict[str, Any]:
+        top, _, scene, name = parts(disparity, 3)
+        img1, img2 = (f"{top}{pass_name}_{side}/{scene}/{name}" for side in ("left", "right"))
+        reader = _read_unseen if folder.kind(f"{top}outofframe/{scene}/{name}") else read_mask
+        hidden = present(folder, occluded=(f"{top}occlusions/{scene}/{name}", reader))
+        return {"img1": img1, "img2": img2, "flow": (disparity, _read_disparity), "scene": scene, **hidden}

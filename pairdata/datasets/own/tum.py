@@ -14,6 +14,10 @@ from ..cameras import has_pose
 def read_tum(root: StrPath, max_delay: float) -> list[tuple[str, str, Array]]:
     """Each image with the depth map and the pose, tx ty tz qx qy qz qw, that are within `max_delay` seconds of it."""
     folder = existing_folder(root, "rgb.txt, depth.txt and groundtruth.txt")
+    if len(found := folder.find("rgb.txt", depth=3)) > 1:
+        raise DataError(f"{root} holds {len(found)} sequences, such as {found[0].removesuffix('/rgb.txt')}: name one")
+    if found and found != ["rgb.txt"]:
+        folder = Folder(folder.path(found[0].removesuffix("/rgb.txt")))
     (times, images), (depth_times, depths) = (_timed_files(folder, name) for name in ("rgb.txt", "depth.txt"))
     track = read_numbers(path := folder.path("groundtruth.txt"))
     if track.shape[1:] != (8,):

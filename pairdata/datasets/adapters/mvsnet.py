@@ -1,0 +1,128 @@
+"""MVSNet's layout, and those of BlendedMVS and of DTU's training set."""
+
+from collections.abc import Iterator
+from functools import cache as once
+from typing import Any
+
+import numpy as np
+
+from ...extend import (
+    IMAGE_ENDINGS,
+    Cache,
+    Folder,
+    PosedFrame,
+    PosedPairs,
+    StrPath,
+    Tones,
+    absolute,
+    one_of,
+    read_array,
+)
+from .mvsnet_text import read_camera, read_partners
+from .names import by_stem, first_of, parts
+from .scenes import is_complete
+
+# DTU's training cameras are for depth maps of 160 x 128. Its images are the raw frame, halved and then cropped.
+_IMAGE_FROM_DEPTH = np.diag([4.0, 4, 1])
+_RAW_FROM_IMAGE = np.array([[2.0, 0, 2 * 80], [0, 2, 2 * 44], [0, 0, 1]])
+
+
+def _read_masked_depth(path: str) -> np.ndarray:
+    top, name = parts(path, 1)
+    visual = read_array(top + name.replace("depth_map", "depth_visual").replace(".pfm", ".png"))
+    return np.where(np.atleast_3d(visual)[..., :1] > 10, read_array(path), 0)
+
+
+class MVSNet(PosedPairs):
+    """Scenes in MVSNet's layout, with BlendedMVS and DTU. Without true depth maps, the cameras are all the truth.
+
+    Each view is paired with the best `pairs_per_frame` that pair.txt lists for it. With no such file, pairs are found
+    by `overlap`, as in `PosedFrames`. `light` is DTU's lighting, from 0 to 6.
+    """
+
+    layout = (
+        "<scene>/cams/<id>_cam.txt and images/ or blended_images/, with views that overlap; or DTU's "
+        "Rectified/scan<n>_train/ and Cameras/train/"
+    )
+    skips_missing = True
+
+    def __init__(
+        self,
+        root: StrPath,
+        *,
+        light: int = 3,
+        overlap: tuple[float, float] = (0.3, 1.0),
+        pairs_per_frame: int = 10,
+        cache: Cache | StrPath | None = None,
+        exif: bool = False,
+        levels: Tones = None,
+    ) -> None:
+        self._light, self._most = one_of("light", light, range(7)), pairs_per_frame
+        super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
+
+    def list_scenes(self, folder: Folder) -> Iterator[tuple[list[PosedFrame], Any]]:
+        camera, partners = once(read_camera), once(read_partners)  # All of DTU's scans share theirs.
+        for name in folder.find("cams", "Rectified/scan*_train"):
+            if name.endswith("cams"):
+                top = parts(name, 1)[0]
+                views, listing = _views(folder, top), first_of(folder, f"{top}cams/pair.txt", f"{top}pair.txt")
+                read = read_partners
+            else:
+                top, _, scan = parts(name, 2)
+                views, listing = self._dtu_views(folder, top, scan, camera), f"{top}Cameras/pair.txt"
+                read = partners
+            yield self._scene(folder, views, read(folder.path(listing)) if folder.kind(listing) else None, name)
+
+    def _scene(
+        self, folder: Folder, views: dict[int, PosedFrame], partners: dict[int, list[int]] | None, name: str
+    ) -> tuple[list[PosedFrame], Any]:
+        frames = list(views.values())
+        if partners is None:
+            return frames, None
+        # A listed view with no camera file has no pose, and is reported as such.
+        frames += [PosedFrame(f"{name}/{view:08d}", None, None, None) for view in partners if view not in views]
+        places = {view: place for place, (view, frame) in enumerate(views.items()) if is_complete(folder, frame)}
+        pairs = []
+        for view, place in places.items():
+            others = [places[other] for other in partners.get(view, ()) if other in places]
+            pairs += [(place, other) for other in others[: self._most]]
+        return frames, pairs
+
+    def _dtu_views(self, folder: Folder, top: str, scan: str, camera: Any) -> dict[int, PosedFrame]:
+        raw = f"{top}Depths_raw/{scan.removesuffix('_train')}"
+        maps = first_of(folder, raw, f"{top}Depths/{scan}")
+        views, files = {}, set(folder.files(maps)) if folder.kind(maps) else None
+        for view, name in _camera_files(folder, f"{top}Cameras/train/").items():
+            intrinsics, pose = camera(folder.path(name))
+            depth: Any = None if files is None else f"{maps}/depth_map_{view:04d}.pfm"
+            views[view] = PosedFrame(
+                f"{top}Rectified/{scan}/rect_{view + 1:03d}_{self._light}_r5000.png",
+                (depth, _read_masked_depth) if f"depth_visual_{view:04d}.png" in (files or ()) else depth,
+                _IMAGE_FROM_DEPTH @ intrinsics,
+                pose,
+                scan,
+                corner_origin=True,
+                depth_intrinsics=_RAW_FROM_IMAGE @ _IMAGE_FROM_DEPTH @ intrinsics if maps == raw else None,
+            )
+        return views
+
+
+def _camera_files(folder: Folder, cams: str) -> dict[int, str]:
+    stems = ((stem.removesuffix("_cam"), name) for stem, name in by_stem(folder, cams, (".txt",)).items())
+    return dict(sorted((int(stem), name) for stem, name in stems if stem.isdecimal() and name.endswith("_cam.txt")))
+
+
+def _views(folder: Folder, top: str) -> dict[int, PosedFrame]:
+    pictures, maps = first_of(folder, f"{top}blended_images/", f"{top}images/"), f"{top}rendered_depth_maps/"
+    images, has_depth, views = by_stem(folder, pictures, IMAGE_ENDINGS), folder.kind(maps), {}
+    for view, name in _camera_files(folder, f"{top}cams/").items():
+        stem = parts(name, 1)[1].removesuffix("_cam.txt")
+        views[view] = PosedFrame(
+            images.get(stem) or images.get(f"{stem}_masked") or f"{pictures}{stem}.jpg",
+            f"{maps}{stem}.pfm" if has_depth else None,
+            *read_camera(folder.path(name)),
+            absolute(folder.path(top)),
+            corner_origin=True,
+            is_depth_resized=False,
+        )
+    return views
