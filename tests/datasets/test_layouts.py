@@ -11,7 +11,7 @@ from pairdata import DataError, PairLoader
 
 IMAGE = waves((8, 6))
 ADAPTERS = """HPatches MiddleburyFlow MiddleburyStereo Sintel KittiFlow KittiStereo FlyingChairs FlyingThings3D HD1K
-Spring TartanAir MegaDepth ScanNet Colmap"""
+Spring TartanAir MegaDepth ScanNet Colmap NerfStudio WAI MVSNet NpzFrames SceneFlow SintelStereo ETH3DStereo"""
 
 
 def write(root, files):

@@ -89,18 +89,18 @@ def test_pictures_that_a_listing_leaves_out_are_named(tmp_path):
         (tmp_path / side / "1.CR2").touch()
     with warnings.catch_warnings(action="error"):
         assert len(ImgFolder(tmp_path / "a")) == 1
-    (tmp_path / "a/2.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(40))
+    (tmp_path / "a/2.JXL").write_bytes(b"\xff\x0a" + bytes(40))
     for listing in (lambda: ImgFolder(tmp_path / "a"), lambda: PairFolders(tmp_path / "a", tmp_path / "b")):
-        with pytest.warns(match=r"1 pictures \(\.heic\) are left out, such as 2\.HEIC"):
+        with pytest.warns(match=r"1 pictures \(\.jxl\) are left out, such as 2\.JXL"):
             listing()
-    with pytest.raises(DataError, match=r"2\.HEIC: HEIC cannot be read"):
-        ImgFolder(tmp_path / "a", exts="heic").get_image(0)
+    with pytest.raises(DataError, match=r"2\.JXL: not an image"):
+        ImgFolder(tmp_path / "a", exts="jxl").get_image(0)
 
 
 @pytest.mark.skipif("avif" not in features.modules, reason="needs a Pillow that reads AVIF")
-def test_avif_is_read_when_asked_for(tmp_path):
+def test_avif_is_listed_and_read(tmp_path):
     Image.fromarray(GREY).save(tmp_path / "a.avif", quality=100)
-    assert_shows(tmp_path, GREY, 3, exts="avif")
+    assert_shows(tmp_path, GREY, 3)
 
 
 def test_decoders_are_quiet_and_a_damaged_file_is_named_once(tmp_path, capfd, recwarn):

@@ -17,9 +17,9 @@ def whole(images, index=0, scale=""):
 
 
 def test_every_awkward_file_looks_as_it_does_to_pillow(data):
-    with pytest.warns(match="heic"):
-        images = ImgFolder(data / "awkward", recursive=True)
-    assert len(images) == 132
+    names = ImgFolder(data / "awkward", recursive=True).imgs
+    images = ImgFolder(data / "awkward", [name for name in names if not name.endswith(".heic")])
+    assert (len(names), len(images)) == (133, 132)
     loader = reference(images, what="index")
     for i in range(len(images)):
         expected = ImageOps.exif_transpose(Image.open(images.get_filename(i)))

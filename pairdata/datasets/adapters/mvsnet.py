@@ -15,8 +15,8 @@ from ...extend import (
     StrPath,
     Tones,
     absolute,
-    one_of,
     read_array,
+    whole_number,
 )
 from .mvsnet_text import read_camera, read_partners
 from .names import by_stem, first_of, parts
@@ -57,7 +57,9 @@ class MVSNet(PosedPairs):
         exif: bool = False,
         levels: Tones = None,
     ) -> None:
-        self._light, self._most = one_of("light", light, range(7)), pairs_per_frame
+        self._light, self._most = whole_number("light", light), pairs_per_frame
+        if light > 6:
+            raise ValueError(f"light must be from 0 to 6, got {light}")
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
 
     def list_scenes(self, folder: Folder) -> Iterator[tuple[list[PosedFrame], Any]]:
@@ -71,9 +73,9 @@ class MVSNet(PosedPairs):
                 top, _, scan = parts(name, 2)
                 views, listing = self._dtu_views(folder, top, scan, camera), f"{top}Cameras/pair.txt"
                 read = partners
-            yield self._scene(folder, views, read(folder.path(listing)) if folder.kind(listing) else None, name)
+            yield self._partnered(folder, views, read(folder.path(listing)) if folder.kind(listing) else None, name)
 
-    def _scene(
+    def _partnered(
         self, folder: Folder, views: dict[int, PosedFrame], partners: dict[int, list[int]] | None, name: str
     ) -> tuple[list[PosedFrame], Any]:
         frames = list(views.values())

@@ -16,6 +16,8 @@ def read_camera(path: str) -> tuple[np.ndarray, np.ndarray]:
     if titles[:1] != ["extrinsic"] or titles[17:18] != ["intrinsic"] or not 27 <= len(words) <= 31:
         raise DataError(f"{path}: expected 'extrinsic' and 16 numbers, 'intrinsic' and 9, and at most 4 more")
     values = np.array([_number(path, number, word) for number, word in words[1:17] + words[18:27]])
+    if values[22:].tolist() != [0, 0, 1]:  # With a number missing, the least depth would take the last place.
+        raise DataError(f"{path}, line {words[26][0]}: the intrinsics must end in 0 0 1, got {values[22:].tolist()}")
     return values[16:].reshape(3, 3), values[:16].reshape(4, 4)
 
 

@@ -60,7 +60,8 @@ class NpzFrames(PosedPairs):
                 by_folder.setdefault(top, []).append(name.removesuffix(".npz"))
         for top, stems in by_folder.items():
             above, last, _ = parts(top or "/", 2)
-            files = _Files(folder, above, False) if last in _CAMERA_FOLDERS else _Files(folder, top, True)
+            is_apart = last in _CAMERA_FOLDERS and (last != "images" or folder.kind(f"{above}depths"))
+            files = _Files(folder, above, False) if is_apart else _Files(folder, top, True)
             yield [self._read(files, stem, f"{top}{stem}.npz") for stem in stems], None
 
     def _listed(self, folder: Folder, top: str, name: str) -> Iterator[tuple[list[PosedFrame], Any]]:

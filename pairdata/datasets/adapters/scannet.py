@@ -127,7 +127,7 @@ def _indexed(path: str, overlap: tuple[float, float] | None) -> Iterator[tuple[s
         raise DataError(f"{path}: expected an array 'name' with rows of scene, scan and two frames")
     is_kept = np.ones(len(rows), bool)
     if overlap is not None:
-        if np.shape(index.get("score")) != (len(rows),):
+        if np.shape(index.get("score", 0)) != (len(rows),):
             raise DataError(f"{path}: it has no 'score' for each pair, so `overlap` cannot be applied")
         is_kept &= index["score"] >= overlap[0]
         is_kept &= index.pop("score") <= overlap[1]

@@ -83,9 +83,10 @@ class WAI(PosedPairs):
             else:  # Estimates nest by method, and the last is the default.
                 for method, nested in modality.items():
                     listed[name] = listed[f"{name}/{method}"] = nested["frame_key"]
-        keys = {name: listed[name] for name in ("image", "mask", "skymask") if name in listed}
+        keys: dict[str, str] = {name: listed[name] for name in ("image", "mask", "skymask") if name in listed}
         if self._depth == "auto":
-            return keys | {"depth": listed[name] for name in ("rendered_depth", "depth") if name in listed}
+            measured = listed.get("depth") or listed.get("rendered_depth")
+            return keys | {"depth": measured} if measured else keys
         return keys if self._depth is None else keys | {"depth": listed[one_of("depth", self._depth, listed)]}
 
     def _described(self, content: Entry, entry: Entry, files: dict[str, str], scene: str) -> PosedFrame:
