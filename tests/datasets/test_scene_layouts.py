@@ -178,7 +178,7 @@ def test_what_transforms_json_cannot_say_is_refused_by_name(tmp_path, keys, mess
 def test_nerfstudio_units_and_cameras_given_twice(tmp_path):
     path = layouts.nerfstudio(tmp_path, traced(), unit=5000)
     edit(path, lambda content: [frame.update(fl_x=250) for frame in content["frames"]])
-    with pytest.raises(DataError, match="'fl_x' differs .* prefer='frame'"):
+    with pytest.raises(DataError, match=r"'fl_x' differs .* prefer='frame'"):
         NerfStudio(tmp_path)
     assert PairLoader(NerfStudio(tmp_path, prefer="frame", depth=None), what="K1")[0]["K1"][0, 0] == 250
     assert_exact(NerfStudio(tmp_path, prefer="top", depth_scale=5000))
@@ -268,7 +268,8 @@ def test_npz_frames_with_all_cameras_in_one_file(tmp_path, folders):
         pairs=[[1, 0, 0.5]],
         **cameras,
     )
-    assert numbers(pairs := NpzFrames(tmp_path)) == [(1, 0)]
+    pairs = NpzFrames(tmp_path)
+    assert numbers(pairs) == [(1, 0)]
     np.testing.assert_allclose(PairLoader(pairs, what="K1")[0]["K1"], K)
     assert_exact(pairs)
 

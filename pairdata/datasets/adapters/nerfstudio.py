@@ -102,7 +102,7 @@ class NerfStudio(PosedPairs):
                     axes="opengl",
                     corner_origin=True,
                     lens=lens_of(camera),
-                    size=size,
+                    size=None if "cx" in camera and "w" not in camera else size,  # With None, the K is checked.
                     depth_scale=depth_scale,
                     is_distance=self._depth == "distance",
                     mask=_mask_of(folder, entry, top, image),
