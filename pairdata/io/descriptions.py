@@ -11,7 +11,10 @@ from .text import read_text
 def read_json(path: str) -> Any:
     """Return the content of a JSON file, in any of the usual text encodings."""
     with reading(path, also=(RecursionError,)):
-        return json.loads(read_text(path))
+        try:
+            return json.loads(read_text(path))
+        except json.JSONDecodeError as error:
+            raise ValueError(f"not JSON, which has no comments or trailing commas: {error}") from error
 
 
 def image_size(path: str, exif: bool = False) -> tuple[int, int]:

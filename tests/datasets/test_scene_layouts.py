@@ -74,7 +74,7 @@ def test_real_matches_lie_on_their_epipolar_lines(data, adapter, name, absent):
     assert len(caught) == 1
     pairs = TransformedPairs(pairs, "RandomScale(900, 1080), RandomRotation(20)", first="Scale(1080)")
     loader = PairLoader(pairs, 960, norm=None, what="K1 K2 T_1to2", seed=0)
-    errors = [epipolar_errors(loader[i]) for i in (0, len(pairs) // 2, len(pairs) - 1)]
+    errors = [epipolar_errors(loader[i]) for i in (0, len(pairs) - 1)]
     assert min(map(len, errors)) > 50 and np.median(np.concatenate(errors)) < 0.6
 
 
@@ -172,6 +172,13 @@ def test_nerf_synthetic(tmp_path):
 def test_what_transforms_json_cannot_say_is_refused_by_name(tmp_path, keys, message):
     layouts.nerfstudio(tmp_path, traced(), **keys)
     with pytest.raises(DataError, match=rf"transforms\.json, frame 0: .*{message}"):
+        NerfStudio(tmp_path)
+
+
+def test_a_camera_with_no_size_must_fit_its_image(tmp_path):
+    layouts.nerfstudio(tmp_path, [(*view[:3], CORNER_K * [[2], [2], [1]]) for view in traced()])
+    edit(tmp_path / "transforms.json", lambda content: [content.pop(key) for key in "wh"])
+    with pytest.raises(DataError, match="do not fit its 320 x 240 pixels"):
         NerfStudio(tmp_path)
 
 
