@@ -40,9 +40,7 @@ def _new_path(text: str) -> str:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="pairdata", description="Look at, check, score, time and cache image pairs with ground truth."
-    )
+    parser = _Parser(prog="pairdata", description="Look at, check, score, time and cache labelled image pairs.")
     commands = parser.add_subparsers(dest="command", required=True)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

@@ -11,7 +11,7 @@ from pairdata import DataError, PairLoader
 
 IMAGE = waves((8, 6))
 ADAPTERS = """HPatches MiddleburyFlow MiddleburyStereo Sintel KittiFlow KittiStereo FlyingChairs FlyingThings3D HD1K
-Spring TartanAir MegaDepth ScanNet Colmap"""
+Spring TartanAir MegaDepth ScanNet Colmap NerfStudio WAI MVSNet NpzFrames SceneFlow SintelStereo ETH3DStereo"""
 
 
 def write(root, files):
@@ -191,3 +191,12 @@ def test_split_puts_no_image_on_both_sides(tmp_path):
             assert len(first) == len(rest) == 6 and not first & rest
     with pytest.raises(ValueError, match="linked by shared images"):
         pairdata.StillPairDataset(images, [(0, 1), (1, 2)]).split(0.5)
+
+
+def test_heic_without_its_library_is_left_out_with_a_warning(tmp_path, monkeypatch):
+    for name in ("a.png", "a.heic", "b.HEIC"):
+        (tmp_path / name).touch()
+    assert pairdata.ImgFolder(tmp_path).imgs == ["a.png", "b.HEIC"]
+    monkeypatch.setattr("pairdata.io.images.find_spec", lambda name: None)
+    with pytest.warns(UserWarning, match="'heif' extra"):
+        assert pairdata.ImgFolder(tmp_path).imgs == ["a.png"]
