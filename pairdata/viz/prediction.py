@@ -21,7 +21,9 @@ def flow_tiles(flow: Array, truth: Array, errors: Array, size: Size) -> list[Til
     colours, _ = flow_colours(flow + places, flow_colours(truth + places)[1])
     known = np.isfinite(errors)
     shades = np.rint(40 + 215 * np.minimum(np.nan_to_num(errors) / _FULL_ERROR, 1)).astype(np.uint8)
-    heat = np.where(known[..., None], cv2.applyColorMap(shades, cv2.COLORMAP_INFERNO)[..., ::-1], np.uint8(_NO_TRUTH))
+    heat = np.where(
+        known[..., None], cv2.applyColorMap(shades, cv2.COLORMAP_INFERNO)[..., ::-1], np.array(_NO_TRUTH, np.uint8)
+    )
     mean = f"mean {errors[known].mean():.2f} px" if known.any() else "no truth"
     return [
         ("predicted flow, in the true flow's colours", cv2.resize(colours, size, interpolation=cv2.INTER_AREA)),

@@ -39,7 +39,7 @@ def worst_pairs(run: Run, result: Result, count: int) -> list[Shown]:
         if protocol.task in FIELD_TASKS and isinstance(answer, Flow):
             flow, truth = trial.flow(answer), displacements(scored.dense(False)[0])
             errors = flow_errors(scored, flow, protocol)[0]
-            shown.extras = flow_tiles(flow, truth, errors, shown.images[0].shape[1::-1])  # type: ignore[arg-type]
+            shown.extras = flow_tiles(flow, truth, errors, shown.images[0].shape[1::-1])
         else:
             (xy1, xy2), sizes = trial.matches(answer), [view.size for view in scored.views]
             shown.extras = match_tiles(shown.images, sizes, xy1, xy2, true_matches(scored, xy1))
