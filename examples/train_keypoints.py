@@ -20,6 +20,11 @@ import pairdata
 from pairdata.device import gather, masked_mean, sample_matches, warp
 
 STRIDE, KEYPOINTS = 4, 1000
+SCALE = "RandomScale(400, 900, can_upscale=True)"
+JITTER = (
+    "RandomTilting(0.4), RandomAffine(25, 0, 1.15, 15), "
+    "RandomGamma(1.8), ColorJitter(0.4, 0.3, 0.2, 0.05), GaussianNoise((0, 5))"
+)
 
 
 def block(inputs: int, outputs: int, dilation: int = 1) -> nn.Module:
@@ -90,9 +95,7 @@ def matcher_of(net: Net) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
 
 def train(net: Net, args: argparse.Namespace, device: torch.device, is_main: bool) -> None:
     images = pairdata.ImgFolder(args.images, recursive=True) if args.images else pairdata.DemoImages()
-    light = "RandomGamma(1.8), ColorJitter(0.4, 0.3, 0.2, 0.05), GaussianNoise((0, 5))"
-    warps = "RandomTilting(0.4), RandomAffine(25, 0, 1.15, 15)"
-    pairs = pairdata.SyntheticPairDataset(images, "RandomScale(400, 900, can_upscale=True)", f"{warps}, {light}")
+    pairs = pairdata.SyntheticPairDataset(images, SCALE, JITTER)
     loader = pairdata.PairLoader(pairdata.Mix([pairs], length=4096), 96, what="aflow visible", seed=0, cache=args.cache)
     batches = pairdata.threaded_loader(loader, threads=args.workers, batch_size=8, device=device)
 

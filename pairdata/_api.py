@@ -38,6 +38,7 @@ from .datasets.own.frames import PosedFrames
 from .datasets.own.table import PairList
 from .datasets.own.torchvision import FromTorchvision
 from .datasets.pairs import CatPairDataset, PairDataset
+from .datasets.parallax import ParallaxPairs
 from .datasets.synthetic import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
 from .device.epipolar import epipolar_distance
 from .device.matching import coarse_matches, match_keypoints
@@ -115,6 +116,7 @@ __all__ = [
     "PairFolders",
     "PairList",
     "PairLoader",
+    "ParallaxPairs",
     "Photometric",
     "PixelNoise",
     "PosedFrames",

@@ -32,7 +32,8 @@ def _homography(plan: Plan) -> Array:
 def _source_from_crop(plan: Plan, side: int) -> Array:
     view, frames = plan.pair.views[side], plan.pair.truth.frames
     matrix = view.view_from_original.inverse().matrix
-    if matrix is None or not matrix[2, 2] or isinstance(view.source, Blank) or (frames and frames[side].removed_lens):
+    is_remade = frames and (frames[side].removed_lens or not frames[side].is_photograph)
+    if matrix is None or not matrix[2, 2] or isinstance(view.source, Blank) or is_remade:
         return np.full((3, 3), np.nan, np.float32)
     return (matrix / matrix[2, 2]).astype(np.float32)
 

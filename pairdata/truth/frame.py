@@ -27,6 +27,7 @@ class Frame(Plain):
     depth_scale: float = 1  # Units of the map per unit of the poses.
     depth_from_image: Matrix | None = None  # By default, a resize.
     removed_lens: Lens | None = None  # Taken out of the image by `undistorted`, but still in the depth map.
+    is_photograph: bool = True  # False for an image that is made of another's pixels.
 
     def undistorted(self) -> "Frame":
         return replace(self, camera=replace(self.camera, lens=None), removed_lens=self.camera.lens)

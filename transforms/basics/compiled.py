@@ -53,7 +53,6 @@ class _Kernel:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function, self._compiled = function, None
         functools.update_wrapper(self, function)
-        _kernels.append(self)
 
     def __call__(self, *arguments: Any) -> Any:
         return (self._compiled or self.compiled())(*arguments)
@@ -67,7 +66,17 @@ class _Kernel:
 
 def kernel(function: _F) -> _F:
     """Declare a loop to be compiled. It is called with positional arguments."""
+    compile_with_the_rest(declared := rare_kernel(function))
+    return declared
+
+
+def rare_kernel(function: _F) -> _F:
+    """The same for a loop that few programs need: `compile_all` leaves it out until `compile_with_the_rest`."""
     return typing.cast(_F, _Kernel(function))
+
+
+def compile_with_the_rest(*kernels: Any) -> None:
+    _kernels.extend(each for each in kernels if each not in _kernels)
 
 
 def helper(function: _F) -> _F:

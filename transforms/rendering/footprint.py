@@ -56,11 +56,12 @@ def _some_of(shown: Array) -> tuple[Array, Array]:
 
 
 def _nearest_matrix(source_from_view: Warp, places: Array, x: Array, y: Array) -> Matrix:
-    if len(np.unique(places[:, 0])) > 2 < len(np.unique(places[:, 1])) and len(places) >= 8:
+    is_smooth = all(getattr(bend, "is_smooth", True) for bend, _ in source_from_view.stages)
+    if is_smooth and len(np.unique(places[:, 0])) > 2 < len(np.unique(places[:, 1])) and len(places) >= 8:
         fitted = _fitted_homography(places, x, y)
         if np.ptp(np.sign(places @ fitted[2, :2] + fitted[2, 2])) == 0 and np.linalg.det(fitted):
             return fitted
-    # Too little is shown to fit one. Bends are mild, so leave them out.
+    # Too little is shown to fit one, or it jumps. Bends are mild, so leave them out.
     return functools.reduce(lambda earlier, stage: stage[1] @ earlier, source_from_view.stages, source_from_view.first)
 
 

@@ -1,0 +1,142 @@
+"""The compiled loops of a scene that is made of one photograph. Positions are in its pixels, and w is 1 / depth.
+
+The scene is a `relief`, a grid of w that is stretched over the photograph, and flat layers before it. Each layer is
+(n, 3): its plane, for which w = plane @ (x, y, 1), and then its edges, all of which are positive inside.
+
+Seen from the photograph, a ray of another camera is the line (x, y) + w * direction. `camera` holds that camera's
+centre as K @ centre, which makes the direction (camera[0] - x * camera[2], camera[1] - y * camera[2]).
+"""
+
+import math
+from typing import Any
+
+from ..transforms.basics.compiled import Doubles1, Doubles3, Floats1, Floats2, helper, rare_kernel
+
+# Relief that the other camera would see stretched or squeezed by more than this is no surface, but a gap between two.
+_STEEPEST = 0.6
+_MOST_STEPS = 2048
+_SOLVED = 1e-3  # Pixels.
+
+
+@helper
+def _relief_at(relief: Any, size: Any, x: float, y: float) -> tuple[float, float, float]:
+    """w, and its slopes along x and y. Beyond the outer samples, it is level."""
+    last_x, last_y = relief.shape[1] - 1, relief.shape[0] - 1
+    across, down = relief.shape[1] / size[0], relief.shape[0] / size[1]
+    free_u, free_v = (x + 0.5) * across - 0.5, (y + 0.5) * down - 0.5
+    u, v = min(free_u, last_x) if free_u > 0 else 0.0, min(free_v, last_y) if free_v > 0 else 0.0
+    column, row = min(int(u), last_x - 1), min(int(v), last_y - 1)
+    a, b, c, d = relief[row, column], relief[row, column + 1], relief[row + 1, column], relief[row + 1, column + 1]
+    upper, lower = a + (b - a) * (u - column), c + (d - c) * (u - column)
+    along = b - a + (d - c - b + a) * (v - row)
+    return upper + (lower - upper) * (v - row), along * across * (u == free_u), (lower - upper) * down * (v == free_v)
+
+
+@helper
+def _inset(layer: Any, x: float, y: float) -> tuple[float, int]:
+    """How far a point is within a layer's outline, and from which edge. It is negative outside."""
+    least, nearest = math.inf, 1
+    for n in range(1, len(layer)):
+        distance = layer[n, 0] * x + layer[n, 1] * y + layer[n, 2]
+        if distance < least:
+            least, nearest = distance, n
+        if distance < 0:
+            break
+    return least, nearest
+
+
+@helper
+def _front(layers: Any, x: float, y: float) -> tuple[int, float]:
+    """The layer that the photograph shows at a point, or -1, and its w."""
+    front, most = -1, 0.0
+    for n in range(len(layers)):
+        w = layers[n, 0, 0] * x + layers[n, 0, 1] * y + layers[n, 0, 2]
+        if w > most and _inset(layers[n], x, y)[0] >= 0:
+            front, most = n, w
+    return front, most
+
+
+@helper
+def _mirrored(position: float, length: float) -> float:
+    """A position brought onto the photograph, as if that were tiled with its mirror images."""
+    if -0.5 <= position <= length - 0.5:
+        return position
+    return length - abs((position + 0.5) % (2 * length) - length) - 0.5
+
+
+@rare_kernel
+def surface(
+    relief: Floats2, size: Doubles1, layers: Doubles3, camera: Doubles1, xs: Floats1, ys: Floats1, out: Floats1
+) -> None:
+    """The w that the photograph shows at each point; NaN in a gap."""
+    for k in range(len(xs)):
+        x, y = float(xs[k]), float(ys[k])
+        front, w = _front(layers, x, y)
+        if front < 0:
+            w, slope_x, slope_y = _relief_at(relief, size, x, y)
+            # The direction of the other camera's ray through this point, which is not at infinity as a ray's start is.
+            stretch = slope_x * (camera[0] - x * camera[2]) + slope_y * (camera[1] - y * camera[2])
+            w = w if abs(stretch) <= _STEEPEST * (1 - w * camera[2]) else math.nan
+        out[k] = w if x + y == x + y else math.nan
+
+
+@rare_kernel
+def cast(
+    relief: Floats2,
+    size: Doubles1,
+    span: Doubles1,
+    layers: Doubles3,
+    camera: Doubles1,
+    xs: Floats1,
+    ys: Floats1,
+    out: Floats2,
+) -> None:
+    """For the rays that start at xs and ys: where to take the colour from, as x and y, and the w that each one hits.
+
+    Where the photograph does not hold what it hits, that w is NaN, and the colour comes from the farther surface
+    beside the gap. `span` is the relief's least and greatest w, and a bound on its slope per pixel.
+    """
+    cell = min(size[0] / relief.shape[1], size[1] / relief.shape[0])
+    for k in range(len(xs)):
+        x, y = float(xs[k]), float(ys[k])
+        dx, dy = camera[0] - x * camera[2], camera[1] - y * camera[2]
+        speed = math.sqrt(dx * dx + dy * dy) + 1e-12
+        if not speed < 1e12:
+            out[0, k] = out[1, k] = out[2, k] = math.nan
+            continue
+        hit, w = -1, 0.0
+        for n in range(len(layers)):
+            a, b, c = layers[n, 0, 0], layers[n, 0, 1], layers[n, 0, 2]
+            own = (a * x + b * y + c) / (1 - a * dx - b * dy)
+            if own > w and _inset(layers[n], x + own * dx, y + own * dy)[0] >= 0:
+                hit, w = n, own
+        is_gap, u, v = False, x + w * dx, y + w * dy
+        if hit < 0:
+            # Walk from near to far until the ray is under the relief: in half cells, or as far as its slope allows.
+            step, safe = max(cell / 2 / speed, (span[1] - span[0]) / _MOST_STEPS), 1 / (1 + span[2] * speed)
+            near = far = w = span[1]
+            tries, slope = -1, 0.0
+            while True:
+                level, slope_x, slope_y = _relief_at(relief, size, x + w * dx, y + w * dy)
+                slope = slope_x * dx + slope_y * dy
+                if abs(level - w) * speed < _SOLVED or tries > 40:
+                    break
+                if level > w:
+                    far, tries = w, max(tries, 0)
+                else:
+                    near = w
+                if tries < 0:
+                    w = max(w - max(step, (w - level) * safe), span[0])
+                    tries = 41 if w == near else -1
+                else:  # Close in by Newton's method, or by halving where a kink sends that astray.
+                    w, tries = w + (level - w) / (1 - slope), tries + 1
+                    w = w if far < w < near and tries % 4 else (far + near) / 2
+            # The ray came over the far side of a gap. Taken at one w for all rays, that texture is not distorted.
+            is_gap = abs(slope) > _STEEPEST
+            taken = span[1] + 2 * cell / speed if is_gap else w
+            u, v = x + taken * dx, y + taken * dy
+        front = _front(layers, u, v)[0]
+        if front >= 0 and front != hit:  # In the photograph, another layer is in the way.
+            distance, n = _inset(layers[front], u, v)
+            is_gap, u, v = True, u - 2 * distance * layers[front, n, 0], v - 2 * distance * layers[front, n, 1]
+        out[0, k], out[1, k], out[2, k] = _mirrored(u, size[0]), _mirrored(v, size[1]), math.nan if is_gap else w
