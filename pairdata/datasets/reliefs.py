@@ -12,13 +12,13 @@ from ..transforms.basics.no_data import no_data
 from ..transforms.basics.randomness import Rng
 from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.matrices import at_most
+from ..truth.relief_loops import CORNERS
 
-_CORNERS = 7
 _LAYERS = 5, 9
 _CELLS, _HILLS = 48, 9  # Along the longer side: of a made-up relief, and of its random heights.
 _FINEST = 768  # Cells along the longer side of a depth map. Rays are followed cell by cell.
 
-NO_LAYERS = np.zeros((0, 1 + _CORNERS, 3))
+NO_LAYERS = np.zeros((0, 1 + CORNERS, 3))
 
 
 def made_up_relief(size: Size, rng: Rng) -> Array:
@@ -35,12 +35,12 @@ def made_up_layers(size: Size, rng: Rng) -> Array:
     x, y, radius, turn, lean, steepness, middle = rng.random((7, count, 1))
     centre, radius = x * size[0] + 1j * y * size[1], (0.08 + 0.17 * radius) * math.sqrt(size[0] * size[1])
     # As complex numbers: corners on a circle, which keeps the outline convex, and then squeezed and turned.
-    around = np.exp(2j * np.pi * (np.arange(_CORNERS) + rng.uniform(-0.45, 0.45, (count, _CORNERS))) / _CORNERS)
+    around = np.exp(2j * np.pi * (np.arange(CORNERS) + rng.uniform(-0.45, 0.45, (count, CORNERS))) / CORNERS)
     squeezed = around.real + 1j * around.imag * rng.uniform(0.3, 1, (count, 1))
     corners = centre + radius * squeezed * np.exp(2j * np.pi * turn)
     inwards = 1j * (np.roll(corners, -1, axis=1) - corners)
     slopes = np.hstack([0.1 * steepness / radius * np.exp(2j * np.pi * lean), inwards / np.abs(inwards)])
-    values, places = np.hstack([0.7 + 0.2 * middle, np.zeros((count, _CORNERS))]), np.hstack([centre, corners])
+    values, places = np.hstack([0.7 + 0.2 * middle, np.zeros((count, CORNERS))]), np.hstack([centre, corners])
     return np.stack([slopes.real, slopes.imag, values - (slopes.conj() * places).real], axis=-1)
 
 

@@ -17,6 +17,7 @@ from .trial import Flow, Matches, Trial
 
 CURVE_STEPS = 20
 _AGREEMENT = 0.05
+_MOST_RISE, _RIM = 5, 2  # Pixels: by which a real rig is unrectified, and a keypoint may overshoot its image.
 
 
 class Measured(NamedTuple):
@@ -24,7 +25,7 @@ class Measured(NamedTuple):
 
     parts: dict[str, tuple[float, float]]
     error: float  # One number for the pair, by which the worst are found. Infinite for a failure, NaN if unjudged.
-    judged: int  # Of pixels or matches.
+    judged: int  # Pixels or matches.
 
 
 class WrongKindError(ValueError):
@@ -73,6 +74,11 @@ def flow_errors(pair: Pair, flow: Array, protocol: Protocol) -> tuple[Array, Arr
     if protocol.subpixels and pair.truth.samples_per_pixel == 2:
         places = [(x + dx, y + dy) for dx in (-0.25, 0.25) for dy in (-0.25, 0.25)]
         truths = [np.array([a - b for a, b in zip(pair.probe(*place), place, strict=True)]) for place in places]
+    if (
+        protocol.task == "disparity"
+        and (np.abs(truths[0][1]) > _MOST_RISE).sum() > 0.1 * np.isfinite(truths[0][1]).sum()
+    ):
+        raise ValueError("it is no rectified stereo pair, since its matches move up or down: use the protocol 'flow'")
     axes = slice(1 if protocol.task == "disparity" else 2)
     errors = np.min([np.linalg.norm((flow - truth)[axes], axis=0) for truth in truths], axis=0)
     lengths = np.max([np.linalg.norm(truth[axes], axis=0) for truth in truths], axis=0)
@@ -115,13 +121,16 @@ def _matches(trial: Trial, matches: Matches, protocol: Protocol) -> Measured:
     if not trial.scored.truth.is_known:
         raise ValueError("it has cameras but no dense truth: use the protocol 'pose'")
     errors = np.linalg.norm(true_matches(trial.scored, matches.xy1) - matches.xy2, axis=1)
+    # A point that is not even in image 1 has no truth, but is wrong. The model may be answering at another size.
+    size = np.array(trial.scored.view1.size)
+    errors[(np.abs(matches.xy1 - (size - 1) / 2) > size / 2 + _RIM).any(axis=1)] = math.hypot(*size)
     # A pair with no match scores 0. One whose matches all lie where nothing is known cannot be judged.
     weight, errors = float(not len(errors) or np.isfinite(errors).any()), errors[np.isfinite(errors)]
     named = {f"mma@{t:g}": t for t in protocol.thresholds}
     named |= {f"curve {k}": t for k, t in enumerate(curve_thresholds(protocol))}
     parts = {name: ((errors <= t).sum() / max(len(errors), 1), weight) for name, t in named.items()}
     median = float(np.median(errors)) if len(errors) else math.inf if weight else math.nan
-    return Measured(parts | {"median_error": (median, 1) if len(errors) else (0, 0)}, median, len(matches.xy1))
+    return Measured(parts | {"median_error": (median, 1) if len(errors) else (0, 0)}, median, len(errors))
 
 
 def _homography(trial: Trial, matches: Matches, protocol: Protocol) -> Measured:

@@ -48,7 +48,7 @@ class Protocol:
         pixels: in which errors and RANSAC's threshold are measured: 'original', 'resized' or a size.
         thresholds: of the scores, in pixels, or in degrees for poses.
         valid: the pixels that count: those with 'known' truth; 'all', also if the dataset's mask leaves them out;
-            'visible' ones; or 'consistent' ones, for which image 2 has a depth that agrees.
+            'visible' ones; or 'consistent' ones, for which image 2 has a depth that agrees (with no cameras, visible).
         max_truth: pixels whose true motion is this long or longer do not count.
         subpixels: where truth has four samples for a pixel, take the least error, and add the score `wauc`.
         mean_error, mean_rates: means over all pixels ('pooled'), or of each pair's mean ('per pair').

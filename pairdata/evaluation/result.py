@@ -13,6 +13,18 @@ from .protocols import FIELD_TASKS, PROTOCOLS, Protocol, settings_of
 from .scores import RESAMPLES, Tally, middle
 
 VERSION = 1
+_MEANING = (
+    "task",
+    "thresholds",
+    "pixels",
+    "valid",
+    "max_truth",
+    "subpixels",
+    "mean_error",
+    "mean_rates",
+    "rates",
+    "corners",
+)
 _SIGNIFICANT = 0.05
 
 
@@ -20,6 +32,7 @@ class Entry(NamedTuple):
     index: int  # type: ignore[assignment]
     name: str
     measured: Measured
+    checksum: int
 
 
 class Result(Mapping[str, float]):
@@ -42,9 +55,9 @@ class Result(Mapping[str, float]):
 
     @lazy
     def rows(self) -> list[dict[str, Any]]:
-        """For each pair: `index`, `name`, its `error`, the `count` of its pixels or matches, and its own scores."""
+        """For each pair: `index`, `name`, its `error`, the `count` of pixels or matches judged, and its own scores."""
         rows = []
-        for index, name, (parts, error, count) in self._entries:
+        for index, name, (parts, error, count), _ in self._entries:
             own = {
                 key: parts[key][0] / parts[key][1] if parts[key][1] else math.nan for key in self if "_auc@" not in key
             }
@@ -162,10 +175,12 @@ def compare(a: Result, b: Result) -> Comparison:
     """
     if not isinstance(a, Result) or not isinstance(b, Result):
         raise TypeError("compare takes two results of evaluate")
-    if [(row["index"], row["name"]) for row in a.rows] != [(row["index"], row["name"]) for row in b.rows]:
-        raise ValueError("compare needs results on the same pairs: use the same dataset and n")
-    if list(a) != list(b) or a.protocol.pixels != b.protocol.pixels:
-        raise ValueError(f"{a.protocol.name!r} and {b.protocol.name!r} give other scores, or measure in other pixels")
+    for field in _MEANING:
+        if getattr(a.protocol, field) != getattr(b.protocol, field):
+            raise ValueError(f"the two results' scores mean different things, since their protocols differ in {field}")
+    first, second = ([(entry.name, entry.checksum) for entry in each._entries] for each in (a, b))  # noqa: SLF001
+    if first != second:
+        raise ValueError("compare needs results on the same pairs: use the same dataset, n and seed")
     both, rng, count = Tally(a._pairs + b._pairs, list(a)), np.random.default_rng(0), len(a.rows)  # noqa: SLF001
 
     def gain(of_a: Any, of_b: Any) -> Any:

@@ -1,6 +1,7 @@
 """`evaluate`: load, run the model and score, with the first and the last in threads beside the model."""
 
 import json
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -71,6 +72,8 @@ def evaluate(
             raise
         chosen = varied(PROTOCOLS["matches"], changes)
         entries = _on_all_ranks(run, indices, chosen, distributed, progress)
+    if all(math.isnan(entry.measured.error) for entry in entries):
+        raise ValueError(f"no pair has truth where {chosen.name!r} needs it. For cameras with no depth, use 'pose'.")
     return Result(chosen, entries, total, name_of(run.model), run.is_jittered)
 
 
@@ -87,7 +90,7 @@ def _on_all_ranks(run: "Run", indices: list[int], protocol: Protocol, is_shared:
     for other, told in enumerate(map(json.loads, from_all_ranks(json.dumps(own)))):
         if isinstance(told, dict):
             raise (WrongKindError if told["is_kind"] else RuntimeError)(f"rank {other} failed: {told['error']}")
-        entries += [Entry(index, name, Measured(*measured)) for index, name, measured in told]
+        entries += [Entry(index, name, Measured(*measured), own) for index, name, measured, own in told]
     return sorted(entries, key=lambda entry: entry.index)
 
 
@@ -151,9 +154,8 @@ class Run:
         def score(index: int, name: str, trial: Trial, answer: Flow | Matches) -> Entry:
             with self._naming(index):
                 parts, error, count = measure(trial, answer, protocol)
-            return Entry(
-                index, name, Measured({k: (float(a), float(b)) for k, (a, b) in parts.items()}, float(error), count)
-            )
+            parts = {key: (float(total), float(weight)) for key, (total, weight) in parts.items()}
+            return Entry(index, name, Measured(parts, float(error), count), trial.checksum())
 
         loading, scoring, entries = deque[Future[tuple[str, Trial]]](), deque[Future[Entry]](), list[Entry]()
         with self.running(), ExitStack() as stack:

@@ -1,15 +1,18 @@
 """One pair on its way to a model, and the model's answer on its way back to the pixels in which it is scored."""
 
+import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from ..datasets.posed_meta import CAMERA_KEYS
 from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.matrices import Matrix, inside, invert, pixel_grid, project, resizing, scaling
 from ..transforms.rendering.render import render_all
 from ..transforms.rendering.view import View
 from ..truth.pair import Pair
+from ..truth.poses import pose_keys
 from .protocols import FIELD_TASKS, Protocol, sized
 
 
@@ -47,6 +50,15 @@ class Trial:
             np.pad(image, (*pads[::-1], (0, 0)), "edge")
             for image, pads in zip(render_all(given), self._pads, strict=True)
         ]
+
+    def checksum(self) -> int:
+        """Of the truth, so that other pairs under the same names are not taken for the same."""
+        pair = self.scored
+        if pair.truth.frames is not None:  # A pose needs no depth map, and so must not read one.
+            numbers = [value for _, value in sorted(pose_keys(pair, CAMERA_KEYS).items())]
+        else:
+            numbers = list(pair.probe(*(np.linspace(0, 1, 9)[1:-1] * (side - 1) for side in pair.view1.size)))
+        return zlib.crc32(b"".join(np.nan_to_num(each).round(2).tobytes() for each in numbers))
 
     def tensors(self, device: torch.device) -> list[torch.Tensor]:
         return [torch.from_numpy(image).to(device).permute(2, 0, 1).contiguous().float() / 255 for image in self.inputs]

@@ -1,7 +1,7 @@
 """The compiled loops of a scene that is made of one photograph. Positions are in its pixels, and w is 1 / depth.
 
 The scene is a `relief`, a grid of w that is stretched over the photograph, and flat layers before it. Each layer is
-(n, 3): its plane, for which w = plane @ (x, y, 1), and then its edges, all of which are positive inside.
+(8, 3): its plane, for which w = plane @ (x, y, 1), and then its edges, all of which are positive inside.
 
 Seen from the photograph, a ray of another camera is the line (x, y) + w * direction. `camera` holds that camera's
 centre as K @ centre, which makes the direction (camera[0] - x * camera[2], camera[1] - y * camera[2]).
@@ -10,23 +10,28 @@ centre as K @ centre, which makes the direction (camera[0] - x * camera[2], came
 import math
 from typing import Any
 
+import numpy as np
+
 from ..transforms.basics.compiled import Doubles1, Doubles3, Floats1, Floats2, helper, rare_kernel
 
 # Relief that the other camera would see stretched or squeezed by more than this is no surface, but a gap between two.
 _STEEPEST = 0.6
+CORNERS = 7
+_ROWS = 1 + CORNERS
 _MOST_STEPS = 2048
 _SOLVED = 1e-3  # Pixels.
 
 
 @helper
-def _relief_at(relief: Any, size: Any, x: float, y: float) -> tuple[float, float, float]:
-    """w, and its slopes along x and y. Beyond the outer samples, it is level."""
+def _relief_at(relief: Any, density: Any, x: float, y: float) -> tuple[float, float, float]:
+    """w, and its slopes along x and y. Beyond the outer samples, it is level. `density` is in cells a pixel."""
     last_x, last_y = relief.shape[1] - 1, relief.shape[0] - 1
-    across, down = relief.shape[1] / size[0], relief.shape[0] / size[1]
+    across, down = density
     free_u, free_v = (x + 0.5) * across - 0.5, (y + 0.5) * down - 0.5
     u, v = min(free_u, last_x) if free_u > 0 else 0.0, min(free_v, last_y) if free_v > 0 else 0.0
     column, row = min(int(u), last_x - 1), min(int(v), last_y - 1)
-    a, b, c, d = relief[row, column], relief[row, column + 1], relief[row + 1, column], relief[row + 1, column + 1]
+    left, right, top, bottom = np.uintp(column), np.uintp(column + 1), np.uintp(row), np.uintp(row + 1)
+    a, b, c, d = relief[top, left], relief[top, right], relief[bottom, left], relief[bottom, right]
     upper, lower = a + (b - a) * (u - column), c + (d - c) * (u - column)
     along = b - a + (d - c - b + a) * (v - row)
     return upper + (lower - upper) * (v - row), along * across * (u == free_u), (lower - upper) * down * (v == free_v)
@@ -36,11 +41,10 @@ def _relief_at(relief: Any, size: Any, x: float, y: float) -> tuple[float, float
 def _inset(layer: Any, x: float, y: float) -> tuple[float, int]:
     """How far a point is within a layer's outline, and from which edge. It is negative outside."""
     least, nearest = math.inf, 1
-    for n in range(1, len(layer)):
+    for n in range(1, _ROWS):
         distance = layer[n, 0] * x + layer[n, 1] * y + layer[n, 2]
-        if distance < least:
-            least, nearest = distance, n
-        if distance < 0:
+        least, nearest = min(least, distance), n if distance < least else nearest
+        if n == _ROWS // 2 and least < 0:  # Most points are far outside, and half the edges show that.
             break
     return least, nearest
 
@@ -69,11 +73,12 @@ def surface(
     relief: Floats2, size: Doubles1, layers: Doubles3, camera: Doubles1, xs: Floats1, ys: Floats1, out: Floats1
 ) -> None:
     """The w that the photograph shows at each point; NaN in a gap."""
+    density = relief.shape[1] / size[0], relief.shape[0] / size[1]
     for k in range(len(xs)):
         x, y = float(xs[k]), float(ys[k])
         front, w = _front(layers, x, y)
         if front < 0:
-            w, slope_x, slope_y = _relief_at(relief, size, x, y)
+            w, slope_x, slope_y = _relief_at(relief, density, x, y)
             # The direction of the other camera's ray through this point, which is not at infinity as a ray's start is.
             stretch = slope_x * (camera[0] - x * camera[2]) + slope_y * (camera[1] - y * camera[2])
             w = w if abs(stretch) <= _STEEPEST * (1 - w * camera[2]) else math.nan
@@ -96,7 +101,8 @@ def cast(
     Where the photograph does not hold what it hits, that w is NaN, and the colour comes from the farther surface
     beside the gap. `span` is the relief's least and greatest w, and a bound on its slope per pixel.
     """
-    cell = min(size[0] / relief.shape[1], size[1] / relief.shape[0])
+    density = relief.shape[1] / size[0], relief.shape[0] / size[1]
+    cell, width, height = 1 / max(density), size[0], size[1]
     for k in range(len(xs)):
         x, y = float(xs[k]), float(ys[k])
         dx, dy = camera[0] - x * camera[2], camera[1] - y * camera[2]
@@ -117,7 +123,7 @@ def cast(
             near = far = w = span[1]
             tries, slope = -1, 0.0
             while True:
-                level, slope_x, slope_y = _relief_at(relief, size, x + w * dx, y + w * dy)
+                level, slope_x, slope_y = _relief_at(relief, density, x + w * dx, y + w * dy)
                 slope = slope_x * dx + slope_y * dy
                 if abs(level - w) * speed < _SOLVED or tries > 40:
                     break
@@ -139,4 +145,4 @@ def cast(
         if front >= 0 and front != hit:  # In the photograph, another layer is in the way.
             distance, n = _inset(layers[front], u, v)
             is_gap, u, v = True, u - 2 * distance * layers[front, n, 0], v - 2 * distance * layers[front, n, 1]
-        out[0, k], out[1, k], out[2, k] = _mirrored(u, size[0]), _mirrored(v, size[1]), math.nan if is_gap else w
+        out[0, k], out[1, k], out[2, k] = _mirrored(u, width), _mirrored(v, height), math.nan if is_gap else w

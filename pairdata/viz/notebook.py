@@ -21,12 +21,14 @@ def show(sample_or_batch: Any, n: int = 8, norm: Any = None, *, prediction: Any 
     Each row has both crops, flow colours, the mask (white: visible, orange: occluded, blue: out of view, dark: unknown)
     and image 2 pulled back onto image 1. `norm` is the loader's `Normalize`, if it is not the default.
     `prediction` is drawn against the truth: a flow, (2, H, W), or two (N, 2) arrays of matches; for a batch, with a
-    first axis for the pairs.
+    first axis for the pairs, or as a list with one such prediction for each pair.
     """
     pairs = from_samples(sample_or_batch, whole_number("n", n, 1), norm)
     if prediction is not None:
         is_one = isinstance(sample_or_batch, Mapping) and getattr(sample_or_batch["img1"], "ndim", 4) == 3
-        is_matches = isinstance(prediction, tuple | list)
+        is_matches = isinstance(prediction, tuple) or (
+            isinstance(prediction, list) and all(getattr(part, "shape", (0,))[-1] == 2 for part in prediction)
+        )
         each = [prediction] if is_one else list(zip(*prediction, strict=True) if is_matches else prediction)
         if len(each) < len(pairs):
             raise ValueError(f"prediction has {len(each)} pairs, and the batch at least {len(pairs)}")

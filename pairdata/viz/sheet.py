@@ -53,13 +53,15 @@ def sheet(rows: Sequence[tuple[str, Sequence[Tile]]]) -> Image.Image:
     for row in pictures:
         for picture in row:
             picture.thumbnail((_WIDEST, _WIDEST))
-    width = max(max(picture.width for row in pictures for picture in row), 150) + _GAP
+    font = ImageFont.load_default(12)
+    longest = max(font.getlength(caption) for _, tiles in rows for caption, _ in tiles)
+    width = max(*(picture.width for row in pictures for picture in row), 150, int(longest)) + _GAP
     heights = [
         _LINE * (1 + bool(title)) + max(p.height for p in row) + _GAP
         for (title, _), row in zip(rows, pictures, strict=True)
     ]
     page = Image.new("RGB", (_GAP + width * max(map(len, pictures)), _GAP + sum(heights)), _PAPER)
-    draw, font, top = ImageDraw.Draw(page), ImageFont.load_default(12), _GAP
+    draw, top = ImageDraw.Draw(page), _GAP
     for (title, tiles), row, height in zip(rows, pictures, heights, strict=True):
         draw.text((_GAP, top), " ".join(title.encode(errors="replace").decode().split()), _INK, font)
         for column, ((caption, _), picture) in enumerate(zip(tiles, row, strict=True)):

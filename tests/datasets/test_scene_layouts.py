@@ -120,7 +120,7 @@ def test_nerfstudio_lens_reduced_images_and_masks(tmp_path):
         assert_exact(NerfStudio(tmp_path))
     (tmp_path / "images").rename(tmp_path / "images_2")
     left = np.uint8(grid(SIZE)[0] < 100) * 255
-    save(tmp_path / "images_2/dynamic_mask_0.png", left)
+    save(tmp_path / "images/dynamic_mask_0.png", left)
     save(tmp_path / "m.png", left)
     edit(path, lambda content: content["frames"][1].update(mask_path="m.png"))
     first, second = (sample["mask"] for sample in PairLoader(NerfStudio(tmp_path, images="images_2")))

@@ -147,7 +147,7 @@ def oracle(mapping, sizes, protocol, as_flow, off=0.0):
 
 def scene_for(protocol):
     if protocol.task != "pose" and protocol.valid != "consistent":
-        matrix = np.array([[1.1, 0.1, -7], [-0.05, 0.9, 4], [0, 0, 1]])
+        matrix = np.array([[1.1, 0.1, -7], [0, 1, 0] if protocol.task == "disparity" else [-0.05, 0.9, 4], [0, 0, 1]])
         return (lambda x, y: apply(matrix, x, y)), {"homography": matrix}
     bumps = 0.1 if protocol.task == "pose" else 0  # A plane leaves a pose ambiguous, and is exact when resized.
 
@@ -165,7 +165,7 @@ def scene_for(protocol):
 def test_the_truth_scores_perfectly_and_half_a_pixel_off_does_not(name, changes):
     protocol = p.Protocol(**vars(PROTOCOLS[name]) | changes)
     mapping, meta = scene_for(protocol)
-    sizes = (W, H), (W, H) if "K1" in meta else (W + 10, H - 6)
+    sizes = (W, H), (W, H) if "K1" in meta or protocol.task == "disparity" else (W + 10, H - 6)
     pairs = Pairs((coded(*sizes[0]), coded(*sizes[1]), meta))
     for as_flow in [True] if protocol.task in ("flow", "disparity") else [True, False]:
         exact, off = (evaluate(pairs, oracle(mapping, sizes, protocol, as_flow, off), protocol) for off in (0, 0.5))
@@ -301,3 +301,22 @@ def test_two_ranks_give_the_result_of_one(tmp_path):
 def test_the_protocol_that_fits_real_data(data, sample, model, protocol, score, least, most):
     result = evaluate(REAL[sample][0](data), model, n=1)
     assert result.protocol.name == protocol and least < result[score] <= most
+
+
+def test_scores_that_would_mislead_are_refused_or_low():
+    def pairs(**meta):
+        return Pairs((blank(), blank(), meta))
+
+    def still(image1, image2):
+        return 0 * image1[:2]
+
+    with pytest.raises(ValueError, match="no rectified"):
+        evaluate(pairs(flow=np.full((H, W, 2), (0, 20))), still, "kitti-stereo")
+    with pytest.raises(ValueError, match="no pair has truth"):
+        evaluate(Pairs(CAMERAS), still, "flow")
+    zero, points = pairs(flow=np.zeros((H, W, 2))), np.array([[5.0, 5], [1000, 5]])
+    assert evaluate(zero, lambda a, b: (points, points), "matches")["mma@1"] == 0.5
+    with pytest.raises(ValueError, match="differ in rates"):
+        compare(evaluate(zero, still), evaluate(zero, still, rates="above"))
+    with pytest.raises(ValueError, match="same pairs"):
+        compare(evaluate(zero, still), evaluate(pairs(flow=np.ones((H, W, 2))), still))

@@ -41,6 +41,7 @@ def test_show_draws_a_prediction():
         > count(green, prediction=(xy1, xy2 + 9)) + count(red, prediction=(xy1, xy2))
     )
     assert count(red, prediction=(xy1, xy2 + 9)) > 100
+    assert count(green, prediction=list(zip(xy1, xy2, strict=True))) == count(green, prediction=(xy1, xy2))
     brightest = 252, 255, 164
     assert count(brightest, prediction=batch["flow"] + 9) == 2 * 96 * 96 + count(brightest, prediction=batch["flow"])
     with pytest.raises(ValueError, match="must have shape"):

@@ -132,6 +132,7 @@ class NerfStudio(PosedPairs):
 def _mask_of(folder: Folder, entry: Entry, top: str, image: str) -> Any:
     if entry.get("mask_path"):
         return file_name(top, entry["mask_path"])
-    beside, name = parts(image, 1)
-    moving = f"{beside}dynamic_mask_{posixpath.splitext(name)[0]}.png"
-    return (moving, _read_static) if folder.kind(moving) else None
+    # Reduced copies of the images may come without their masks. Those beside the listed images serve as well.
+    places = (parts(each, 1) for each in (image, file_name(top, entry["file_path"])))
+    names = (f"{beside}dynamic_mask_{posixpath.splitext(name)[0]}.png" for beside, name in places)
+    return next(((name, _read_static) for name in names if folder.kind(name)), None)
