@@ -58,7 +58,7 @@ def score(built: Any, args: Any, words: Sequence[str]) -> None:
             file.write(result.to_json().encode())
     pairs = scored.worst_pairs(Run(built, model, args.device, args.seed), result, _WORST)
     for pair in pairs:
-        pair.command = command.viz_command(words, 0, pair.index, args.seed)
+        pair.command = command.viz_command([*words, "--index", str(pair.index)], 0, args.seed)
     path = command.write(
         args.out or "pairdata-eval.html", pairs, f"eval {args.spec}", str(result), scored.curve_of(result)
     )

@@ -4,8 +4,8 @@ import os
 import shlex
 import sys
 import webbrowser
+import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,34 +18,36 @@ from ..io.image_file import ImageFile, ImageOptions
 from ..io.paths import without_credentials
 from ..io.writing import replacing
 from ..loading.base import Loader
-from ..loading.loader import PairLoader
 from ..training.recipes import as_loader
 from ..transforms.chain import instanciate_transformation
-from ..transforms.geometry.matrices import at_most, resizing
 from ..transforms.rendering.render import render
 from ..transforms.rendering.view import View
 from .page import Curve, page
 from .sheet import contact_sheet, sheet
-from .shown import Shown, from_plan
+from .shown import Shown, fitted, from_plan
 
-_LONGEST = 640  # Of an uncropped image, which keeps the page small.
+LONGEST = 640  # Of an uncropped image, which keeps the page small.
 
 
-def collect(built: Any, keys: Sequence[tuple[int, int]], seed: int | None, command: Sequence[str]) -> list[Shown]:
-    """The samples at (epoch, index) keys of a loader or dataset. `command` is the words that name it to `viz`."""
+def collect(
+    built: Any, keys: Sequence[tuple[int, int]], seed: int | None, command: Sequence[str], flag: str = "--index"
+) -> list[Shown]:
+    """The samples at (epoch, index) keys of a loader or dataset. `command` and `flag` name it and an index to `viz`."""
     loader: Loader = as_loader(built)
     seed = loader.seed or 0 if seed is None else seed
     loader = loader if seed == loader.seed else loader.with_seed(seed)
 
     pairs = [_shown(loader, epoch, checked_index(index, len(loader))) for epoch, index in keys]
     for pair, (epoch, index) in zip(pairs, keys, strict=True):
-        pair.command = viz_command(command, epoch, index, seed)
+        pair.command = viz_command([*command, flag, str(index)], epoch, seed)
     return pairs
 
 
-def viz_command(words: Sequence[str], epoch: int, index: int, seed: int) -> str:
-    options = ["--index", str(index), "--seed", str(seed), *(["--epoch", str(epoch)] if epoch else [])]
-    return " ".join(map(_quoted, ["pairdata", "viz", *map(without_credentials, words), *options]))
+def viz_command(words: Sequence[str], epoch: int, seed: int) -> str:
+    """It works from any folder, and writes a page of its own: the name differs with all that the command says."""
+    words = [*map(without_credentials, words), "--seed", str(seed), *(["--epoch", str(epoch)] if epoch else [])]
+    out = f"pairdata-pair-{zlib.crc32(ascii(words).encode()):08x}.html"
+    return " ".join(map(_quoted, ["pairdata", "viz", *words, "--cwd", os.getcwd(), "--out", out, "--open"]))
 
 
 def _shown(loader: Loader, epoch: int, index: int) -> Shown:
@@ -53,22 +55,13 @@ def _shown(loader: Loader, epoch: int, index: int) -> Shown:
     while True:
         with attempts:
             plan = attempts.plan()
-            if not isinstance(loader, PairLoader) or plan.overlap is not None:
-                return from_plan(plan)  # A crop is shown as the network gets it; whole images are for looking at.
-            shown = from_plan(replace(plan, pair=plan.pair.with_views(*map(fitted, plan.pair.views))))
-            if max(max(view.size) for view in plan.pair.views) > _LONGEST:
-                shown.note = f"shrunk to {_LONGEST} px for this view"
-            return shown
+            # A crop is shown as the network gets it. Whole images are for looking at.
+            return from_plan(plan, LONGEST if plan.overlap is None else None)
 
 
 def _quoted(word: str) -> str:
     """For a shell. Specs are full of single quotes, which are unreadable once escaped."""
     return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
-
-
-def fitted(view: View) -> View:
-    size = at_most(view.size, _LONGEST)
-    return view.warped(resizing(view.size, size), size)
 
 
 def choose_keys(built: Any, count: int | None, index: int | None, epoch: int) -> list[tuple[int, int]]:
@@ -95,7 +88,7 @@ def draws(spec: Any, image: str | None, count: int, seed: int) -> Image.Image:
     )
     views = [view, *(transform.apply(view, np.random.default_rng([seed, k])) for k in range(count))]
     tiles = [
-        (f"{'draw ' + str(k) if k else 'input'}, {v.size[0]} x {v.size[1]}", render(fitted(v)))
+        (f"{'draw ' + str(k) if k else 'input'}, {v.size[0]} x {v.size[1]}", render(fitted(v, LONGEST)))
         for k, v in enumerate(views)
     ]
     return sheet([("" if start else repr(transform), tiles[start : start + 4]) for start in range(0, len(tiles), 4)])

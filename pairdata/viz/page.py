@@ -13,7 +13,8 @@ import numpy as np
 from PIL import Image
 
 from ..transforms.basics.types import Array
-from .shown import Direction, Shown, Status
+from .direction import COLOURS, Direction, Status
+from .shown import Shown
 
 _LOSSLESS_PIXELS = 256 * 256
 _STEPS_PER_PIXEL = 16
@@ -26,9 +27,18 @@ class Curve(NamedTuple):
 
 
 def page(pairs: Sequence[Shown], heading: str, report: str = "", curve: Curve | None = None) -> str:
-    data = {"heading": heading, "stepsPerPixel": _STEPS_PER_PIXEL, "pairs": [_pair(pair) for pair in pairs]}
+    data: dict[str, Any] = {
+        "heading": heading,
+        "stepsPerPixel": _STEPS_PER_PIXEL,
+        "pairs": [_pair(pair) for pair in pairs],
+    }
     data |= {"report": report, "curve": curve and curve._asdict()}
-    parts = {name: files(__package__).joinpath(f"page.{name}").read_text("utf-8") for name in ("html", "css", "js")}
+    data["colours"] = COLOURS.tolist()
+    scripts = [f"page_{name}.js" for name in ("labels", "panels", "pointer", "stepping")]
+    parts = {
+        slot: "\n".join(files(__package__).joinpath(name).read_text("utf-8") for name in names)
+        for slot, names in (("html", ["page.html"]), ("css", ["page.css"]), ("js", scripts))
+    }
     parts["json"] = json.dumps(data).replace("<", "\\u003c")  # So that no file name can close the script element.
     return re.sub(r"\{\{(\w+)\}\}", lambda slot: parts[slot[1]], parts["html"])
 
@@ -38,7 +48,12 @@ def _pair(pair: Shown) -> dict[str, Any]:
         "title": pair.title,
         "note": pair.note,
         "command": pair.command,
-        "listed": pair.is_listed,
+        "sparse": pair.is_sparse,
+        "zooms": pair.zooms,
+        "unit": pair.unit,
+        "fixed": pair.fixed and _pair(pair.fixed),
+        "cameras": pair.rays and {"baseline": pair.rays[0].tolist(), "rays": _with_nulls(pair.rays[1])},
+        "depths": [{"caption": caption, "image": _picture(image, False)} for caption, image in pair.depths],
         "images": [_picture(image, image[..., 0].size <= _LOSSLESS_PIXELS) for image in pair.images],
         "labels": [direction and _labels(direction) for direction in (pair.forward, pair.backward)],
         "extras": [{"caption": caption, "image": _picture(image, False)} for caption, image in pair.extras],
@@ -47,6 +62,11 @@ def _pair(pair: Shown) -> dict[str, Any]:
             for image, outline, size in pair.origins
         ],
     }
+
+
+def _with_nulls(values: Array) -> list[Any]:
+    """JSON has no NaN."""
+    return np.where(np.isfinite(values), values.round(6).astype(object), None).tolist()  # type: ignore[call-overload]
 
 
 def _picture(pixels: Array, lossless: bool) -> str:
@@ -58,7 +78,7 @@ def _picture(pixels: Array, lossless: bool) -> str:
 def _labels(direction: Direction) -> str:
     """Each pixel's status; then, for known pixels, x and y displacements as int32 differences, byte plane by plane."""
     aflow, status = direction
-    flow = (aflow - np.indices(status.shape)[::-1])[:, status != Status.UNKNOWN]
+    flow = (aflow - np.indices(status.shape)[::-1])[:, status < Status.UNKNOWN]
     steps = np.diff(np.rint(flow.clip(-1e6, 1e6) * _STEPS_PER_PIXEL).astype("<i4").ravel(), prepend=np.int32(0))
     zigzag = (steps << 1) ^ (steps >> 31)  # Small numbers of either sign get zeros in their high bytes.
     return base64.b64encode(zlib.compress(status.tobytes() + zigzag.view(np.uint8).reshape(-1, 4).T.tobytes())).decode()

@@ -11,7 +11,7 @@ from ..evaluation.result import Result
 from ..evaluation.run import Run
 from ..evaluation.trial import Flow
 from ..samples.labels import displacements
-from .command import fitted
+from .command import LONGEST
 from .page import Curve
 from .prediction import flow_tiles, match_tiles
 from .shown import Shown, from_plan
@@ -35,7 +35,7 @@ def worst_pairs(run: Run, result: Result, count: int) -> list[Shown]:
         trial, plan = run.trial(row["index"], protocol)[1], run.plan(row["index"], protocol)
         with run.running():
             answer, scored = run.answer(row["index"], trial), trial.scored
-        shown = from_plan(replace(plan, pair=scored.with_views(*map(fitted, scored.views))))
+        shown = from_plan(replace(plan, pair=scored), LONGEST)
         if protocol.task in FIELD_TASKS and isinstance(answer, Flow):
             flow, truth = trial.flow(answer), displacements(scored.dense(False)[0])
             errors = flow_errors(scored, flow, protocol)[0]

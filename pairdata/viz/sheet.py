@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ..transforms.basics.types import Array
-from .shown import Shown, Status, Tile
+from .direction import COLOURS, Status
+from .shown import Shown, Tile
 
 _PAPER, _INK, _FAINT = (22, 24, 29), (226, 229, 235), (140, 147, 160)
-_STATUS_COLOURS = np.array([(232, 236, 242), (240, 130, 60), (70, 120, 200), (40, 40, 46)], np.uint8)
 _GAP, _LINE, _WIDEST = 8, 18, 420
 
 
@@ -22,7 +22,7 @@ def flow_colours(aflow: Array, reach: float | None = None) -> tuple[Array, float
         reach = max(float(np.percentile(length[known], 99)), 1.0) if known.any() else 1.0
     hsv = np.stack([np.degrees(np.arctan2(v, u)) % 360, np.minimum(length / reach, 1), np.ones_like(u)], -1)
     colours = np.rint(cv2.cvtColor(np.nan_to_num(hsv), cv2.COLOR_HSV2RGB) * 255).astype(np.uint8)
-    colours[~known] = _STATUS_COLOURS[Status.UNKNOWN]
+    colours[~known] = COLOURS[Status.UNKNOWN]
     return colours, reach
 
 
@@ -32,13 +32,13 @@ def pair_tiles(shown: Shown) -> list[Tile]:
     landed = status <= Status.OCCLUDED
     x, y = np.where(landed, aflow, 0).astype(np.float32)
     pulled = cv2.remap(shown.images[1], x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    pulled[~landed] = _STATUS_COLOURS[Status.UNKNOWN]
+    pulled[~landed] = COLOURS[Status.UNKNOWN]
     return [
         ("image 1", shown.images[0]),
         ("image 2", shown.images[1]),
-        (f"flow, full colour at {reach:.0f} px", colours),
-        (f"mask, {np.mean(status == Status.VISIBLE):.0%} visible", _STATUS_COLOURS[status]),
-        ("image 2 pulled back", pulled),
+        (f"flow, full colour at {reach * shown.zooms[0][0]:.0f} {shown.unit}", colours),
+        (f"mask, {np.mean(status == Status.VISIBLE):.0%} visible", COLOURS[status]),
+        ("image 2, moved onto image 1", pulled),
         *shown.extras,
     ]
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import torch
 
@@ -13,30 +13,18 @@ from ..planning.plan import Output, Plan
 from ..samples.normalize import tensor2img
 from ..samples.sample import render_sample
 from ..transforms.basics.types import Array
-from ..transforms.geometry.matrices import corners, inside
+from ..transforms.geometry.matrices import at_most, corners, inside, resizing
 from ..transforms.rendering.render import render_all
 from ..transforms.rendering.view import View
-from ..truth.pair import Pair
+from .cameras import depth_tiles, rays_of
+from .direction import COLOURS, Direction, Status, direction_of
+from .inverse import completed
 
 _THUMBNAIL = 320
-_EVERYTHING = Output(("aflow", "visible", "aflow21", "visible21"), "known", None)
+_EVERYTHING = Output(("aflow", "visible", "aflow21", "visible21", "real1", "real2"), "known", None)
 
 
 Tile = tuple[str, Array]  # A caption and (H, W, 3) uint8 pixels.
-
-
-class Status(IntEnum):
-    """Why a pixel has or lacks a match. page.js has the same order."""
-
-    VISIBLE = 0
-    OCCLUDED = 1
-    OUT_OF_VIEW = 2
-    UNKNOWN = 3
-
-
-class Direction(NamedTuple):
-    aflow: Array  # (2, H, W).
-    status: Array  # (H, W) uint8.
 
 
 class Origin(NamedTuple):
@@ -56,32 +44,57 @@ class Shown:
     title: str = ""
     note: str = ""
     command: str = ""
-    is_listed: bool = False
+    is_sparse: bool = False
+    zooms: tuple[tuple[float, float], ...] = ((1, 1), (1, 1))  # For each image, the `unit`s in a pixel along x and y.
+    unit: str = "crop px"
+    depths: list[Tile] = field(default_factory=list)
+    rays: tuple[Array, Array] | None = None
+    fixed: "Shown | None" = None  # The pair as it would be with the audit's fix.
     index: int = 0
     extras: list[Tile] = field(default_factory=list)  # Further pictures, such as a prediction.
 
 
-def _direction(aflow: Array, landed: Array, visible: Array) -> Direction:
-    reasons = [np.isnan(aflow).any(axis=0), ~landed, ~visible]
-    return Direction(aflow, np.select(reasons, [Status.UNKNOWN, Status.OUT_OF_VIEW, Status.OCCLUDED]).astype(np.uint8))
-
-
-def from_plan(plan: Plan) -> Shown:
-    def direction(pair: Pair, labels: Mapping[str, Array], way: str) -> Direction:
-        return _direction(labels[f"aflow{way}"], pair.lands(*labels[f"aflow{way}"]), labels[f"visible{way}"])
-
-    pair, sample = plan.pair, render_sample(replace(plan, output=_EVERYTHING))
-    backward = direction(pair.reversed(), sample, "21")
+def from_plan(plan: Plan, longest: int | None = None) -> Shown:
+    """Whole images may be shrunk to `longest`. The page's numbers are still in their own pixels."""
+    whole = plan.pair
+    pair = whole if longest is None else whole.with_views(*(fitted(view, longest) for view in whole.views))
+    sample = render_sample(replace(plan, pair=pair, output=_EVERYTHING))
+    forward, backward = (
+        direction_of(sample[f"aflow{way}"], own.lands(*sample[f"aflow{way}"]), sample[f"visible{way}"], sample[real])
+        for own, way, real in ((pair, "", "real1"), (pair.reversed(), "21", "real2"))
+    )
+    known, sizes = (
+        forward.status < Status.UNKNOWN,
+        [(a.size, b.size) for a, b in zip(whole.views, pair.views, strict=True)],
+    )
+    are_files = all(np.array_equal(view.view_from_original.matrix, np.eye(3)) for view in whole.views)  # type: ignore[arg-type]
     return Shown(
         [sample[key].permute(1, 2, 0).contiguous().numpy() for key in ("img1", "img2")],
-        direction(pair, sample, ""),
-        None if (backward.status == Status.UNKNOWN).all() else backward,
+        forward,
+        backward if pair.truth.is_listed else completed(backward, forward),
         _origins(pair.views),
         title=without_credentials(f"pair {plan.index}: {plan.source} {plan.name}"),
         note="" if plan.overlap is None or np.isnan(plan.overlap) else f"overlap {plan.overlap:.2f}",
+        is_sparse=bool(cv2.erode(known.view(np.uint8), np.ones((3, 3), np.uint8)).sum() < 0.6 * known.sum()),
+        zooms=tuple((own[0] / shown[0], own[1] / shown[1]) for own, shown in sizes),
+        unit="file px" if are_files else "crop px",
+        depths=depth_tiles(pair) if pair.truth.frames else [],
+        rays=rays_of(pair),
         index=plan.index,
-        is_listed=pair.truth.is_listed,
     )
+
+
+def unreadable(index: int, name: str) -> Shown:
+    """Stands for a pair of which only its name and its fault can be shown."""
+    image = np.full((120, 160, 3), COLOURS[Status.UNKNOWN])
+    cv2.putText(image, "cannot be read", (18, 65), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (240, 130, 60), 1, cv2.LINE_AA)
+    nothing = Direction(np.full((2, 120, 160), np.nan), np.full((120, 160), Status.UNKNOWN, np.uint8))
+    return Shown([image, image], nothing, nothing, title=f"pair {index}: {name}", index=index)
+
+
+def fitted(view: View, longest: int) -> View:
+    size = at_most(view.size, longest)
+    return view.warped(resizing(view.size, size), size)
 
 
 def _origins(views: tuple[View, View]) -> list[Origin]:
@@ -116,7 +129,7 @@ def from_labels(images: list[Array], labels: Mapping[str, Any]) -> Shown:
         aflow = np.where(to_numpy(labels["mask"]), aflow, np.nan)
     landed = inside(aflow[0], aflow[1], (images[1].shape[1], images[1].shape[0]))
     visible = to_numpy(labels["visible"]) != 0 if "visible" in labels else landed
-    return Shown(images, _direction(aflow.astype(np.float32), landed, visible), title=str(labels.get("name", "")))
+    return Shown(images, direction_of(aflow.astype(np.float32), landed, visible), title=str(labels.get("name", "")))
 
 
 def from_samples(given: Any, count: int, norm: Any) -> list[Shown]:
