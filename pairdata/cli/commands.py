@@ -40,7 +40,7 @@ def _new_path(text: str) -> str:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="pairdata", description="Look at, check, score, time and cache labelled image pairs.")
+    parser = _Parser(prog="pairdata", description="Look at, check, score, time, cache and label image pairs.")
     commands = parser.add_subparsers(dest="command", required=True)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -96,6 +96,16 @@ def _parser() -> argparse.ArgumentParser:
     cache = command(_cache, "cache", "fill a cache of decoded files ahead of training; the status is 1 on a bad file")
     cache.add_argument("folder", metavar="FOLDER")
     cache.add_argument("--max-gb", type=float, help="default: no limit")
+
+    summary = "turn videos into model-labelled pairs; the status is 1 on a bad file, or if there is no pair"
+    label = commands.add_parser("label", help=summary, description=summary)
+    label.set_defaults(run=_label)
+    label.add_argument("input", metavar="INPUT", help="a video, a folder of frames, or a folder of those")
+    label.add_argument("folder", metavar="FOLDER", help="a new folder, or that of a run to go on with")
+    label.add_argument("--model", default="dis", help="dis (the default), or a module.function that returns flow")
+    label.add_argument("--gap", type=_at_least(1), default=1, metavar="K", help="pair frames K apart (default: 1)")
+    label.add_argument("-n", type=_at_least(1), help="stop once FOLDER has this many pairs (default: no limit)")
+    label.add_argument("-j", "--workers", type=_at_least(1), default=cores, help="default: %(default)s")
     return parser
 
 
@@ -195,6 +205,12 @@ def _cache(args: Any) -> int:
     read = dataset.npairs - len(failures)
     print(f"{read} of {dataset.npairs} pairs read; {cache.folder} holds {cache.size() / 1e9:.3g} GB")
     return 1 if failures else 0
+
+
+def _label(args: Any) -> int:
+    from .labelling import label_videos
+
+    return label_videos(args)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -19,6 +19,8 @@ from .suspects import as_number, could_be_map, count_numbers, refuse_suspects, s
 TRUTH = "flow", "disparity", "homography", "corres"
 PATHS = "img1", "img2", *TRUTH, "mask", "invalid", "occluded", "mask2"
 ENTRIES = tuple(f"h{row}{column}" for row in "123" for column in "123")
+LABELLER = plain_name("model_labelled_by")
+TEXTS = LABELLER, "scene"  # In the order in which a row holds them.
 KNOWN = *PATHS, "scene", *ENTRIES
 
 _ENTRIES_FROM_ZERO = tuple(f"h{row}{column}" for row in "012" for column in "012")
@@ -52,7 +54,7 @@ def sort_cells(cells: Mapping[str, Any], folder: Folder, declared: Collection[An
     """
     names = {plain_name(name): name for name in cells}
     entries = _ENTRIES_FROM_ZERO if "h00" in names or "h02" in names else ENTRIES
-    known = {key: cells[names.pop(key)] for key in (*PATHS, "scene") if key in names}
+    known = {key: cells[names.pop(key)] for key in (*PATHS, *TEXTS) if key in names}
     given = {key: cells[names.pop(name)] for key, name in zip(ENTRIES, entries, strict=True) if name in names}
     if given and "homography" in known:
         raise ValueError("a row may have a homography or its entries, not both")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ...io.table import plain_name
 from ..rows import Row
-from .columns import PATHS
+from .columns import PATHS, TEXTS
 from .suspects import is_harmless
 
 _FILE_ENDING = re.compile(r"\.[a-zA-Z]")
@@ -26,7 +26,7 @@ class Model(NamedTuple):
     def of(cls, row: Row, columns: tuple[str, ...], known: Mapping[str, Any]) -> "Model | None":
         """None if a row with those columns can be wrong in more ways than `names_in` looks for."""
         by_name = {plain_name(column): column for column in columns}
-        own = [by_name.pop(name) for name in ("scene", *PATHS) if name in by_name]
+        own = [by_name.pop(name) for name in (*TEXTS, *PATHS) if name in by_name]
         if "matrix" in known or "maps" in known or not all(is_harmless(name, PATHS) for name in by_name.values()):
             return None
         special = ({plain_name(column): column for column in own}.get(name) for name in ("disparity", "homography"))

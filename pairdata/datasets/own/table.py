@@ -26,8 +26,9 @@ from ...transforms.basics.types import Array
 from ...truth.pair import Pair
 from ..base import Request, overrides
 from ..listed import ListedPairs
+from ..pairs import Identity
 from ..rows import Alike, Row, Rows
-from .columns import PATHS, checked_columns, sort_cells
+from .columns import LABELLER, PATHS, TEXTS, checked_columns, sort_cells
 from .model_rows import Model
 
 _MOST_MODELS = 1000
@@ -38,7 +39,8 @@ class PairList(ListedPairs):
 
     The columns are `img1`, `img2` and any of `flow`, `homography` (or its entries `h11` to `h33`), `disparity`,
     `corres`, `mask`, `invalid`, `occluded` and `mask2`. A row with no truth is an aligned pair. `scene` guides `split`.
-    Further files under names such as `seg1` are maps that a loader can `carry`.
+    Further files under names such as `seg1` are maps that a loader can `carry`. `model_labelled_by` names the model
+    that made a row's labels, and the sample's `source` then says so.
 
     Args:
         columns: what other names mean, as in {'H': 'homography', 'preview': None}; None ignores a column. It also
@@ -126,6 +128,18 @@ class PairList(ListedPairs):
                 stacklevel=2,
             )
 
+    def _checked(self, row: Row) -> Row:
+        if LABELLER not in row:
+            return super()._checked(row)
+        return {LABELLER: row[LABELLER], **super()._checked({key: row[key] for key in row if key != LABELLER})}
+
+    def _origin(self, row: Row) -> str:
+        return type(self).__name__ + (f" (model-labelled by {row[LABELLER]})" if LABELLER in row else "")
+
+    def identify_pair(self, i: int, epoch: int) -> Identity:
+        row = self._rows[i]
+        return Identity(self._origin(row), f"{row['img1']} -> {row['img2']}", str(row.get("scene") or row["img1"]))
+
     def describe_pair(self, i: int, request: Request) -> Pair:
         carried = set(map(plain_name, request.maps))
         if unclaimed := sorted(name for name in self._doubtful if plain_name(name) not in carried):
@@ -150,7 +164,7 @@ class PairList(ListedPairs):
 
 
 def _as_row(cells: Mapping[str, Any], readers: Mapping[str, tuple[str, Reader]], folder: Folder) -> Row:
-    row: Row = {"scene": str(cells["scene"])} if "scene" in cells else {}
+    row: Row = {key: str(cells[key]) for key in TEXTS if key in cells}
     for column in PATHS:
         if column in cells or column in ("img1", "img2"):
             if not isinstance(path := cells.get(column), str) or "\n" in path or len(path) > 2000:

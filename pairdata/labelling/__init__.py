@@ -1,0 +1,1 @@
+"""`pairdata label`: videos become pairs whose flow is a model's estimate."""
