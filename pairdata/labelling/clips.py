@@ -18,6 +18,7 @@ from ..io.listing import Folder, image_files
 from ..transforms.basics.types import Array
 
 VIDEO_ENDINGS = ".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".3gp"
+_TRIES = 100  # A damaged frame looks like the end, except that more follow.
 
 
 class Clip(NamedTuple):
@@ -102,8 +103,17 @@ def _video_frames(path: Path, start: int) -> Iterator[Array]:
                     raise DataError(f"{path}: frame {count} cannot be decoded")
                 yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
             count += 1
+        if any(video.grab() for _ in range(_TRIES)):
+            raise DataError(f"{path}: cut short or damaged at frame {count}")
     if not count:
         raise DataError(f"{path}: no frame can be decoded. It may be damaged, or in a codec that OpenCV lacks.")
     # Some containers give only a duration. At a varying rate they have fewer frames, but the last is still on time.
-    if max(count, reached + 1) < announced - 1.5:
-        raise DataError(f"{path}: cut short or damaged: only {count} of its {announced} frames can be read")
+    if max(count, reached + 1) < announced - 1.5 and _packets(path) < announced:
+        raise DataError(f"{path}: cut short or damaged, it seems: {count} frames can be read, of {announced} announced")
+
+
+def _packets(path: Path) -> int:
+    """The frames that are in the file, with those that trimming has hidden."""
+    with _opened(path) as video:
+        video.set(cv2.CAP_PROP_FORMAT, -1)  # Do not decode.
+        return sum(iter(video.grab, False))

@@ -149,8 +149,8 @@ def claimed(folder: Path, settings: Settings, names: Sequence[str]) -> Iterator[
             path.unlink()
         try:
             yield output
-        finally:
-            output.write_table()
+        finally:  # From what was saved: after an interruption, `output` can be a pair ahead.
+            Output(folder, settings, names).write_table()
 
 
 def _add(path: Path, content: bytes) -> None:

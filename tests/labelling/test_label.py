@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import signal
 import struct
 import subprocess
@@ -189,6 +190,15 @@ def test_bad_videos_are_named_and_the_rest_is_labelled(tmp_path, out, capsys):
         assert [row["scene"] for row in rows(out)][-3:] == ["a.avi", "c.mp4", "c.mp4"]
 
 
+def test_a_trimmed_video_is_not_taken_for_one_cut_short(tmp_path, out):
+    video = as_video(tmp_path / "a.mp4", pan(8))
+    data = bytearray(video.read_bytes())
+    timescale = struct.unpack_from(">I", data, data.rindex(b"mdhd") + 16)[0]
+    struct.pack_into(">I", data, data.rindex(b"elst") + 16, timescale // 2)  # Play from 0.5 s, the sixth frame.
+    video.write_bytes(data)
+    assert label(video, out) == 0 and len(rows(out)) == 2
+
+
 def test_going_on_from_every_pair_gives_the_same_files(tmp_path, out):
     as_video(tmp_path / "in/a.mp4", [*pan(4), *pan(4, 1)])
     as_folder(tmp_path / "in/b", pan(4, 2))
@@ -202,9 +212,11 @@ def test_going_on_from_every_pair_gives_the_same_files(tmp_path, out):
 
 KILLED_AT_EACH_WRITE = """
 import itertools, os, signal, sys
-import pairdata.cli.labelling
+import cv2
 from pairdata.cli import main
 
+cv2.setNumThreads(0)  # No threads are to be left when it forks.
+main(["label", sys.argv[1], f"{sys.argv[2]}-warm"])
 for fatal in itertools.count():
     if not os.fork():
         calls, replace = itertools.count(), os.replace
@@ -224,6 +236,19 @@ def test_going_on_after_a_kill_at_each_write_gives_the_same_files(tmp_path, out)
     for folder in killed:
         assert label(video, folder) == 0
         assert contents(folder) == contents(whole)
+
+
+def test_going_on_after_an_interruption_as_a_pair_is_recorded(tmp_path, out, monkeypatch):
+    def interrupted(partial, target, replace=os.replace):
+        if b'"kk"' in partial.read_bytes() and target.name == "label.json":
+            raise KeyboardInterrupt
+        replace(partial, target)
+
+    source = as_folder(tmp_path / "in", pan(4))
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", interrupted)
+        assert label(source, out) == 130 and len(rows(out)) == 1
+    assert label(source, out) == 0 and len(rows(out)) == 3
 
 
 def test_other_files_are_never_overwritten(tmp_path, out, capsys):
@@ -268,13 +293,13 @@ def shift(a, b):
 
 def test_memory_does_not_grow_with_the_length(tmp_path):
     peaks = []
-    for count in (2, 10, 70):  # The first run imports.
+    for count in (2, 8, 50):  # The first run imports.
         video = as_video(tmp_path / f"{count}.mp4", pan(count))
         tracemalloc.start()
         assert label(video, tmp_path / str(count), "-j", 1) == 0
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] - peaks[1] < 40 * SIZE[0] * SIZE[1] * 3
+    assert peaks[2] - peaks[1] < 25 * SIZE[0] * SIZE[1] * 3
 
 
 def test_only_rows_that_name_a_model_say_so(tmp_path):
