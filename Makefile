@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# With OLDEST=1, each dependency in pyproject.toml is installed at its lower bound.
+PINS := $(if $(OLDEST),$(shell sed -n '/^dependencies/,/^]/s/.*"\(.*\)>=\(.*\)".*/\1==\2/p' pyproject.toml))
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/.installed
 	$(BIN)/python -m pairdata.viz
 
 test: .venv/.installed
-	$(BIN)/python -m pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
@@ -16,7 +18,10 @@ lint: .venv/.installed
 	$(BIN)/mypy -p pairdata
 	$(BIN)/mypy tools examples
 
+docs: .venv/.installed
+	$(BIN)/mkdocs build --strict
+
 .venv/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q -e '.[dev]'
+	$(BIN)/python -m pip install -q -e '.[dev]' $(PINS)
 	touch $@

@@ -1,11 +1,11 @@
-"""Image pairs with exact dense correspondences, for keypoint, matching and optical-flow training in PyTorch."""
+"""Image pairs with exact dense correspondences, for keypoint, matching, flow and stereo training in PyTorch."""
 
 from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
 from typing import TYPE_CHECKING
 from typing import Any as _Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from . import metrics, recipes  # noqa: F401

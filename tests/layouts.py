@@ -7,6 +7,7 @@ import numpy as np
 import OpenEXR
 from helpers import save
 from scene import CORNER_K, pose, trace
+from scipy.spatial.transform import Rotation
 
 HALF = np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])
 
@@ -60,6 +61,21 @@ def nerfstudio(root, views, key="depth_file_path", unit=1000, **shared):
 
 def instant_ngp(root, views):
     return nerfstudio(root, views, "depth_path", 500, integer_depth_scale=0.002, scale=0.33, offset=[0.5] * 3)
+
+
+def colmap(root, views, camera="320 240 300 290 162 117.5"):
+    lines = []
+    for k, (image, depth, to_world, _) in enumerate(views):
+        save(root / f"images/{k}.png", image)
+        maps = save(root / f"stereo/depth_maps/{k}.png.geometric.bin", "")
+        maps.write_bytes(b"320&240&1&" + depth.astype("<f4").tobytes())
+        inverse = np.linalg.inv(to_world)
+        placing = [*np.roll(Rotation.from_matrix(inverse[:3, :3]).as_quat(), 1), *inverse[:3, 3]]
+        lines.append(f"{k + 1} {' '.join(map(str, placing))} 1 {k}.png\n{' '.join(f'0 0 {n}' for n in range(50))}\n")
+    save(root / "sparse/images.txt", "".join(lines))
+    tracks = (" ".join(f"{k + 1} {n}" for k in range(len(views))) for n in range(50))
+    save(root / "sparse/points3D.txt", "".join(f"{n} 0 0 4 0 0 0 0 {track}\n" for n, track in enumerate(tracks)))
+    save(root / "sparse/cameras.txt", f"1 PINHOLE {camera}\n")
 
 
 def wai(root, views, modality="depth"):

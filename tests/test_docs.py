@@ -8,15 +8,18 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from helpers import save
+from layouts import colmap, nerfstudio, traced, whole
+from scipy.spatial.transform import Rotation
 
 import pairdata
 from pairdata.cli import main
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(DataLoader will create|does not have many workers)")
 
@@ -34,8 +37,30 @@ def example_files(tmp_path, photos, monkeypatch):
     monkeypatch.setattr("webbrowser.open", lambda url: None)
 
 
+@pytest.fixture
+def scenes_and_video(tmp_path):
+    """What the readers of the how-tos have."""
+    nerfstudio(tmp_path / "nerf_scene", traced(3))
+    poses = []
+    for k, (image, depth, to_world, _) in enumerate(traced(3)):
+        save(tmp_path / f"rgbd/rgb/{k}.png", image)
+        save(tmp_path / f"rgbd/depth/{k}.png", whole(depth, 1000))
+        poses.append([*to_world[:3, 3], *Rotation.from_matrix(to_world[:3, :3]).as_quat()])
+    np.savetxt(tmp_path / "rgbd/poses.txt", poses)
+    colmap(tmp_path / "colmap_scene", traced(3))
+    scene = np.asarray(pairdata.DemoImages(1).get_image(0))
+    video = cv2.VideoWriter(str(tmp_path / "walk.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 10, (240, 176))
+    for k in range(6):
+        video.write(scene[:176, 3 * k : 3 * k + 240].copy())
+    video.release()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_blocks_run(page, example_files):
+def test_code_blocks_run(page, example_files, request):
+    if page.stem == "howto":
+        request.getfixturevalue("scenes_and_video")
+    if page.stem == "tutorial":  # It makes its own, which unlike these have something to learn from.
+        shutil.rmtree("photos")
     names = {"__name__": "__main__"}
     for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
         assert language in ("python", "sh")

@@ -57,6 +57,14 @@ def viewer() -> None:
         page.screenshot(path=DOCS / "viewer.jpg", quality=88)
 
 
+def batch() -> None:
+    jitter = "RandomRotation(20), RandomTilting(0.3), ColorJitter(0.3, 0.3, 0.2, 0.05)"
+    pairs = pairdata.SyntheticPairDataset(pairdata.DemoImages(2), "Scale(256)", jitter)
+    loader = pairdata.PairLoader(pairs, 64, what="aflow visible", seed=0)
+    pairdata.show(pairdata.collate([loader[0], loader[1]])).save(DOCS / "batch.jpg", quality=90)
+
+
 if __name__ == "__main__":
+    batch()
     transforms()
     viewer()

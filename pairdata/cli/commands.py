@@ -1,6 +1,7 @@
 """The `pairdata` command. Each subcommand imports what it needs, so that --help answers at once."""
 
 import argparse
+import contextlib
 import importlib
 import os
 import sys
@@ -62,7 +63,11 @@ def _parser() -> argparse.ArgumentParser:
 
     viz = command(_viz, "viz", "show what the network sees, as a page or a picture", parallel=False, nargs="?")
     viz.add_argument("-n", type=_at_least(1), help="pairs or draws to show (default: 16 pairs, or 1 with --index)")
-    viz.add_argument("--index", type=int, help="start at this pair (default: spread over the dataset)")
+    start = viz.add_mutually_exclusive_group()
+    start.add_argument("--index", type=int, help="start at this pair (default: spread over the dataset)")
+    start.add_argument("--pair", type=int, help="start at this pair as `check` counts them: whole, and not mixed")
+    viz.add_argument("--cwd", metavar="FOLDER", help="run in this folder")
+    viz.add_argument("--open", action="store_true", help="open the result also with --out")
     viz.add_argument("--seed", type=_at_least(0), help="default: the loader's, or 0")
     viz.add_argument("--epoch", type=_at_least(0), default=0)
     viz.add_argument("--out", type=_picture_path, help="a .html or .png file (default: pairdata-viz.html, and open it)")
@@ -134,6 +139,7 @@ def _naming_words(args: Any) -> list[str]:
 
 
 def _viz(args: Any) -> int:
+    from ..loading.mix import pairs_of
     from ..viz import command
     from .specs import build_transform
 
@@ -146,11 +152,14 @@ def _viz(args: Any) -> int:
     else:
         args.spec = args.spec or "DemoImages()"
         built = _built(args)
-        keys = command.choose_keys(built, args.n, args.index, args.epoch)
-        pairs = command.collect(built, keys, args.seed, _naming_words(args))
+        built, index, flag = (
+            (built, args.index, "--index") if args.pair is None else (pairs_of(built), args.pair, "--pair")
+        )
+        keys = command.choose_keys(built, args.n, index, args.epoch)
+        pairs = command.collect(built, keys, args.seed, _naming_words(args), flag)
         path = command.write(args.out or "pairdata-viz.html", pairs, args.spec)
     print(path)
-    if args.out is None:
+    if args.out is None or args.open:
         command.open_if_there_is_a_display(path)
     return 0
 
@@ -159,7 +168,7 @@ def _check(args: Any) -> int:
     from ..audit.report import check
     from ..io.writing import replacing
     from ..loading.mix import pairs_of
-    from ..viz import command
+    from ..viz import audited, command
 
     dataset = pairs_of(_built(args))
     report = check(dataset, args.n, seed=args.seed, workers=args.workers)
@@ -170,11 +179,9 @@ def _check(args: Any) -> int:
     elif args.json:
         with replacing(args.json) as file:
             file.write(report.to_json().encode())
-    if worst := report.worst(8):
-        pairs = command.collect(dataset, [(0, finding.index) for finding in worst], args.seed, _naming_words(args))
-        for pair, finding in zip(pairs, worst, strict=True):
-            pair.note = finding.summary()
-        say(f"The worst pairs: {command.write(args.out or 'pairdata-check.html', pairs, f'check {args.spec}')}")
+    pairs = audited.worst_pairs(dataset, report, 8, args.seed, _naming_words(args))
+    path = command.write(args.out or "pairdata-check.html", pairs, f"check {args.spec}", str(report))
+    say(f"The worst pairs: {path}")
     return 0 if report.ok else 1
 
 
@@ -217,7 +224,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line. The status is 0 on success, 1 if the data has a fault, and 2 on an error."""
     args = _parser().parse_args(argv)
     try:
-        return args.run(args)
+        with contextlib.chdir(args.cwd) if getattr(args, "cwd", None) else contextlib.nullcontext():
+            return args.run(args)
     except KeyboardInterrupt:
         return 130
     except Exception as error:

@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import dataclass, fields, replace
-from types import MappingProxyType
 from typing import Any
 
 from ..transforms.basics import arguments as check
@@ -166,7 +165,13 @@ _ALL = (
     Protocol("kitti-stereo", follows="RAFT-Stereo", pairs=200, **_STEREO),
     Protocol("middlebury-stereo", follows="RAFT-Stereo", pairs=15, max_truth=1000, mean_rates="per pair", **_STEREO),
 )
-PROTOCOLS = MappingProxyType({protocol.name: protocol for protocol in _ALL})
+
+
+class _Protocols(dict[str, Protocol]):
+    """The named protocols. To vary one, pass keywords to `evaluate`, or make a copy by `dataclasses.replace`."""
+
+
+PROTOCOLS = _Protocols({protocol.name: protocol for protocol in _ALL})
 
 # By the names of the adapters' classes.
 OWN_PROTOCOLS = {

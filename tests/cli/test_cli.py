@@ -57,7 +57,8 @@ def test_the_command_on_the_page_reproduces_its_pair(tmp_path, photos):
     main(["viz", f"PairLoader(auto_pairs(ImgFolder({str(photos)!r})), crop=64)", "-n", "8", "--seed", "5"])
     shown = page_data(tmp_path / "pairdata-viz.html")["pairs"][7]
     main(shlex.split(shown["command"])[1:])
-    assert page_data(tmp_path / "pairdata-viz.html")["pairs"] == [shown]
+    (own_page,) = tmp_path.glob("pairdata-pair-*.html")
+    assert page_data(own_page)["pairs"] == [shown] and len(page_data(tmp_path / "pairdata-viz.html")["pairs"]) == 8
 
 
 def test_pictures(tmp_path, photos):

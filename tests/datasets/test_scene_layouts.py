@@ -13,7 +13,6 @@ from helpers import MEASURED, TUM, grey_agreement, grid, is_exact, loader_errors
 from layouts import HALF, edit, npz, traced, whole
 from PIL import Image
 from scene import CORNER_K, SIZE, K, pose, trace
-from scipy.spatial.transform import Rotation
 
 from pairdata import (
     WAI,
@@ -282,19 +281,11 @@ def test_npz_frames_with_all_cameras_in_one_file(tmp_path, folders):
 
 
 def test_colmap_with_reduced_images(tmp_path):
-    lines = []
-    for k, (image, depth, _, _) in enumerate(traced()):
-        for name, pixels in (("images", image), ("images_2", image), ("cut", waves((638, 478))), ("flat", image[:200])):
-            save(tmp_path / f"{name}/{k}.png", pixels)
-        maps = save(tmp_path / f"stereo/depth_maps/{k}.png.geometric.bin", "")
-        maps.write_bytes(b"320&240&1&" + depth.astype("<f4").tobytes())
-        inverse = np.linalg.inv(pose(k))
-        placing = [*np.roll(Rotation.from_matrix(inverse[:3, :3]).as_quat(), 1), *inverse[:3, 3]]
-        lines.append(f"{k + 1} {' '.join(map(str, placing))} 1 {k}.png\n0 0 1\n")
-    save(tmp_path / "sparse/images.txt", "".join(lines))
-    save(tmp_path / "sparse/points3D.txt", "1 0 0 4 0 0 0 0 1 0 2 0\n")
     # The full images were 641 x 481, so that the two axes shrink by different factors.
-    save(tmp_path / "sparse/cameras.txt", "1 PINHOLE 641 481 600.9375 581.2083 324.50625 235.4896\n")
+    layouts.colmap(tmp_path, traced(), "641 481 600.9375 581.2083 324.50625 235.4896")
+    for k, (image, *_) in enumerate(traced()):
+        for name, pixels in (("images_2", image), ("cut", waves((638, 478))), ("flat", image[:200])):
+            save(tmp_path / f"{name}/{k}.png", pixels)
     assert_exact(pairs := Colmap(tmp_path, 1, images="images_2"))
     np.testing.assert_allclose(PairLoader(pairs, what="K1")[0]["K1"], K, atol=1e-3)
     for images in (None, "cut", "flat"):

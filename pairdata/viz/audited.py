@@ -1,0 +1,28 @@
+"""What `pairdata check` shows: its worst pairs, as they are and as they would be with the fix."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..audit.examine import Finding
+from ..audit.report import Report
+from .command import collect, viz_command
+from .shown import Shown, unreadable
+
+_UNSHOWABLE = "unreadable", "size mismatch"
+
+
+def worst_pairs(dataset: Any, report: Report, count: int, seed: int, words: Sequence[str]) -> list[Shown]:
+    """Up to `count` that can be read, and as many that cannot. `words` name the dataset to `pairdata viz`."""
+    unshowable = [finding for finding in report.faults if finding.cause in _UNSHOWABLE][:count]
+    findings = sorted([*report.worst(count), *unshowable], key=lambda finding: not finding.cause)
+    return [_shown(dataset, finding, seed, words) for finding in findings]
+
+
+def _shown(dataset: Any, finding: Finding, seed: int, words: Sequence[str]) -> Shown:
+    if finding.cause in _UNSHOWABLE:
+        shown = unreadable(finding.index, finding.name)
+        shown.command = viz_command([*words, "--pair", str(finding.index)], 0, seed)
+    else:
+        (shown,) = collect(dataset, [(0, finding.index)], seed, words, "--pair")
+    shown.note = finding.summary()
+    return shown
