@@ -8,7 +8,7 @@ from operator import attrgetter
 from pathlib import Path
 
 import pairdata
-from pairdata.cli.commands import _parser
+from pairdata.cli.arguments import make_parser
 
 PIN = Path(__file__).with_name("public_api.txt")
 RETURNED = {
@@ -73,7 +73,7 @@ def lines():
         )
         for method, member in methods(value).items() if inspect.isclass(value) and not is_alias else ():
             yield f"{name}.{method}{signature(member) if callable(member) else ''}"
-    for command, parser in _parser()._subparsers._group_actions[0].choices.items():  # noqa: SLF001
+    for command, parser in make_parser()._subparsers._group_actions[0].choices.items():  # noqa: SLF001
         yield f"pairdata {command} " + " ".join(
             "|".join(action.option_strings) or action.metavar
             for action in parser._actions  # noqa: SLF001

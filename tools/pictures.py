@@ -49,7 +49,7 @@ def viewer() -> None:
         pairs = pairdata.SyntheticPairDataset(pairdata.ImgFolder(scratch), distort=distort)
         shown = collect(pairdata.PairLoader(pairs, (224, 288)), [(k // 2, 1 - k % 2) for k in range(8)], 3, [spec])
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 845})
+        page = browser.new_page(viewport={"width": 1280, "height": 740})
         page.goto(write(f"{scratch}/page.html", shown, spec).as_uri())
         page.wait_for_selector("#shares span")
         page.mouse.move(250, 330)
@@ -58,9 +58,9 @@ def viewer() -> None:
 
 
 def batch() -> None:
-    jitter = "RandomRotation(20), RandomTilting(0.3), ColorJitter(0.3, 0.3, 0.2, 0.05)"
+    jitter = "RandomRotation(20), RandomTilting(0.3), ColorJitter(0.4, 0.4, 0.4, 0.3), GaussianNoise(6)"
     pairs = pairdata.SyntheticPairDataset(pairdata.DemoImages(2), "Scale(256)", jitter)
-    loader = pairdata.PairLoader(pairs, 64, what="aflow visible", seed=0)
+    loader = pairdata.PairLoader(pairs, 160, what="aflow visible", seed=0)
     pairdata.show(pairdata.collate([loader[0], loader[1]])).save(DOCS / "batch.jpg", quality=90)
 
 

@@ -12,14 +12,19 @@ from .scoring import named_model
 
 def label_videos(args: Any) -> int:
     model = FlowModel(named_model(args.model), os.path.basename(args.model))
-    output = label(args.input, args.folder, model, args.gap, args.n, args.workers)
+    try:
+        output = label(args.input, args.folder, model, args.gap, args.n, args.workers)
+    except KeyboardInterrupt:
+        print("Stopped. Run the same command to go on.", file=sys.stderr)
+        raise
     counts, problems = output.counts(), output.problems()
     for problem in problems:
         print(problem, file=sys.stderr)
     if output.kept:
         print(f"{output.table}: {output.kept} pair{'s' * (output.kept > 1)}, model-labelled by {model.name}")
     else:
-        print(f"{args.input} gave no pairs")
+        cause = "" if counts or problems else f": a clip needs at least {args.gap + 1} frames for --gap {args.gap}"
+        print(f"{args.input} gave no pairs{cause}")
     print(
         f"Left out: {counts[Outcome.CUT] + counts[Outcome.AFTER_CUT]} across a cut, "
         f"{counts[Outcome.STILL]} with no motion, {counts[Outcome.FEW]} with too few labels"

@@ -28,18 +28,24 @@ from .synthetic import SyntheticPairDataset
 _DEPTH_ENDINGS = ".png", ".npy", ".npz", ".pfm", ".exr", ".tif", ".tiff", ".h5"
 
 
+def _depth_path(path: Any) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"depths must be paths of files, got a {type(path).__name__}")
+    return os.path.expanduser(path)
+
+
 class ParallaxPairs(SyntheticPairDataset):
     """Each photograph, and the same scene from a second place: posed pairs with parallax and occlusion.
 
     Args:
-        images: a dataset of images, or their folder.
-        depths: a file for each image, or a folder of files with the images' names and any ending; at any resolution.
+        images: a dataset of images, or their folder, with its subfolders.
+        depths: a file for each image, in their order, or a folder of files with the images' names; at any resolution.
             With None, a scene is made up for each draw: a relief, with slanted layers before it.
         depth: what the files hold: 'inverse' depth of unknown scale and shift, as monocular networks give; or true 'z',
             with 0 where unknown. Depth and poses are then in the files' unit.
-        baseline: the range of the distance between the cameras, as a share of the nearest depth.
-        turn: the second camera's largest rotation, in degrees.
-        focal: the range of the focal length, as a multiple of the longer side.
+        baseline: the range of the distance between the cameras, as a share of the nearest depth; at most 0.5.
+        turn: the second camera's largest rotation, in degrees; at most 45.
+        focal: the range of the focal length, as a multiple of the longer side; from 0.3 to 10.
     """
 
     def __init__(
@@ -60,7 +66,7 @@ class ParallaxPairs(SyntheticPairDataset):
         self._turn, self._focal = check.number("turn", turn, 0, 45), check.fixed_or_interval("focal", focal, 0.3, 10)
         if isinstance(depths, str | os.PathLike):
             depths = self._matched(depths)
-        self._depths = None if depths is None else Names(map(os.path.expanduser, depths))
+        self._depths = None if depths is None else Names(map(_depth_path, depths))
         if self._depths is not None and len(self._depths) != self.nimg:
             raise ValueError(f"images and depths must be as many, got {self.nimg} and {len(self._depths)}")
         compile_with_the_rest(relief_loops.cast, relief_loops.surface)
@@ -71,7 +77,8 @@ class ParallaxPairs(SyntheticPairDataset):
             by_stem.setdefault(os.path.splitext(name)[0], []).append(name)
         for image in map(self.name_image, range(self.nimg)):
             if len(found := by_stem.get(image) or by_stem.get(os.path.splitext(image)[0], [])) != 1:
-                cause = f"{' and '.join(found)} both fit" if found else "no file has the name of"
+                none = f"no file ({' '.join(_DEPTH_ENDINGS)}) has the name of"
+                cause = f"{' and '.join(found)} both fit" if found else none
                 raise DataError(f"{folder.root}: {cause} the image {image}. Pass depths as a list to choose.")
             yield folder.path(found[0])
 

@@ -55,14 +55,14 @@ def read_relief(path: str, is_inverse: bool) -> Array:
             values = nearness(stored)
         if (holes := np.isnan(values)).all():
             raise ValueError("it has no known value")
-    if holes.any():
-        nearest = cv2.distanceTransformWithLabels(holes.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[
-            1
-        ]
-        values = values[~holes][nearest.astype(np.intp) - 1]
+    if not is_inverse:  # Sky is marked by a number beyond all others. It must not move with what stands before it.
+        values[holes & (stored > 0)] = np.nanmin(values)
+    if (holes := np.isnan(values)).any():
+        _, rims = cv2.distanceTransformWithLabels(holes.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
+        values = values[~holes][rims.astype(np.intp) - 1]
     size = [max(2, side) for side in at_most((values.shape[1], values.shape[0]), _FINEST)]
     values = cv2.resize(values, size, interpolation=cv2.INTER_AREA)
+    if not is_inverse:  # A stray pixel must not pass for the nearest depth, which sets the baseline.
+        return np.minimum(values, cv2.medianBlur(values, 3).max())
     low, high = np.percentile(values[::3, ::3], (0.5, 99.5))  # A few wild values must not set the range.
-    if not is_inverse:
-        return np.minimum(values, np.float32(2 * high))
     return ((values.clip(low, high) - low) / ((high - low) or 1)).astype(np.float32)

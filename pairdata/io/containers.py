@@ -61,6 +61,8 @@ def array_in(file: IO[bytes], kind: str, path: str, name: str) -> Array:
 def read_plane(path: str, what: str) -> Array:
     """(H, W) numbers. `what` names them, in errors and in a file that holds several arrays."""
     values = read_array(path, what)
+    if values.shape[:-2] in ((1,), (1, 1)) and values.shape[-1] > 4:  # As a network gives it.
+        values = values.reshape(values.shape[-2:])
     if values.shape[2:] in ((1,), (3,), (4,)):  # Grey that was saved as colour, or through a palette, is still grey.
         first, *others = np.moveaxis(values[..., :3], 2, 0)
         if all(np.array_equal(first, other, equal_nan=True) for other in others):

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,6 +50,10 @@ def find_clips(path: Path) -> list[Clip]:
     folder, frames = Folder(path), defaultdict[str, list[str]](list)
     for parent, file in map(os.path.split, image_files(folder, recursive=True)):
         frames[parent].append(file)
+    for name, files in frames.items():
+        stem, count = Counter(os.path.splitext(file)[0] for file in files).most_common(1)[0]
+        if count > 1:
+            raise DataError(f"{path / name}: has {count} frames named {stem}. Keep one kind of file in a folder.")
     clips = [Clip(name or path.name, path / name, sorted(files, key=_natural)) for name, files in frames.items()]
     clips += [Clip(name, path / name) for name in folder.files("", VIDEO_ENDINGS, recursive=True)]
     if not clips:

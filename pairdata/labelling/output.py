@@ -70,6 +70,12 @@ class Output:
                 if any(line != next(own, None) for line in file):
                     raise DataError(f"{self.table}: it was edited, and would be overwritten. Rename it to go on.")
 
+    def check_files(self) -> None:
+        for clip, progress in enumerate(self.clips):
+            for last in (k for k, outcome in enumerate(progress["outcomes"], 1) if outcome == Outcome.KEPT):
+                if lost := [name for name in self._files(clip, last) if not (self._folder / name).exists()]:
+                    raise DataError(f"{self._folder / lost[0]}: is missing. Put it back, or name a new folder.")
+
     def counts(self) -> Counter[str]:
         """The outcomes of pairs: a cut among a clip's first frames ends none."""
         return Counter(chain.from_iterable(clip["outcomes"][self._settings.gap - 1 :] for clip in self.clips))
@@ -145,6 +151,7 @@ def claimed(folder: Path, settings: Settings, names: Sequence[str]) -> Iterator[
     with lock:
         output = Output(folder, settings, names)
         output.check_table()
+        output.check_files()
         for path in folder.rglob(_PARTIAL):  # What a killed run was writing.
             path.unlink()
         try:

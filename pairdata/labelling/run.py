@@ -83,7 +83,8 @@ class _Stream:
         try:
             return link._replace(step=step_between(link.first, link.second, self._model))
         except Exception as error:
-            error.add_note(f"(on frames {link.last - 1} and {link.last} of {self._clip.path})")
+            where = f"on frames {link.last - 1} and {link.last} of {self._clip.path}"
+            error.add_note(f"({type(error).__name__} with {self._model.name}, {where})")
             raise
 
     def _pair(self, links: list[_Link]) -> tuple[Outcome, list[bytes]]:

@@ -64,7 +64,14 @@ def step_between(first: Array, second: Array, model: FlowModel) -> Step | None:
     # In black bars and burnt-out skies the two ways agree on what is only a guess.
     forward[variance1 < _BLANK**2] = backward[variance2 < _BLANK**2] = np.nan
 
-    pulled = cv2.remap(grey2, *landing(there), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    pulled, pushed = (
+        cv2.remap(grey2, *landing(flow), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for flow in (there, -there)
+    )
+    # A model that takes the frames in the other order agrees with itself just as well.
+    if np.abs(pulled - grey1).mean() > 2 * np.abs(pushed - grey1).mean() + 1:
+        raise ValueError(
+            f"the flow of {model.name} points the wrong way: it must lead from its first image to its second"
+        )
     is_alike = _covariance(grey1, pulled) > _ALIKE * np.sqrt(np.abs(variance1 * _covariance(pulled, pulled)))
     textured = variance1 > _TEXTURED**2
     followed = textured & is_alike & np.isfinite(forward[..., 0])

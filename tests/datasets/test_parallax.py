@@ -90,6 +90,16 @@ def test_a_disc_moves_as_its_depth_says(tmp_path):
     assert s["flow"][:, 150, 200] == pytest.approx(400 * shift[:2] / (2000 + shift[2]), abs=0.05)
 
 
+@pytest.mark.parametrize("sky", [np.inf, 1e10, 65504])
+def test_small_things_stay_near_and_sky_far(tmp_path, sky):
+    z = np.full(SIZE[::-1], 4, "f4")
+    z[:, :200], z[:60], z[100:108, 100:108], z[200, 300] = 2, sky, 1, 0.01
+    pairs = ParallaxPairs(Images(waves(SIZE)), [save(tmp_path / "z.npy", z[None])], depth="z", baseline=0.1)
+    s = PairLoader(pairs, what="depth1 T_1to2", seed=0)[0]
+    assert (s["depth1"][104, 104], s["depth1"][10, 40]) == pytest.approx((1, 4))
+    assert np.linalg.norm(s["T_1to2"][:3, 3]) == pytest.approx(0.1)
+
+
 def test_no_homography_explains_it_and_the_turn_is_bounded():
     loader, left = PairLoader(ParallaxPairs(p.DemoImages(8), turn=3), 320, what="aflow visible T_1to2", seed=0), []
     for s in loader:
@@ -138,7 +148,7 @@ def test_a_turned_photograph_with_occluders_and_an_elastic_warp(tmp_path):
         ({"depth": "z"}, "no effect"),
         ({"depth": "metric", "depths": []}, "depth: unknown"),
         ({"depths": ["a.png"] * 2}, "as many"),
-        ({"depths": "."}, "no file has the name of the image"),
+        ({"depths": "."}, "no file .* has the name of the image"),
         ({"depths": ["turned.npy"]}, "turned by 90"),
         ({"depths": ["colour.png"]}, "one channel"),
         ({"depths": ["empty.npy"], "depth": "z"}, "no known value"),

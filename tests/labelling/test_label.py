@@ -315,3 +315,20 @@ def test_only_rows_that_name_a_model_say_so(tmp_path):
         notes = [identity.origin.removeprefix(type(pairs).__name__) for identity in found]
         assert notes == [" (model-labelled by dis)", "", " (model-labelled by my.net)", " (model-labelled by dis)"]
         assert [identity.scene for identity in found] == ["s0", "s1", "s2", "s3"]
+
+
+def test_a_model_that_looks_backwards_is_refused(tmp_path, out, capsys, monkeypatch):
+    code = "from pairdata.evaluation.models import dis\ndef back(a, b):\n    return dis(b, a)\n"
+    monkeypatch.syspath_prepend(save(tmp_path / "backwards.py", code).parent)
+    assert label(as_folder(tmp_path / "clip", pan(3)), out, "--model", "backwards.back") == 2
+    assert "points the wrong way" in capsys.readouterr().err and not (out / "pairs.csv").exists()
+
+
+def test_short_clips_lost_files_and_twin_frames_are_named(tmp_path, out, capsys):
+    clip = as_folder(tmp_path / "clip", pan(3))
+    assert label(clip, tmp_path / "wide", "--gap", 5) == 1 and "at least 6 frames" in capsys.readouterr().out
+    assert label(clip, out) == 0
+    (out / rows(out)[1]["flow"]).unlink()
+    assert label(clip, out) == 2 and "000001.npz: is missing" in capsys.readouterr().err
+    save(clip / "f1.jpg", pan(1)[0])
+    assert label(clip, tmp_path / "twins") == 2 and "2 frames named f1" in capsys.readouterr().err
