@@ -1,12 +1,13 @@
 """How well truth aligns two images. The measure looks at single points, so sparse truth serves as well as dense."""
 
 import math
+from copy import copy
 from typing import Any
 
 import cv2
 import numpy as np
 
-from ..transforms.basics.types import Array
+from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.matrices import Points, inside, pixel_grid
 from ..transforms.rendering.render import resample
 from ..transforms.rendering.view import View
@@ -23,9 +24,10 @@ BANDS = (0.8, 2.0, 6.0)  # Blur, in pixels of the image that shows the scene sma
 class Detail:
     """An original image's contrast at each of `BANDS`, divided by its local strength, which cancels exposure."""
 
-    def __init__(self, view: View, image: Array, zoom: float) -> None:
+    def __init__(self, view: View, image: Array, zoom: float, of_edges: bool) -> None:
         self.view = view
         grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        grey = _edges(grey, zoom) if of_edges else grey
         self._bands = [_contrast(grey, blur * zoom) for blur in BANDS]
 
     def at(self, band: int, x: Array, y: Array) -> Array:
@@ -37,6 +39,12 @@ class Detail:
             return np.full(len(x), np.nan)
         u, v = (np.where(shown, axis / step, 0).astype(np.float32)[None] for axis in (x, y))
         return np.where(shown, cv2.remap(values, u, v, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE)[0], np.nan)
+
+
+def _edges(grey: Array, zoom: float) -> Array:
+    """The strength of edges, whichever side is the brighter. Two kinds of sensor share that, if little else."""
+    smooth = cv2.GaussianBlur(grey, (0, 0), zoom)
+    return zoom * np.hypot(cv2.Sobel(smooth, cv2.CV_32F, 1, 0), cv2.Sobel(smooth, cv2.CV_32F, 0, 1))
 
 
 def _contrast(grey: Array, blur: float) -> tuple[Array, int]:
@@ -53,25 +61,41 @@ class Evidence:
     """Points of a pair's original image 1 that have truth, and the means to score any guess of where they land."""
 
     def __init__(self, pair: Pair, rng: np.random.Generator) -> None:
-        views = [view.original(_LONGEST) for view in pair.views]
-        images = resample(views)
+        self._views = views = [view.original(_LONGEST) for view in pair.views]
+        self._images = resample(views)
         self.truth, self.sizes = scene_of(pair.truth), [view.original_size for view in views]
-        (self.x, self.y), (self.x2, self.y2) = _known_points(self.truth, views[0], rng)
+        (self.x, self.y), (self.x2, self.y2) = _known_points(self.truth, views[0], self.sizes[1], rng)
         shrinks = [view.size[0] / view.original_size[0] for view in views]
-        zoom = float(np.clip(_spread(self.x2, self.y2) / _spread(self.x, self.y) * shrinks[1] / shrinks[0], 0.2, 5))
+        known = np.isfinite(self.x2)
+        zoom = _spread(self.x2[known], self.y2[known]) / _spread(self.x[known], self.y[known]) * shrinks[1] / shrinks[0]
         # Truth that aligns nothing says nothing about the scale either.
-        for tried in dict.fromkeys((1.0 if 0.8 < zoom < 1.25 else zoom, 1.0)):
-            self.details = Detail(views[0], images[0], max(1, 1 / tried)), Detail(views[1], images[1], max(1, tried))
+        for tried in dict.fromkeys((1.0 if 0.8 < zoom < 1.25 else float(np.clip(zoom, 0.2, 5)), 1.0)):
+            self._look(tried, of_edges=False)
             self.pixel = max(1, tried) / shrinks[1]  # The finest length that can be seen, in pixels of original 2.
-            self._seen = [self.details[0].at(band, self.x, self.y) for band in range(len(BANDS))]
             if self.score(self.x2, self.y2) > 0.3:
                 break
+
+    def _look(self, zoom: float, of_edges: bool) -> None:
+        self._zoom, self.is_of_edges, zooms = zoom, of_edges, (max(1, 1 / zoom), max(1, zoom))
+        self.details = [Detail(*each, of_edges) for each in zip(self._views, self._images, zooms, strict=True)]
+        self._seen = [self.details[0].at(band, self.x, self.y) for band in range(len(BANDS))]
+
+    def of_edges(self) -> "Evidence":
+        """The same points, scored on where edges are: for thermal against visible, and the like."""
+        other = copy(self)
+        Evidence._look(other, self._zoom, of_edges=True)
+        return other
 
     def lands(self) -> Array:
         return inside(self.x2, self.y2, self.sizes[1])
 
-    def is_textured(self) -> bool:
-        return len(self.x) > _FEW and float(np.nanstd(self._seen[1])) > 0.3
+    def is_textured(self, part: Any = slice(None), least: float = 0.3) -> bool:
+        return len(self.x[part]) > _FEW and float(np.nanstd(self._seen[1][part])) > least
+
+    @property
+    def chance(self) -> float:
+        """The score that the best of many wrong guesses reaches by luck, which is much if the points are few."""
+        return 3 / math.sqrt(max(1, len(self.x)))
 
     def score(
         self,
@@ -92,7 +116,7 @@ class Evidence:
                 a, b = a - a.mean(), b - b.mean()
                 # Few points can agree by chance, as can those of a small region, or many that land in a heap.
                 before, after = (u[part][both].std() * v[part][both].std() for u, v in ((self.x, self.y), (x2, y2)))
-                heaped = after / (before + 1e-9) * math.prod(self.sizes[0]) / math.prod(self.sizes[1])
+                heaped = after / (before + 1e-9) * max(1, math.prod(self.sizes[0]) / math.prod(self.sizes[1]))
                 confidence = len(a) / (len(a) + _FEW) * min(1, 20 * both.mean()) * min(1, 25 * heaped)
                 total += (a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum() + 1e-6) * confidence
         return float(total) / len(bands)
@@ -106,20 +130,37 @@ def _spread(x: Array, y: Array) -> float:
     return float(np.median(np.abs(areas))) ** 0.5 + 1e-9
 
 
-def _known_points(truth: Truth, shrunk: View, rng: np.random.Generator) -> tuple[Points, Points]:
-    """Points with truth, in random order, that are not occluded."""
+def is_posed(truth: Truth) -> bool:
+    """Whether the truth follows from the cameras of two photographs, and so can have their mistakes."""
+    return truth.frames is not None and not truth.is_listed and all(frame.is_photograph for frame in truth.frames)
+
+
+def visible(truth: Truth, x: Array, y: Array) -> Points:
+    """Where points land, or NaN if they are occluded."""
+    x2, y2 = truth.map(x, y)
+    # Wrong poses make everything look occluded, and must still be scored.
+    if (hidden := truth.occluded(x, y, x2, y2)) is not None and hidden.mean() < 0.6:
+        return np.where(hidden, np.nan, x2), np.where(hidden, np.nan, y2)
+    return x2, y2
+
+
+def _known_points(truth: Truth, shrunk: View, size2: Size, rng: np.random.Generator) -> tuple[Points, Points]:
+    """Points with truth, in random order. Those that wrong poses may have hidden are kept, and land at NaN."""
     if truth.is_listed:
         (x, y), (x2, y2) = rng.permutation(truth.matches)[:_POINTS].transpose(1, 2, 0)  # type: ignore[arg-type]
         return (x, y), (x2, y2)
     x, y = (np.rint(axis).ravel() for axis in shrunk.view_from_original.inverse()(*pixel_grid(shrunk.size)))
-    known = np.flatnonzero(np.isfinite(truth.probe(x, y)[0]))
+    x2, y2 = truth.probe(x, y)
+    known, landing = np.flatnonzero(np.isfinite(x2)), np.flatnonzero(inside(x2, y2, size2))
+    if is_posed(truth) and len(known) < len(x) / 4:  # The others may be behind a camera that is wrongly placed.
+        with_depth = np.flatnonzero(np.isfinite(truth.nearness(x, y)))
+        known = with_depth if len(with_depth) > 2 * len(known) else known
     chosen = rng.choice(known, min(len(known), _POINTS), replace=False)
     if not len(chosen):
         return (x[:0], y[:0]), (x[:0], y[:0])
+    if math.prod(size2) < math.prod(shrunk.original_size) / 4:  # Of a large map, few points land in a small tile.
+        chosen = rng.permutation(np.union1d(chosen[: _POINTS // 2], rng.permutation(landing)[: _POINTS // 2]))
     x, y = x[chosen], y[chosen]
-    x2, y2 = truth.map(x, y)
-    kept = np.isfinite(x2 + y2)
-    # Wrong poses make everything look occluded, and must still be scored.
-    if (hidden := truth.occluded(x, y, x2, y2)) is not None and hidden.mean() < 0.6:
-        kept &= ~hidden
+    x2, y2 = visible(truth, x, y)
+    kept = np.isfinite(x2 + y2) | is_posed(truth)
     return (x[kept], y[kept]), (x2[kept], y2[kept])

@@ -1,104 +1,108 @@
-"""The usual mistakes. Each is undone in turn, to see whether the images then align better."""
+"""The usual mistakes with flow and homographies. Each is undone in turn, to see whether the images then align better."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import product
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
+from ..datasets.overlap import Mistake
 from ..io.image_file import oriented
 from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.matrices import Points, invert, project, scaling
 from ..transforms.rendering.pixels import Blank
 from ..transforms.rendering.view import View
-from ..truth.depth import Depth
-from ..truth.frame import Frame
+from ..truth.base import Truth
 from .alignment import Evidence
+from .finding import Guess
 
 _QUICK = slice(2000)
-_TILES = 4
+_SCALE = "flow at another scale"
+
+# Where a point at (x, y) lands once the truth, which moves it by (u, v), is corrected.
+_MOVES: dict[str, Callable[..., Points]] = {
+    "stretch": lambda x, y, u, v, across, down: (x + across * u, y + down * v),
+    "shift": lambda x, y, u, v, across, down: (x + u + across, y + v + down),
+    "swap displacements": lambda x, y, u, v: (x + v, y + u),
+    "swap positions": lambda x, y, u, v: (y + v, x + u),
+    "as positions": lambda x, y, u, v: (u, v),
+    "as displacements": lambda x, y, u, v: (2 * x + u, 2 * y + v),
+}
 
 
-class Guess(NamedTuple):
-    cause: str
-    detail: str
-    score: float
-
-
-class Offset(NamedTuple):
-    """What must be added to the truth, in pixels of image 2, and how far the image's parts differ about it."""
-
-    x: float
-    y: float
-    scatter: float
+def moved(truth: Truth, correction: tuple[Any, ...], x: Array, y: Array, x2: Array, y2: Array) -> Points:
+    """Where points land with a correction, given where they land without."""
+    name, *values = correction
+    if name == "invert":
+        return project(invert(np.asarray(truth.homography)), x, y)
+    if name == "resize":
+        (factor,) = values
+        return project(scaling(factor, factor) @ np.asarray(truth.homography) @ scaling(1 / factor, 1 / factor), x, y)
+    return _MOVES[name](x, y, x2 - x, y2 - y, *values)
 
 
 def guesses(seen: Evidence) -> Iterator[Guess]:
     """Every mistake but a constant offset, the likelier of two that look alike first."""
-    for cause, detail, landed in _undone(seen):
-        yield Guess(cause, detail, seen.score(*landed))
+    for mistake in _plain_mistakes(seen):
+        yield Guess(mistake, _score(seen, mistake.correction))
+    yield from _other_view(seen)
     yield _best_scale(seen)
-    yield _best_orientation(seen)
+    yield best_orientation(seen)
 
 
-def _undone(seen: Evidence) -> Iterator[tuple[str, str, Points]]:
-    x, y, x2, y2 = seen.x, seen.y, seen.x2, seen.y2
-    u, v = x2 - x, y2 - y
+def _score(
+    seen: Evidence, correction: tuple[Any, ...], bands: tuple[int, ...] = (0, 1), part: slice = slice(None)
+) -> float:
+    return seen.score(*moved(seen.truth, correction, seen.x, seen.y, seen.x2, seen.y2), bands, part)
+
+
+def _plain_mistakes(seen: Evidence) -> Iterator[Mistake]:
     if seen.truth.homography is not None:
-        yield "homography inverted", "it maps image 2 to image 1", project(invert(seen.truth.homography), x, y)
-    if isinstance(seen.truth, Depth):
-        first, second = seen.truth.frames
-        swapped = Depth(_posed(first, first.camera.world_from_camera), _posed(second, second.camera.world_from_camera))
-        yield "pose inverted", "camera-to-world and world-to-camera are confused", swapped.probe(x, y)
-        backward = Depth(_posed(first, second.camera.camera_from_world), _posed(second, first.camera.camera_from_world))
-        yield "pose inverted", "the motion is from camera 2 to camera 1", backward.probe(x, y)
-    yield "flow negated", "it points the other way, or the images are in the other order", (x - u, y - v)
-    yield "flow negated", "in x only", (x - u, y2)
-    yield "flow negated", "in y only", (x2, y - v)
-    yield "x and y swapped", "in the displacements", (x + v, y + u)
-    yield "x and y swapped", "in the positions", (y2, x2)
-    yield "absolute flow given as relative", "it holds positions: give it as 'aflow'", (u, v)
-    yield "relative flow given as absolute", "it holds displacements: give it as 'flow'", (x2 + x, y2 + y)
+        yield Mistake("homography inverted", "it maps image 2 to image 1", ("invert",))
+    yield Mistake("flow negated", "it points the other way, or the images are in the other order", ("stretch", -1, -1))
+    yield Mistake("flow negated", "in x only", ("stretch", -1, 1))
+    yield Mistake("flow negated", "in y only", ("stretch", 1, -1))
+    yield Mistake("x and y swapped", "in the displacements", ("swap displacements",))
+    yield Mistake("x and y swapped", "in the positions", ("swap positions",))
+    yield Mistake("absolute flow given as relative", "it holds positions: give it as 'aflow'", ("as positions",))
+    yield Mistake("relative flow given as absolute", "it holds displacements: give it as 'flow'", ("as displacements",))
     width, height = seen.sizes[0]
     for share in (1, 2):
-        yield (
-            "flow at another scale",
-            "it is in units of the image's size",
-            (x + u * width / share, y + v * height / share),
-        )
+        yield Mistake(_SCALE, "it is in units of the image's size", ("stretch", width / share, height / share))
 
 
-def _posed(frame: Frame, camera_from_world: Array) -> Frame:
-    return replace(frame, camera=replace(frame.camera, camera_from_world=camera_from_world))
+def _other_view(seen: Evidence) -> Iterator[Guess]:
+    """Truth that lies on image 2: the flow back to image 1, or the right image's disparity, whose sign is the other."""
+    if seen.truth.homography is None and (seen.truth.is_listed or seen.sizes[0] == seen.sizes[1]):
+        for sign, detail in ((1, "it leads from image 2 to image 1"), (-1, "it lies on the pixels of image 2")):
+            start = moved(seen.truth, ("stretch", sign, sign), seen.x, seen.y, seen.x2, seen.y2)
+            mistake = Mistake("truth of the other view", detail, ("other view", sign))
+            yield Guess(mistake, seen.score(seen.x, seen.y, start=start))
 
 
 def _best_scale(seen: Evidence) -> Guess:
-    def stretched(factor: float) -> Points:
-        return seen.x + factor * (seen.x2 - seen.x), seen.y + factor * (seen.y2 - seen.y)
-
-    def resized(factor: float) -> Points:
-        matrix = scaling(factor, factor) @ np.asarray(seen.truth.homography) @ scaling(1 / factor, 1 / factor)
-        return project(matrix, seen.x, seen.y)
-
-    found = []
-    for landed in (stretched, resized) if seen.truth.homography is not None else (stretched,):
+    def search(correction: Callable[[float], tuple[Any, ...]]) -> Guess:
         factors = np.append(2 ** np.arange(-3, 3.1, 1 / 8), [2.0**power for power in (-8, -6, -5, -4, 4, 5, 6, 8)])
-        best = max([*factors, 20, 1 / 20], key=lambda factor: seen.score(*landed(factor), (1, 2), _QUICK))
-        best = max(
-            best * 2 ** np.linspace(-1 / 8, 1 / 8, 17), key=lambda factor: seen.score(*landed(factor), part=_QUICK)
-        )
+        best = max([*factors, 20, 1 / 20], key=lambda factor: _score(seen, correction(factor), (1, 2), _QUICK))
+        finer = best * 2 ** np.linspace(-1 / 8, 1 / 8, 17)
+        best = float(max(finer, key=lambda factor: _score(seen, correction(factor), part=_QUICK)))
+        mistake = Mistake(_SCALE, f"it fits when multiplied by {best:.3g}", correction(best))
         # A few percent is noise in the truth, not a wrong unit.
-        found.append((seen.score(*landed(best)) if not 0.9 < best < 1.11 else -1, best))
-    score, factor = max(found)
-    return Guess("flow at another scale", f"it fits when multiplied by {factor:.3g}", score)
+        return Guess(mistake, -1 if 0.9 < best < 1.11 else _score(seen, mistake.correction))
+
+    found = [search(lambda factor: ("stretch", factor, factor))]
+    if seen.truth.homography is not None:
+        found.append(search(lambda factor: ("resize", factor)))
+    return max(found, key=lambda guess: guess.score)
 
 
-def _best_orientation(seen: Evidence) -> Guess:
+def turned(size: Size, orientation: int) -> View:
+    """A blank image of that size in an EXIF orientation."""
+    return oriented(View.of(Blank(size)), orientation)
+
+
+def best_orientation(seen: Evidence) -> Guess:
     def stored(size: Size, orientation: int, x: Array, y: Array) -> Points:
-        return (
-            (x, y) if orientation == 1 else oriented(View.of(Blank(size)), orientation).view_from_source.inverse()(x, y)
-        )
+        return (x, y) if orientation == 1 else turned(size, orientation).view_from_source.inverse()(x, y)
 
     def score(turns: tuple[int, int], part: slice = slice(None)) -> float:
         start = stored(seen.sizes[0], turns[0], seen.x, seen.y)
@@ -107,34 +111,5 @@ def _best_orientation(seen: Evidence) -> Guess:
     options = [turns for turn in range(2, 9) for turns in ((1, turn), (turn, 1), (turn, turn))]
     best = max(options, key=lambda turns: score(turns, _QUICK))
     which = "both images" if min(best) > 1 else "image 1" if best[0] > 1 else "image 2"
-    return Guess(
-        "EXIF rotation", f"the truth fits {which} in orientation {max(best)}; try the other `exif`", score(best)
-    )
-
-
-def best_offset(seen: Evidence, wide: bool) -> Offset:
-    """The shift that aligns best, from a search of 40 pixels each way if `wide`, and otherwise of about 3."""
-    shift = np.zeros(2)
-    for band, step, reach in ((2, 4, 10), (1, 1, 3)) if wide else ((1, 1, 2),):
-        steps = np.array(list(product(range(-reach, reach + 1), repeat=2))) * step * seen.pixel + shift
-        shift = max(steps, key=lambda s: seen.score(seen.x2 + s[0], seen.y2 + s[1], (band,), slice(1000)))
-    shift = _climb(seen, shift, slice(None))
-
-    # A constant offset is the same in every part of the image. The errors of real measurements are not.
-    order = np.flatnonzero(seen.lands())
-    strips = np.array_split(order[np.argsort(seen.y[order])], _TILES)
-    tiles = [tile for strip in strips for tile in np.array_split(strip[np.argsort(seen.x[strip])], _TILES)]
-    local = np.array([_climb(seen, shift, tile) for tile in tiles])
-    return Offset(float(shift[0]), float(shift[1]), float(np.median(np.hypot(*(local - shift).T))))
-
-
-def _climb(seen: Evidence, shift: Array, part: slice | Array) -> Array:
-    """Move to the top of the score by fitting parabolas."""
-    step = 0.5 * seen.pixel
-    for axis in np.tile(np.eye(2), (3, 1)):
-        low, middle, high = (
-            seen.score(seen.x2 + dx, seen.y2 + dy, (0,), part) for dx, dy in shift + np.outer((-step, 0, step), axis)
-        )
-        bend = 2 * middle - low - high
-        shift = shift + axis * step * (np.clip((high - low) / (2 * bend), -1, 1) if bend > 0 else np.sign(high - low))
-    return shift
+    detail = f"the truth fits {which} in orientation {max(best)}; try the other `exif`"
+    return Guess(Mistake("EXIF rotation", detail, ("turn", *best)), score(best))

@@ -12,10 +12,12 @@ from ..loading.loader import PairLoader
 from ..loading.mix import pairs_of
 from ..loading.parallel import in_parallel
 from ..transforms.basics.arguments import whole_number
-from .examine import LEAST_OFFSET, OFFSET, Finding, examine, offset_detail
+from .examine import examine
+from .finding import UNREAD, Finding
+from .origin import locate
+from .together import judge_together
 
 _VERSION = 1
-_POOL = 5  # Pairs needed to speak of an offset that they share.
 
 
 @dataclass(repr=False)
@@ -40,7 +42,7 @@ class Report:
 
     def worst(self, count: int) -> list[Finding]:
         """The pairs that can be shown: faulty ones first, then the least aligned."""
-        readable = [finding for finding in self.pairs if finding.cause not in ("unreadable", "size mismatch")]
+        readable = [finding for finding in self.pairs if finding.cause not in UNREAD]
         return sorted(readable, key=lambda finding: (not finding.cause, finding.alignment or 0))[:count]
 
     def spread(self) -> dict[str, list[float]]:
@@ -60,11 +62,18 @@ class Report:
         for key, (low, median, high) in self.spread().items():
             lines.append(f"  {key:<10}{median:5.2f}   (5% to 95%: {low:.2f} to {high:.2f})")
         if plain := sum(finding.alignment is None and not finding.cause for finding in self.pairs):
-            lines.append(f"  {plain} pairs have too little texture or truth to measure their alignment.")
-        for cause in dict.fromkeys(finding.cause for finding in self.faults):
-            found = [finding for finding in self.faults if finding.cause == cause]
-            lines += [f"pair {finding.index} ({finding.name}): {finding.summary()}" for finding in found[:3]]
-            lines += [f"  and {len(found) - 3} more with: {cause}"] * (len(found) > 3)
+            lines.append(f"  {plain} pairs have too little texture or truth to measure their alignment: not judged.")
+        groups: dict[tuple[str | None, ...], list[Finding]] = {}
+        for finding in self.faults:
+            groups.setdefault((finding.cause, finding.shared_by, finding.shared_by and finding.fix), []).append(finding)
+        for (cause, dataset, _), found in groups.items():
+            if dataset:
+                shown = max(found, key=lambda finding: finding.corrected or 0)
+                lines.append(f"{len(found)} pairs of {dataset}, such as pair {shown.index} ({shown.name}):")
+                lines.append(f"  {shown.summary()}")
+            else:
+                lines += [f"pair {finding.index} ({finding.name}): {finding.summary()}" for finding in found[:3]]
+                lines += [f"  and {len(found) - 3} more with: {cause}"] * (len(found) > 3)
         # A file name must not be able to drive the terminal.
         return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
 
@@ -83,23 +92,9 @@ def check(
     count = total if n is None else min(total, whole_number("n", n, 1))
     indices = np.sort(np.random.default_rng(seed).choice(total, count, replace=False)).tolist()
     workers = min(os.cpu_count() or 1, 8) if workers is None else whole_number("workers", workers)
-    findings = list(
-        in_parallel(
-            partial(examine, PairLoader(dataset, seed=seed)), indices, workers, "checking" if progress else None
-        )
-    )
-    _blame_a_shared_offset([finding for finding in findings if finding.offset])
-    return Report(total, findings)
-
-
-def _blame_a_shared_offset(findings: list[Finding]) -> None:
-    """An offset that is lost in the noise of each pair shows when many pairs have it."""
-    if len(findings) < _POOL:
-        return
-    offsets = np.array([finding.offset for finding in findings])
-    shared = np.median(offsets, axis=0)
-    length, departures = np.hypot(*shared), np.hypot(*(offsets - shared).T)
-    if length >= LEAST_OFFSET and np.median(departures) < 0.6 * length:
-        for finding, departure in zip(findings, departures, strict=True):
-            if finding.cause is None and departure < length:
-                finding.cause, finding.detail = OFFSET, f"across pairs, {offset_detail(*shared)}"
+    loader = PairLoader(dataset, seed=seed)
+    examined = list(in_parallel(partial(examine, loader), indices, workers, "checking" if progress else None))
+    judge_together(loader, examined, workers)
+    report = Report(total, [each.finding for each in examined])
+    locate(dataset, report.faults)
+    return report

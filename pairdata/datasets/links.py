@@ -78,6 +78,13 @@ class Links:
         row = {"img1": first["image"], "img2": second["image"], "scene": first["scene"]}
         return row | {"frames": frames, "numbers": numbers}
 
+    def beside(self, number: int, step: int) -> Row | None:
+        """The frame that is `step` further on in the same scene, if there is one and it has a pose."""
+        if not 0 <= number + step < len(self._frames):
+            return None
+        row = self._frames[number + step]
+        return row if "pose" in row and row["scene"] == self._frames[number]["scene"] else None
+
     def ties(self, indices: Array, identify: Callable[[str], str]) -> Ties:
         """For `split`, with work for each frame and not for each pair. A pair belongs to its first frame's scene."""
         first, second = (self._pairs[:, side][indices] for side in (0, 1))

@@ -107,9 +107,7 @@ class PosedPairs(ListedPairs):
 
     def _paired(self, rows: list[Row]) -> Array:
         def measure() -> Array:
-            sizes = (Store().image_source(self._path(row["image"]), self._image_options()).view().size for row in rows)
-            frames = (self._frame(row, size, Store()) for row, size in zip(rows, sizes, strict=True))
-            return np.array(pairs_by_overlap(frames, *self._pairing), np.int32).reshape(1, -1)
+            return np.array(pairs_by_overlap(map(self._lone_frame, rows), *self._pairing), np.int32).reshape(1, -1)
 
         facts = [(type(self).__name__, self._pairing, self.exif)]
         if self._pairs_cache is None or None in (names := [reader_name(row) for row in rows]):
@@ -119,6 +117,10 @@ class PosedPairs(ListedPairs):
                 facts.append(storage_of(path).stamp(path))  # type: ignore[arg-type]
         kind = f"pairs {hashlib.blake2b(ascii((facts, names)).encode()).hexdigest()}"
         return self._pairs_cache.map_plane(self._path(rows[0]["image"]), kind, measure)[:].reshape(-1, 2)
+
+    def _lone_frame(self, row: Row) -> Frame:
+        size = Store().image_source(self._path(row["image"]), self._image_options()).view().size
+        return self._frame(row, size, Store())
 
     def _fitted(self, intrinsics: Any, size: Size, path: str, made_for: Size | None = None) -> Matrix:
         matrix = np.array(intrinsics)

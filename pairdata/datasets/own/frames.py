@@ -17,12 +17,15 @@ from ...transforms.basics.arguments import Tones
 from ...transforms.basics.types import Array
 from ...transforms.geometry.camera import pose_from_quaternion
 from ..links import Scene
+from ..overlap import Passed, likeliest_misreading
 from ..posed import PosedPairs
 from ..posed_frame import AXES, PosedFrame
+from ..rows import Row
 from ..specified import call_text, made_by
 from .tum import read_tum
 
 _MOST_TANGENTIAL = 0.02
+_SAMPLED = 5  # Frames on which the usual mistakes are tried, when no two overlap.
 
 
 class PosedFrames(PosedPairs):
@@ -99,7 +102,9 @@ class PosedFrames(PosedPairs):
         if depths is None and (max_depth is not None or depth != "z" or depth_intrinsics is not None):
             raise ValueError("max_depth, depth and depth_intrinsics would have no effect, since there are no depths")
         suspects = f"pose={pose!r}, axes={axes!r}" + f" and depth_scale={depth_scale}" * (depths is not None)
+        suspects += f", and that max_depth={max_depth} is in the poses' units" * (max_depth is not None)
         self.layout = f"frames whose overlap is within {overlap}; check {suspects}"
+        self._passed = Passed(pose, axes, depth, shared["intrinsics_size"])
         count, self._given_pairs = len(images), pairs
         files = {"images": images, "depths": depths, "masks": masks}
         columns = {name: _as_paths(name, paths, count) for name, paths in files.items()}
@@ -130,6 +135,16 @@ class PosedFrames(PosedPairs):
 
     def list_scenes(self, folder: Folder) -> Iterator[Scene]:
         yield self.__dict__.pop("_given_frames"), self.__dict__.pop("_given_pairs")  # Workers need not carry these.
+
+    def _paired(self, rows: list[Row]) -> Array:
+        pairs, with_depth = super()._paired(rows), [row for row in rows if row["depth"] is not None]
+        if not len(pairs) and len(with_depth) > 1:
+            # In a long video, frames next to each other are too close to tell the mistakes apart.
+            frames = [self._lone_frame(row) for row in with_depth[:: len(with_depth) // 100 + 1][:_SAMPLED]]
+            if mistake := likeliest_misreading(frames, self._passed):
+                self.layout += f". Likely cause: {mistake.cause}: {mistake.detail}"
+                self.layout += f". Pass {mistake.fix}" * bool(mistake.fix)
+        return pairs
 
 
 def _as_paths(name: str, paths: Any, count: int) -> list[Any]:

@@ -1,0 +1,66 @@
+"""The usual mistakes with cameras and depth, tried on one pair."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, NamedTuple
+
+from ..datasets.overlap import Frames, Mistake, agreement, misreadings, reread
+from ..truth.depth import Depth
+from ..truth.pair import Pair
+from .alignment import Evidence, visible
+from .epipolar import Features
+from .origin import Origin
+
+_QUICK = slice(1000)
+_DOUBTFUL = 0.6  # Only under this alignment are the depth maps of other frames read.
+
+
+class Trial(NamedTuple):
+    """What a correction does for a pair."""
+
+    score: float
+    gain: float  # In the score, and in how well the two depth maps agree, which can tell what the images cannot.
+
+
+class Cameras:
+    """Scores corrections of a pair's frames: on its pixels if it has depth, and otherwise on its features."""
+
+    def __init__(self, pair: Pair, origin: Origin, seen: Evidence | Features) -> None:
+        self._frames: Frames = pair.truth.frames  # type: ignore[assignment]
+        self._is_swapped, self._origin, self._seen = pair.is_swapped, origin, seen
+        self.given, self._agreement = self._score(self._frames), agreement(self._frames)
+
+    def trial(self, correction: tuple[Any, ...]) -> Trial | None:
+        """None if it needs frames beyond the end of the scene."""
+        if (frames := corrected_frames(self._frames, correction, self._origin, self._is_swapped)) is None:
+            return None
+        score = self._score(frames)
+        return Trial(score, score - self.given + (agreement(frames) - self._agreement) / 2)
+
+    def mistakes(self) -> Iterator[Mistake]:
+        """The likelier of two that look alike comes first."""
+        yield from misreadings(self._frames, self._origin.passed, self._rough_score)
+        has_depth = isinstance(self._seen, Evidence) and self.given < _DOUBTFUL
+        for parts, step in product(("pose", "depth", "pose and depth") if has_depth else ("pose",), (-1, 1)):
+            detail = f"each image fits the {parts} of the frame {'before' if step < 0 else 'after'} it"
+            early, late = ("[1:]", "[:-1]") if step < 0 else ("[:-1]", "[1:]")
+            lists = ("images", "depths", "poses") if isinstance(self._seen, Evidence) else ("images", "poses")
+            fix = ", ".join(f"{name}={name}{late if name[:-1] in parts else early}" for name in lists)
+            yield Mistake("frames shifted", detail, ("frames", parts, step), fix)
+
+    def _score(self, frames: Frames) -> float:
+        if isinstance(seen := self._seen, Features):
+            return seen.score(frames)
+        return seen.score(*visible(Depth(*frames), seen.x, seen.y))
+
+    def _rough_score(self, correction: tuple[Any, ...]) -> float:
+        frames = reread(self._frames, correction)
+        if isinstance(seen := self._seen, Features):
+            return seen.score(frames)
+        return seen.score(*Depth(*frames).probe(seen.x[_QUICK], seen.y[_QUICK]), (1, 2), _QUICK)
+
+
+def corrected_frames(frames: Frames, correction: tuple[Any, ...], origin: Origin, is_swapped: bool) -> Frames | None:
+    if correction[0] == "frames":
+        return origin.shifted(frames, is_swapped, *correction[1:])
+    return reread(frames, correction)

@@ -1,0 +1,132 @@
+"""Mistakes of a whole dataset, which are judged over its pairs together."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from ..datasets.overlap import Mistake
+from ..io.paths import without_credentials
+from ..loading.loader import PairLoader
+from ..loading.parallel import in_parallel
+from .cameras import Cameras, Trial
+from .examine import Examined, looked_at, tried
+from .finding import ALIGNED, UNREAD, Finding, blame
+from .offset import LEAST_OFFSET, OFFSET, off_by
+from .origin import Origin
+
+_POOL = 5  # Pairs needed to speak of an offset that they share.
+_JURY = 12  # Pairs on which each suspected mistake is tried.
+_AMOUNTS = 4  # Of one cause, the most that are tried.
+_LEAST_GAIN = 0.06
+_PROOF = 0.4  # The gain by which one pair proves a mistake that the others do not have.
+
+
+def judge_together(loader: PairLoader, examined: Sequence[Examined], workers: int) -> None:
+    """Revise the findings, for each dataset that they come from."""
+    groups: dict[int, list[Examined]] = {}
+    for each in examined:
+        groups.setdefault(id(Origin.of(loader.dataset, each.finding.index).dataset), []).append(each)
+    for group in groups.values():
+        findings = [each.finding for each in group]
+        own = Origin.of(loader.dataset, findings[0].index).dataset
+        # A user's own text for a dataset may be huge, or secret.
+        root = without_credentials(str(getattr(own, "root", "")))
+        name = type(own).__name__ + f" in {root}" * bool(root)
+        if not _blame_the_cameras(loader, group, workers, name):
+            for finding, suspects in group:
+                if suspects and (best := _best(suspects))[1].gain > _PROOF and finding.cause:
+                    blame(finding, best[0], best[1].score)
+            _blame_a_shared_offset([finding for finding in findings if finding.offset], name)
+            _mark_what_most_share(findings, name)
+
+
+def _best(suspects: Sequence[tuple[Mistake, Trial]]) -> tuple[Mistake, Trial]:
+    """The first that gains about as much as any."""
+    most = max(trial.gain for _, trial in suspects)
+    return next(suspect for suspect in suspects if suspect[1].gain > most - 0.01)
+
+
+def _blame_the_cameras(loader: PairLoader, group: Sequence[Examined], workers: int, name: str) -> bool:
+    """Try what some pairs suspect on a jury of them, and blame the one mistake that serves the jury as a whole."""
+    judged = [each.finding for each in group if each.finding.alignment is not None]
+    if not (mistakes := _suspected(group, len(judged))):
+        return False
+    jury = [finding.index for finding in judged[:: -(-len(judged) // _JURY)]]
+    trials = dict(zip(jury, in_parallel(partial(_try, loader, mistakes), jury, workers, None), strict=True))
+    verdicts = []
+    for mistake, column in zip(mistakes, zip(*trials.values(), strict=True), strict=True):
+        if own := [trial for trial in column if trial is not None]:
+            scores, gains = np.array(own).T
+            # A correction that is right harms no pair, though it cannot help those that share no view.
+            if (
+                gains.mean() > _LEAST_GAIN
+                and scores.max() > ALIGNED
+                and (gains < -0.03).mean() < 0.15
+                and (gains > 0.02).mean() >= 0.4
+            ):
+                verdicts.append((mistake, Trial(float(np.median(scores)), float(gains.mean()))))
+    if not verdicts:
+        return False
+    mistake, usual = _best(verdicts)
+    # Where the pairs themselves found a better cause, such as turned images, that stands.
+    if np.median([finding.corrected or 0 for finding in judged]) > usual.score + 0.02:
+        return False
+    for finding, _ in group:
+        trial = trials[finding.index][mistakes.index(mistake)] if finding.index in trials else None
+        is_worse = trial.gain > 0 if trial else finding.alignment is not None and finding.alignment < usual.score
+        if finding.cause not in (*UNREAD, "empty mask") and (finding.cause or is_worse):
+            blame(finding, mistake, trial and trial.score)
+            finding.shared_by = name
+    return True
+
+
+def _suspected(group: Sequence[Examined], judged: int) -> list[Mistake]:
+    """For each cause that a fair share of the pairs suspect, its forms that gained most."""
+    gains, voters = dict[Mistake, float](), Counter[str]()
+    for _, suspects in group:
+        voters.update({mistake.cause for mistake, _ in suspects})
+        for mistake, trial in suspects:
+            gains[mistake] = gains.get(mistake, 0) + trial.gain
+    ranked = sorted(gains, key=gains.__getitem__, reverse=True)
+    causes = [cause for cause, count in voters.items() if count >= judged / 5]
+    kept = {each for cause in causes for each in [mistake for mistake in ranked if mistake.cause == cause][:_AMOUNTS]}
+    return [mistake for mistake in gains if mistake in kept]
+
+
+def _try(loader: PairLoader, mistakes: Sequence[Mistake], index: int) -> list[Trial | None]:
+    pair, seen = looked_at(loader, index)
+    cameras = Cameras(pair, Origin.of(loader.dataset, index), seen)
+    return [tried(cameras, mistake) for mistake in mistakes]
+
+
+def _blame_a_shared_offset(findings: list[Finding], name: str) -> None:
+    """An offset that is lost in the noise of each pair shows when many pairs have it."""
+    if len(findings) < _POOL:
+        return
+    offsets = np.array([finding.offset for finding in findings])
+    shared = np.median(offsets, axis=0)
+    length, departures = np.hypot(*shared), np.hypot(*(offsets - shared).T)
+    if length >= LEAST_OFFSET and np.median(departures) < 0.6 * length:
+        mistake = off_by(*shared)
+        for finding, departure in zip(findings, departures, strict=True):
+            if finding.cause in (None, OFFSET) and departure < length:
+                blame(finding, mistake._replace(detail=f"across pairs, {mistake.detail}"), finding.corrected)
+                finding.shared_by = name
+
+
+def _mark_what_most_share(findings: list[Finding], name: str) -> None:
+    """A mistake that most pairs found by themselves, in about the same amount, is the dataset's."""
+
+    def form(finding: Finding) -> tuple[object, ...]:
+        return tuple(float(f"{v:.1g}") if isinstance(v, float) else v for v in finding.correction or ())
+
+    forms = Counter(form(finding) for finding in findings if finding.correction and not finding.shared_by)
+    for common, count in forms.most_common(1):
+        if count > max(1, sum(finding.alignment is not None for finding in findings) / 2):
+            sharing = [finding for finding in findings if form(finding) == common]
+            middle = sorted(sharing, key=lambda finding: finding.correction or ())[count // 2]
+            for finding in sharing:
+                finding.correction, finding.fix, finding.shared_by = middle.correction, middle.fix, name
+                finding.detail = finding.detail if finding.cause == "holes are labelled" else middle.detail
