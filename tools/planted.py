@@ -143,7 +143,8 @@ def infinigen(root: Path) -> Any:
 def in_thermal(root: Path) -> Planted:
     yield None, (pairs := p.PairFolders(root / "visible", root / "thermal"))
     for i in range(len(pairs)):
-        yield "constant offset", OnePair(*pairs.get_pair(i)[:2], homography=[[1, 0, 7], [0, 1, -4], [0, 0, 1]])
+        visible, thermal = map(np.asarray, pairs.get_pair(i)[:2])
+        yield "constant offset", OnePair(visible[4:, :-7], thermal[:-4, 7:], homography=np.eye(3))
 
 
 def main(data: str, *words: str) -> None:

@@ -65,6 +65,7 @@ class Evidence:
         self._images = resample(views)
         self.truth, self.sizes = scene_of(pair.truth), [view.original_size for view in views]
         (self.x, self.y), (self.x2, self.y2) = _known_points(self.truth, views[0], self.sizes[1], rng)
+        self._reduction = max(1, math.prod(self.sizes[0]) / math.prod(self.sizes[1]))  # Of the area, from 1 to 2.
         shrinks = [view.size[0] / view.original_size[0] for view in views]
         known = np.isfinite(self.x2)
         zoom = _spread(self.x2[known], self.y2[known]) / _spread(self.x[known], self.y[known]) * shrinks[1] / shrinks[0]
@@ -106,19 +107,21 @@ class Evidence:
         start: Points | None = None,
     ) -> float:
         """The correlation of contrast, up to 1, if `part` of the points land at x2, y2 (from `start`, if given)."""
-        total = 0.0
+        total, heaped = 0.0, None
         for band in bands:
             a = self._seen[band][part] if start is None else self.details[0].at(band, start[0][part], start[1][part])
             b = self.details[1].at(band, x2[part], y2[part])
             both = np.isfinite(a + b)
-            a, b = a[both], b[both]
-            if len(a) >= _FEW:
-                a, b = a - a.mean(), b - b.mean()
+            a, b, count = a[both], b[both], np.count_nonzero(both)
+            if count >= _FEW:
+                a, b = a - a.sum() / count, b - b.sum() / count
                 # Few points can agree by chance, as can those of a small region, or many that land in a heap.
-                before, after = (u[part][both].std() * v[part][both].std() for u, v in ((self.x, self.y), (x2, y2)))
-                heaped = after / (before + 1e-9) * max(1, math.prod(self.sizes[0]) / math.prod(self.sizes[1]))
-                confidence = len(a) / (len(a) + _FEW) * min(1, 20 * both.mean()) * min(1, 25 * heaped)
-                total += (a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum() + 1e-6) * confidence
+                if heaped is None:
+                    some = np.flatnonzero(both)[:: count // 200 + 1]
+                    spreads = np.array([axis[part][some] for axis in (self.x, self.y, x2, y2)]).std(axis=1)
+                    heaped = spreads[2] * spreads[3] / (spreads[0] * spreads[1] + 1e-9) * self._reduction
+                confidence = count / (count + _FEW) * min(1, 20 * count / len(both)) * min(1, 25 * heaped)
+                total += (a * b).sum() / math.sqrt((a * a).sum() * (b * b).sum() + 1e-6) * confidence
         return float(total) / len(bands)
 
 

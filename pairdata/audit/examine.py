@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..datasets.overlap import Mistake
+from ..datasets.overlap import Mistake, spread_over
 from ..datasets.pairs import identify
 from ..errors import READ_ERRORS, SizeError
 from ..io.paths import without_credentials
@@ -48,11 +48,7 @@ def examine(loader: PairLoader, index: int) -> Examined:
         finding.cause, finding.detail = "unreadable", without_credentials(str(error))
         return Examined(finding, [])
     finding = _by_features(finding, pair, seen) if isinstance(seen, Features) else _by_pixels(finding, pair, seen)
-    if (
-        isinstance(seen, Evidence)
-        and not is_posed(seen.truth)
-        and (finding.corrected or finding.alignment or 0) < _WEAK
-    ):
+    if isinstance(seen, Evidence) and not is_posed(seen.truth) and (finding.alignment or 0) < _WEAK:
         _blame_the_mask(finding, loader, seen)
     if finding.alignment is None or not is_posed(pair.truth):
         return Examined(finding, [])
@@ -141,13 +137,13 @@ def _judged(finding: Finding, seen: Evidence) -> Finding:
             finding.cause = MISALIGNED
             finding.detail = "the truth does not align the images, and no usual mistake explains it"
     else:
-        # Two kinds of sensor do not put an edge in quite the same place, and few points do not tell where it is.
-        is_rough = seen.is_of_edges or shifted < 2 * seen.chance
-        if not is_rough and shift.scatter < max(0.8 * seen.pixel, length / 2):
+        # Two kinds of sensor do not put an edge in quite the same place, and a few faint points cannot place one.
+        doubt = 4 if seen.is_of_edges else 3 * seen.chance / max(given, shifted)
+        if doubt < 1 and shift.scatter < max(0.8 * seen.pixel, length / 2):
             finding.offset = -shift.x, -shift.y
         # Measured poses are noisy, and move each pair by a few pixels of its own. Only a shared offset is a mistake.
-        least = 10 if seen.truth.frames else (3 if is_rough else LEAST_OFFSET) * seen.pixel
-        if length >= least and length > 1.15 * shift.scatter and shifted > given + is_rough * seen.chance:
+        least = 10 if seen.truth.frames else max(doubt, LEAST_OFFSET) * seen.pixel
+        if length >= least and length > 1.15 * shift.scatter and shifted > given + (doubt > 1) * seen.chance:
             blame(finding, off_by(-shift.x, -shift.y), shifted)
     return finding
 
@@ -156,11 +152,11 @@ def _blame_the_mask(finding: Finding, loader: PairLoader, seen: Evidence) -> Non
     """If what a mask leaves out aligns far better than what it keeps, it means the opposite."""
     if seen.truth.is_whole or (pair := corrected_pair(loader, finding.index, ("mask",))) is None:
         return
-    known = np.isfinite(pair.truth.probe(*np.meshgrid(*(np.linspace(0, side - 1, 64) for side in seen.sizes[0])))[0])
+    known = np.isfinite(pair.truth.probe(*spread_over(seen.sizes[0], 64))[0])
     if not pair.truth.is_listed and (known.all() or not known.any()):  # A blank mask says nothing of its meaning.
         return
     other = Evidence(pair, np.random.default_rng(finding.index))
-    if masks.is_far_better(score := other.score(other.x2, other.y2), _best_score(finding)):
+    if masks.is_far_better(score := other.score(other.x2, other.y2), finding.alignment or 0):
         blame(
             finding, Mistake(masks.INVERTED, "what it leaves out aligns, and what it keeps does not", ("mask",)), score
         )

@@ -1,4 +1,4 @@
-"""The usual mistakes with flow and homographies. Each is undone in turn, to see whether the images then align better."""
+"""The usual mistakes with flow and homographies. Each is undone in turn, to see whether the images align better."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -52,7 +52,8 @@ def guesses(seen: Evidence) -> Iterator[Guess]:
 def _score(
     seen: Evidence, correction: tuple[Any, ...], bands: tuple[int, ...] = (0, 1), part: slice = slice(None)
 ) -> float:
-    return seen.score(*moved(seen.truth, correction, seen.x, seen.y, seen.x2, seen.y2), bands, part)
+    points = (axis[part] for axis in (seen.x, seen.y, seen.x2, seen.y2))  # The first so many, as `score` takes them.
+    return seen.score(*moved(seen.truth, correction, *points), bands, part)
 
 
 def _plain_mistakes(seen: Evidence) -> Iterator[Mistake]:
@@ -97,7 +98,8 @@ def _best_scale(seen: Evidence) -> Guess:
 
 def turned(size: Size, orientation: int) -> View:
     """A blank image of that size in an EXIF orientation."""
-    return oriented(View.of(Blank(size)), orientation)
+    blank = View.of(Blank(size))
+    return blank if orientation == 1 else oriented(blank, orientation)
 
 
 def best_orientation(seen: Evidence) -> Guess:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..datasets.base import overrides
 from ..datasets.listed import ListedPairs
 from ..datasets.overlap import Frames, Passed, borrowing
+from ..datasets.own.folders import PairFolders
 from ..datasets.own.frames import PosedFrames
 from ..datasets.own.table import PairList
 from ..datasets.pairs import PairDataset, Routed
@@ -65,7 +66,7 @@ def locate(dataset: Any, faults: Iterable[Finding]) -> None:
             finding.file = without_credentials(joined(own.root, _file(row, finding)))
         name, *values = finding.correction or ("",)
         if finding.cause == "EXIF rotation" or "Likely cause: EXIF" in finding.detail:
-            finding.fix = f"exif={not own.exif}" if isinstance(own, PosedFrames | PairList) else ""
+            finding.fix = f"exif={not own.exif}" if isinstance(own, PosedFrames | PairList | PairFolders) else ""
         elif isinstance(own, PosedFrames) and name == "holes":
             finding.fix = _no_data(values[0], row["frames"][0]["depth"][1].keywords["markers"])
         if isinstance(own, PairList) and not overrides(own, PairList, "list_pairs"):

@@ -1,8 +1,10 @@
 """Mistakes of a whole dataset, which are judged over its pairs together."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -118,15 +120,17 @@ def _blame_a_shared_offset(findings: list[Finding], name: str) -> None:
 
 def _mark_what_most_share(findings: list[Finding], name: str) -> None:
     """A mistake that most pairs found by themselves, in about the same amount, is the dataset's."""
-
-    def form(finding: Finding) -> tuple[object, ...]:
-        return tuple(float(f"{v:.1g}") if isinstance(v, float) else v for v in finding.correction or ())
-
-    forms = Counter(form(finding) for finding in findings if finding.correction and not finding.shared_by)
-    for common, count in forms.most_common(1):
-        if count > max(1, sum(finding.alignment is not None for finding in findings) / 2):
-            sharing = [finding for finding in findings if form(finding) == common]
-            middle = sorted(sharing, key=lambda finding: finding.correction or ())[count // 2]
+    found = [(each.correction, each) for each in findings if each.correction and not each.shared_by]
+    for kind, count in Counter(correction[0] for correction, _ in found).most_common(1):
+        alike = sorted((each for each in found if each[0][0] == kind), key=lambda each: each[0])
+        usual, middle = alike[count // 2]
+        sharing = [finding for correction, finding in alike if _is_about(correction, usual)]
+        if len(sharing) > max(1, sum(finding.alignment is not None for finding in findings) / 2):
             for finding in sharing:
-                finding.correction, finding.fix, finding.shared_by = middle.correction, middle.fix, name
-                finding.detail = finding.detail if finding.cause == "holes are labelled" else middle.detail
+                finding.correction, finding.fix, finding.shared_by = usual, middle.fix, name
+
+
+def _is_about(correction: tuple[Any, ...], usual: tuple[Any, ...]) -> bool:
+    if not any(isinstance(value, float) for value in usual):
+        return correction == usual
+    return math.dist(correction[1:], usual[1:]) <= 0.1 * math.hypot(*usual[1:])

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..transforms.basics.types import Array
+from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.camera import Camera, meeting_depths, pose_from_quaternion, project_points, projected_depth
 from ..transforms.geometry.lens import Lens
-from ..transforms.geometry.matrices import inside, resizing, scaling
+from ..transforms.geometry.matrices import Points, inside, resizing, scaling
 from ..truth.depth import AGREEMENT, Depth
 from ..truth.frame import Frame
 from .posed_frame import AXES
@@ -97,11 +97,18 @@ class Passed(NamedTuple):
     intrinsics_size: tuple[int, int] | None = None
 
 
+def spread_over(size: Size, count: int = 24) -> Points:
+    """`count` by `count` points, evenly over an image."""
+    x, y = np.meshgrid(*((np.arange(count) + 0.5) * side / count - 0.5 for side in size))
+    return x.ravel(), y.ravel()
+
+
 def agreement(frames: Frames) -> float:
     """The share of frame 1's depth that frame 2 measures too, within about 2%. No image is read."""
     first, second = frames
-    x, y = ((np.arange(24) + 0.5) * side / 24 - 0.5 for side in first.size)
-    x, y = (axis.ravel() for axis in np.meshgrid(x, y))
+    if first.inverse_depth is None:
+        return 0
+    x, y = spread_over(first.size)
     nearness, row = first.nearness(x, y, interpolated=False), second.camera.pinhole_from(first.camera)[2]
     depth = projected_depth(row, *first.camera.without_lens(x, y), nearness)
     misfit = np.abs(depth * second.nearness(*Depth(*frames).probe(x, y), interpolated=False) - 1) / 0.02
@@ -120,7 +127,7 @@ def likeliest_misreading(frames: Sequence[Frame], passed: Passed) -> Mistake | N
 
 
 def misreadings(frames: Frames, passed: Passed, merit: Callable[[tuple[Any, ...]], float]) -> Iterator[Mistake]:
-    """The usual mistakes with cameras and depth. Where one has an amount, it is that whose correction has most merit."""
+    """The usual mistakes with cameras and depth. An amount is that whose correction has the most `merit`."""
     to_world = passed.pose == "camera_to_world"
     pose = f"pose={'world_to_camera' if to_world else 'camera_to_world'!r}"
     axes = "opengl" if passed.axes == "opencv" else "opencv"
@@ -165,7 +172,7 @@ def _other_resolution(frame: Frame, passed: Passed, merit: Callable[[tuple[Any, 
 
 def _other_depth_scale(frames: Frames, merit: Callable[[tuple[Any, ...]], float]) -> Iterator[Mistake]:
     first, second = frames
-    nearness = first.nearness(*np.meshgrid(*(np.linspace(0, side - 1, 32) for side in first.size)), interpolated=False)
+    nearness = first.nearness(*spread_over(first.size), interpolated=False)
     baseline = np.linalg.norm((second.camera.camera_from_world @ first.camera.world_from_camera)[:3, 3])
     if not baseline or np.isnan(nearness).all():
         return
@@ -218,7 +225,7 @@ def _with_quaternion_rolled(frame: Frame, axes: str, was_to_world: bool, step: i
     if np.array_equal(pose, np.eye(4)):  # The first camera of a relative pose, which no quaternion gave.
         return frame
     pose = np.linalg.inv(pose) if was_to_world else pose
-    # For the rotation's quaternion q, as x y z w, this table is 4 q q^T. Its longest row is the most exact multiple of q.
+    # For the quaternion q, as x y z w, this table is 4 q q^T. Its longest row is the most exact multiple of q.
     turn, trace = pose[:3, :3], np.trace(pose[:3, :3])
     axis = (turn - turn.T)[(2, 0, 1), (1, 2, 0)]
     table = np.block([[turn + turn.T + (1 - trace) * np.eye(3), axis[:, None]], [axis, 1 + trace]])

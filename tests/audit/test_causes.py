@@ -1,0 +1,226 @@
+"""Each mistake is named, and the argument that the audit gives makes the data right."""
+
+import json
+
+import cv2
+import numpy as np
+import pytest
+from helpers import Pairs, save
+from scipy.ndimage import gaussian_filter, map_coordinates
+from scipy.spatial.transform import Rotation
+
+import pairdata
+from pairdata import PairList, PosedFrames, check
+from pairdata.audit.fixes import fixed_pair
+from pairdata.transforms.rendering.render import render_all
+
+K = np.array([[150, 0, 119.5], [0, 150, 89.5], [0, 0, 1]])
+GL = np.diag([1.0, -1, -1, 1])
+
+
+def noise(shape, blur=1.5, seed=0):
+    values = gaussian_filter(np.random.default_rng(seed).normal(size=shape), blur)
+    return values / values.std()
+
+
+def grey(values):
+    return np.clip(128 + 40 * values, 0, 255).astype(np.uint8)
+
+
+def audit(pairs):
+    return check(pairs, workers=0, progress=False)
+
+
+def passed(fix, **names):
+    return eval(f"dict({fix})", names)
+
+
+def pixel_error(pair):
+    """The grey difference between a pixel and its match that nine in ten stay under."""
+    (a, b), (aflow, _) = render_all(pair.views), pair.dense(False)
+    pulled = map_coordinates(b[..., 0].astype(float), np.nan_to_num(aflow[::-1], nan=-9), order=1, cval=np.nan)
+    return np.nanpercentile(np.abs(pulled - a[..., 0]), 90)
+
+
+@pytest.fixture(scope="module")
+def corner(tmp_path_factory):
+    """PosedFrames' arguments for four views into the corner between two painted walls, z = 3 - |x| / 2."""
+    folder, paint = tmp_path_factory.mktemp("corner"), noise((800, 800), 3) + noise((800, 800), 10, 1)
+    poses = np.tile(np.eye(4), (4, 1, 1))
+    poses[:, :3, :3] = Rotation.from_euler("xyz", [(2, 9, 3), (-6, 0, -5), (5, -8, 9), (0, 4, 0)], True).as_matrix()
+    poses[:, :3, 3] = (-0.5, 0.1, 0.2), (0.1, -0.3, 0), (0.5, 0.2, 0.4), (-0.1, 0.4, -0.2)
+    y, x = np.indices((180, 240))
+    rays = np.stack([(x - 119.5) / 150, (y - 89.5) / 150, np.ones(x.shape)], -1)
+    for k, pose in enumerate(poses):
+        way, start = rays @ pose[:3, :3].T, pose[:3, 3]
+        hits = np.array([(3 - start @ normal) / (way @ normal) for normal in ((0.5, 0, 1), (-0.5, 0, 1))])
+        z = np.where(hits > 0, hits, np.inf).min(axis=0)
+        points = start + way * z[..., None]
+        save(folder / f"{k}.png", grey(map_coordinates(paint, 400 + 100 * points[..., :2].transpose(2, 0, 1))))
+        maps = {"z": z, "mm": 1000 * z, "ray": z * np.linalg.norm(rays, axis=2), "holed": np.where(x < 60, 1.25, z)}
+        for name, values in maps.items():
+            save(folder / f"{name}{k}.npy", values)
+    files = {name: [folder / f"{name}{k}.npy" for k in range(4)] for name in maps}
+    right = {"images": [folder / f"{k}.png" for k in range(4)], "depths": files["z"], "poses": poses}
+    return right | {"intrinsics": K, "depth_scale": 1, "pairs": [(0, 1), (1, 2)]}, files
+
+
+def w_first(poses):
+    return np.hstack([poses[:, :3, 3], np.roll(Rotation.from_matrix(poses[:, :3, :3]).as_quat(), 1, axis=1)])
+
+
+# A cause, its fix, and what is wrong, from the poses and the depth files.
+POSED = [
+    ("depth at another scale", "depth_scale=1000", lambda poses, files: {"depths": files["mm"], "depth_scale": 5000}),
+    ("depth is distance", "depth='distance'", lambda poses, files: {"depths": files["ray"]}),
+    ("depth is distance", "depth='z'", lambda poses, files: {"depth": "distance"}),
+    ("OpenGL axes", "axes='opengl'", lambda poses, files: {"poses": poses @ GL}),
+    ("OpenGL axes", "axes='opencv'", lambda poses, files: {"axes": "opengl"}),
+    ("pose inverted", "pose='camera_to_world'", lambda poses, files: {"pose": "world_to_camera"}),
+    ("quaternion order", "poses=poses[:, [0, 1, 2, 4, 5, 6, 3]]", lambda poses, files: {"poses": w_first(poses)}),
+    ("intrinsics at another resolution", "intrinsics_size=(240, 180)", lambda *_: {"intrinsics_size": (200, 150)}),
+    ("holes are labelled", "no_data=1.25", lambda poses, files: {"depths": files["holed"]}),
+    (
+        "frames shifted",
+        "images=images[1:], depths=depths[1:], poses=poses[:-1]",
+        lambda poses, files: {"poses": np.roll(poses, -1, axis=0)},
+    ),
+]
+
+
+@pytest.mark.parametrize(("cause", "fix", "wrong"), POSED, ids=[fix for _, fix, _ in POSED])
+def test_a_mistake_of_posed_frames_is_reported_once_with_its_fix(corner, cause, fix, wrong):
+    arguments = corner[0] | wrong(corner[0]["poses"], corner[1])
+    report = audit(frames := PosedFrames(**arguments))
+    assert [(finding.cause, finding.fix) for finding in report.pairs] == [(cause, fix)] * 2
+    assert str(report).count(cause) == 1 and fix in str(report)
+    assert pixel_error(fixed_pair(frames, report.pairs[1], 0)) < 8
+    assert audit(PosedFrames(**arguments | passed(fix, **arguments)).subset([1])).pairs[0].alignment > 0.9
+
+
+@pytest.mark.parametrize(("cause", "fix", "wrong"), [POSED[k] for k in (0, 3, 5, 6)])
+def test_frames_with_no_pairs_say_why(corner, cause, fix, wrong):
+    arguments = corner[0] | wrong(corner[0]["poses"], corner[1]) | {"pairs": None, "overlap": (0.6, 1)}
+    with pytest.raises(pairdata.DataError) as error:
+        PosedFrames(**arguments, max_depth=50)
+    assert all(part in str(error.value) for part in (cause, fix, "max_depth=50"))
+
+
+def test_right_frames_with_no_pairs_are_not_blamed(corner):
+    with pytest.raises(pairdata.DataError) as error:
+        PosedFrames(**corner[0] | {"pairs": None, "overlap": (0.01, 0.02)})
+    assert "Likely" not in str(error.value)
+
+
+def test_one_dataset_of_a_sum_is_blamed_alone(corner):
+    report = audit(PosedFrames(**corner[0]) + PosedFrames(**corner[0], axes="opengl").subset([1]))
+    assert [finding.cause for finding in report.pairs] == [None, None, "OpenGL axes"]
+    assert fixed_pair(PosedFrames(**corner[0]), report.pairs[0], 0) is None
+
+
+def test_poses_without_depth_are_checked_by_features(corner):
+    cameras = corner[0] | {"depths": None, "depth_scale": None}
+    assert all(finding.alignment > 0.9 and not finding.cause for finding in audit(PosedFrames(**cameras)).pairs)
+    assert [finding.fix for finding in audit(PosedFrames(**cameras, axes="opengl")).pairs] == ["axes='opencv'"] * 2
+    report = audit(PosedFrames(**cameras | {"poses": np.tile(np.eye(4), (4, 1, 1))}))
+    assert report.ok and "not judged" in report.pairs[0].summary()
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+@pytest.mark.parametrize(("adapter", "name"), [(pairdata.NerfStudio, "fox"), (pairdata.MVSNet, "mvsnet")])
+def test_real_poses_without_depth_pass(data, adapter, name):
+    finding = audit(adapter(data / "posed" / name).subset([0])).pairs[0]
+    assert finding.cause is None and finding.alignment > 0.8
+
+
+@pytest.fixture
+def stereo(tmp_path):
+    """A stereo pair of a wavy wall, whose disparity on the right image is known."""
+    y, x = np.indices((120, 200)).astype(float)
+    right, scene = 16 + 6 * np.sin(x / 17) + y / 30, noise((120, 260))
+    left = np.array([np.interp(row, row + own, own) for row, own in zip(x, right, strict=True)])
+    save(tmp_path / "l.png", grey(scene[:, :200]))
+    save(tmp_path / "r.png", grey(map_coordinates(scene, [y, x + right])))
+    block = (x > 60) & (x < 130)
+    for name, values in {"left": left, "right": right, "half": left / 2, "holed": np.where(block, 5, left)}.items():
+        save(tmp_path / f"{name}.npy", values.astype("f4"))
+    save(tmp_path / "junk.npy", np.where(block, 40 - left, left).astype("f4"))
+    save(tmp_path / "bad.png", block.astype(np.uint8) * 255)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("cause", "cells", "fix"),
+    [
+        ("flow at another scale", "half.npy,", "disparity_scale=0.5"),
+        ("holes are labelled", "holed.npy,", "no_data=5"),
+        ("mask inverted", "junk.npy,bad.png", "columns={'mask': 'invalid'}"),
+        ("truth of the other view", "right.npy,", "columns={'img1': 'img2', 'img2': 'img1'}, disparity_scale=-1"),
+    ],
+)
+def test_a_fault_in_a_table_has_its_line_its_file_and_its_fix(stereo, cause, cells, fix):
+    table = save(stereo / "pairs.csv", f"img1,img2,disparity,mask\n\n# A remark.\nl.png,r.png,{cells}\n")
+    report = audit(PairList(table))
+    finding = report.pairs[0]
+    assert (finding.cause, finding.fix, finding.line) == (cause, fix, 4)
+    assert finding.file == str(stereo / cells.strip(",").split(",")[-1]) and f"line 4 of {table}" in str(report)
+    assert json.loads(report.to_json())["faults"][0]["fix"] == fix
+    assert pixel_error(fixed_pair(PairList(table), finding, 0)) < 8
+    assert audit(PairList(table, **passed(fix))).ok
+
+
+def test_turned_images_are_turned_back():
+    scene = grey(noise((100, 170)))
+    pairs = Pairs((scene[:, :160], np.rot90(scene[:, 10:]), {"flow": np.full((100, 160, 2), (-10.0, 0))}))
+    finding = audit(pairs).pairs[0]
+    assert finding.cause == "EXIF rotation" and pixel_error(fixed_pair(pairs, finding, 0)) < 1
+
+
+def test_two_kinds_of_sensor_pass_unless_they_are_shifted():
+    regions = np.digitize(noise((200, 260), 5), (-1, -0.4, 0, 0.4, 1))
+    visible, thermal = (
+        np.array(tones, np.uint8)[regions] for tones in ((0, 50, 100, 150, 200, 250), (90, 200, 20, 230, 60, 120))
+    )
+    same = {"homography": np.eye(3)}
+    right, shifted = audit(Pairs((visible, thermal, same), (visible[:, 8:], thermal[:, :-8], same))).pairs
+    assert right.cause is None and right.alignment > 0.3
+    assert shifted.cause == "constant offset" and shifted.correction[1:] == pytest.approx((8, 0), abs=0.5)
+
+
+def test_a_small_tile_in_a_large_map_passes():
+    whole = grey(cv2.resize(noise((750, 1000)), (4000, 3000), interpolation=cv2.INTER_CUBIC))
+    tile, matrix = whole[900:1100, 2000:2200], np.array([[1, 0, 2000], [0, 1, 900], [0, 0, 1]])
+    report = audit(Pairs((tile, whole, {"homography": matrix}), (whole, tile, {"homography": np.linalg.inv(matrix)})))
+    assert report.ok and min(finding.alignment for finding in report.pairs) > 0.8
+
+
+def test_landmarks_on_weak_texture_are_no_fault():
+    rng, scene, pairs = np.random.default_rng(0), noise((200, 260), 2) / 25, []
+    for count in (40, 68, 400):
+        a, b = (grey(scene[:, k : k + 240] + rng.normal(0, 0.1, (200, 240))) for k in (0, 12))
+        points = rng.uniform(20, 190, (count, 2))
+        pairs.append((a, b, {"corres": np.stack([points, points - (12, 0) + rng.normal(size=points.shape)], 1)}))
+    report = audit(Pairs(*pairs))
+    assert report.ok and "not judged" in report.pairs[0].summary()
+
+
+def test_a_mistake_of_a_whole_table_is_reported_once(stereo):
+    table = save(
+        stereo / "pairs.csv", "img1,img2,disparity\n" + "l.png,r.png,left.npy\n" * 2 + "l.png,r.png,half.npy\n"
+    )
+    report = audit(PairList(table, disparity_scale=2))
+    assert [(finding.fix, finding.line, bool(finding.shared_by)) for finding in report.pairs] == [
+        ("disparity_scale=1", 2, True),
+        ("disparity_scale=1", 3, True),
+        ("disparity_scale=0.5", 4, False),
+    ]
+    assert str(report).count("disparity_scale=1") == 1
+
+
+def test_occlusions_that_mean_the_opposite():
+    scene, covered = grey(noise((100, 170))), np.indices((100, 160))[0] < 25
+    meta = {"flow": np.full((100, 160, 2), (-10.0, 0)), "occluded": ~covered}
+    pairs = Pairs((scene[:, :160], np.where(covered, 0, scene[:, 10:]), meta))
+    finding = audit(pairs).pairs[0]
+    assert finding.cause == "mask inverted"
+    np.testing.assert_array_equal(fixed_pair(pairs, finding, 0).dense(True)[1], covered)
