@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from PIL import Image
-from scipy.spatial.transform import Rotation
 
 import pairdata as p
 from pairdata.datasets.base import Request
@@ -60,7 +60,7 @@ def in_flow(pairs: Any, index: int = 0) -> Planted:
 def in_frames(pairs: Any, folder: Path) -> Planted:
     """The first frames of a posed dataset are given to `PosedFrames` again, each time with one thing wrong."""
     yield None, pairs
-    found = {}
+    found: dict[str, Any] = {}
     for i in range(len(pairs)):
         names = pairs.identify_pair(i, 0).name.split(" -> ")
         found |= dict(zip(names, pairs.describe_pair(i, Request()).truth.frames, strict=True))
@@ -85,7 +85,8 @@ def in_frames(pairs: Any, folder: Path) -> Planted:
     depths = saved("z", lambda z, u, v: z)
 
     def given(**changes: Any) -> Any:
-        options = {"images": images, "depths": depths, "poses": poses, "intrinsics": intrinsics} | changes
+        options: dict[str, Any] = {"images": images, "depths": depths, "poses": poses, "intrinsics": intrinsics}
+        options |= changes
         count, scale = len(options["images"]), {"depth_scale": 1} if has_depth else {}
         links = [(i, j) for i in range(count) for j in range(i + 1, min(i + 3, count))]
         options |= {"distortion": lens.coefficients, "lens": "opencv"} if lens else {}
@@ -94,7 +95,9 @@ def in_frames(pairs: Any, folder: Path) -> Planted:
     yield None, given()
     yield "pose inverted", given(poses=np.linalg.inv(poses))
     yield "OpenGL axes", given(poses=poses @ np.diag([1, -1, -1, 1]))
-    w_first = np.roll(Rotation.from_matrix(poses[:, :3, :3]).as_quat(), 1, axis=1)
+    turns = np.array([cv2.Rodrigues(pose[:3, :3].copy())[0].ravel() for pose in poses])
+    angles = np.linalg.norm(turns, axis=1, keepdims=True)
+    w_first = np.hstack([np.cos(angles / 2), turns / (angles + 1e-30) * np.sin(angles / 2)])
     yield "quaternion order", given(poses=np.hstack([poses[:, :3, 3], w_first]))
     yield "intrinsics at another resolution", given(intrinsics=np.diag([1.2, 1.2, 1]) @ intrinsics)
     if len(images) > 3:  # With fewer, no pair has the frames beside it that would show the shift.

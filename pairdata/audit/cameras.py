@@ -12,6 +12,7 @@ from .epipolar import Features
 from .origin import Origin
 
 _QUICK = slice(1000)
+_VETO = 0.025
 _DOUBTFUL = 0.6  # Only under this alignment are the depth maps of other frames read.
 
 
@@ -34,8 +35,10 @@ class Cameras:
         """None if it needs frames beyond the end of the scene."""
         if (frames := corrected_frames(self._frames, correction, self._origin, self._is_swapped)) is None:
             return None
-        score = self._score(frames)
-        return Trial(score, score - self.given + (agreement(frames) - self._agreement) / 2)
+        score, closer = self._score(frames), agreement(frames) - self._agreement
+        gain = score - self.given + closer / 2
+        # A wrong amount can make up for a noisy pose in the images, but not in the depth maps, so those have a veto.
+        return Trial(score, min(gain, closer) if closer < -_VETO else max(gain, 0) if closer > _VETO else gain)
 
     def mistakes(self) -> Iterator[Mistake]:
         """The likelier of two that look alike comes first."""

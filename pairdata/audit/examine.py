@@ -118,9 +118,8 @@ def _best_score(finding: Finding) -> float:
 def _judged(finding: Finding, seen: Evidence) -> Finding:
     given = seen.score(seen.x2, seen.y2)
     finding, best = replace(finding, alignment=given), Guess(Mistake("", "", ()), -1)
-    for guess in (
-        [mistakes.best_orientation(seen)] if seen.truth.frames and not seen.truth.is_listed else mistakes.guesses(seen)
-    ):
+    is_of_depth = seen.truth.frames and not seen.truth.is_listed  # It holds no flow that could have been misread.
+    for guess in [mistakes.best_orientation(seen)] if is_of_depth else mistakes.guesses(seen):
         best = guess if guess.score > best.score + 0.01 else best
     shift = best_offset(seen, wide=given < 0.6)
     length, shifted = math.hypot(shift.x, shift.y), seen.score(seen.x2 + shift.x, seen.y2 + shift.y)

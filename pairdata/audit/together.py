@@ -61,13 +61,9 @@ def _blame_the_cameras(loader: PairLoader, group: Sequence[Examined], workers: i
     for mistake, column in zip(mistakes, zip(*trials.values(), strict=True), strict=True):
         if own := [trial for trial in column if trial is not None]:
             scores, gains = np.array(own).T
-            # A correction that is right harms no pair, though it cannot help those that share no view.
-            if (
-                gains.mean() > _LEAST_GAIN
-                and scores.max() > ALIGNED
-                and (gains < -0.03).mean() < 0.15
-                and (gains > 0.02).mean() >= 0.4
-            ):
+            # A correction that is right harms next to no pair, though it cannot help those that share no view.
+            helped, harmed = (gains > 0.02).mean(), (gains < -0.03).mean()
+            if gains.mean() > _LEAST_GAIN and scores.max() > ALIGNED and helped >= 0.4 and harmed < 0.15:
                 verdicts.append((mistake, Trial(float(np.median(scores)), float(gains.mean()))))
     if not verdicts:
         return False
@@ -77,8 +73,8 @@ def _blame_the_cameras(loader: PairLoader, group: Sequence[Examined], workers: i
         return False
     for finding, _ in group:
         trial = trials[finding.index][mistakes.index(mistake)] if finding.index in trials else None
-        is_worse = trial.gain > 0 if trial else finding.alignment is not None and finding.alignment < usual.score
-        if finding.cause not in (*UNREAD, "empty mask") and (finding.cause or is_worse):
+        is_affected = trial.gain > 0 if trial else finding.alignment is not None and finding.alignment < usual.score
+        if finding.cause not in (*UNREAD, "empty mask") and (finding.cause or is_affected):
             blame(finding, mistake, trial and trial.score)
             finding.shared_by = name
     return True

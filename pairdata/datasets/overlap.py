@@ -164,7 +164,7 @@ def _other_resolution(frame: Frame, passed: Passed, merit: Callable[[tuple[Any, 
         return
     options = [(across, down), *((factor, factor) for factor in across * 2 ** np.linspace(-0.12, 0.12, 13))]
     across, down = map(float, max(options, key=lambda factors: merit(("intrinsics", *factors))))
-    if max(abs(across - 1), abs(down - 1)) > 0.06:  # Less is an error of calibration.
+    if max(abs(across - 1), abs(down - 1)) > 0.1:  # Less is an error of calibration.
         width, height = np.rint(np.multiply(passed.intrinsics_size or frame.size, (across, down))).astype(int)
         detail, fix = f"they fit images of about {width} x {height}", f"intrinsics_size=({width}, {height})"
         yield Mistake("intrinsics at another resolution", detail, ("intrinsics", across, down), fix)
@@ -185,7 +185,7 @@ def _other_depth_scale(frames: Frames, merit: Callable[[tuple[Any, ...]], float]
     factor = best_of(apart / (baseline * np.nanmedian(nearness)))
     for reach in (1 / 4, 1 / 24):
         factor = best_of(factor * 2 ** np.linspace(-reach, reach, 9))
-    if 0.8 < factor < 1.25:  # That is noise in the poses, and no other unit.
+    if 1 / 1.6 < factor < 1.6:  # Noise in measured poses can look like that much, and units differ by more.
         return
     found, scale = merit(("depth scale", factor)), float(f"{factor * first.depth_scale:.3g}")
     near = [each for each in _ROUND_SCALES if 0.85 < each / scale < 1.18]
@@ -193,6 +193,9 @@ def _other_depth_scale(frames: Frames, merit: Callable[[tuple[Any, ...]], float]
         scale = usual * first.depth_scale
     factor = scale / first.depth_scale
     detail = f"it fits the poses when multiplied by {1 / factor:.3g}"
+    if not any(np.isclose(scale, _ROUND_SCALES)):
+        nearest = min(_ROUND_SCALES, key=lambda each: abs(np.log(each / scale)))
+        detail += f", which is an estimate; the nearest round scale is {nearest:g}"
     yield Mistake("depth at another scale", detail, ("depth scale", factor), f"depth_scale={scale:g}")
 
 

@@ -5,7 +5,7 @@ import json
 import cv2
 import numpy as np
 import pytest
-from helpers import Pairs, save
+from helpers import TUM, Pairs, save
 from scipy.ndimage import gaussian_filter, map_coordinates
 from scipy.spatial.transform import Rotation
 
@@ -224,3 +224,8 @@ def test_occlusions_that_mean_the_opposite():
     finding = audit(pairs).pairs[0]
     assert finding.cause == "mask inverted"
     np.testing.assert_array_equal(fixed_pair(pairs, finding, 0).dense(True)[1], covered)
+
+
+def test_noise_in_measured_poses_is_not_taken_for_a_mistake(data):
+    pairs = PosedFrames.from_tum(data / TUM[0], TUM[1])
+    assert all(audit(pairs.subset([i])).ok for i in (0, 2, 8))  # Alone, each aligns better with a wrong correction.
