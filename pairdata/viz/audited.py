@@ -1,28 +1,34 @@
 """What `pairdata check` shows: its worst pairs, as they are and as they would be with the fix."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from ..audit.examine import Finding
+from ..audit.finding import UNREAD, Finding
+from ..audit.fixes import fixed_pair
 from ..audit.report import Report
-from .command import collect, viz_command
-from .shown import Shown, unreadable
-
-_UNSHOWABLE = "unreadable", "size mismatch"
+from ..loading.loader import PairLoader
+from .command import LONGEST, collect, viz_command
+from .shown import Shown, from_plan, unreadable
 
 
 def worst_pairs(dataset: Any, report: Report, count: int, seed: int, words: Sequence[str]) -> list[Shown]:
     """Up to `count` that can be read, and as many that cannot. `words` name the dataset to `pairdata viz`."""
-    unshowable = [finding for finding in report.faults if finding.cause in _UNSHOWABLE][:count]
+    unshowable = [finding for finding in report.faults if finding.cause in UNREAD][:count]
     findings = sorted([*report.worst(count), *unshowable], key=lambda finding: not finding.cause)
     return [_shown(dataset, finding, seed, words) for finding in findings]
 
 
 def _shown(dataset: Any, finding: Finding, seed: int, words: Sequence[str]) -> Shown:
-    if finding.cause in _UNSHOWABLE:
+    if finding.cause in UNREAD:
         shown = unreadable(finding.index, finding.name)
         shown.command = viz_command([*words, "--pair", str(finding.index)], 0, seed)
     else:
         (shown,) = collect(dataset, [(0, finding.index)], seed, words, "--pair")
     shown.note = finding.summary()
+    if pair := fixed_pair(dataset, finding, seed):
+        loader = PairLoader(dataset, seed=seed)
+        plan = loader.plan_pair(finding.index, loader.attempts_at(0, finding.index).request)
+        shown.fixed = from_plan(replace(plan, pair=pair), LONGEST)
+        shown.fixed.note, shown.fixed.command = f"With the fix for {shown.note}", shown.command
     return shown
