@@ -14,7 +14,12 @@ plugins:
       handlers:
         python:
           options:
-            docstring_style: null
+            docstring_options: {warnings: false}  # Arguments that belong together share a line.
+            docstring_section_style: list
+            filters:  # Methods that one stage calls on another are no part of the API.
+              - "!^_"
+              - "!^(describe_.*|.*_to_batch|undo_on_batch|fetch_entry|images_in_item|is_known|map_pixels)$"
+              - "!^(nearness|output_size|plan_pair|probe|samples_per_pixel|ties)$"
             heading_level: 3
             merge_init_into_class: true
             show_bases: false
