@@ -38,7 +38,10 @@ class Cameras:
         score, closer = self._score(frames), agreement(frames) - self._agreement
         gain = score - self.given + closer / 2
         # A wrong amount can make up for a noisy pose in the images, but not in the depth maps, so those have a veto.
-        return Trial(score, min(gain, closer) if closer < -_VETO else max(gain, 0) if closer > _VETO else gain)
+        # Points that merely leave the image are no disagreement.
+        if closer < -_VETO and agreement(frames, True) < agreement(self._frames, True) - _VETO:
+            gain = min(gain, closer)
+        return Trial(score, max(gain, 0) if closer > _VETO else gain)
 
     def mistakes(self) -> Iterator[Mistake]:
         """The likelier of two that look alike comes first."""

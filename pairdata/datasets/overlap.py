@@ -103,8 +103,11 @@ def spread_over(size: Size, count: int = 24) -> Points:
     return x.ravel(), y.ravel()
 
 
-def agreement(frames: Frames) -> float:
-    """The share of frame 1's depth that frame 2 measures too, within about 2%. No image is read."""
+def agreement(frames: Frames, where_seen: bool = False) -> float:
+    """The share of frame 1's depth that frame 2 measures too, within about 2%. No image is read.
+
+    With `where_seen`, it is the share of those points only that land on frame 2's depth.
+    """
     first, second = frames
     if first.inverse_depth is None:
         return 0
@@ -112,7 +115,8 @@ def agreement(frames: Frames) -> float:
     nearness, row = first.nearness(x, y, interpolated=False), second.camera.pinhole_from(first.camera)[2]
     depth = projected_depth(row, *first.camera.without_lens(x, y), nearness)
     misfit = np.abs(depth * second.nearness(*Depth(*frames).probe(x, y), interpolated=False) - 1) / 0.02
-    return float(np.nansum(1 / (1 + misfit.clip(0, 1e3) ** 2)) / max(1, np.isfinite(nearness).sum()))
+    count = np.isfinite(misfit if where_seen else nearness).sum()
+    return float(np.nansum(1 / (1 + misfit.clip(0, 1e3) ** 2)) / max(1, count))
 
 
 def likeliest_misreading(frames: Sequence[Frame], passed: Passed) -> Mistake | None:
@@ -192,7 +196,7 @@ def _other_depth_scale(frames: Frames, merit: Callable[[tuple[Any, ...]], float]
     if near and merit(("depth scale", usual := best_of(np.divide(near, first.depth_scale)))) > 0.93 * found:
         scale = usual * first.depth_scale
     factor = scale / first.depth_scale
-    detail = f"it fits the poses when multiplied by {1 / factor:.3g}"
+    detail = f"it fits the poses when multiplied by {float(f'{1 / factor:.3g}'):g}"
     if not any(np.isclose(scale, _ROUND_SCALES)):
         nearest = min(_ROUND_SCALES, key=lambda each: abs(np.log(each / scale)))
         detail += f", which is an estimate; the nearest round scale is {nearest:g}"
