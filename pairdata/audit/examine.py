@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..datasets.overlap import Mistake, spread_over
+from ..datasets.misread import Mistake, spread_over
 from ..datasets.pairs import identify
 from ..errors import READ_ERRORS, SizeError
 from ..io.paths import without_credentials

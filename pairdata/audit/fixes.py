@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.overlap import REREADINGS
+from ..datasets.misread import REREADINGS
 from ..loading.loader import PairLoader
 from ..transforms.basics.types import Array
 from ..transforms.geometry.matrices import Points

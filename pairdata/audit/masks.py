@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..datasets.overlap import Mistake
+from ..datasets.misread import Mistake
 from ..transforms.basics.types import Array
 from ..truth.base import Truth
 from .alignment import Evidence, is_posed

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.overlap import Mistake
+from ..datasets.misread import Mistake
 from ..io.image_file import oriented
 from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.matrices import Points, invert, project, scaling

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..datasets.overlap import Mistake
+from ..datasets.misread import Mistake
 from ..transforms.basics.types import Array
 from .alignment import Evidence
 

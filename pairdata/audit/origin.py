@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..datasets.base import overrides
 from ..datasets.listed import ListedPairs
-from ..datasets.overlap import Frames, Passed, borrowing
+from ..datasets.misread import Frames, Passed, borrowing
 from ..datasets.own.folders import PairFolders
 from ..datasets.own.frames import PosedFrames
 from ..datasets.own.table import PairList

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.overlap import Mistake
+from ..datasets.misread import Mistake
 from ..io.paths import without_credentials
 from ..loading.loader import PairLoader
 from ..loading.parallel import in_parallel

@@ -17,7 +17,7 @@ from ...transforms.basics.arguments import Tones
 from ...transforms.basics.types import Array
 from ...transforms.geometry.camera import pose_from_quaternion
 from ..links import Scene
-from ..overlap import Passed, likeliest_misreading
+from ..misread import Passed, likeliest_misreading
 from ..posed import PosedPairs
 from ..posed_frame import AXES, PosedFrame
 from ..rows import Row
