@@ -1,7 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# With OLDEST=1, each dependency in pyproject.toml is installed at its lower bound.
-PINS := $(if $(OLDEST),$(shell sed -n '/^dependencies/,/^]/s/.*"\(.*\)>=\(.*\)".*/\1==\2/p' pyproject.toml))
 
 .PHONY: demo test lint docs
 
@@ -23,5 +21,11 @@ docs: .venv/.installed
 
 .venv/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q -e '.[dev]' $(PINS)
+ifdef OLDEST  # Each dependency at its lower bound. pip takes too long to find test tools that fit those.
+	$(BIN)/python -m pip install -q uv
+	$(BIN)/uv pip install -q --python $(BIN)/python -e '.[dev]' \
+		$$(sed -n '/^dependencies/,/^]/s/.*"\(.*\)>=\(.*\)".*/\1==\2/p' pyproject.toml)
+else
+	$(BIN)/python -m pip install -q -e '.[dev]'
+endif
 	touch $@

@@ -15,7 +15,8 @@ jobs:
           - {python: "3.13", oldest: ""}
     env:
       OLDEST: ${{ matrix.oldest }}
-      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu  # The CUDA builds do not fit a runner's disk.
+      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu  # The CUDA builds take gigabytes.
+      UV_TORCH_BACKEND: cpu
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
