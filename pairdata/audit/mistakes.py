@@ -34,6 +34,10 @@ def moved(truth: Truth, correction: tuple[Any, ...], x: Array, y: Array, x2: Arr
     name, *values = correction
     if name == "invert":
         return project(invert(np.asarray(truth.homography)), x, y)
+    if name == "transpose":
+        return project(np.asarray(truth.homography).T, x, y)
+    if name == "swap axes":
+        return project(np.asarray(truth.homography), y, x)[::-1]
     if name == "resize":
         (factor,) = values
         return project(scaling(factor, factor) @ np.asarray(truth.homography) @ scaling(1 / factor, 1 / factor), x, y)
@@ -59,12 +63,15 @@ def _score(
 def _plain_mistakes(seen: Evidence) -> Iterator[Mistake]:
     if seen.truth.homography is not None:
         yield Mistake("homography inverted", "it maps image 2 to image 1", ("invert",))
+        yield Mistake("homography transposed", "it is stored column by column", ("transpose",))
+        yield Mistake("x and y swapped", "the homography is for (row, column)", ("swap axes",))
     yield Mistake("flow negated", "it points the other way, or the images are in the other order", ("stretch", -1, -1))
     yield Mistake("flow negated", "in x only", ("stretch", -1, 1))
     yield Mistake("flow negated", "in y only", ("stretch", 1, -1))
     yield Mistake("x and y swapped", "in the displacements", ("swap displacements",))
     yield Mistake("x and y swapped", "in the positions", ("swap positions",))
-    yield Mistake("absolute flow given as relative", "it holds positions: give it as 'aflow'", ("as positions",))
+    positions = "it holds positions: subtract each pixel's own, or have get_pair give it as 'aflow'"
+    yield Mistake("absolute flow given as relative", positions, ("as positions",))
     yield Mistake("relative flow given as absolute", "it holds displacements: give it as 'flow'", ("as displacements",))
     width, height = seen.sizes[0]
     for share in (1, 2):
@@ -86,7 +93,10 @@ def _best_scale(seen: Evidence) -> Guess:
         best = max([*factors, 20, 1 / 20], key=lambda factor: _score(seen, correction(factor), (1, 2), _QUICK))
         finer = best * 2 ** np.linspace(-1 / 8, 1 / 8, 17)
         best = float(max(finer, key=lambda factor: _score(seen, correction(factor), part=_QUICK)))
-        mistake = Mistake(_SCALE, f"it fits when multiplied by {best:.3g}", correction(best))
+        detail = f"it fits when multiplied by {best:.3g}"
+        if correction(best)[0] == "resize":
+            detail = f"it is for images {1 / best:.3g} times as large"
+        mistake = Mistake(_SCALE, detail, correction(best))
         # A few percent is noise in the truth, not a wrong unit.
         return Guess(mistake, -1 if 0.9 < best < 1.11 else _score(seen, mistake.correction))
 

@@ -1,6 +1,6 @@
 """Where a pair comes from: its own dataset, its files, and the arguments with which they were read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ..datasets.base import overrides
@@ -53,9 +53,10 @@ class Origin(NamedTuple):
         return frames
 
 
-def locate(dataset: Any, faults: Iterable[Finding]) -> None:
+def locate(dataset: Any, findings: Sequence[Finding]) -> None:
     """Give each fault its file, its line, and the argument that its dataset takes for it."""
     tables: dict[int, list[tuple[Origin, Finding]]] = {}
+    faults = [finding for finding in findings if finding.cause]
     for finding in faults:
         origin = Origin.of(dataset, finding.index)
         own, row = origin.dataset, origin.row
@@ -78,6 +79,12 @@ def locate(dataset: Any, faults: Iterable[Finding]) -> None:
         for origin, finding in found:
             finding.table, finding.line = without_credentials(table._file), lines.get(origin.number)
             finding.fix = finding.fix or _table_fix(table, origin.row, *(finding.correction or ("",)))
+    # An argument applies to every pair, and would spoil those that are right. Naming a marker harms none.
+    right = {id(Origin.of(dataset, each.index).dataset) for each in findings if each.alignment and not each.cause}
+    for finding in faults:
+        is_lone = not finding.shared_by and id(Origin.of(dataset, finding.index).dataset) in right
+        if is_lone and not finding.fix.startswith("no_data"):
+            finding.fix = ""
 
 
 def _file(row: Row, finding: Finding) -> str:

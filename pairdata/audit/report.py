@@ -96,5 +96,5 @@ def check(
     examined = list(in_parallel(partial(examine, loader), indices, workers, "checking" if progress else None))
     judge_together(loader, examined, workers)
     report = Report(total, [each.finding for each in examined])
-    locate(dataset, report.faults)
+    locate(dataset, report.pairs)
     return report

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..datasets.misread import Mistake
+from ..datasets.posed import PosedPairs
 from ..io.paths import without_credentials
 from ..loading.loader import PairLoader
 from ..loading.parallel import in_parallel
 from .cameras import Cameras, Trial
-from .examine import Examined, looked_at, tried
+from .examine import MISALIGNED, Examined, looked_at, tried
 from .finding import ALIGNED, UNREAD, Finding, blame
 from .offset import LEAST_OFFSET, OFFSET, off_by
 from .origin import Origin
@@ -42,6 +43,8 @@ def judge_together(loader: PairLoader, examined: Sequence[Examined], workers: in
                     blame(finding, best[0], best[1].score)
             _blame_a_shared_offset([finding for finding in findings if finding.offset], name)
             _mark_what_most_share(findings, name)
+            if isinstance(own, PosedPairs):
+                _doubt_unlike_offsets(findings)
 
 
 def _best(suspects: Sequence[tuple[Mistake, Trial]]) -> tuple[Mistake, Trial]:
@@ -124,6 +127,14 @@ def _mark_what_most_share(findings: list[Finding], name: str) -> None:
         if len(sharing) > max(1, sum(finding.alignment is not None for finding in findings) / 2):
             for finding in sharing:
                 finding.correction, finding.fix, finding.shared_by = usual, middle.fix, name
+
+
+def _doubt_unlike_offsets(findings: list[Finding]) -> None:
+    """Wrong cameras shift each pair in a way of its own, and that is no offset to be subtracted."""
+    lone = [finding for finding in findings if finding.cause == OFFSET and not finding.shared_by]
+    for finding in lone if len(lone) > 1 else ():
+        finding.cause, finding.corrected, finding.correction = MISALIGNED, None, None
+        finding.detail += ", and other pairs in other ways: suspect the focal length or the poses"
 
 
 def _is_about(correction: tuple[Any, ...], usual: tuple[Any, ...]) -> bool:

@@ -164,6 +164,8 @@ class Comparison(dict[str, Difference]):
         for name, (difference, (low, high), p, is_significant) in self.items():
             verdict = "more than chance" if is_significant else "could be chance"
             lines.append(f"{name:<20}{difference:+9.4f}   {f'{low:+.4f} to {high:+.4f}':<22}{p:6.3f}   {verdict}")
+        if any(low * high > 0 and not is_significant for _, (low, high), _, is_significant in self.values()):
+            lines.append("Where an interval and p disagree, go by p: on few pairs, the intervals are too narrow.")
         return "\n".join(lines)
 
 

@@ -169,6 +169,34 @@ def test_a_fault_in_a_table_has_its_line_its_file_and_its_fix(stereo, cause, cel
     assert audit(PairList(table, **passed(fix))).ok
 
 
+def test_one_bad_row_gets_no_argument_that_would_spoil_the_others(stereo):
+    table = save(stereo / "pairs.csv", "img1,img2,disparity\nl.png,r.png,left.npy\nl.png,r.png,half.npy\n")
+    assert [(fault.cause, fault.line, fault.fix) for fault in audit(PairList(table)).faults] == [
+        ("flow at another scale", 3, "")
+    ]
+
+
+def test_a_wrong_focal_length_is_no_constant_offset(corner):
+    wrong = {"intrinsics": (400, 400, 119.5, 89.5), "pairs": [(0, 1), (1, 0), (1, 2), (2, 1)]}
+    faults = audit(PosedFrames(**corner[0] | wrong)).faults
+    assert {fault.cause for fault in faults} == {"misaligned"} and "focal length" in str([f.detail for f in faults])
+
+
+@pytest.mark.parametrize(
+    ("cause", "detail", "stored"),
+    [
+        ("homography transposed", "column by column", lambda h: h.T),
+        ("x and y swapped", "(row, column)", lambda h: h[[1, 0, 2]][:, [1, 0, 2]]),
+        ("flow at another scale", "images 2 times as large", lambda h: np.diag([2, 2, 1]) @ h / [2, 2, 1]),
+    ],
+)
+def test_homographies_in_other_conventions(cause, detail, stored):
+    scene, matrix = grey(noise((160, 200))), np.array([[0.95, -0.2, 25], [0.15, 1.05, -18], [2e-4, 0, 1]])
+    pairs = Pairs((scene, cv2.warpPerspective(scene, matrix, (200, 160)), {"homography": stored(matrix)}))
+    (fault,) = audit(pairs).faults
+    assert fault.cause == cause and detail in fault.detail
+
+
 def test_turned_images_are_turned_back():
     scene = grey(noise((100, 170)))
     pairs = Pairs((scene[:, :160], np.rot90(scene[:, 10:]), {"flow": np.full((100, 160, 2), (-10.0, 0))}))
