@@ -23,7 +23,7 @@ docs: .venv/.installed
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 ifdef OLDEST  # Each dependency at its lower bound. pip takes too long to find test tools that fit those.
 	$(BIN)/python -m pip install -q uv
-	$(BIN)/uv pip install -q --python $(BIN)/python -e '.[dev]' \
+	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -e '.[dev]' \
 		$$(sed -n '/^dependencies/,/^]/s/.*"\(.*\)>=\(.*\)".*/\1==\2/p' pyproject.toml)
 else
 	$(BIN)/python -m pip install -q -e '.[dev]'

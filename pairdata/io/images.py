@@ -138,6 +138,8 @@ def decode_raw(data: bytes, name: str) -> tuple[Array, Header]:
         raise ValueError("HEIC is read for images only, and not for masks or other truth")
     if header.format == "JPEG" and header.mode != "CMYK":
         return decode_jpeg(data, header.size, 0, header.size[1], name)[..., ::-1], header
+    if header.format == "GIF":  # Older OpenCV does not read it.
+        return np.asarray(Image.open(io.BytesIO(data)).convert("RGBA"))[..., [2, 1, 0, 3]], header
     if header.mode != "deep":
         return _by_opencv(data, header, cv2.IMREAD_UNCHANGED), header
     pixels = tiff.decode_deep(data)

@@ -117,7 +117,7 @@ def test_a_phone_photograph(data, monkeypatch):
     assert ImgFolder(data / "awkward/heic").get_image(0).size == (3024, 4032)
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(ImportError, match=r"arrow\.heic needs .*'heif' extra"):
-        ImgFolder(data / "awkward/heic").get_image(0)
+        ImgFolder(data / "awkward/heic", ["arrow.heic"]).get_image(0)
 
 
 def test_protocol_2_opens_and_runs_nothing(tmp_path):

@@ -150,10 +150,11 @@ def test_photometric_values():
 def test_blur_spreads_a_dot_without_moving_it():
     dot = np.zeros((41, 41), np.uint8)
     dot[19:22, 19:22] = 255
-    blurred = np.asarray(pairdata.RandomBlur(0, (12, 12))(Image.fromarray(dot)))[..., 0]
+    blurred = np.asarray(pairdata.RandomBlur(0, (12, 12))(Image.fromarray(dot), rng=np.random.default_rng(0)))[..., 0]
     np.testing.assert_array_equal(blurred, blurred[::-1, ::-1])
     spreads = np.sqrt(np.linalg.eigvalsh(np.cov(np.indices(dot.shape).reshape(2, -1), aweights=blurred.ravel())))
-    assert spreads[0] < 1.1 and spreads[1] == pytest.approx(12 / np.sqrt(12), rel=0.15)
+    # A line of about 13 taps has the variance 13^2 / 12, and the dot adds its own 2 / 3.
+    assert spreads[0] < 1.1 and spreads[1] == pytest.approx(np.sqrt(13**2 / 12 + 2 / 3), rel=0.1)
 
 
 def test_one_small_class_serves_both_routes():
