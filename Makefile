@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWER_BOUNDS = $(shell sed -n '/^dependencies/,/^]/s/.*"\(.*\)>=\(.*\)".*/\1==\2/p' pyproject.toml)
 
 .PHONY: demo test lint docs
 
@@ -19,13 +20,9 @@ lint: .venv/.installed
 docs: .venv/.installed
 	$(BIN)/mkdocs build --strict
 
+# pip searches for many minutes for test tools that fit together, so uv installs those.
 .venv/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-ifdef OLDEST  # Each dependency at its lower bound. pip takes too long to find test tools that fit those.
-	$(BIN)/python -m pip install -q uv
-	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -e '.[dev]' \
-		$$(sed -n '/^dependencies/,/^]/s/.*"\(.*\)>=\(.*\)".*/\1==\2/p' pyproject.toml)
-else
-	$(BIN)/python -m pip install -q -e '.[dev]'
-endif
+	$(BIN)/python -m pip install -q uv $(if $(OLDEST),,-e .)
+	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -e '.[dev]' $(if $(OLDEST),$(LOWER_BOUNDS))
 	touch $@

@@ -68,9 +68,11 @@ def _listed_files(pairs: Any, root: Path) -> list[list[str]]:
     return [[str(root / (cell[0] if isinstance(cell, tuple) else cell)) for cell in row] for row in cells]
 
 
-def _listed(dataset: Callable[[Path], Any], plain: Plain, root: Path, crop: Crop, scratch: Path) -> Prepared:
+def _listed(
+    dataset: Callable[[Path], Any], plain: Plain, root: Path, crop: Crop, scratch: Path, recipe: Any = recipes.raft
+) -> Prepared:
     pairs = dataset(root)
-    return _prepared(partial(recipes.raft, pairs), plain, _listed_files(pairs, root), crop)
+    return _prepared(partial(recipe, pairs), plain, _listed_files(pairs, root), crop)
 
 
 def _matches(root: Path, crop: Crop, scratch: Path) -> Prepared:
@@ -148,6 +150,12 @@ WORKLOADS = [
         KITTI_STEREO,
         (288, 960),
         partial(_listed, pairdata.KittiStereo, baselines_flow.sparse_disparity),
+    ),
+    Workload(
+        "`stereo`, disparity (KITTI)",
+        KITTI_STEREO,
+        (320, 720),
+        partial(_listed, pairdata.KittiStereo, baselines_flow.sparse_disparity, recipe=recipes.stereo),
     ),
     Workload("`raft`, 2,000 matches (KITTI)", KITTI_FLOW, (288, 960), _matches),
     Workload("depth and pose (TartanAir)", TARTANAIR, (560, 560), partial(_tartanair, False)),
