@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 _DEEPEST = 6
+_PLAIN = type(None), str, bytes, int, float, slice, np.generic, np.dtype, os.PathLike
 
 
 class _Unnameable(Exception):
@@ -25,7 +26,7 @@ def reader_name(reader: Any) -> str | None:
 
 
 def _name(value: Any, depth: int) -> str:
-    if value is None or isinstance(value, str | bytes | int | float | slice | np.generic | np.dtype | os.PathLike):
+    if isinstance(value, _PLAIN):
         return repr(value)
     if isinstance(value, type | ModuleType):
         return value.__name__

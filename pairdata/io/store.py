@@ -80,7 +80,9 @@ class MapFile(Plain):
                 kind += f" {mask_kind} {self.mask.path} {storage_of(self.mask.path).stamp(self.mask.path)}"
         elif self.mask is not None:
             kind = None
-        return self._fitting(self._read() if kind is None else self.store.map_plane(self.path, kind, self._read))
+        # The plane keeps `read`. It is a twin's, or the cycle would keep rows and an open file for many samples.
+        read = replace(self)._read  # noqa: SLF001
+        return self._fitting(read() if kind is None else self.store.map_plane(self.path, kind, read))
 
     def kind(self) -> str | None:
         """What tells this way of reading the file from all others, if that can be said."""

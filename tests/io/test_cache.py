@@ -1,4 +1,5 @@
 import errno
+import gc
 import multiprocessing
 import os
 import shutil
@@ -10,8 +11,9 @@ import numpy as np
 import pytest
 from helpers import REAL, assert_same, real_pair, reference, save, waves
 
-from pairdata import Cache, ImgFolder, PairLoader, threaded_loader
+from pairdata import Cache, ImgFolder, PairList, PairLoader, threaded_loader
 from pairdata.cli import main
+from pairdata.io.cache.entry import Entry
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
@@ -158,3 +160,18 @@ def test_the_command_fills_ahead_and_lists_bad_files(folder, tmp_path, capsys, m
     bad.unlink()
     forbid_decoding(monkeypatch)
     assert_same(epochs(folder, cache=tmp_path / "cache"), expected)
+
+
+def test_a_sample_lets_go_of_its_entries_at_once(tmp_path):
+    save(tmp_path / "a.png", waves((60, 50)))
+    np.save(tmp_path / "flow.npy", np.ones((50, 60, 2), np.float32))
+    (tmp_path / "pairs.csv").write_text("img1,img2,flow\na.png,a.png,flow.npy\n")
+    loader = PairLoader(PairList(tmp_path / "pairs.csv"), 32, cache=tmp_path / "cache")
+    loader[0]
+    gc.collect()
+    gc.disable()
+    try:
+        loader[0]
+        assert not any(type(each) is Entry for each in gc.get_objects())
+    finally:
+        gc.enable()

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ...transforms.basics.compiled import Words1, kernel
 from ...transforms.basics.types import Array
 
 VERSION = 2  # Raise it when the layout changes, or what any reader makes of a file.
@@ -24,7 +25,17 @@ _SALT = np.uint64(0x9E3779B97F4A7C15)  # So that a file of zeros does not check 
 
 
 def _checksums(blocks: Array) -> Array:
-    return blocks.view("<u8").reshape(-1, _BLOCK // 8).sum(axis=1) + _SALT
+    _add_up(blocks.view(np.uint64), sums := np.empty(len(blocks) // _BLOCK, np.uint64))
+    return sums
+
+
+@kernel
+def _add_up(words: Words1, out: Words1) -> None:
+    for n in range(len(out)):
+        block, total = words[n * (_BLOCK // 8) :], _SALT
+        for k in range(_BLOCK // 8):
+            total += block[k]
+        out[n] = total
 
 
 def encode(facts: dict[str, Any], arrays: Sequence[Array]) -> Iterator[Array | bytes]:
