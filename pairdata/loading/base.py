@@ -52,7 +52,7 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         attempts = self._attempts(key)
         while True:
             with on_cpu(), attempts:
-                return Loader.render(self, attempts.plan())  # Older subclasses may have a `render` of their own.
+                return Loader.render(self, attempts.plan(named=False))  # Older subclasses may have their own `render`.
 
     def plan(self, key: Any) -> Plan:
         """Return the plan of the sample at `index` or `(epoch, index)`: its files, warps, effects and truth."""

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..datasets.base import Request
-from ..datasets.pairs import checked_pairs, describe, identify
+from ..datasets.pairs import Identity, checked_pairs, describe, identify
 from ..datasets.specified import call_text
 from ..errors import StrPath
 from ..io.cache.store import Cache
@@ -34,6 +34,7 @@ from .base import Loader
 from .recovery import Attempts, Ledger, NoWindowError
 
 _BEST_WINDOW = BestWindow()
+_NAMELESS = Identity("", "", "")
 
 
 class PairLoader(Loader):
@@ -153,7 +154,7 @@ class PairLoader(Loader):
         wanted, maps = frozenset(self.output_spec.what), frozenset(dict(self.output_spec.carry))
         return Attempts(self, index, Request(rng, self._store, epoch, wanted, maps))
 
-    def plan_pair(self, index: int, request: Request) -> Plan:
+    def plan_pair(self, index: int, request: Request, named: bool = True) -> Plan:
         """The plan of that very pair, with no stand-in."""
         with users_bugs():
             n_samples = check.whole_number("n_samples", self.n_samples, 1)
@@ -164,7 +165,8 @@ class PairLoader(Loader):
                 scales = "" if limit is None else f", at scales within 1:{limit:g} (BestWindow's max_scale)"
                 raise NoWindowError(f"no window in which the images overlap{scales}")
             chosen = blank_pair(self._crop, describe(self.dataset, index, request) if request.maps else None), 0.0
-        identity, (pair, overlap) = identify(self.dataset, index, request.epoch), chosen
+        named = named or not request.wanted.isdisjoint(("name", "source", "scene"))
+        identity, (pair, overlap) = identify(self.dataset, index, request.epoch) if named else _NAMELESS, chosen
         forks = (Fork(request.rng), Fork(request.rng)) if isinstance(self.output_spec.norm, UsersNorm) else ()
         name = " -> ".join(identity.name.split(" -> ")[::-1]) if pair.is_swapped else identity.name
         return Plan(index, name, identity.origin, overlap, pair, self.output_spec, forks, identity.scene)

@@ -32,9 +32,9 @@ class Attempts:
         self._stand_ins: list[int] | None = None
         self._failures: list[tuple[int, str]] = []
 
-    def plan(self) -> Plan:
-        """The plan of the pair whose turn it is."""
-        return self._loader.plan_pair(self._index, self.request)
+    def plan(self, named: bool = True) -> Plan:
+        """The plan of the pair whose turn it is. Unless `named`, it has names only if its sample needs them."""
+        return self._loader.plan_pair(self._index, self.request, named)
 
     def describe(self) -> Pair:
         """That pair as its dataset gives it, with a draw of its own. This is the part of planning that reads files."""
@@ -89,7 +89,7 @@ class Planner(Protocol):
 
     def __len__(self) -> int: ...
 
-    def plan_pair(self, index: int, request: Request) -> Plan: ...
+    def plan_pair(self, index: int, request: Request, named: bool) -> Plan: ...
 
 
 def _log(cause: str) -> None:

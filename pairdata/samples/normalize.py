@@ -40,7 +40,11 @@ class Normalize:
             object.__setattr__(self, name, tuple(values.tolist()))
 
     def __call__(self, image: Any) -> torch.Tensor:
-        return torch.from_numpy(normalised(as_rgb(image), _line_table(self.mean, self.std)))
+        return self.apply_to_crop(as_rgb(image))
+
+    def apply_to_crop(self, crop: Array) -> torch.Tensor:
+        """The same for an array that is known to be (H, W, 3) uint8."""
+        return torch.from_numpy(normalised(crop, _line_table(self.mean, self.std)))
 
     def apply_to_batch(self, images: torch.Tensor) -> torch.Tensor:
         """The same for (B, 3, H, W) images in 0..255, uint8 or float."""

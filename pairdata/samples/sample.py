@@ -79,7 +79,9 @@ def render_images(plan: Plan) -> Sample:
     if norm is None:
         images = [torch.from_numpy(np.ascontiguousarray(crop.transpose(2, 0, 1))) for crop in crops]
     else:
-        images = list(map(norm, crops, plan.norm_forks) if isinstance(norm, UsersNorm) else map(norm, crops))
+        images = list(
+            map(norm, crops, plan.norm_forks) if isinstance(norm, UsersNorm) else map(norm.apply_to_crop, crops)
+        )
     return {"img1": images[0], "img2": images[1]}
 
 

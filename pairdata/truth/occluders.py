@@ -4,7 +4,7 @@ import numpy as np
 
 from ..transforms.basics.lazy import lazy
 from ..transforms.basics.types import Array
-from ..transforms.geometry.matrices import Points, invert
+from ..transforms.geometry.matrices import Points
 from ..transforms.rendering.sprite import Sprite, carry, topmost
 from ..transforms.rendering.view import View
 from .base import Truth
@@ -49,7 +49,7 @@ class Occluded(Truth):
 
     def _carried(self, x: Array, y: Array, in_scene: Points) -> Points:
         twins = zip(self._sprites1, self._sprites2, strict=True)
-        motions = np.array([second.original_from_shape @ invert(first.original_from_shape) for first, second in twins])
+        motions = np.array([second.original_from_shape.dot(first.shape_from_original) for first, second in twins])
         return carry(self._sprites1, motions, x, y, in_scene)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pairdata.transforms.geometry.matrices import rotation, translation
+from pairdata.transforms.geometry.matrices import resizing, rotation, translation
 from pairdata.transforms.rendering.render import render
 from pairdata.transforms.rendering.view import View
 
@@ -54,3 +54,23 @@ def test_a_flat_colour_stays(grey):
 def test_black_beside_white_does_not_wrap_around():
     row = view_of(np.tile(255 * (np.arange(800) >= 400), (800, 1)), looking(1.5, 0))[48, :, 0]
     assert row[:47].max() < 10 and row[50:].min() > 245
+
+
+@pytest.mark.parametrize("zoom", [(1.3, 1.3), (-1.9, 2.3), (2.7, -0.7), (0.5, 2.6), (-2.45, -2.5)])
+def test_an_upright_view_shows_each_place_where_it_belongs(zoom):
+    """The phase of a wave says where the view's pixels lie on the source."""
+    matrix = translation(400.3, 399.6) @ np.diag([*zoom, 1]) @ translation(-SIDE / 2, -SIDE / 2)
+    for axis, along in enumerate(np.mgrid[:800, :800][::-1]):
+        shown = view_of(128 + 120 * np.sin(along / 2.9), matrix)[..., 1].mean(axis)
+        phases = (matrix[axis, axis] * np.arange(SIDE) + matrix[axis, 2]) / 2.9
+        waves = np.stack([np.sin(phases), np.cos(phases), np.ones(SIDE)], 1)
+        (sine, cosine, _), squares, *_ = np.linalg.lstsq(waves, shown, None)
+        assert abs(2.9 * cosine / sine / zoom[axis]) < 0.01 and squares < 0.4 * SIDE
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 40), (40, 3), (41, 37)])
+@pytest.mark.parametrize("zoom", [1.3, 2.6])
+def test_an_upright_view_keeps_a_flat_colour_to_its_rim(size, zoom):
+    pixels = np.full((size[1], size[0], 3), (0, 131, 255), np.uint8)
+    shrunk = tuple(max(1, int(side / zoom)) for side in size)
+    assert (render(View.of(pixels).warped(resizing(size, shrunk), shrunk)) == (0, 131, 255)).all()

@@ -27,6 +27,8 @@ def number(name: str, value: Any, low: float = 0, high: float = math.inf) -> flo
 
 def whole_number(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
     """Return the argument `name` as an int from `low` to `high`, or say what is wrong with it."""
+    if type(value) is int and low <= value <= high:  # Each sample comes this way.
+        return value
     if not isinstance(value, int | Integral):
         raise TypeError(f"{name} must be a whole number, got {value!r}")
     number(name, value, low, high)

@@ -64,6 +64,9 @@ class Lens:
     def __call__(self, x: Array, y: Array) -> Points:
         (fx, fy), (cx, cy), model = self.focal, self.centre, _model(self.model, self.coefficients)
         x, y, shape = flat_points(x, y)
+        if isinstance(model, _Usual) and not model.is_fisheye and not self.undistorts:  # The common case, in one pass.
+            x, y = model.bent(x, y, model.limit, (fx, fy, cx, cy)).reshape(2, *shape)
+            return x, y
         rays = move_points(np.array([[1 / fx, 0, -cx / fx], [0, 1 / fy, -cy / fy], [0, 0, 1]]), x, y)
         u, v = model.undistort(rays) if self.undistorts else model.distort(rays)
         x, y = move_points(np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]), u, v).reshape(2, *shape)
@@ -92,26 +95,29 @@ class _Usual:
     """Bends rays, (2, N) float32 as x / z and y / z."""
 
     def __init__(self, name: str, coefficients: tuple[float, ...]) -> None:
-        names, self._is_fisheye = _USUAL[name]
+        names, self.is_fisheye = _USUAL[name]
         given = dict(zip(names.split(), coefficients, strict=True))
         self._terms = np.array([given.get(term, 0) for term in _TERMS], np.float32)
-        radii = np.arctan(_RADII) if self._is_fisheye else _RADII
-        self._limit = _fold(radii, self._bent(np.stack([radii, 0 * radii]), np.inf)[0])
+        radii = np.arctan(_RADII) if self.is_fisheye else _RADII
+        self.limit = _fold(radii, self.bent(radii, 0 * radii, np.inf)[0])
 
-    def _bent(self, points: Array, limit: float) -> Array:
-        _bend(self._terms, np.float32(limit * limit), points, out := np.empty_like(points))
+    def bent(self, x: Array, y: Array, limit: float, camera: Sequence[float] = (1, 1, 0, 0)) -> Array:
+        """The polynomial alone, up to the radius `limit`, on pixels of a camera with that fx, fy, cx and cy."""
+        out = np.empty((2, len(x)), np.float32)
+        _bend(self._terms, np.array(camera, np.float32), np.float32(limit * limit), x, y, out)
         return out
 
     def distort(self, rays: Array) -> Array:
-        return self._bent(_with_radius(rays, np.arctan) if self._is_fisheye else rays, self._limit)
+        u, v = _with_radius(rays, np.arctan) if self.is_fisheye else rays
+        return self.bent(u, v, self.limit)
 
     def undistort(self, seen: Array) -> Array:
         points = seen.copy()
         for _ in range(_MOST_STEPS):
             if not _improve(self._terms, seen, points):
                 break
-        points[:, ~(np.abs(self._bent(points, self._limit) - seen).max(axis=0) <= 5 * _SOLVED)] = np.nan
-        return _with_radius(points, np.tan) if self._is_fisheye else points
+        points[:, ~(np.abs(self.bent(points[0], points[1], self.limit) - seen).max(axis=0) <= 5 * _SOLVED)] = np.nan
+        return _with_radius(points, np.tan) if self.is_fisheye else points
 
 
 def _with_radius(points: Array, change: Callable[[Array], Array]) -> Array:
@@ -138,11 +144,13 @@ def _bent_point(terms: tuple[Any, ...], u: Any, v: Any) -> tuple[Any, Any]:
 
 
 @kernel
-def _bend(t: Floats1, limit_squared: np.float32, points: Floats2, out: Floats2) -> None:
-    terms, x, y, out_x, out_y = _terms(t), points[0], points[1], out[0], out[1]
+def _bend(t: Floats1, camera: Floats1, limit_squared: np.float32, x: Floats1, y: Floats1, out: Floats2) -> None:
+    terms, out_x, out_y = _terms(t), out[0], out[1]
+    fx, fy, cx, cy, one = camera[0], camera[1], camera[2], camera[3], np.float32(1)
     for k in range(len(x)):
-        u = x[k] if x[k] * x[k] + y[k] * y[k] <= limit_squared else np.float32(np.nan)
-        out_x[k], out_y[k] = _bent_point(terms, u, y[k])
+        u, v = (x[k] - cx) * (one / fx), (y[k] - cy) * (one / fy)
+        u, v = _bent_point(terms, u if u * u + v * v <= limit_squared else np.float32(np.nan), v)
+        out_x[k], out_y[k] = u * fx + cx, v * fy + cy
 
 
 @kernel

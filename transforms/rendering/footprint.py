@@ -57,7 +57,7 @@ def _some_of(shown: Array) -> tuple[Array, Array]:
 
 def _nearest_matrix(source_from_view: Warp, places: Array, x: Array, y: Array) -> Matrix:
     is_smooth = all(getattr(bend, "is_smooth", True) for bend, _ in source_from_view.stages)
-    if is_smooth and len(np.unique(places[:, 0])) > 2 < len(np.unique(places[:, 1])) and len(places) >= 8:
+    if is_smooth and len(places) >= 8 and all(len(set(axis)) > 2 for axis in places.T.tolist()):
         fitted = _fitted_homography(places, x, y)
         if np.ptp(np.sign(places @ fitted[2, :2] + fitted[2, 2])) == 0 and np.linalg.det(fitted):
             return fitted

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..basics.compiled import Bytes1, Doubles2, Ints2, Shorts2, helper, kernel
+from ..basics.compiled import Bytes1, Doubles2, Ints2, Shorts1, Shorts2, helper, kernel
 from ..basics.types import Array
 from ..geometry.matrices import Matrix
 
@@ -20,24 +20,32 @@ LEAST_STRETCH = 1.05  # Below this, the bilinear warp alone is filter enough.
 _STEPS = 8  # Filters for each doubling of the stretch.
 _BAND = 8  # Rows that share their filters.
 _BLOCK = 32  # Columns share them in whole blocks of pixels, which leave the vectorised loop no slow remainder.
-_UNIT = 128  # What the taps add up to. With these, a weighted sum of bytes fits in 16 bits, of which 16 go at once.
-_BIAS = 64 * _UNIT  # Keeps a sum above zero, where taps are negative.
+UNIT = 128  # What the taps add up to. With these, a weighted sum of bytes fits in 16 bits, of which 16 go at once.
+BIAS = 64 * UNIT  # Keeps a sum above zero, where taps are negative.
 
-i16 = np.int16
+i16, u16, at = np.int16, np.uint16, np.uintp  # An unsigned index spares the test for one that counts from the end.
 
 
 def prefiltered(patch: Array, view_from_patch: Matrix, variation: float) -> Array:
     """Filter (h, w, 3) uint8 for a view whose greatest stretch is `variation` times its least."""
     height, width = patch.shape[:2]
-    if patch.strides[1:] != (3, 1) or patch.strides[0] < 3 * width:
-        patch = patch.copy()
-    # The patch is often part of a wider image. Seen as one run of bytes, it needs no copy.
-    pitch = patch.strides[0]
-    run = np.lib.stride_tricks.as_strided(patch, ((height - 1) * pitch + 3 * width,), (1,))
     columns = max(1, min(int(math.log(variation) / math.log(1.15)), 8, width // _BLOCK))
-    out, line = np.empty((height, width, 3), np.uint8), np.empty(3 * (width + 2 * REACH), np.uint8)
-    _filter(run, pitch, height, view_from_patch, _taps(), np.empty((columns, 2), np.int32), line, out.reshape(-1))
+    out, line = np.empty((height, width, 3), np.uint8), np.empty(3 * (width + 2 * REACH), i16)
+    _filter(*as_run(patch), view_from_patch, taps(), np.empty((columns, 2), np.int32), line, out.reshape(-1))
     return out
+
+
+def as_run(patch: Array) -> tuple[Array, int, int, int]:
+    """A patch as one run of bytes, so that part of a wider image needs no copy; and its pitch, width and height."""
+    (height, width, _), pitch = patch.shape, patch.strides[0]
+    if patch.strides[1:] != (3, 1) or pitch <= 3 * width:
+        return patch.ravel(), 3 * width, width, height
+    return np.lib.stride_tricks.as_strided(patch, ((height - 1) * pitch + 3 * width,), (1,)), pitch, width, height
+
+
+def step_for(stretch: float) -> int:
+    """The row of `taps`."""
+    return round(math.log2(min(max(stretch, 1), MOST_STRETCH)) * _STEPS)
 
 
 def reach(stretch: float) -> int:
@@ -46,7 +54,7 @@ def reach(stretch: float) -> int:
 
 
 @functools.cache
-def _taps() -> Array:
+def taps() -> Array:
     """For each step of stretch, the weight of the centre and of each pair of pixels around it.
 
     They are fitted so that filter and bilinear warp together pass 89% of a wave four view pixels long, a third at the
@@ -60,8 +68,8 @@ def _taps() -> Array:
         distances = np.arange(1, reach(stretch) + 1)
         # A pair at distance n with weight w, taken from the centre's, adds 2w(cos(2 pi f n) - 1) to the response.
         effects, bilinear = 2 * (np.cos(2 * np.pi * np.outer(frequency, distances)) - 1), np.sinc(frequency) ** 2
-        row[distances] = np.rint(_UNIT * np.linalg.lstsq(effects * bilinear[:, None], wanted - bilinear, None)[0])
-    table[:, 0] = _UNIT - 2 * table.sum(axis=1)
+        row[distances] = np.rint(UNIT * np.linalg.lstsq(effects * bilinear[:, None], wanted - bilinear, None)[0])
+    table[:, 0] = UNIT - 2 * table.sum(axis=1)
     return table
 
 
@@ -72,25 +80,33 @@ def _step_at(across: float, along: float, area: float, count: int) -> int:
 
 
 @helper
-def _byte(total: Any) -> Any:
-    value = i16(i16(np.uint16(total + (_BIAS + _UNIT // 2)) >> np.uint16(7)) - i16(_BIAS // _UNIT))
-    return np.uint8(min(max(value, i16(0)), i16(255)))
-
-
-@helper
-def _pair(data: Any, start: int, step: int, place: int, last: int, distance: int, k: int) -> Any:
-    """Byte k of the two runs that are `distance` steps before and after the one at `place`, added up."""
-    before, after = start + step * max(place - distance, 0), start + step * min(place + distance, last)
-    return i16(data[np.uintp(before + k)] + data[np.uintp(after + k)])
+def _pass(
+    data: Any, start: int, step: int, place: int, last: int, t: Any, reach: int, target: Any, to: int, count: int
+) -> None:
+    """Filter `count` values. Each has its neighbours `step` apart, and is at `place` among them, from 0 to `last`."""
+    for k in range(count):
+        total = BIAS + UNIT // 2 + t[0] * data[at(start + step * place + k)]
+        for n in range(1, reach + 1):
+            before, after = place - n if place > n else 0, place + n if place + n < last else last
+            total += t[n] * (data[at(start + step * before + k)] + data[at(start + step * after + k)])
+        value = i16(i16(u16(total) >> u16(7)) - i16(BIAS // UNIT))
+        target[at(to + k)] = min(max(value, i16(0)), i16(255))
 
 
 @kernel
 def _filter(
-    run: Bytes1, pitch: int, height: int, m: Doubles2, taps: Shorts2, out_steps: Ints2, out_line: Bytes1, out: Bytes1
+    run: Bytes1,
+    pitch: int,
+    width: int,
+    height: int,
+    m: Doubles2,
+    table: Shorts2,
+    out_steps: Ints2,
+    out_line: Shorts1,
+    out: Bytes1,
 ) -> None:
     """For each row: down the columns into a line, and then along that line. Beyond the patch, its edge is repeated."""
-    width, columns, rim = len(out) // height // 3, len(out_steps), 3 * REACH
-    blocks = (width + _BLOCK // 2) // _BLOCK
+    columns, rim, blocks = len(out_steps), 3 * REACH, (width + _BLOCK // 2) // _BLOCK
     for row in range(height):
         for column in range(columns if row % _BAND == 0 else 0):
             x, y = (column + 0.5) * width / columns, row + _BAND / 2
@@ -98,27 +114,25 @@ def _filter(
             u, v = (m[0, 0] * x + m[0, 1] * y + m[0, 2]) / w, (m[1, 0] * x + m[1, 1] * y + m[1, 2]) / w
             # The view's Jacobian is [[a, b], [c, d]] / w. The stretches are the lengths of the rows of its inverse.
             a, b, c, d = m[0, 0] - u * m[2, 0], m[0, 1] - u * m[2, 1], m[1, 0] - v * m[2, 0], m[1, 1] - v * m[2, 1]
-            out_steps[column, 0] = _step_at(a, c, (a * d - b * c) / w, len(taps))
-            out_steps[column, 1] = _step_at(b, d, (a * d - b * c) / w, len(taps))
+            out_steps[column, 0] = _step_at(a, c, (a * d - b * c) / w, len(table))
+            out_steps[column, 1] = _step_at(b, d, (a * d - b * c) / w, len(table))
         for axis in range(2):
             right = 0
             for column in range(columns):
+                if column + 1 < columns and out_steps[column + 1, axis] == out_steps[column, axis]:
+                    continue  # One longer run is faster.
                 left = right
                 right = 3 * _BLOCK * ((column + 1) * blocks // columns) if column + 1 < columns else 3 * width
-                if axis == 0:
-                    data, place, last, step, target, start = run, row, height - 1, pitch, out_line, rim + left
+                t, count, to = table[out_steps[column, axis]], right - left, 3 * width * row + left
+                own, is_long = (t[0], t[1], t[2], t[3], t[4], t[5]), t[3] != 0 or t[4] != 0 or t[5] != 0
+                if axis == 0 and is_long:  # With a constant reach, the loop vectorises.
+                    _pass(run, left, pitch, row, height - 1, own, REACH, out_line, rim + left, count)
+                elif axis == 0:
+                    _pass(run, left, pitch, row, height - 1, own, 2, out_line, rim + left, count)
+                elif is_long:
+                    _pass(out_line, left, 3, REACH, 2 * REACH, own, REACH, out, to, count)
                 else:
-                    data, place, last, step, target, start = out_line, REACH, 2 * REACH, 3, out, 3 * width * row + left
-                t, runs, own = taps[out_steps[column, axis]], (data, left, step, place, last), left + step * place
-                t0, t1, t2, t3, t4, t5 = t[0], t[1], t[2], t[3], t[4], t[5]
-                is_long = t3 != 0 or t4 != 0 or t5 != 0
-                for k in range(0 if is_long else right - left):
-                    near = t0 * i16(data[np.uintp(own + k)]) + t1 * _pair(*runs, 1, k) + t2 * _pair(*runs, 2, k)
-                    target[np.uintp(start + k)] = _byte(near)
-                for k in range(right - left if is_long else 0):
-                    near = t0 * i16(data[np.uintp(own + k)]) + t1 * _pair(*runs, 1, k) + t2 * _pair(*runs, 2, k)
-                    far = t3 * _pair(*runs, 3, k) + t4 * _pair(*runs, 4, k) + t5 * _pair(*runs, 5, k)
-                    target[np.uintp(start + k)] = _byte(near + far)
+                    _pass(out_line, left, 3, REACH, 2 * REACH, own, 2, out, to, count)
             for k in range(rim if axis == 0 else 0):
                 out_line[rim - 1 - k] = out_line[rim + 2 - k]
                 out_line[rim + 3 * width + k] = out_line[rim + 3 * width - 3 + k]

@@ -9,16 +9,18 @@ import numpy as np
 
 from ..basics.arguments import MAX_SIDE
 from ..basics.types import Array
-from ..geometry.matrices import Matrix, invert, scaling
+from ..geometry.matrices import Matrix, invert, keeps_axes, scaling
 from ..geometry.points import move_points
 from .footprint import Footprint, footprint
 from .pixels import Source, remapped, shrink
 from .prefilter import LEAST_STRETCH, MOST_STRETCH, prefiltered, reach
+from .resize import resized
 from .sprite import paint
 from .view import Step, View
 
 # A level is itself made by averaging, which blurs and aliases. With this much stretch left, the prefilter hides both.
 _STRETCH_LEFT = 1.4
+_WORTH_RESIZING = 1.2  # Below this stretch, the prefilter and OpenCV's warp are as fast as `resized`.
 
 
 class _Span(NamedTuple):
@@ -29,7 +31,10 @@ class _Span(NamedTuple):
     factor: int  # Pixels to average into one, where this axis is shrunk much more than the level allows for.
 
 
-_Patch = tuple[Array, Matrix]  # Pixels, and patch_from_source.
+class _Patch(NamedTuple):
+    pixels: Array
+    from_source: Matrix
+    stretch: float  # The most of its pixels to one of the view's, if it is to be filtered; else 0.
 
 
 def render(view: View, interpolation: int = cv2.INTER_LINEAR) -> Array:
@@ -56,27 +61,32 @@ def resample(views: Sequence[View], interpolation: int = cv2.INTER_LINEAR) -> li
         patches = _patches(source, list(own.values()), interpolation != cv2.INTER_NEAREST) if own else []
         for (k, place), patch in zip(own.items(), patches, strict=True):
             view = views[k]
-            images[k] = _warped(patch, view, place.shown, interpolation)
+            image = _warped(patch, view, place, interpolation)
+            images[k] = image if place.shown is None else cv2.copyTo(image, place.shown.view(np.uint8))
             if view.sprites:
-                paint(images[k], view.sprites, *view.on_original(), view.real_pixels())
+                real = place.shown if view.usable is None else view.real_pixels()
+                paint(images[k], view.sprites, *view.on_original(), real)
     return [images[k] if k in images else np.zeros((*view.size[::-1], 3), np.uint8) for k, view in enumerate(views)]
 
 
-def _warped(patch: _Patch, view: View, shown: Array | None, interpolation: int) -> Array:
-    (pixels, patch_from_source), source_from_view = patch, view.view_from_source.inverse()
-    # The edge is replicated so that the outer half pixel keeps its colour; fill is painted afterwards.
-    if source_from_view.matrix is None:
-        x, y = move_points(patch_from_source, *source_from_view.on_grid(view.size))
-        if shown is not None:  # Zero in place of NaN and of far-off points.
-            x, y = (cv2.copyTo(axis, shown.view(np.uint8)) for axis in (x, y))
-        image = remapped(pixels, x, y, interpolation)
-    else:
-        matrix, flags = patch_from_source.dot(source_from_view.matrix), interpolation | cv2.WARP_INVERSE_MAP
-        if matrix[2].tolist() == [0, 0, 1]:
-            image = cv2.warpAffine(pixels, matrix[:2], view.size, None, flags, cv2.BORDER_REPLICATE)
-        else:
-            image = cv2.warpPerspective(pixels, matrix, view.size, None, flags, cv2.BORDER_REPLICATE)
-    return image if shown is None else cv2.copyTo(image, shown.view(np.uint8))
+def _warped(patch: _Patch, view: View, place: Footprint, interpolation: int) -> Array:
+    """The patch's edge is repeated, so that the outer half pixel keeps its colour. Fill is painted afterwards."""
+    pixels, source_from_view = patch.pixels, view.view_from_source.inverse()
+    matrix, flags = patch.from_source.dot(place.source_from_view), interpolation | cv2.WARP_INVERSE_MAP
+    is_affine = source_from_view.matrix is not None and matrix[2].tolist() == [0, 0, 1]
+    if patch.stretch > _WORTH_RESIZING and is_affine and keeps_axes(matrix) and interpolation == cv2.INTER_LINEAR:
+        return resized(pixels, matrix, view.size)
+    if patch.stretch > LEAST_STRETCH:
+        (most_x, most_y), (least_x, least_y) = place.most, place.least
+        pixels = prefiltered(pixels, invert(matrix), max(most_x / least_x, most_y / least_y))
+    if is_affine:
+        return cv2.warpAffine(pixels, matrix[:2], view.size, None, flags, cv2.BORDER_REPLICATE)
+    if source_from_view.matrix is not None:
+        return cv2.warpPerspective(pixels, matrix, view.size, None, flags, cv2.BORDER_REPLICATE)
+    x, y = move_points(patch.from_source, *source_from_view.on_grid(view.size))
+    if place.shown is not None:  # Zero in place of NaN and of far-off points.
+        x, y = (cv2.copyTo(axis, place.shown.view(np.uint8)) for axis in (x, y))
+    return remapped(pixels, x, y, interpolation)
 
 
 def _patches(source: Source, footprints: Sequence[Footprint], antialias: bool) -> list[_Patch]:
@@ -93,11 +103,8 @@ def _patches(source: Source, footprints: Sequence[Footprint], antialias: bool) -
         if x.factor * y.factor > 1:
             patch = shrink(patch, x.factor, y.factor)
         patch_from_source = scaling(1 / (unit * x.factor), 1 / (unit * y.factor), x.start * unit, y.start * unit)
-        (most_x, most_y), (least_x, least_y) = place.most, place.least
-        if antialias and max(most_x / x.factor, most_y / y.factor) > LEAST_STRETCH * unit:
-            variation = max(most_x / least_x, most_y / least_y)
-            patch = prefiltered(patch, invert(patch_from_source.dot(place.source_from_view)), variation)
-        patches.append((patch, patch_from_source))
+        stretch = max(place.most[0] / x.factor, place.most[1] / y.factor) / unit
+        patches.append(_Patch(patch, patch_from_source, stretch * antialias))
     return patches
 
 

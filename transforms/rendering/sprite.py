@@ -12,7 +12,7 @@ from ..basics.compiled import Floats1, Floats2, Floats3, Ints2, Shorts1, helper,
 from ..basics.lazy import lazy
 from ..basics.plain import Plain
 from ..basics.types import Array, Size
-from ..geometry.matrices import Matrix, Points, invert, resizing, scaling, translation
+from ..geometry.matrices import Matrix, Points, invert, resizing, scaling
 from ..geometry.points import f32, flat_points, move_points
 from .pixels import Source, remapped
 
@@ -31,16 +31,16 @@ class Sprite(Plain):
     motion: Matrix  # In the shape's own units.
     is_painted: bool = False  # It is already part of its view's source.
 
-    @property
-    def original_from_texture(self) -> Matrix:
-        return self.original_from_shape @ translation(-0.5, -0.5) @ resizing(self.texture.size, (2, 2))
+    @lazy
+    def shape_from_original(self) -> Matrix:
+        return invert(self.original_from_shape)
 
     @lazy
     def lines(self) -> Array:
         """The edges on the original image, (9, 3). Spare ones are true everywhere."""
         lines = np.zeros((_MOST_EDGES, 3), f32)
         lines[:, 2] = 1
-        lines[: len(self.edges)] = self.edges @ invert(self.original_from_shape)
+        lines[: len(self.edges)] = self.edges.dot(self.shape_from_original)
         return lines
 
     @lazy
@@ -130,13 +130,13 @@ def _carry(m: Floats3, layer: Shorts1, x: Floats1, y: Floats1, out: Floats2) -> 
             out[1, k] = m[n, 1, 0] * x[k] + (m[n, 1, 1] * y[k] + m[n, 1, 2])
 
 
-def paint(image: Array, sprites: Sequence[Sprite], x: Array, y: Array, real: Array) -> None:
-    """Draw sprites on the `real` pixels of an (H, W, 3) image, whose pixels lie at x and y on the original."""
+def paint(image: Array, sprites: Sequence[Sprite], x: Array, y: Array, real: Array | None) -> None:
+    """Draw sprites on the `real` pixels, or on all, of an (H, W, 3) image that lies at x and y on the original."""
     x, y, layer, spans = _covering(sprites, x, y)
-    layer = layer if real.all() else np.where(real, layer, -1)
     for number, sprite in enumerate(sprites):
         first, last = spans[number] // layer.shape[1]
-        covered = (layer[first : last + 1] == number).view(np.uint8)
+        covered = layer[first : last + 1] == number
+        covered = (covered if real is None else covered & real[first : last + 1]).view(np.uint8)
         left, top, width, height = cv2.boundingRect(covered)
         if width and not sprite.is_painted:
             covered = covered[top : top + height, left : left + width]
@@ -144,6 +144,6 @@ def paint(image: Array, sprites: Sequence[Sprite], x: Array, y: Array, real: Arr
             # The texture is smooth, so the level that fits the shape's size needs no further filter.
             level = int(math.log2(max(1, side / max(width, height, 8))))
             texture = sprite.texture.read(level, (0, 0, side >> level, side >> level))
-            level_from_original = scaling(0.5**level, 0.5**level) @ invert(sprite.original_from_texture)
-            u, v = move_points(level_from_original, x[window], y[window])
+            level_from_shape = scaling(len(texture) / 2, len(texture) / 2, -0.5, -0.5)
+            u, v = move_points(level_from_shape.dot(sprite.shape_from_original), x[window], y[window])
             cv2.copyTo(remapped(texture, u, v), covered, image[window])
