@@ -121,7 +121,7 @@ class Probed:
 
     def _scale(self, x: float, y: float, crop: Size) -> float:
         pair = self._pair
-        u, v, unit = pair.view1.pixel_on_original(x, y)
+        ((u, v, unit),) = pair.view1.pixels_on_original([(x, y)])
         # Medians of slopes, over more of the image if need be: holes and motion edges do not move them.
         # The probes sit on whole pixels of the original, where the nearest sample is exact.
         for width, height in (unit * np.array(crop), 2 * np.array(pair.view1.original_size)):

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..transforms.basics.types import Array, Size
-from ..transforms.geometry.matrices import Matrix, Points, inside, invert, project, project_corners
+from ..transforms.geometry.matrices import IDENTITY, Matrix, Points, inside, invert, project, project_corners
+from ..transforms.rendering.view import View
 from .base import Truth
 
 
@@ -16,6 +17,9 @@ class Homography(Truth):
 
     def map(self, x: Array, y: Array) -> Points:
         return project(self.homography, x, y)
+
+    def map_pixels(self, view: View, x: Array, y: Array) -> Points:
+        return (x, y) if self.homography is IDENTITY else self.map(x, y)  # Two views of one image.
 
     def inverse(self) -> Truth:
         return Homography(invert(self.homography))

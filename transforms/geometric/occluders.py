@@ -3,6 +3,7 @@
 import functools
 import math
 from itertools import pairwise
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -22,8 +23,10 @@ _SIDE, _SHEET = 128, 384
 
 
 @functools.cache
-def _grain() -> Array:
-    return clouds((_SHEET, _SHEET), np.random.default_rng(0), coarsest=6)
+def _grain() -> tuple[Array, Array]:
+    """What fine detail adds, and what it takes away. OpenCV is quick at sums of bytes alone."""
+    grain = clouds((_SHEET, _SHEET), np.random.default_rng(0), coarsest=6)
+    return np.maximum(grain, 128) - 128, 128 - np.minimum(grain, 128)
 
 
 class _Texture(Source):
@@ -41,10 +44,23 @@ class _Texture(Source):
         colours[:, 3] = rng.uniform(-70, 70, 3) - 128 * (math.sqrt(2) - 1)
         coarse = cv2.resize(cv2.transform(clouds((_SIDE // 4, _SIDE // 4), rng, coarsest=12), colours), self.size)
         left, top = (int(rng.random() * (_SHEET - _SIDE)) for _ in "xy")
-        return cv2.addWeighted(coarse, 1, _grain()[top:, left:][:_SIDE, :_SIDE], 1, -128)
+        more, less = (sheet[top : top + _SIDE, left : left + _SIDE] for sheet in _grain())
+        return cv2.subtract(cv2.add(coarse, more), less)
 
     def read(self, level: int, box: Box) -> Array:
         return read_reduced(self._pixels, level, box)
+
+
+class _Shape(NamedTuple):
+    """What is drawn for a sprite, before it is laid on a view."""
+
+    share: float  # Its radius, of the view's shorter side.
+    place: Array  # Its centre, in shares of the sides.
+    degrees: float
+    flatness: float
+    edges: Array
+    motion: Array
+    texture: _Texture
 
 
 @transform
@@ -65,15 +81,19 @@ class RandomOccluders(Transform):
         check.number("RandomOccluders: motion", self.motion, 0, 1)
 
     def apply(self, view: View, rng: Rng) -> View:
-        return view.but(sprites=(*view.sprites, *(self._sprite(view, rng) for _ in range(self.n))))
+        shapes, sprites = [self._drawn(rng) for _ in range(self.n)], []
+        places = view.pixels_on_original([shape.place * view.size - 0.5 for shape in shapes])
+        for shape, (u, v, unit) in zip(shapes, places, strict=True):
+            # Past a horizon there is no place for it; it then lies outside the image.
+            centre, radius = ((u, v), shape.share * min(view.size) * unit) if unit > 0 else ((-1e6, -1e6), 1)
+            original_from_shape = rotation(shape.degrees) * (radius, radius * shape.flatness, 1)
+            original_from_shape[:2, 2] = centre
+            sprites.append(Sprite(shape.texture, shape.edges, original_from_shape, shape.motion))
+        return view.but(sprites=(*view.sprites, *sprites))
 
-    def _sprite(self, view: View, rng: Rng) -> Sprite:
-        share = log_uniform(rng, *self.size)
-        u, v, unit = view.pixel_on_original(*rng.random(2) * view.size - 0.5)
-        # Past a horizon there is no place for it; it then lies outside the image.
-        centre, radius = ((u, v), share * min(view.size) * unit) if unit > 0 else ((-1e6, -1e6), 1)
-        shape = rotation(rng.uniform(0, 360)) * (radius, radius * rng.uniform(0.6, 1), 1)
-        shape[:2, 2] = centre
+    def _drawn(self, rng: Rng) -> _Shape:
+        share, place = log_uniform(rng, *self.size), rng.random(2)
+        degrees, flatness = rng.uniform(0, 360), rng.uniform(0.6, 1)
 
         count = int(rng.integers(3, 10))
         nudges = rng.uniform(-0.2, 0.2, count).tolist()
@@ -84,4 +104,4 @@ class RandomOccluders(Transform):
         shift = [rng.uniform(-1, 1) * self.motion / share for _ in "xy"]
         motion = rotation(rng.uniform(-10, 10)) * (zoom, zoom, 1)
         motion[:2, 2] = shift
-        return Sprite(_Texture(int(rng.integers(1 << 63))), np.array(edges), shape, motion)
+        return _Shape(share, place, degrees, flatness, np.array(edges), motion, _Texture(int(rng.integers(1 << 63))))

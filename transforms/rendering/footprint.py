@@ -14,6 +14,8 @@ from ..geometry.points import HORIZON, flat_points, locate_pixels, on_image
 from ..geometry.warp import Warp
 from .view import View
 
+_LATTICE = np.indices((5, 5))[::-1].reshape(2, -1)
+
 
 class Footprint(NamedTuple):
     bounds: tuple[float, float, float, float]  # Left, top, right, bottom.
@@ -49,8 +51,7 @@ def footprint(view: View) -> Footprint | None:
 def _some_of(shown: Array) -> tuple[Array, Array]:
     """The rows and columns of about 25 set pixels, from all over."""
     left, top, width, height = cv2.boundingRect(shown.view(np.uint8))
-    steps = (np.arange(5) * (side - 1) // 4 for side in (height, width))
-    rows, columns = (axis.ravel() for axis in np.meshgrid(*steps))
+    rows, columns = _LATTICE * ((height - 1,), (width - 1,)) // 4
     kept = shown[rows + top, columns + left]
     return (rows[kept] + top, columns[kept] + left) if kept.any() else np.divmod([shown.argmax()], shown.shape[1])
 

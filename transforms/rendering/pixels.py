@@ -97,3 +97,11 @@ def remapped(pixels: Array, x: Array, y: Array, interpolation: int = cv2.INTER_L
     # OpenCV is over twice as fast on four channels, even with the two conversions.
     moved = cv2.remap(cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA), x, y, interpolation, None, cv2.BORDER_REPLICATE)
     return cv2.cvtColor(moved, cv2.COLOR_RGBA2RGB)
+
+
+def projected(pixels: Array, pixels_from_result: Array, size: Size, interpolation: int = cv2.INTER_LINEAR) -> Array:
+    """The same at the positions that a matrix gives."""
+    flags = interpolation | cv2.WARP_INVERSE_MAP
+    if pixels_from_result[2].tolist() == [0, 0, 1]:
+        return cv2.warpAffine(pixels, pixels_from_result[:2], size, None, flags, cv2.BORDER_REPLICATE)
+    return cv2.warpPerspective(pixels, pixels_from_result, size, None, flags, cv2.BORDER_REPLICATE)

@@ -12,7 +12,7 @@ from ..basics.types import Array
 from ..geometry.matrices import Matrix, invert, keeps_axes, scaling
 from ..geometry.points import move_points
 from .footprint import Footprint, footprint
-from .pixels import Source, remapped, shrink
+from .pixels import Source, projected, remapped, shrink
 from .prefilter import LEAST_STRETCH, MOST_STRETCH, prefiltered, reach
 from .resize import resized
 from .sprite import paint
@@ -65,24 +65,22 @@ def resample(views: Sequence[View], interpolation: int = cv2.INTER_LINEAR) -> li
             images[k] = image if place.shown is None else cv2.copyTo(image, place.shown.view(np.uint8))
             if view.sprites:
                 real = place.shown if view.usable is None else view.real_pixels()
-                paint(images[k], view.sprites, *view.on_original(), real)
+                paint(images[k], view.sprites, view.view_from_original.inverse(), real)
     return [images[k] if k in images else np.zeros((*view.size[::-1], 3), np.uint8) for k, view in enumerate(views)]
 
 
 def _warped(patch: _Patch, view: View, place: Footprint, interpolation: int) -> Array:
     """The patch's edge is repeated, so that the outer half pixel keeps its colour. Fill is painted afterwards."""
     pixels, source_from_view = patch.pixels, view.view_from_source.inverse()
-    matrix, flags = patch.from_source.dot(place.source_from_view), interpolation | cv2.WARP_INVERSE_MAP
-    is_affine = source_from_view.matrix is not None and matrix[2].tolist() == [0, 0, 1]
-    if patch.stretch > _WORTH_RESIZING and is_affine and keeps_axes(matrix) and interpolation == cv2.INTER_LINEAR:
+    matrix = patch.from_source.dot(place.source_from_view)
+    is_upright = source_from_view.matrix is not None and keeps_axes(matrix) and matrix[2, 2] == 1
+    if is_upright and patch.stretch > _WORTH_RESIZING and interpolation == cv2.INTER_LINEAR:
         return resized(pixels, matrix, view.size)
     if patch.stretch > LEAST_STRETCH:
         (most_x, most_y), (least_x, least_y) = place.most, place.least
         pixels = prefiltered(pixels, invert(matrix), max(most_x / least_x, most_y / least_y))
-    if is_affine:
-        return cv2.warpAffine(pixels, matrix[:2], view.size, None, flags, cv2.BORDER_REPLICATE)
     if source_from_view.matrix is not None:
-        return cv2.warpPerspective(pixels, matrix, view.size, None, flags, cv2.BORDER_REPLICATE)
+        return projected(pixels, matrix, view.size, interpolation)
     x, y = move_points(patch.from_source, *source_from_view.on_grid(view.size))
     if place.shown is not None:  # Zero in place of NaN and of far-off points.
         x, y = (cv2.copyTo(axis, place.shown.view(np.uint8)) for axis in (x, y))

@@ -12,9 +12,10 @@ from ..basics.compiled import Floats1, Floats2, Floats3, Ints2, Shorts1, helper,
 from ..basics.lazy import lazy
 from ..basics.plain import Plain
 from ..basics.types import Array, Size
-from ..geometry.matrices import Matrix, Points, invert, resizing, scaling
+from ..geometry.matrices import Matrix, Points, invert, resizing, scaling, translation
 from ..geometry.points import f32, flat_points, move_points
-from .pixels import Source, remapped
+from ..geometry.warp import Warp
+from .pixels import Source, projected, remapped
 
 _MOST_EDGES = 9
 _RUN = 128
@@ -130,9 +131,9 @@ def _carry(m: Floats3, layer: Shorts1, x: Floats1, y: Floats1, out: Floats2) -> 
             out[1, k] = m[n, 1, 0] * x[k] + (m[n, 1, 1] * y[k] + m[n, 1, 2])
 
 
-def paint(image: Array, sprites: Sequence[Sprite], x: Array, y: Array, real: Array | None) -> None:
-    """Draw sprites on the `real` pixels, or on all, of an (H, W, 3) image that lies at x and y on the original."""
-    x, y, layer, spans = _covering(sprites, x, y)
+def paint(image: Array, sprites: Sequence[Sprite], original_from_image: Warp, real: Array | None) -> None:
+    """Draw sprites on the `real` pixels, or on all, of an (H, W, 3) image."""
+    x, y, layer, spans = _covering(sprites, *original_from_image.on_grid((image.shape[1], image.shape[0])))
     for number, sprite in enumerate(sprites):
         first, last = spans[number] // layer.shape[1]
         covered = layer[first : last + 1] == number
@@ -144,6 +145,10 @@ def paint(image: Array, sprites: Sequence[Sprite], x: Array, y: Array, real: Arr
             # The texture is smooth, so the level that fits the shape's size needs no further filter.
             level = int(math.log2(max(1, side / max(width, height, 8))))
             texture = sprite.texture.read(level, (0, 0, side >> level, side >> level))
-            level_from_shape = scaling(len(texture) / 2, len(texture) / 2, -0.5, -0.5)
-            u, v = move_points(level_from_shape.dot(sprite.shape_from_original), x[window], y[window])
-            cv2.copyTo(remapped(texture, u, v), covered, image[window])
+            from_original = scaling(len(texture) / 2, len(texture) / 2, -0.5, -0.5).dot(sprite.shape_from_original)
+            if (matrix := original_from_image.matrix) is None:
+                colours = remapped(texture, *move_points(from_original, x[window], y[window]))
+            else:
+                from_window = from_original.dot(matrix).dot(translation(left, first + top))
+                colours = projected(texture, from_window, (width, height))
+            cv2.copyTo(colours, covered, image[window])

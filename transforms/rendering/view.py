@@ -1,6 +1,7 @@
 """A view: an image that has been planned but not yet rendered."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -78,10 +79,14 @@ class View(Plain):
         from_source = shrink if same else shrink @ self.view_from_original.inverse() @ self.view_from_source
         return self.but(size=size, view_from_source=from_source, view_from_original=shrink, steps=(), sprites=())
 
-    def pixel_on_original(self, x: float, y: float) -> tuple[float, float, float]:
-        """Where a point of the view is on the original, and the side of a pixel there. NaN past the horizon."""
-        u, v = self.view_from_original.inverse()(x + np.array([0, 1, 0]), y + np.array([0, 0, 1]))
-        return u[0], v[0], math.sqrt(abs((u[1] - u[0]) * (v[2] - v[0]) - (u[2] - u[0]) * (v[1] - v[0])))
+    def pixels_on_original(self, points: Sequence[Sequence[float]]) -> list[tuple[float, float, float]]:
+        """Where each (x, y) of the view is on the original, and the side of a pixel there. NaN past the horizon."""
+        x, y = np.reshape(points, (-1, 2, 1)).transpose(1, 0, 2)
+        us, vs = self.view_from_original.inverse()(x + np.array([0, 1, 0]), y + np.array([0, 0, 1]))
+        return [
+            (u[0], v[0], math.sqrt(abs((u[1] - u[0]) * (v[2] - v[0]) - (u[2] - u[0]) * (v[1] - v[0]))))
+            for u, v in zip(us, vs, strict=True)
+        ]
 
     def then(self, step: Step) -> "View":
         return self.but(steps=(*self.steps, step))
