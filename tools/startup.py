@@ -13,11 +13,11 @@ from timing import print_head, print_row
 
 _PROGRAM = """
 import sys
-from pairdata import recipes, threaded_loader
+from pairdata import PairList, recipes, threaded_loader
 print("imported", flush=True)
-recipe, _, workers = sys.argv[1].partition(",")
-loader = getattr(recipes, recipe)(sys.argv[2], seed=0)
-next(iter(threaded_loader(loader, threads=2) if workers else loader))
+job, folder = sys.argv[1:]
+loader = getattr(recipes, job.split()[0])(PairList(f"{folder}/pairs.csv") if "flow" in job else folder, seed=0)
+next(iter(threaded_loader(loader, threads=2) if "workers" in job else loader))
 print("sampled", flush=True)
 """
 
@@ -37,7 +37,9 @@ def startup(rounds: int) -> None:
     print_head("Recipe", "Empty", "Filled", "Imports alone")
     with tempfile.TemporaryDirectory() as photos:
         write_photo(Path(photos, "photo.jpg"), (1024, 768))
-        for recipe in ("r2d2", "lightglue", "raft", "r2d2, with workers"):
+        np.save(Path(photos, "flow.npy"), np.ones((768, 1024, 2), np.float32))
+        Path(photos, "pairs.csv").write_text("img1,img2,flow\nphoto.jpg,photo.jpg,flow.npy\n")
+        for recipe in ("r2d2", "lightglue", "raft", "r2d2 with workers", "raft on flow files with workers"):
             seconds = []
             for _ in range(rounds):
                 with tempfile.TemporaryDirectory() as kernels:

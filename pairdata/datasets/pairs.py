@@ -11,18 +11,23 @@ from PIL import Image
 from ..errors import DataError
 from ..io.paths import without_credentials
 from ..transforms.basics.arguments import whole_number
+from ..transforms.basics.compiled import compile_with_the_rest
 from ..transforms.basics.lazy import lazy
 from ..transforms.basics.on_cpu import on_cpu
 from ..transforms.basics.randomness import user_code
 from ..transforms.basics.types import Array
+from ..transforms.geometry import camera, lens
 from ..transforms.rendering.render import render_all
 from ..transforms.rendering.view import View
+from ..truth import field_loops
 from ..truth.pair import Pair
 from ..truth.poses import POSE_KEYS
 from .base import Dataset, Request, checked_index, locate, overrides
 from .meta import BACKWARD_KEYS, MAP_NAME, META_KEYS, TRUTH_KEYS, meta_from_pair, pair_from_meta
 from .specified import literal, made_by
 from .splitting import Ties
+
+TRUTH_LOOPS = *field_loops.LOOPS, *camera.LOOPS, *lens.LOOPS  # For flow, depth and cameras.
 
 
 class Identity(NamedTuple):
@@ -42,6 +47,7 @@ class PairDataset(Dataset):
 
     npairs: int = 0
     exif: bool = False
+    _loops: tuple[Any, ...] = TRUTH_LOOPS
 
     def __len__(self) -> int:
         return self.npairs
@@ -135,11 +141,15 @@ def checked_pairs(dataset: Any) -> Any:
         hint = " Use auto_pairs(ImgFolder(path)), or from_spec(text)." if is_path else ""
         hint = " Make pairs of its images with auto_pairs(dataset)." if hasattr(dataset, "get_image") else hint
         raise TypeError(f"expected a pair dataset, with npairs and get_pair, got {dataset!r:.200}.{hint}")
+    if overrides(dataset, PairDataset, "get_pair"):
+        compile_with_the_rest(*TRUTH_LOOPS)
     return dataset
 
 
 class Routed(PairDataset):
     """Pairs that are other datasets' pairs."""
+
+    _loops = ()
 
     def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
         """The dataset, its index, and the epoch that it is to see."""

@@ -13,7 +13,6 @@ from ..errors import DataError, StrPath
 from ..io.fit import check_not_turned
 from ..io.listing import Names, existing_folder
 from ..transforms.basics import arguments as check
-from ..transforms.basics.compiled import compile_with_the_rest
 from ..transforms.basics.randomness import Rng, log_uniform
 from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.camera import Camera
@@ -22,6 +21,7 @@ from ..truth.pair import Pair
 from ..truth.parallax import Scene, pair_of
 from .base import Request, view_of
 from .images import ImgFolder
+from .pairs import TRUTH_LOOPS
 from .reliefs import NO_LAYERS, made_up_layers, made_up_relief, read_relief
 from .synthetic import SyntheticPairDataset
 
@@ -48,6 +48,8 @@ class ParallaxPairs(SyntheticPairDataset):
         focal: the range of the focal length, as a multiple of the longer side; from 0.3 to 10.
     """
 
+    _loops = *TRUTH_LOOPS, relief_loops.cast, relief_loops.surface
+
     def __init__(
         self,
         images: Any,
@@ -69,7 +71,6 @@ class ParallaxPairs(SyntheticPairDataset):
         self._depths = None if depths is None else Names(map(_depth_path, depths))
         if self._depths is not None and len(self._depths) != self.nimg:
             raise ValueError(f"images and depths must be as many, got {self.nimg} and {len(self._depths)}")
-        compile_with_the_rest(relief_loops.cast, relief_loops.surface)
 
     def _matched(self, root: StrPath) -> Iterable[str]:
         folder, by_stem = existing_folder(root, "depth maps, or a list of them"), dict[str, list[str]]()

@@ -31,6 +31,7 @@ class _OverImages(PairDataset):
     """Pairs made from the images of `dataset`, or, without one, from a subclass's own."""
 
     dataset: Any = None
+    _loops: tuple[Any, ...] = ()
 
     @lazy
     def nimg(self) -> int:  # type: ignore[override]

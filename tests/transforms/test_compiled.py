@@ -1,10 +1,18 @@
 """Compiling, in new processes: never at import, once for all workers, and wherever the code can be kept."""
+# ruff: noqa: SLF001
 
+import inspect
 import os
 import subprocess
 import sys
 
 import pytest
+from helpers import Pairs, warped_scene
+from scene import frames
+
+import pairdata
+from pairdata import PairLoader, recipes
+from pairdata.transforms.basics import compiled
 
 ONE_LOOP = """
 import numpy as np
@@ -69,3 +77,38 @@ def test_the_parent_compiles_and_the_workers_do_not(tmp_path, context):
     (script := tmp_path / "train.py").write_text(WORKERS)
     compiled_in_worker, missing_in_worker, missing_in_parent = finished(start(script, context))[0]
     assert missing_in_parent == "0" and (missing_in_worker if context == "fork" else compiled_in_worker) == "0"
+
+
+def from_flow():
+    img1, img2, aflow = warped_scene()
+    return Pairs((img1, img2, {"aflow": aflow}))
+
+
+def through_lens(folder):
+    pairs = pairdata.PosedFrames(*frames(folder), depth_scale=1, distortion=(0.1, 0, 0, 0))
+    return pairs.subset([0])
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda _: recipes.r2d2(seed=0),
+        lambda _: recipes.lightglue(crop=64, seed=0),
+        lambda _: recipes.raft(crop=64, seed=0),
+        lambda _: recipes.raft(from_flow(), crop=64, seed=0),
+        lambda folder: PairLoader(through_lens(folder), 64, what="aflow visible", seed=0),
+        lambda folder: PairLoader(through_lens(folder), 64, what="K1 depth1", seed=0),
+        lambda _: PairLoader(pairdata.ParallaxPairs(pairdata.DemoImages(1)), 64, what="visible depth2", seed=0),
+    ],
+)
+def test_a_loader_announces_the_loops_that_it_needs(build, tmp_path, monkeypatch):
+    """Those are compiled before a fork. The others are not, or the first sample would take much longer."""
+    usual = [loop for loop in compiled._kernels if "@kernel" in inspect.getsource(loop)]
+    called, call = set(), compiled._Kernel.__call__
+    monkeypatch.setattr(compiled, "_kernels", usual.copy())
+    monkeypatch.setattr(compiled._Kernel, "__call__", lambda loop, *given: called.add(loop) or call(loop, *given))
+    loader = build(tmp_path)
+    announced = set(compiled._kernels)
+    for epoch in range(6):
+        loader[epoch, 0]
+    assert called <= announced and (announced == set(usual)) == (called <= set(usual))

@@ -73,11 +73,12 @@ def kernel(function: _F) -> _F:
 
 
 def rare_kernel(function: _F) -> _F:
-    """The same for a loop that few programs need: `compile_all` leaves it out until `compile_with_the_rest`."""
+    """The same for a loop that many programs do without. What needs it calls `compile_with_the_rest` when made."""
     return typing.cast(_F, _Kernel(function))
 
 
 def compile_with_the_rest(*kernels: Any) -> None:
+    """Have `compile_all` include these, so that workers need not compile them."""
     _kernels.extend(each for each in kernels if each not in _kernels)
 
 

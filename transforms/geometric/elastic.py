@@ -7,7 +7,7 @@ import numpy as np
 
 from ..base import Transform, transform
 from ..basics import arguments as check
-from ..basics.compiled import Doubles2, Floats1, Floats2, kernel
+from ..basics.compiled import Doubles2, Floats1, Floats2, compile_with_the_rest, rare_kernel
 from ..basics.randomness import Rng
 from ..basics.types import Array
 from ..geometry.matrices import Points
@@ -38,7 +38,7 @@ class _ShearWaves(NamedTuple):
         return _ShearWaves(tuple((direction, rate, phase, -size) for direction, rate, phase, size in self.waves[::-1]))
 
 
-@kernel
+@rare_kernel
 def _shear(waves: Doubles2, xs: Floats1, ys: Floats1, out_turns: Floats1, out: Floats2) -> None:
     """All waves, on runs of points that fit the processor's cache. The sine is a polynomial, which vectorises."""
     for start in range(0, len(xs), _RUN):
@@ -72,6 +72,7 @@ class RandomElastic(Transform):
     def __post_init__(self) -> None:
         check.number("RandomElastic: magnitude", self.magnitude)
         check.number("RandomElastic: wavelength", self.wavelength, 0.01)
+        compile_with_the_rest(_shear)
 
     def apply(self, view: View, rng: Rng) -> View:
         magnitude, wavelength = (

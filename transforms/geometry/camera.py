@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..basics.compiled import Floats1, Floats2, kernel
+from ..basics.compiled import Floats1, Floats2, rare_kernel
 from ..basics.lazy import lazy
 from ..basics.plain import Plain
 from ..basics.types import Array
@@ -103,7 +103,7 @@ def _flat_like(values: Array, shape: tuple[int, ...]) -> Array:
     return np.asarray(values, f32).reshape(shape).ravel()
 
 
-@kernel
+@rare_kernel
 def _project_pixels(m: Floats2, x: Floats1, y: Floats1, nearness: Floats1, out: Floats2) -> None:
     a, b, c, d, e, f, g, h = m[0, 0], m[0, 1], m[0, 2], m[0, 3], m[1, 0], m[1, 1], m[1, 2], m[1, 3]
     p, q, r, s, out_x, out_y = m[2, 0], m[2, 1], m[2, 2], m[2, 3], out[0], out[1]
@@ -114,7 +114,7 @@ def _project_pixels(m: Floats2, x: Floats1, y: Floats1, nearness: Floats1, out: 
         out_x[k], out_y[k] = (a * u + b * v + (c + d * w)) / z, (e * u + f * v + (g + h * w)) / z
 
 
-@kernel
+@rare_kernel
 def _to_depth(
     across: Floats1, down: Floats1, nearness: Floats1, offset: np.float32, least: np.float32, out: Floats1
 ) -> None:
@@ -123,6 +123,9 @@ def _to_depth(
         for k in range(len(across)):
             depth = (across[k] + shared) / own[k] + offset
             depths[k] = depth if depth > least or least != least else least
+
+
+LOOPS = _project_pixels, _to_depth
 
 
 def pose_from_quaternion(rows: Array) -> Array:

@@ -13,11 +13,12 @@ from torch.nn.functional import conv2d, pad
 from ..base import Transform, transform
 from ..basics import arguments as check
 from ..basics.arguments import Range
+from ..basics.compiled import compile_with_the_rest
 from ..basics.randomness import Rng, log_uniform
 from ..basics.types import Array
 from ..rendering.view import View
 from .effect import Effect, mean_colour, per_image, positions
-from .loops import BLUR_STEPS, blurred, checked, mean_of
+from .loops import BLUR_STEPS, blur_loop, blurred, checked, mean_of
 from .noise import draw_stream, noisy_batch, noisy_image
 
 _BLUR_RADIUS = 9
@@ -59,6 +60,7 @@ class RandomBlur(Effect):
 
     def __post_init__(self) -> None:
         self._ranges()
+        compile_with_the_rest(blur_loop)
 
     def _ranges(self) -> list[tuple[float, float]]:
         limits = ("sigma", self.sigma, _BLUR_RADIUS / 2), ("motion", self.motion, 2 * _BLUR_RADIUS - 1)

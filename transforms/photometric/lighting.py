@@ -8,11 +8,12 @@ import torch
 
 from ..base import transform
 from ..basics import arguments as check
+from ..basics.compiled import compile_with_the_rest
 from ..basics.randomness import Rng, log_uniform
 from ..basics.types import Array
 from ..rendering.view import View
 from .effect import Effect, by_value, grey, per_image, positions
-from .loops import greyed, mapped, shaded
+from .loops import greyed, mapped, shade_loop, shaded
 
 _RAMP = np.arange(256, dtype=np.float32) / 255
 
@@ -47,6 +48,7 @@ class RandomShade(Effect):
 
     def __post_init__(self) -> None:
         check.number("RandomShade: strength", self.strength, 0, 1)
+        compile_with_the_rest(shade_loop)
 
     def draw(self, rng: Rng) -> Sequence[float]:
         depth, angle, sharpness = rng.uniform((0.3 * self.strength, 0, 2), (self.strength, math.pi, 12))

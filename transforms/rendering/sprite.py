@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from ..basics.compiled import Floats1, Floats2, Floats3, Ints2, Shorts1, helper, kernel
+from ..basics.compiled import Floats1, Floats2, Floats3, Ints2, Shorts1, helper, rare_kernel
 from ..basics.lazy import lazy
 from ..basics.plain import Plain
 from ..basics.types import Array, Size
@@ -79,7 +79,7 @@ def _covering(sprites: Sequence[Sprite], x: Array, y: Array) -> _Covering:
     return last[3]
 
 
-@kernel
+@rare_kernel
 def _cover(lines: Floats3, xs: Floats1, ys: Floats1, out: Shorts1, out_spans: Ints2) -> None:
     for start in range(0, len(xs), _RUN):
         x, y, layer = xs[start : start + _RUN], ys[start:], out[start:]
@@ -122,13 +122,16 @@ def carry(sprites: Sequence[Sprite], motions: Array, x: Array, y: Array, in_scen
     return moved[0], moved[1]
 
 
-@kernel
+@rare_kernel
 def _carry(m: Floats3, layer: Shorts1, x: Floats1, y: Floats1, out: Floats2) -> None:
     for k in range(len(x)):
         n = layer[k]
         if n >= 0 and n < len(m):
             out[0, k] = m[n, 0, 0] * x[k] + (m[n, 0, 1] * y[k] + m[n, 0, 2])
             out[1, k] = m[n, 1, 0] * x[k] + (m[n, 1, 1] * y[k] + m[n, 1, 2])
+
+
+LOOPS = _cover, _carry
 
 
 def paint(image: Array, sprites: Sequence[Sprite], original_from_image: Warp, real: Array | None) -> None:
