@@ -79,7 +79,7 @@ class View(Plain):
         from_source = shrink if same else shrink @ self.view_from_original.inverse() @ self.view_from_source
         return self.but(size=size, view_from_source=from_source, view_from_original=shrink, steps=(), sprites=())
 
-    def pixels_on_original(self, points: Sequence[Sequence[float]]) -> list[tuple[float, float, float]]:
+    def pixels_on_original(self, points: Sequence[Any]) -> list[tuple[float, float, float]]:
         """Where each (x, y) of the view is on the original, and the side of a pixel there. NaN past the horizon."""
         x, y = np.reshape(points, (-1, 2, 1)).transpose(1, 0, 2)
         us, vs = self.view_from_original.inverse()(x + np.array([0, 1, 0]), y + np.array([0, 0, 1]))
