@@ -47,7 +47,7 @@ class PairDataset(Dataset):
 
     npairs: int = 0
     exif: bool = False
-    _loops: tuple[Any, ...] = TRUTH_LOOPS
+    _loops: tuple[Any, ...] = TRUTH_LOOPS  # The rare kernels that it may need.
 
     def __len__(self) -> int:
         return self.npairs
@@ -141,8 +141,8 @@ def checked_pairs(dataset: Any) -> Any:
         hint = " Use auto_pairs(ImgFolder(path)), or from_spec(text)." if is_path else ""
         hint = " Make pairs of its images with auto_pairs(dataset)." if hasattr(dataset, "get_image") else hint
         raise TypeError(f"expected a pair dataset, with npairs and get_pair, got {dataset!r:.200}.{hint}")
-    if overrides(dataset, PairDataset, "get_pair"):
-        compile_with_the_rest(*TRUTH_LOOPS)
+    # Each dataset that a loader reads comes by here, also from within others.
+    compile_with_the_rest(*TRUTH_LOOPS if overrides(dataset, PairDataset, "get_pair") else dataset._loops)  # noqa: SLF001
     return dataset
 
 
@@ -184,7 +184,7 @@ class Routed(PairDataset):
 
 class _PairSubset(Routed):
     def __init__(self, dataset: PairDataset, indices: Array) -> None:
-        self.dataset, self.indices, self.npairs = dataset, indices, len(indices)
+        self.dataset, self.indices, self.npairs = checked_pairs(dataset), indices, len(indices)
 
     def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
         return self.dataset, int(self.indices[i]), 0  # A subset keeps its pairs, even of a mix that changes by epoch.

@@ -9,7 +9,6 @@ from typing import Any, Self, TypeVar
 from ..io.cache.store import Cache
 from ..io.paths import without_credentials
 from ..transforms.base import Transform
-from ..transforms.basics.compiled import compile_with_the_rest
 from ..transforms.chain import Chain
 
 MOST_ITEMS = 10_000  # A longer list is shown as `...`, and so is not kept twice.
@@ -22,11 +21,9 @@ class Specified:
 
     spec_methods: tuple[str, ...] = ()  # What a spec may call on it.
     _spec: str | None = None
-    _loops: tuple[Any, ...] = ()  # The rare kernels that it may need.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
-        compile_with_the_rest(*cls._loops)
         # A user's own arguments are none of our business: they may be huge, or secret.
         if getattr(cls.__init__, "__module__", "").startswith("pairdata."):
             self._spec = call_text(cls.__name__, *args, **kwargs)

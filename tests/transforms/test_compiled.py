@@ -35,7 +35,7 @@ def report(samples):
 
 if __name__ == "__main__":
     loader = pairdata.recipes.r2d2()
-    assert "numba" not in sys.modules
+    assert "numba" not in sys.modules and not any("field" in loop.__module__ for loop in compiled._kernels)
     batches = torch.utils.data.DataLoader(loader, num_workers=1, collate_fn=report, multiprocessing_context=sys.argv[1])
     print(*next(iter(batches)), sum(loop._compiled is None for loop in compiled._kernels))
 """
