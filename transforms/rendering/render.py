@@ -20,7 +20,6 @@ from .view import Step, View
 
 # A level is itself made by averaging, which blurs and aliases. With this much stretch left, the prefilter hides both.
 _STRETCH_LEFT = 1.4
-_WORTH_RESIZING = 1.2  # Below this stretch, the prefilter and OpenCV's warp are as fast as `resized`.
 
 
 class _Span(NamedTuple):
@@ -34,7 +33,7 @@ class _Span(NamedTuple):
 class _Patch(NamedTuple):
     pixels: Array
     from_source: Matrix
-    stretch: float  # The most of its pixels to one of the view's, if it is to be filtered; else 0.
+    stretch: float  # The most of its pixels to one of the view's; 0 if it is not to be filtered.
 
 
 def render(view: View, interpolation: int = cv2.INTER_LINEAR) -> Array:
@@ -73,10 +72,10 @@ def _warped(patch: _Patch, view: View, place: Footprint, interpolation: int) -> 
     """The patch's edge is repeated, so that the outer half pixel keeps its colour. Fill is painted afterwards."""
     pixels, source_from_view = patch.pixels, view.view_from_source.inverse()
     matrix = patch.from_source.dot(place.source_from_view)
-    is_upright = source_from_view.matrix is not None and keeps_axes(matrix) and matrix[2, 2] == 1
-    if is_upright and patch.stretch > _WORTH_RESIZING and interpolation == cv2.INTER_LINEAR:
-        return resized(pixels, matrix, view.size)
     if patch.stretch > LEAST_STRETCH:
+        is_upright = source_from_view.matrix is not None and keeps_axes(matrix) and matrix[2, 2] == 1
+        if is_upright and interpolation == cv2.INTER_LINEAR:
+            return resized(pixels, matrix, view.size)
         (most_x, most_y), (least_x, least_y) = place.most, place.least
         pixels = prefiltered(pixels, invert(matrix), max(most_x / least_x, most_y / least_y))
     if source_from_view.matrix is not None:

@@ -1,6 +1,6 @@
 """The prefilter and the bilinear warp in one loop, for a view that only scales, mirrors and shifts its patch.
 
-Such a view needs only one filtered row for each of its own. Where it shrinks by 2, that saves a third of the time.
+Such a view needs only one filtered row for each of its own. Where it shrinks by 2, that halves the time.
 """
 
 import functools
@@ -23,7 +23,7 @@ def resized(patch: Array, patch_from_view: Matrix, size: Size) -> Array:
     """The view of an (h, w, 3) uint8 patch, whose edge is repeated beyond it."""
     (zoom_x, _, left), (_, zoom_y, top), _ = patch_from_view.tolist()
     out, length = np.empty((size[1], size[0], 3), np.uint8), 3 * max(patch.shape[1], size[0]) + 2 * _RIM
-    room = np.empty((5, length), np.uint8), np.empty(length, i16), np.empty(size[0] + 6, np.int64)
+    room = np.empty((4, length), np.uint8), np.empty(length, i16), np.empty(size[0], np.int64)
     across, down = _weights(step_for(abs(zoom_x))), _weights(step_for(abs(zoom_y)))
     _resize(*as_run(patch), zoom_x, left, zoom_y, top, across, down, *room, out.reshape(len(out), -1))
     return out
@@ -31,13 +31,13 @@ def resized(patch: Array, patch_from_view: Matrix, size: Size) -> Array:
 
 @functools.cache
 def _weights(step: int) -> Array:
-    """For each phase, the weights of the 6 or 12 pixels around it: the filter's, mixed as the warp would mix them."""
-    half, share = taps()[step, : 3 if not taps()[step, 3:].any() else None], np.arange(_PHASES) / _PHASES
-    whole, middle = np.r_[half[:0:-1], half, 0], len(half) - 1
+    """For each phase, the weights of the 12 pixels around it: the filter's, mixed as the warp would mix them."""
+    half, share = taps()[step], np.arange(_PHASES) / _PHASES
+    whole = np.r_[half[:0:-1], half, 0]
     weights = np.rint(np.outer(1 - share, whole) + np.outer(share, np.roll(whole, 1)))
     # The two nearest make up for rounding, so that it changes neither position nor brightness.
-    weights[:, middle + 1] += np.rint(UNIT * share) - weights @ (np.arange(len(whole)) - middle)
-    weights[:, middle] += UNIT - weights.sum(axis=1)
+    weights[:, REACH + 1] += np.rint(UNIT * share) - weights @ (np.arange(len(whole)) - REACH)
+    weights[:, REACH] += UNIT - weights.sum(axis=1)
     return weights.astype(i16)
 
 
@@ -49,9 +49,15 @@ def _place(exact: float, length: int) -> tuple[int, int]:
 
 
 @helper
-def _six(values: Any, n: int) -> tuple[Any, ...]:
-    """As a tuple they stay in registers."""
-    return values[n], values[n + 1], values[n + 2], values[n + 3], values[n + 4], values[n + 5]
+def _pass(data: Any, step: int, place: int, last: int, w: Any, reach: int, target: Any, count: int) -> None:
+    """Weigh `count` values. Each has its neighbours `step` apart, and is at `place` among them, from 0 to `last`."""
+    weights = w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11]  # They stay in registers.
+    for k in range(count):
+        total = BIAS + UNIT // 2
+        for n in range(-reach, reach + 2):
+            total += weights[REACH + n] * data[at(step * (0 if place + n < 0 else min(place + n, last)) + k)]
+        value = i16(i16(u16(total) >> u16(7)) - i16(BIAS // UNIT))
+        target[at(_RIM + k)] = min(max(value, i16(0)), i16(255))
 
 
 @helper
@@ -73,34 +79,29 @@ def _resize(
     top: float,
     across: Shorts2,
     down: Shorts2,
-    out_lines: Bytes2,
-    out_sums: Shorts1,
-    out_starts: Longs1,
+    out_bytes: Bytes2,
+    out_line: Shorts1,
+    out_columns: Longs1,
     out: Bytes2,
 ) -> None:
-    columns = out_starts[6:]
-    line, filtered, before, after, phases = out_lines[0], out_lines[1], out_lines[2], out_lines[3], out_lines[4]
+    filtered, before, after, phases = out_bytes[0], out_bytes[1], out_bytes[2], out_bytes[3]
+    line, columns, count = out_line, out_columns, 3 * width
     for x in range(len(columns)):
         column, phase = _place(left + zoom_x * x, width)
         columns[x] = _RIM + 3 * column
         phases[3 * x] = phases[3 * x + 1] = phases[3 * x + 2] = phase
     for y in range(len(out)):
         row, phase = _place(top + zoom_y * y, height)
-        for axis in range(2):  # Down the columns into a line, and then along that line.
-            data, target, weights = (line, filtered, across[0]) if axis else (run, line, down[phase])
-            for n in range(0, len(weights), 6):
-                for j in range(6):
-                    offset = n + j + 1 - len(weights) // 2
-                    out_starts[j] = _RIM + 3 * offset if axis else pitch * min(max(row + offset, 0), height - 1)
-                starts, some = _six(out_starts, 0), _six(weights, n)
-                for k in range(3 * width):
-                    total = out_sums[k] if n else BIAS + UNIT // 2
-                    for j in range(6):
-                        total += some[j] * data[at(starts[j] + k)]
-                    value = i16(i16(u16(total) >> u16(7)) - i16(BIAS // UNIT))
-                    out_sums[k], target[at(_RIM + k)] = total, min(max(value, i16(0)), i16(255))
-            for k in range(0 if axis else _RIM):
-                line[_RIM - 1 - k], line[_RIM + 3 * width + k] = line[_RIM + 2 - k], line[_RIM + 3 * width - 3 + k]
+        if down[0, 0] | down[0, 1] | down[0, 2]:  # With a constant reach, the loop vectorises.
+            _pass(run, pitch, row, height - 1, down[phase], REACH, line, count)
+        else:
+            _pass(run, pitch, row, height - 1, down[phase], 2, line, count)
+        for k in range(_RIM):
+            line[at(_RIM - 1 - k)], line[at(_RIM + count + k)] = line[at(_RIM + 2 - k)], line[at(_RIM + count - 3 + k)]
+        if across[0, 0] | across[0, 1] | across[0, 2]:
+            _pass(line, 3, _RIM // 3, 2 * _RIM, across[0], REACH, filtered, count)
+        else:
+            _pass(line, 3, _RIM // 3, 2 * _RIM, across[0], 2, filtered, count)
         for x in range(len(columns)):
             _copy_pixel(filtered, columns[x], before, 3 * x)
             _copy_pixel(filtered, columns[x] + 3, after, 3 * x)

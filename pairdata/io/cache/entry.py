@@ -58,7 +58,7 @@ class Entry:
 
     def __init__(self, path: str) -> None:
         self._file = file = open(path, "rb", buffering=0)  # noqa: SIM115 (planes read from it later)
-        size, start = os.fstat(file.fileno()).st_size, file.read(1024)
+        start, size = file.read(1024), file.seek(0, os.SEEK_END)
         magic, version, length, crc = _PREFIX.unpack_from(start.ljust(_PREFIX.size))
         header = start[_PREFIX.size : _PREFIX.size + length]
         if (magic, version, length, crc) != (_MAGIC, VERSION, len(header), zlib.crc32(header)):
