@@ -19,7 +19,7 @@ from . import masks, mistakes
 from .alignment import Evidence, is_posed
 from .cameras import Cameras, Trial
 from .epipolar import Features
-from .finding import ALIGNED, Finding, Guess, blame, is_clearly_better
+from .finding import ALIGNED, SIDES_SWAPPED, Finding, Guess, blame, is_clearly_better
 from .fixes import corrected_pair, planned
 from .offset import LEAST_OFFSET, best_offset, off_by
 from .origin import Origin
@@ -74,7 +74,7 @@ def tried(cameras: Cameras, mistake: Mistake) -> Trial | None:
 def _size_hint(error: SizeError) -> str:
     if len(error.found) == 2 and min(error.found) > 4:
         if error.found == error.expected[::-1]:
-            return " Likely cause: EXIF rotation, as width and height are swapped."
+            return SIDES_SWAPPED
         if math.isclose(error.found[0] / error.expected[0], error.found[1] / error.expected[1], rel_tol=0.02):
             return " Likely cause: flow at another scale."
     return ""

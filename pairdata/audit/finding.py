@@ -7,6 +7,7 @@ from ..datasets.misread import Mistake
 
 ALIGNED = 0.2  # The least alignment that a correction must reach to be believed.
 UNREAD = "unreadable", "size mismatch"
+SIDES_SWAPPED = " Likely cause: EXIF rotation, as width and height are swapped."  # Ends the detail of a size mismatch.
 
 
 @dataclass

@@ -13,7 +13,7 @@ from ..datasets.pairs import PairDataset, Routed
 from ..datasets.rows import Row
 from ..io.paths import joined, without_credentials
 from ..io.table import read_table
-from .finding import UNREAD, Finding
+from .finding import SIDES_SWAPPED, UNREAD, Finding
 
 # ruff: noqa: SLF001
 # This is the audit's one look inside the datasets, which keep these things out of their public names.
@@ -38,6 +38,11 @@ class Origin(NamedTuple):
         return self.dataset._rows[self.number] if is_listed else {}
 
     @property
+    def is_in_table(self) -> bool:
+        is_plain = isinstance(self.dataset, PairList) and not overrides(self.dataset, PairList, "list_pairs")
+        return is_plain and bool(self.row)
+
+    @property
     def passed(self) -> Passed:
         return self.dataset._passed if isinstance(self.dataset, PosedFrames) else Passed()
 
@@ -55,36 +60,38 @@ class Origin(NamedTuple):
 
 def locate(dataset: Any, findings: Sequence[Finding]) -> None:
     """Give each fault its file, its line, and the argument that its dataset takes for it."""
-    tables: dict[int, list[tuple[Origin, Finding]]] = {}
-    faults = [finding for finding in findings if finding.cause]
-    for finding in faults:
-        origin = Origin.of(dataset, finding.index)
-        own, row = origin.dataset, origin.row
-        finding.fix = finding.fix if isinstance(own, PosedFrames) else ""
-        if not row:
-            continue
-        if finding.cause not in UNREAD:  # Those name their file themselves.
-            finding.file = without_credentials(joined(own.root, _file(row, finding)))
-        name, *values = finding.correction or ("",)
-        if finding.cause == "EXIF rotation" or "Likely cause: EXIF" in finding.detail:
-            finding.fix = f"exif={not own.exif}" if isinstance(own, PosedFrames | PairList | PairFolders) else ""
-        elif isinstance(own, PosedFrames) and name == "holes":
-            finding.fix = _no_data(values[0], row["frames"][0]["depth"][1].keywords["markers"])
-        if isinstance(own, PairList) and not overrides(own, PairList, "list_pairs"):
-            tables.setdefault(id(own), []).append((origin, finding))
-    for found in tables.values():
-        table, wanted = found[0][0].dataset, {origin.number for origin, _ in found}
-        rows = enumerate(read_table(table._file, ("img1", "img2"), table._columns))
+    origins = [(Origin.of(dataset, each.index), each) for each in findings]
+    right = {id(origin.dataset) for origin, each in origins if each.alignment and not each.cause}
+    faults = [(origin, each) for origin, each in origins if each.cause]
+    for origin, finding in faults:
+        if origin.row and finding.cause not in UNREAD:  # Those name their file themselves.
+            finding.file = without_credentials(joined(origin.dataset.root, _file(origin.row, finding)))
+        # An argument applies to every pair, and would spoil those that are right. Naming a marker harms none.
+        is_lone = not finding.shared_by and id(origin.dataset) in right
+        finding.fix = "" if is_lone and (finding.correction or ("",))[0] != "holes" else _fix(origin, finding)
+    _add_lines([(origin, finding) for origin, finding in faults if origin.is_in_table])
+
+
+def _add_lines(faults: list[tuple[Origin, Finding]]) -> None:
+    """Each table is read once."""
+    for table in {id(origin.dataset): origin.dataset for origin, _ in faults}.values():
+        own = [(origin.number, finding) for origin, finding in faults if origin.dataset is table]
+        rows, wanted = enumerate(read_table(table._file, ("img1", "img2"), table._columns)), dict(own)
         lines = {number: line for number, (line, _) in rows if number in wanted}
-        for origin, finding in found:
-            finding.table, finding.line = without_credentials(table._file), lines.get(origin.number)
-            finding.fix = finding.fix or _table_fix(table, origin.row, *(finding.correction or ("",)))
-    # An argument applies to every pair, and would spoil those that are right. Naming a marker harms none.
-    right = {id(Origin.of(dataset, each.index).dataset) for each in findings if each.alignment and not each.cause}
-    for finding in faults:
-        is_lone = not finding.shared_by and id(Origin.of(dataset, finding.index).dataset) in right
-        if is_lone and not finding.fix.startswith("no_data"):
-            finding.fix = ""
+        for number, finding in own:
+            finding.table, finding.line = without_credentials(table._file), lines.get(number)
+
+
+def _fix(origin: Origin, finding: Finding) -> str:
+    """The argument that undoes the cause, if the dataset takes one."""
+    own, row, (name, *values) = origin.dataset, origin.row, finding.correction or ("",)
+    if row and (finding.cause == "EXIF rotation" or finding.detail.endswith(SIDES_SWAPPED)):
+        return f"exif={not own.exif}" if isinstance(own, PosedFrames | PairList | PairFolders) else ""
+    if isinstance(own, PosedFrames) and row and name == "holes":
+        return _no_data(values[0], row["frames"][0]["depth"][1].keywords["markers"])
+    if isinstance(own, PosedFrames):
+        return finding.fix
+    return _table_fix(own, row, name, *values) if origin.is_in_table else ""
 
 
 def _file(row: Row, finding: Finding) -> str:

@@ -57,9 +57,7 @@ class MVSNet(PosedPairs):
         exif: bool = False,
         levels: Tones = None,
     ) -> None:
-        self._light, self._most = whole_number("light", light), pairs_per_frame
-        if light > 6:
-            raise ValueError(f"light must be from 0 to 6, got {light}")
+        self._light, self._most = whole_number("light", light, 0, 6), pairs_per_frame
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
 
     def list_scenes(self, folder: Folder) -> Iterator[tuple[list[PosedFrame], Any]]:
