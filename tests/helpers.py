@@ -238,16 +238,6 @@ def save(path, content):
     return path
 
 
-TORCHRUN = [
-    "-m",
-    "torch.distributed.run",
-    "--nproc-per-node=2",
-    "--rdzv-backend=c10d",
-    "--rdzv-endpoint=127.0.0.1:0",
-    "--local-addr=127.0.0.1",
-]
-
-
 def grating_kept(path, shrink, period, axis=0):
     """The share of its amplitude that a grating of `period` output pixels keeps when it is shrunk from a file."""
     side = round(96 * shrink)

@@ -40,11 +40,7 @@ class Normalize:
             object.__setattr__(self, name, tuple(values.tolist()))
 
     def __call__(self, image: Any) -> torch.Tensor:
-        return self.apply_to_crop(as_rgb(image))
-
-    def apply_to_crop(self, crop: Array) -> torch.Tensor:
-        """The same for an array that is known to be (H, W, 3) uint8."""
-        return torch.from_numpy(normalised(crop, _line_table(self.mean, self.std)))
+        return normalised_crop(as_rgb(image), self)
 
     def apply_to_batch(self, images: torch.Tensor) -> torch.Tensor:
         """The same for (B, 3, H, W) images in 0..255, uint8 or float."""
@@ -59,6 +55,11 @@ class Normalize:
             (plane - offset) / gain for plane, (gain, offset) in zip(images.float().unbind(1), lines, strict=True)
         ]
         return torch.stack(planes, 1).clamp(0, 255)
+
+
+def normalised_crop(crop: Array, norm: Normalize) -> torch.Tensor:
+    """`norm(crop)` for an array that is known to be (H, W, 3) uint8."""
+    return torch.from_numpy(normalised(crop, _line_table(norm.mean, norm.std)))
 
 
 def _lines(means: Any, stds: Any) -> list[tuple[float, float]]:

@@ -19,7 +19,7 @@ from ..truth.poses import POSE_KEYS, pose_keys
 from .carried import carried_maps, checked_carry
 from .labels import MAP_KEYS, derive, needed_maps, pair_maps
 from .norm_check import UsersNorm
-from .normalize import Normalize, recognised
+from .normalize import Normalize, normalised_crop, recognised
 
 Sample = dict[str, Any]
 
@@ -78,10 +78,10 @@ def render_images(plan: Plan) -> Sample:
     crops, norm = render_all(plan.pair.views), plan.output.norm
     if norm is None:
         images = [torch.from_numpy(np.ascontiguousarray(crop.transpose(2, 0, 1))) for crop in crops]
+    elif isinstance(norm, UsersNorm):
+        images = list(map(norm, crops, plan.norm_forks))
     else:
-        images = list(
-            map(norm, crops, plan.norm_forks) if isinstance(norm, UsersNorm) else map(norm.apply_to_crop, crops)
-        )
+        images = [normalised_crop(crop, norm) for crop in crops]
     return {"img1": images[0], "img2": images[1]}
 
 

@@ -2,14 +2,13 @@
 
 import json
 import math
-import subprocess
-import sys
 import threading
 
 import numpy as np
 import pytest
 import torch
-from helpers import REAL, TORCHRUN, Pairs, apply, grid, save
+from helpers import REAL, Pairs, apply, grid, save
+from processes import run, run_on_two_ranks
 from scipy.spatial.transform import Rotation
 
 import pairdata as p
@@ -284,8 +283,8 @@ except (RuntimeError, ValueError) as error:
 
 def test_two_ranks_give_the_result_of_one(tmp_path):
     (tmp_path / "script.py").write_text(ON_RANKS)
-    for launcher in ([], TORCHRUN):
-        subprocess.run([sys.executable, *launcher, "script.py"], cwd=tmp_path, check=True, timeout=120)
+    run(tmp_path, "script.py")
+    run_on_two_ranks(tmp_path, "script.py")
     assert (tmp_path / "0").read_text() == (tmp_path / "1").read_text() == (tmp_path / "alone").read_text()
 
 

@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import struct
-import subprocess
 import sys
 import tracemalloc
 
@@ -15,6 +14,7 @@ import pytest
 from filelock import FileLock
 from helpers import grey_agreement, grid, save, wave_colours
 from PIL import Image
+from processes import run
 
 from pairdata import PairList, PairLoader, read_flow
 from pairdata.cli import main
@@ -230,7 +230,7 @@ for fatal in itertools.count():
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
 def test_going_on_after_a_kill_at_each_write_gives_the_same_files(tmp_path, out):
     video = as_video(tmp_path / "a.mp4", pan(3))
-    subprocess.run([sys.executable, "-c", KILLED_AT_EACH_WRITE, video, out], check=True, capture_output=True)
+    run(tmp_path, save(tmp_path / "killed.py", KILLED_AT_EACH_WRITE), video, out)
     *killed, whole = sorted(out.iterdir(), key=lambda folder: int(folder.name))
     assert len(killed) > 8 and len(rows(whole)) == 2
     for folder in killed:

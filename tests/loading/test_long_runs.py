@@ -13,7 +13,7 @@ from collections import Counter
 
 import pytest
 import torch
-from helpers import TORCHRUN, Images, assert_same, reference, save, waves
+from helpers import Images, assert_same, reference, save, waves
 
 from pairdata import DemoImages, ImgFolder, Mix, PairLoader, TransformedPairs, auto_pairs, collate, threaded_loader
 from pairdata.datasets.pairs import identify
@@ -127,6 +127,7 @@ def test_unseeded_ranks_share_the_order_but_no_jitter(as_rank):
     assert len(make().sampler(False, rank=0, world_size=1)) == 7
 
 
+TORCHRUN = "-m torch.distributed.run --nproc-per-node=2 --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0"
 RANK_SCRIPT = """
 import sys, torch, pairdata
 torch.distributed.init_process_group("gloo")
@@ -144,7 +145,13 @@ torch.distributed.destroy_process_group()
 def test_two_torchrun_ranks_against_one(tmp_path):
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
     subprocess.run(
-        [sys.executable, *TORCHRUN, save(tmp_path / "rank.py", RANK_SCRIPT), tmp_path],
+        [
+            sys.executable,
+            *TORCHRUN.split(),
+            "--local-addr=127.0.0.1",
+            save(tmp_path / "rank.py", RANK_SCRIPT),
+            tmp_path,
+        ],
         check=True,
         timeout=200,
         env=environment,

@@ -1,16 +1,14 @@
 """Batches inside Lightning, Accelerate, Hydra and torch's wrappers."""
 
 import json
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import lightning
 import pytest
 import torch
-from helpers import TORCHRUN, assert_same, reference
+from helpers import assert_same, reference
+from processes import run, run_on_two_ranks
 from torch.utils.data import DataLoader, Subset, WeightedRandomSampler, random_split
 
 from pairdata import DemoImages, Mix, threaded_loader
@@ -21,13 +19,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(DataLoader will create|does n
 
 def small(n=4, **options):
     return reference(DemoImages(n), **{"crop": 16, "what": "homography index", "seed": 0, **options})
-
-
-def run(folder, *arguments):
-    environment = os.environ | {"ACCELERATE_USE_CPU": "1", "OMP_NUM_THREADS": "1"}
-    done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True, env=environment)
-    assert done.returncode == 0, done.stderr[-2000:]
-    return done.stdout
 
 
 class Recorder(lightning.LightningModule):
@@ -165,7 +156,7 @@ accelerator.end_training()
 
 def test_accelerate_on_two_ranks(tmp_path):
     (tmp_path / "script.py").write_text(ON_TWO_RANKS)
-    run(tmp_path, *TORCHRUN, "script.py")
+    run_on_two_ranks(tmp_path, "script.py")
     ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
     for name in ("prepared", "device", "subset", "plain", "split", "unprepared"):
         assert ranks[0][name][0] == (6 if name == "split" else 3)
@@ -177,7 +168,8 @@ def test_accelerate_on_two_ranks(tmp_path):
         assert rank["resumed"] == rank["prepared"][2][2:] and "skip_first_batches" in rank["state"]
 
 
-def test_the_accelerate_example_resumes_within_an_epoch(tmp_path):
+def test_the_accelerate_example_resumes_within_an_epoch(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACCELERATE_USE_CPU", "1")
     script = ROOT / "examples/train_accelerate.py", "data='auto_pairs(DemoImages(12))'", "workers=0", "epochs=2"
     whole = run(tmp_path, *script).splitlines()
     assert run(tmp_path, *script, "checkpoint=run", "stop_after=4").splitlines() == whole[:1]

@@ -1,14 +1,13 @@
 """Labels for losses, metrics, exporters, recipes and examples."""
 
-import subprocess
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from helpers import TORCHRUN, WARP, NoWait, Pairs, apply, assert_same, grid, is_exact, sample_errors, warped_scene
+from helpers import WARP, NoWait, Pairs, apply, assert_same, grid, is_exact, sample_errors, warped_scene
+from processes import run, run_on_two_ranks
 from scene import frames, reproject
 from torch.nn.functional import grid_sample
 
@@ -272,19 +271,9 @@ def test_recipes_take_folders_and_pairs(photos, recipe, size):
         assert recipe(data, seed=0)[0]["img2"].shape == (3, *size)
 
 
-def run(folder, *arguments):
-    done = subprocess.run(
-        [sys.executable, *map(str, arguments)], cwd=folder, capture_output=True, text=True, timeout=280
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def test_the_keypoint_example_trains_under_torchrun_and_resumes_alone(tmp_path, monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+def test_the_keypoint_example_trains_on_two_ranks_and_resumes_alone(tmp_path):
     script = EXAMPLES / "train_keypoints.py", "--checkpoint", "run.pt", "--workers", 0
-    assert "step 2: loss" in run(tmp_path, *TORCHRUN, *script, "--steps", 2)
+    assert "step 2: loss" in run_on_two_ranks(tmp_path, *script, "--steps", 2)
     output = run(tmp_path, *script, "--steps", 3)
     assert "resumed at step 2" in output and "SIFT" in output
     assert torch.load(tmp_path / "run.pt")["batches"]["consumed"] == 2 * 16 + 8

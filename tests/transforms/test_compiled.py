@@ -3,11 +3,11 @@
 
 import inspect
 import os
-import subprocess
-import sys
+from functools import partial
 
 import pytest
-from helpers import Pairs, warped_scene
+from helpers import Pairs, save, warped_scene
+from processes import run, run_together
 from scene import frames
 
 import pairdata
@@ -41,41 +41,33 @@ if __name__ == "__main__":
 """
 
 
-def start(*arguments, **env):
-    env = {**os.environ, **{name: str(value) for name, value in env.items()}}
-    return subprocess.Popen([sys.executable, *arguments], env=env, stdout=-1, stderr=-1, text=True)
-
-
-def finished(process):
-    out, err = process.communicate(timeout=300)
-    assert process.returncode == 0, err
-    return out.split(), err
+def one_loop(folder, before="", count=1, **environment):
+    """How often the loop was found on disk, and the warnings, in the last of `count` processes that start at once."""
+    out, err = run_together(folder, [save(folder / "loop.py", before + ONE_LOOP)], [environment] * count)[-1]
+    return int(out), err
 
 
 def test_ranks_compile_at_once_and_the_next_run_loads_it(tmp_path):
-    for rank in [start("-c", ONE_LOOP, NUMBA_CACHE_DIR=tmp_path) for _ in range(3)]:
-        finished(rank)
-    assert finished(start("-c", ONE_LOOP, NUMBA_CACHE_DIR=tmp_path)) == (["1"], "")
+    one_loop(tmp_path, count=3, NUMBA_CACHE_DIR=tmp_path)
+    assert one_loop(tmp_path, NUMBA_CACHE_DIR=tmp_path) == (1, "")
     for path in tmp_path.rglob("*.nb?"):
         path.write_bytes(path.read_bytes()[:20])
-    assert finished(start("-c", ONE_LOOP, NUMBA_CACHE_DIR=tmp_path, TMPDIR=tmp_path))[0] == ["0"]
+    assert one_loop(tmp_path, NUMBA_CACHE_DIR=tmp_path, TMPDIR=tmp_path)[0] == 0
 
 
 @pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs Unix permissions")
 def test_with_no_usual_place_it_is_kept_in_a_private_folder_or_nowhere(tmp_path):
-    def run():
-        return finished(start("-c", READ_ONLY + ONE_LOOP, NUMBA_CACHE_DIR="", TMPDIR=tmp_path))
-
-    assert [run(), run()] == [(["0"], ""), (["1"], "")]
+    again = partial(one_loop, tmp_path, READ_ONLY, NUMBA_CACHE_DIR="", TMPDIR=tmp_path)
+    assert [again(), again()] == [(0, ""), (1, "")]
     next(tmp_path.glob("pairdata-kernels-*")).chmod(0o777)
-    hits, warning = run()
-    assert hits == ["0"] and "NUMBA_CACHE_DIR" in warning
+    hits, warning = again()
+    assert hits == 0 and "NUMBA_CACHE_DIR" in warning
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])
 def test_the_parent_compiles_and_the_workers_do_not(tmp_path, context):
-    (script := tmp_path / "train.py").write_text(WORKERS)
-    compiled_in_worker, missing_in_worker, missing_in_parent = finished(start(script, context))[0]
+    printed = run(tmp_path, save(tmp_path / "train.py", WORKERS), context)
+    compiled_in_worker, missing_in_worker, missing_in_parent = printed.split()
     assert missing_in_parent == "0" and (missing_in_worker if context == "fork" else compiled_in_worker) == "0"
 
 

@@ -28,12 +28,22 @@ def browser(request):
         yield getattr(playwright, request.param).launch(executable_path=program, channel=channel)
 
 
-@pytest.fixture
-def visit(browser, tmp_path):
-    page, noise = browser.new_page(viewport={"width": 1300, "height": 950}), []
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all tests, since Firefox takes seconds to open one; and what it has logged or fetched."""
+    page, noise = browser.new_page(), []
     page.on("console", lambda message: noise.append(message.text))
     page.on("pageerror", lambda error: noise.append(error))
     page.on("request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or noise.append(request.url))
+    return page, noise
+
+
+@pytest.fixture
+def visit(tab, tmp_path):
+    page, noise = tab
+    noise.clear()
+    page.set_viewport_size({"width": 1300, "height": 950})
+    page.mouse.move(0, 0)
 
     def open_page(pairs, heading=""):
         """Of a list of pairs, or of a page that a command has written."""
@@ -42,7 +52,6 @@ def visit(browser, tmp_path):
         return page
 
     yield open_page
-    page.close()
     assert noise == []
 
 
