@@ -142,7 +142,8 @@ def checked_pairs(dataset: Any) -> Any:
         hint = " Make pairs of its images with auto_pairs(dataset)." if hasattr(dataset, "get_image") else hint
         raise TypeError(f"expected a pair dataset, with npairs and get_pair, got {dataset!r:.200}.{hint}")
     # Each dataset that a loader reads comes by here, also from within others.
-    compile_with_the_rest(*TRUTH_LOOPS if overrides(dataset, PairDataset, "get_pair") else dataset._loops)  # noqa: SLF001
+    is_users = overrides(dataset, PairDataset, "get_pair")
+    compile_with_the_rest(*getattr(dataset, "_loops", ()), *TRUTH_LOOPS * is_users)
     return dataset
 
 

@@ -8,7 +8,7 @@ from ..loading.transfer import together
 from ..samples.labels import is_hidden
 from ..transforms.geometry.matrices import inside
 from .local_motion import labels_at, moved_by
-from .sampling import Batch, at_least_float32, check_shape, size_of, visible_flow
+from .sampling import Batch, as_flags, at_least_float32, check_shape, size_of, visible_flow
 
 
 class Direction(NamedTuple):
@@ -28,7 +28,7 @@ class Landing(NamedTuple):
 def direction(batch: Batch, way: str = "") -> Direction:
     """The labels from image 1 to image 2, or with `way='21'` the other way."""
     aflow, visible, mask = together(*visible_flow(batch, way), batch.get(f"mask{way}", True))
-    placed = aflow.isfinite().all(1) & ((mask.reshape(visible.shape) if mask.ndim else mask) != 0)
+    placed = aflow.isfinite().all(1) & as_flags(mask, aflow)
     return Direction(torch.where(placed[:, None], aflow, torch.nan), placed | is_hidden(aflow), visible)
 
 

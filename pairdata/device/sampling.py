@@ -7,8 +7,8 @@ import torch
 from torch.nn.functional import grid_sample
 
 from ..loading.transfer import move, together
-from ..samples.compact import full_precision
 from ..transforms.basics.arguments import sides, whole_number
+from ..transforms.basics.precision import full_precision
 from ..transforms.basics.types import Size
 from ..transforms.geometry.matrices import inside
 
@@ -41,6 +41,11 @@ def at_least_float32(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if tensor.dtype == torch.float64 else tensor.float()
 
 
+def as_flags(mask: torch.Tensor, flow: torch.Tensor) -> torch.Tensor:
+    """A mask of a (B, 2, H, W) flow as bool. It may have a channel axis, or be one value for all."""
+    return (mask.reshape(len(flow), *flow.shape[2:]) if mask.ndim else mask) != 0
+
+
 def visible_flow(batch: Batch, way: str = "") -> tuple[torch.Tensor, torch.Tensor]:
     """Return `aflow` (with `way='21'`, `aflow21`) and where it can be seen in the other image, on one device."""
     require(batch, f"aflow{way}")
@@ -53,7 +58,7 @@ def visible_flow(batch: Batch, way: str = "") -> tuple[torch.Tensor, torch.Tenso
     else:
         visible = inside(aflow[:, 0], aflow[:, 1], size_of(batch.get("img1" if way else "img2", aflow)))
     for mask in masks:
-        visible = visible & (mask.reshape(visible.shape) != 0)
+        visible = visible & as_flags(mask, aflow)
     return aflow, visible
 
 

@@ -1,5 +1,6 @@
 """Moving batches to a device without blocking."""
 
+import functools
 from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import Any
 
@@ -65,12 +66,18 @@ def to_device(batch: Any, device: Device, keep_on_cpu: str | Iterable[str] = ())
     return {key: to_device(value, cpu if key in kept else target) for key, value in batch.items()}
 
 
+@functools.cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for all epochs: torch reuses memory only within a stream, so each new one would strand some batches."""
+    return torch.cuda.Stream(device)
+
+
 def prefetched(batches: Iterable[Any], device: torch.device) -> Generator[Any]:
     """Yield each batch on the device. On CUDA, the next is copied on a side stream while this one is used."""
     if device.type != "cuda":
         yield from (to_device(batch, device) for batch in batches)
         return
-    side = torch.cuda.Stream(device)
+    side = _side_stream(torch.cuda.current_stream(device).device)
 
     def handed_over(batch: Any, copied: torch.cuda.Event) -> Any:
         stream = torch.cuda.current_stream(device)

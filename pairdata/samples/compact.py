@@ -8,7 +8,6 @@ can read it without waiting for the device.
 import json
 import math
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +15,7 @@ import numpy as np
 import torch
 
 from ..planning.plan import Output, Plan
+from ..transforms.basics.precision import full_precision
 from ..transforms.basics.types import Array, Size
 from ..transforms.photometric.effect import MAX_PARAMETERS, Drawn
 from ..transforms.photometric.effect_codes import can_travel
@@ -153,8 +153,3 @@ def _buffers(sizes: tuple[Size, Size], maps: tuple[str, ...], has_users_norm: bo
     images = {key: (torch.uint8, (*size[::-1], 3)) for key, size in zip(("img1", "img2"), sizes, strict=True)}
     fields = {key: (torch.float32 if "flow" in key else torch.bool, map_shape(key, sizes)) for key in maps}
     return _Buffer(numbers if has_users_norm else {**numbers, **images}), _Buffer(fields)
-
-
-def full_precision(device: torch.device) -> AbstractContextManager[Any]:
-    """Switch autocast off: half precision cannot hold a pixel position."""
-    return torch.autocast(device.type, enabled=False) if torch.amp.is_autocast_available(device.type) else nullcontext()

@@ -47,7 +47,7 @@ def derive(maps: Maps, what: Collection[str], valid: str) -> Maps:
             aflow = maps[f"aflow{way}"] = _narrowed(aflow, maps[f"visible{way}"])
         if f"mask{way}" in what:
             maps[f"mask{way}"] = xp.isfinite(aflow[..., 0, :, :])
-        if f"flow{way}" in what:
+        if not way and "flow" in what:
             maps["flow"] = displacements(aflow, in_place="aflow" not in what)
     return {key: value for key, value in maps.items() if key in what}
 

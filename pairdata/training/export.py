@@ -5,6 +5,7 @@ A batch that its consumer would mislabel is refused: by a ValueError on the CPU,
 """
 
 from collections.abc import Callable
+from textwrap import shorten
 from typing import Any
 
 import torch
@@ -32,12 +33,14 @@ _HOMOGRAPHY = (
     "or it has an elastic warp or occluders",
 )
 
+_LONGEST_MESSAGE = 249  # CUDA and MPS refuse an assertion with a longer one, even if it holds.
 _MOST_SKEW = 0.1  # Pixels by which a point may move if its camera's skew is dropped.
 
 
 def _insist(condition: Tensor, message: str) -> None:
     if condition.device.type != "cpu":
-        torch._assert_async(condition, message)  # Reading the answer here would wait for the device.  # noqa: SLF001
+        # Reading the answer here would wait for the device.
+        torch._assert_async(condition, shorten(message, _LONGEST_MESSAGE, placeholder="..."))  # noqa: SLF001
     elif not condition:
         raise ValueError(message)
 

@@ -6,7 +6,7 @@ import torch
 
 from ..device.following import direction, land
 from ..device.matching import distances
-from ..device.sampling import Batch, at_least_float32, check_shape, masked_mean, require, size_of
+from ..device.sampling import Batch, as_flags, at_least_float32, check_shape, masked_mean, require, size_of
 from ..loading.transfer import together
 from ..samples.labels import displacements
 from ..transforms.basics.arguments import number, sides
@@ -74,5 +74,5 @@ def known_flow(batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
     require(batch, "flow" if "flow" in batch else "aflow")
     values, mask = together(batch.get("flow", batch.get("aflow")), batch.get("mask", True))
     flow = values if "flow" in batch else displacements(values)
-    known = flow.isfinite().all(1) & (mask != 0)
+    known = flow.isfinite().all(1) & as_flags(mask, flow)
     return torch.where(known[:, None], flow, 0), known

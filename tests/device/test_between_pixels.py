@@ -254,3 +254,5 @@ def test_off_the_cpu_the_device_is_asked_to_check(panel, monkeypatch):
         pairdata.to_loftr(batch)
     ((condition, message),) = asked
     assert condition.is_meta and "no pose" in message
+    pairdata.to_gluefactory(pairdata.to_device(exportable(panel, f"homography {POSE_KEYS}"), "meta"))
+    assert len(asked) == 4 and all(len(message) < 250 and message.isascii() for _, message in asked)

@@ -62,7 +62,7 @@ def coarse_arithmetic():
 @pytest.fixture(scope="module")
 def posed(tmp_path_factory):
     pairs = PosedFrames(*frames(tmp_path_factory.mktemp("posed"), panel=True), depth_scale=1)
-    return PairLoader(pairs, (96, 128), distort="ColorJitter(0.3, 0.3)", what=f"{MAPS} {POSES}", seed=0)
+    return PairLoader(pairs, (100, 132), distort="ColorJitter(0.3, 0.3)", what=f"{MAPS} {POSES}", seed=0)
 
 
 def numbered(count):
@@ -79,6 +79,15 @@ def test_a_prefetched_batch_is_whole_when_it_is_read(step):
             keep_busy(step)
             last.append(batch["values"][-1].clone())
         assert torch.stack(last).tolist() == [1, 2, 3, 4, 5, 6][::order]
+
+
+def test_later_epochs_reserve_no_more_memory():
+    batches, reserved = numbered(3), []
+    for _ in range(4):
+        sum(1 for _ in prefetched(batches, CUDA))
+        torch.cuda.synchronize()
+        reserved.append(torch.cuda.memory_reserved())
+    assert reserved[3] == reserved[1]
 
 
 def test_the_next_batch_is_copied_while_this_one_trains():
@@ -122,7 +131,7 @@ def everything(batch, points):
         valid,
         pairdata.gather(batch["depth2"][:, None], xy2),
         pairdata.masked_mean(pairdata.warp(batch["depth2"][:, None], batch["aflow"]), batch["visible"]),
-        pairdata.to_grid(batch["aflow"], (96, 128)),
+        pairdata.to_grid(batch["aflow"], (100, 132)),
         pairdata.epipolar_distance(xy1, xy2 + 1, batch),
         pairdata.match_keypoints(torch.cat([xy1.cummax(1).values + 0.3, points], 1), points, batch),
         pairdata.coarse_matches(batch),

@@ -258,7 +258,7 @@ def test_the_order_of_prefetching_with_mock_streams(monkeypatch):
 
     class Stream:
         def __init__(self, device):
-            pass
+            self.device = device
 
         def record_event(self):
             return log[-1]
@@ -266,7 +266,7 @@ def test_the_order_of_prefetching_with_mock_streams(monkeypatch):
         def wait_event(self, event):
             log.append(f"wait for {event}")
 
-    monkeypatch.setattr(torch.cuda, "Stream", Stream)
+    monkeypatch.setattr(transfer, "_side_stream", Stream)
     monkeypatch.setattr(torch.cuda, "current_stream", Stream)
     monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
     monkeypatch.setattr(torch.Tensor, "record_stream", lambda tensor, stream: log.append(f"keep {tensor}"))
@@ -300,3 +300,10 @@ def test_profile_on_cuda():
     profiled = pairdata.profile(range(20))
     assert_same([k for k in profiled if (matrix @ matrix).is_cuda], list(range(20)))
     assert 0 <= profiled.waiting < profiled.total
+
+
+def test_a_mask_may_have_a_channel_axis():
+    flow, mask = torch.ones(2, 2, 8, 8), torch.tensor([1, 0]).view(2, 1, 1, 1).expand(2, 1, 8, 8)
+    batch = {"img1": torch.zeros(2, 3, 8, 8), "img2": torch.zeros(2, 3, 8, 8), "flow": flow, "mask": mask}
+    assert torch.equal(pairdata.to_raft(batch)[2], flow * mask)
+    assert metrics.end_point_error(flow * torch.tensor([1.0, 9]).view(2, 1, 1, 1), batch) == 0

@@ -3,7 +3,7 @@
 Rules for a kernel, which keep compiling short and the result right:
 - Its annotations are its one signature. Arrays are C-contiguous, and only those named `out...` may be written to.
 - It allocates nothing, returns nothing or numbers, and starts no thread. It runs without the GIL.
-- Its helpers are in its own file, because numba's disk cache notices a change in no other.
+- Its helpers and constants are in its own file, because numba's disk cache notices a change in no other.
 - Indices are not checked. An inner loop vectorises if it counts from 0 over 1-D slices and has no lookups by index.
 """
 
