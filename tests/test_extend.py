@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import simplejpeg
-from helpers import MEASURED, assert_same, is_exact, loader_errors, waves
+from helpers import MEASURED, assert_same, is_exact, loader_errors, save, waves
 
 import pairdata
 from pairdata import DataError, PairLoader, extend
@@ -210,3 +210,46 @@ def test_the_example_runs(tmp_path, plugin, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     plugin.main(tmp_path / "made")
     assert "none with a fault" in capsys.readouterr().out and (tmp_path / "pairdata-plugin.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("intrinsics", "options"),
+    [
+        ((100, 100, 63.5, 47.5), {"intrinsics_size": (128, 96), "size": (64, 48)}),
+        ((50 / 64, 50 / 48, 0.5, 0.5), {"intrinsics_size": (1, 1)}),
+        ((50 / 64, 50 / 48, 0.5, 0.5), {"intrinsics_size": (1, 1), "corner_origin": True}),
+    ],
+)
+def test_intrinsics_for_another_size(tmp_path, intrinsics, options):
+    class Posed(extend.PosedPairs):
+        def list_scenes(self, folder):
+            fx, fy, cx, cy = intrinsics
+            camera = [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], np.eye(4)
+            yield [extend.PosedFrame("a.png", None, *camera, **options)] * 2, [(0, 1)]
+
+    save(tmp_path / "a.png", waves((64, 48)))
+    found = PairLoader(Posed(tmp_path), what="K1")[0]["K1"]
+    np.testing.assert_allclose(found, [[50, 0, 31.5], [0, 50, 23.5], [0, 0, 1]], atol=1e-4)
+
+
+def test_scene_zero_stays_whole(tmp_path):
+    class Listed(extend.ListedPairs):
+        def list_pairs(self, folder):
+            return ({"img1": f"{k}a.png", "img2": f"{k}b.png", "scene": k // 4} for k in range(8))
+
+    class Posed(extend.PosedPairs):
+        def list_scenes(self, folder):
+            for k in range(8):
+                yield (
+                    [extend.PosedFrame(f"{k}{side}.png", None, np.eye(3), np.eye(4), k // 4) for side in "ab"],
+                    [(0, 1)],
+                )
+
+    for k in range(16):
+        save(tmp_path / f"{k // 2}{'ab'[k % 2]}.png", waves((4, 4)))
+    for kind in (Listed, Posed):
+        for seed in range(4):
+            assert sorted(sorted(part.indices) for part in kind(tmp_path).split(0.4, seed)) == [
+                [0, 1, 2, 3],
+                [4, 5, 6, 7],
+            ]

@@ -137,7 +137,11 @@ class ListedPairs(PairDataset):
 
     def identify_pair(self, i: int, epoch: int) -> Identity:
         row = self._rows[i]
-        return Identity(type(self).__name__, f"{row['img1']} -> {row['img2']}", str(row.get("scene") or row["img1"]))
+        scene = row["img1"] if row.get("scene") in (None, "") else row["scene"]  # A scene may be the number 0.
+        return Identity(self._origin(row), f"{row['img1']} -> {row['img2']}", str(scene))
+
+    def _origin(self, row: Row) -> str:
+        return type(self).__name__
 
     def images_in_item(self, i: int) -> Iterable[Hashable]:
         row = self._rows[i]

@@ -82,7 +82,8 @@ class PosedPairs(ListedPairs):
     def calibrated_size(self, intrinsics: np.ndarray, size: tuple[int, int]) -> tuple[int, int] | None:
         """Return the size for which a K was made, given that of its picture; K is then scaled to the picture.
 
-        (1, 1) is for a K in shares of the sides. With None, the default, K is taken as it is unless it cannot fit.
+        (1, 1) is for a K in shares of the sides, which needs no `corner_origin`. With None,
+        the default, K is taken as it is unless it cannot fit.
         """
         return None
 
@@ -142,7 +143,9 @@ class PosedPairs(ListedPairs):
             sizes = f"{size[0]} x {size[1]}, but its camera is for {row['size'][0]} x {row['size'][1]}"
             raise SizeError(f"{path}: the image is {sizes}", tuple(row["size"]), size)
         made_for = row.get("intrinsics_size")
-        intrinsics = np.array(row["K"]) if "size" in row else self._fitted(row["K"], size, path, made_for)
+        intrinsics = (
+            self._fitted(row["K"], size, path, made_for) if made_for or "size" not in row else np.array(row["K"])
+        )
         lens = Lens.of(row["lens"][0], intrinsics, row["lens"][1]) if "lens" in row else None
         camera = Camera(intrinsics, np.array([*row["pose"], (0, 0, 0, 1)], np.float64), lens)
         if row["depth"] is None:

@@ -79,7 +79,8 @@ def frame_row(frame: PosedFrame) -> Row:
     for key, matrix in (("K", frame.intrinsics), ("depth_K", frame.depth_intrinsics)):
         if key == "K" or (matrix is not None and frame.depth is not None):
             name = frame.image if key == "K" else path_and_reader(frame.depth, read_depth)[0]
-            row[key] = checked_intrinsics(matrix, name) - frame.corner_origin * _HALF_PIXEL
+            is_in_shares = key == "K" and np.array_equal(frame.intrinsics_size or (), (1, 1))  # Always from the corner.
+            row[key] = checked_intrinsics(matrix, name) - (frame.corner_origin and not is_in_shares) * _HALF_PIXEL
     if frame.lens is not None:
         with reading(frame.image):
             check_lens(*frame.lens)

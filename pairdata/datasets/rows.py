@@ -68,7 +68,7 @@ class Rows:
         """Only those cells of a row, as text. That is quicker than reading it all."""
         form, *texts = self._texts[i].split("\0")
         own, kinds = self._forms[int(form)]
-        return [str(json.loads(texts[k]) or "") if kinds[k] == _JSON else texts[k] for k in map(own.index, keys)]
+        return ["" if kinds[k] == _JSON and texts[k] == "null" else texts[k] for k in map(own.index, keys)]
 
 
 def _as_json(cell: Any) -> Any:

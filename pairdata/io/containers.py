@@ -39,7 +39,7 @@ def container_in(file: IO[bytes]) -> str:
 def read_array(path: str, name: str = "") -> Array:
     """Return the numbers in a .flo, PFM, .npy, COLMAP or picture file, or those called `name` in HDF5, .npz or EXR.
 
-    The kind is told by content. The top row comes first, and a picture's channels are in OpenCV's B, G, R, A order.
+    The kind is told by content. The top row comes first. A picture's channels are B, G, R, A, but EXR's R, G, B.
     """
     with open_file(path) as file:
         return array_in(file, container_in(file), path, name)
@@ -73,12 +73,7 @@ def read_plane(path: str, what: str) -> Array:
 
 
 def _rest(file: IO[bytes], dtype: Any, shape: tuple[int, ...]) -> Array:
-    expected, actual = np.dtype(dtype).itemsize * math.prod(shape), bytes_left(file)
-    if actual != expected or min(shape, default=0) < 0:
-        raise ValueError(f"the header promises shape {shape}, which takes {expected:,} bytes, but {actual:,} follow")
-    values = np.empty(expected, np.uint8)
-    file.readinto(values)  # type: ignore[attr-defined]
-    return values.view(dtype).reshape(shape)
+    return npy_values(file, (shape, False, np.dtype(dtype)), file.tell() + bytes_left(file))
 
 
 def _read_flo(file: IO[bytes]) -> Array:

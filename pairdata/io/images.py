@@ -25,7 +25,6 @@ OTHER_ENDINGS = (".hif", ".gif", ".jp2", ".jfif", ".jpe", ".pnm", ".pbm", ".mpo"
 UNREAD_ENDINGS = (".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
 
 _FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000") + ("AVIF",) * ("avif" in features.modules)
-_ORIENTATION = 0x0112
 _AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | cv2.IMREAD_ANYDEPTH
 
 
@@ -77,7 +76,7 @@ def read_header(file: BinaryIO, name: str) -> Header:
 
 
 def _deep_tiff_header(tags: tiff.Tags) -> Header:
-    width, height, orientation = tags.get(tiff.WIDTH), tags.get(tiff.HEIGHT), tags.get(_ORIENTATION, 1)
+    width, height, orientation = tags.get(tiff.WIDTH), tags.get(tiff.HEIGHT), tags.get(tiff.ORIENTATION, 1)
     if not (isinstance(width, int) and isinstance(height, int)):
         raise ValueError("the TIFF header is damaged or the file is truncated")
     size = (height, width) if orientation in (5, 6, 7, 8) else (width, height)
@@ -94,13 +93,13 @@ def _white(image: Image.Image) -> int | None:
 
 def _orientation(image: Image.Image, name: str) -> int:
     if isinstance(image, TiffImagePlugin.TiffImageFile):
-        return image.tag_v2.get(_ORIENTATION, 1)
+        return image.tag_v2.get(tiff.ORIENTATION, 1)
     if "exif" not in image.info:  # `getexif` would decode a PNG to look further.
         return 1
     exif = Image.Exif()
     try:
         exif.load(image.info["exif"])
-        orientation = exif.get(_ORIENTATION, 1)
+        orientation = exif.get(tiff.ORIENTATION, 1)
     except (SyntaxError, ValueError, struct.error):
         warn_once(f"{name} has unreadable EXIF data, and is used as it is stored")
         return 1

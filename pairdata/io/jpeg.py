@@ -2,7 +2,7 @@
 
 Coded rows follow each other from the top, so a file whose header is given a smaller height, and whose end is cut off,
 decodes to the very same upper rows. Decoding is most of a pair's cost, and this spares part of it: see
-docs/performance.md. Only `decode_jpeg` is for other modules.
+docs/performance.md.
 """
 
 import struct

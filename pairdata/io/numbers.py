@@ -18,7 +18,7 @@ MAX_TABLE_BYTES = 250_000_000
 NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[ed][-+]?\d+)?|inf(?:inity)?|nan)", re.IGNORECASE | re.ASCII)
 _WITH_DECIMAL_COMMA = re.compile(r"[-+]?\d+(?:,\d+)?(?:e[-+]?\d+)?", re.IGNORECASE)
 _COORDINATE = re.compile(r"(?<![a-z])([xyuv][ablr]?|row|col)(?![a-z])", re.IGNORECASE)
-_COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 class NumberLines:
@@ -26,30 +26,30 @@ class NumberLines:
 
     def __init__(self, text: str, name: str) -> None:
         self._name, self._lines = name, list[tuple[int, str]]()
-        self._above: list[str] = []
+        self.above: list[str] = []
         for number, line in lines_of(text):
             bare = _bare(line, f"{name}, line {number}")
             if not line.strip(",;\"' \t"):
                 continue
             if not self._lines and not _is_data(_cells(bare)):
-                self._above.append(line)
+                self.above.append(line)
             elif bare.strip(",;\"' \t"):
                 self._lines.append((number, bare))
         if not self._lines:
             raise DataError(f"{name}: there are no numbers in it")
         self._decimal_commas = _has_decimal_commas(name, self._lines)
         if len(self._lines) > 1 and _is_numbering(self._lines[0][1]) and self.header() is None:
-            self._above.append(self._lines.pop(0)[1])
+            self.above.append(self._lines.pop(0)[1])
 
     def header(self) -> list[str] | None:
         """The nearest line above the numbers, be it a comment, that has a name for each column."""
         count = len(self._split(self._lines[0][1]))
-        for line in reversed(self._above):
+        for line in reversed(self.above):
             line = unicodedata.normalize("NFKC", line).lstrip("#%/ ").rpartition(":")[2].rstrip(",; \t")
             names = [name.strip(' "') for name in re.split("[,;\t]", line)]
             if len(names) == 1:
                 names = line.replace('"', " ").split()
-                if len(_COORDINATE.findall(line)) < 2 and max(map(len, names), default=0) > 4:
+                if len(_COORDINATE.findall(unjoined(line))) < 2 and max(map(len, names), default=0) > 4:
                     continue  # A title may happen to have as many words as the rows have numbers.
             if _is_data([name for name in names if name] or [""]) and not _is_numbering(line):
                 continue  # A comment of numbers, or a row that a spreadsheet's #N/A has made one.
@@ -77,6 +77,11 @@ class NumberLines:
 
     def _split(self, line: str) -> list[str]:
         return _cells(line.replace(",", ".") if self._decimal_commas else line)
+
+
+def unjoined(name: str) -> str:
+    """camelCase as separate words, in lower case."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
 
 
 def read_numbers(path: str, limit: int = MAX_TABLE_BYTES) -> Array:
@@ -107,7 +112,7 @@ def _bare(line: str, where: str) -> str:
         raise DataError(f"{where}: {bracketed[0]} could be an accountant's negative. Write it with a sign.")
     line = re.sub(r"^\w+ *= *(?=\[)", "", line.partition("#")[0].replace("−", "-"))
     line = re.sub(
-        r'"([-+]?\d+,\d+)"', lambda m: m[0] if _COULD_BE_THOUSANDS.fullmatch(m[1]) else m[1].replace(",", "."), line
+        r'"([-+]?\d+,\d+)"', lambda m: m[0] if COULD_BE_THOUSANDS.fullmatch(m[1]) else m[1].replace(",", "."), line
     )
     return re.sub(r"[][(){}]", " ", line).strip()
 
@@ -122,7 +127,7 @@ def _has_decimal_commas(path: str, lines: list[tuple[int, str]]) -> bool:
     if not all(len(cells) > 1 and all(map(_WITH_DECIMAL_COMMA.fullmatch, cells)) for _, cells in rows):
         return False
     with_comma = [(number, cell) for number, cells in rows for cell in cells if "," in cell]
-    if with_comma and all(_COULD_BE_THOUSANDS.fullmatch(cell) for _, cell in with_comma):
+    if with_comma and all(COULD_BE_THOUSANDS.fullmatch(cell) for _, cell in with_comma):
         number, cell = with_comma[0]
         raise DataError(
             f"{path}, line {number}: {cell!r} could be a decimal or thousands. Write decimals with a point."

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -91,7 +92,7 @@ def _csv_rows(path: str, text: str, required: Sequence[str], renames: Renames, s
     # Strict, or a quotation mark that is never closed would swallow the rows after it. Spaces after one are harmless.
     tidied = (re.sub(rf'" +(?=[{delimiter}\n])', '"', line) for line in lines)
     reader = csv.reader(tidied if '"' in text else lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line, names = skipped + 1, [_renamed(name, renames) for name in header]
+    line, names, has_warned = skipped + 1, [_renamed(name, renames) for name in header], False
     are_distinct = len({plain_name(name) for name in names if name} - {""}) == len(names) - names.count(None)
     try:
         for cells in reader:
@@ -105,6 +106,9 @@ def _csv_rows(path: str, text: str, required: Sequence[str], renames: Renames, s
                 )
             else:
                 record = _record(zip(header, cells, strict=False), renames, f"{path}, line {line}")
+                if record and not has_warned and (lost := next(filter(None, names[len(cells) :]), None)):
+                    has_warned = True  # Had it lost its truth, it would pass for an aligned pair.
+                    warnings.warn(f"{path}, line {line}: it ends before {lost!r}, which counts as empty", stacklevel=2)
             if record:
                 seen.update(() if seen else header)
                 yield line, record

@@ -45,3 +45,8 @@ def lines_of(text: str) -> Iterator[tuple[int, str]]:
 def read_lines(path: str) -> Iterator[tuple[int, str]]:
     """Yield the number and the stripped text of each line of a file that is neither empty nor a # comment."""
     return (entry for entry in lines_of(read_text(path)) if entry[1][0] != "#")
+
+
+def printable(line: str) -> str:
+    """With escapes for what could drive a terminal or break a line."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)

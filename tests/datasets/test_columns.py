@@ -148,6 +148,12 @@ def matches(root, text, **options):
         "row_a\tcol_a\trow_b\tcol_b\n2\t1\t4\t3",
         "query_x,query_y,ref_x,ref_y\n1,2,3,4",
         "x,y,x,y\n1,2,3,4",
+        "leftY leftX rightY rightX\n2 1 4 3",
+        "targetX targetY sourceX sourceY\n3 4 1 2",
+        "target_x,target_y,src_x,src_y\n3,4,1,2",
+        "next_x,next_y,prev_x,prev_y\n3,4,1,2",
+        "target_x,target_y,query_x,query_y\n3,4,1,2",
+        "# x1 y1 x2 y2 in pixels\n1 2 3 4",
         "V1 V2 V3 V4\n1 2 3 4",
         "# one match per row\n# 96 64 96 64\n1 2 3 4",
         "x1,x2,y1,y2\n#N/A,3,2,4\n1,3,2,4",
@@ -202,3 +208,18 @@ def test_accents_as_macos_writes_them(root):
 def test_matches_in_shares_of_the_sides(root):
     with pytest.raises(DataError, match="shares of the sides"):
         matches(root, "0.1 0.2 0.3 0.4\n" * 3)
+
+
+def test_a_header_of_matches_with_a_name_too_many_is_not_passed_over(root):
+    with pytest.raises(DataError, match="one name for each column"):
+        matches(root, "y1,x1,y2,x2,score\n2,1,4,3")
+
+
+def test_a_row_that_ends_early_is_pointed_out(root):
+    with pytest.warns(UserWarning, match="line 3: it ends before 'flow'"):
+        assert len(pairs(root, "flow", "f.flo\nb.png,a.png")) == 2
+
+
+def test_a_matrix_in_numpys_print_style_after_a_file_name(root):
+    table = pairs(root, "homography", "H.txt\nb.png,a.png,[[1.e+00 0. 5.] [0. 1. 0.] [0. 0. 1.]]")
+    assert table.get_pair(1, "homography")[2]["homography"][0].tolist() == pytest.approx([1, 0, 5])

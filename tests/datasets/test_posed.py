@@ -101,6 +101,10 @@ def test_megadepth(tmp_path, flavour):
     assert [len(MegaDepth(tmp_path, **option)) for option in options] == [2, 2, 1, 1]
     with pytest.raises(DataError, match="no pairs"):
         MegaDepth(tmp_path, exclude=["0001"])
+    with pytest.raises(DataError, match="no pairs"):
+        MegaDepth(tmp_path, exclude="0015,0001")
+    with pytest.warns(UserWarning, match="exclude names none"):
+        MegaDepth(tmp_path, exclude="scene1")
 
 
 @pytest.mark.filterwarnings("ignore:.*no pose")

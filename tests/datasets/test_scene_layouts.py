@@ -342,3 +342,9 @@ def test_scannet_index_is_filtered_and_small(tmp_path):
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert len(pairs) == len(many) and kept < 10 * len(many) and peak < 16 * len(many)
+
+
+def test_depth_with_a_unit_for_each_frame_takes_no_scale(tmp_path):
+    layouts.npz_frames(tmp_path, traced(), variant="co3d")
+    with pytest.raises(DataError, match="Pass no depth_scale"):
+        NpzFrames(tmp_path, depth_scale=1000)

@@ -1,6 +1,7 @@
 """MegaDepth, through the scene indexes of D2-Net, Glue Factory, LoFTR or RoMa."""
 
 import os
+import warnings
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -74,6 +75,8 @@ class MegaDepth(PosedPairs):
             by_scene.setdefault(os.path.basename(path).split("_")[0].split(".")[0], []).append(path)
         if missing := sorted((self._kept or set()) - by_scene.keys()):
             raise DataError(f"{self.root}: there is no index for the scene {missing[0]!r}")
+        if self._excluded and by_scene and self._excluded.isdisjoint(by_scene):
+            warnings.warn(f"exclude names none of the scenes, which are such as {min(by_scene)!r}", stacklevel=2)
         return {scene: by_scene[scene] for scene in sorted((self._kept or by_scene.keys()) - self._excluded)}
 
     def list_scenes(self, folder: Folder) -> Iterator[tuple[list[PosedFrame], Any]]:
@@ -133,4 +136,4 @@ class MegaDepth(PosedPairs):
 
 
 def _names(scenes: Iterable[str]) -> set[str]:
-    return {str(scene).zfill(4) for scene in (scenes.split() if isinstance(scenes, str) else scenes)}
+    return {str(scene).zfill(4) for scene in (scenes.replace(",", " ").split() if isinstance(scenes, str) else scenes)}

@@ -106,11 +106,13 @@ class NpzFrames(PosedPairs):
         )
 
     def _depth(self, name: str | None, camera: dict[str, Any]) -> tuple[Any, float]:
-        if name is None or self._depth_scale is not None:
-            return name, 1 if self._depth_scale is None else self._depth_scale
-        if name.endswith(".geometric.png"):
+        if name is not None and name.endswith(".geometric.png"):
+            if self._depth_scale is not None:
+                raise ValueError(f"{name} has a unit of its own, its frame's maximum_depth. Pass no depth_scale.")
             farthest = float(np.asarray(camera["maximum_depth"]).item())
             return (name, 65535 / farthest) if 0 < farthest < np.inf else (None, 1)
+        if name is None or self._depth_scale is not None:
+            return name, 1 if self._depth_scale is None else self._depth_scale
         if name.endswith("_depth.png"):
             raise ValueError(f"the unit of {name} is not known. Pass depth_scale: 100 for Virtual KITTI 2.")
         return (name, 1000) if name.endswith(".png") else ((name, read_float_depth), 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...io.listing import Folder
 from ...io.matches import COORDINATES
-from ...io.numbers import NumberLines, as_matrix
+from ...io.numbers import COULD_BE_THOUSANDS, NumberLines, as_matrix
 from ...io.table import plain_name
 from ...transforms.basics.arguments import one_of
 from ...transforms.basics.no_data import no_data
@@ -68,7 +68,7 @@ def sort_cells(cells: Mapping[str, Any], folder: Folder, declared: Collection[An
             raise ValueError("its homography holds NaN or another marker for no data: leave the row out")
         known["matrix"] = checked_matrix(known["matrix"], "the homography").tolist()
     unknown = {name: value for name, value in cells.items() if plain_name(name) in names}
-    maps = {name: file for name, file in unknown.items() if MAP_NAME.fullmatch(name) and _is_file_name(file)}
+    maps = {name: file for name, file in unknown.items() if MAP_NAME.fullmatch(name) and is_file_name(file)}
     plain = {name: file for name, file in maps.items() if name not in declared and could_be_map(name, PATHS)}
     others = {name: value for name, value in unknown.items() if name not in plain and name not in declared}
     refuse_suspects(others, known, PATHS, folder)
@@ -77,7 +77,7 @@ def sort_cells(cells: Mapping[str, Any], folder: Folder, declared: Collection[An
     return known
 
 
-def _is_file_name(value: Any) -> bool:
+def is_file_name(value: Any) -> bool:
     return isinstance(value, str) and bool(re.search(r"\.[a-zA-Z]\w{1,4}$", value))
 
 
@@ -87,7 +87,7 @@ def _from_entries(given: Mapping[str, Any]) -> Any:
         raise ValueError(f"the homography lacks {next(key for key in whole if key not in given)}")
     matrix = np.eye(3)
     for key, value in given.items():
-        if (number := as_number(value)) is None or re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", str(value)):
+        if (number := as_number(value)) is None or COULD_BE_THOUSANDS.fullmatch(str(value)):
             raise ValueError(f"{key} must be a number, with a point for decimals; got {value!r:.40}")
         matrix.flat[ENTRIES.index(key)] = number
     return matrix

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ...io.table import plain_name
 from ..rows import Row
-from .columns import PATHS, TEXTS
+from .columns import PATHS, TEXTS, is_file_name
 from .suspects import is_harmless
 
 _FILE_ENDING = re.compile(r"\.[a-zA-Z]")
@@ -40,9 +40,7 @@ class Model(NamedTuple):
             return None
         if not names.isascii() or "\\" in names or "\n" in names or len(names) > _LONGEST:
             return None
-        if names.count("\0") >= len(self.columns) or (
-            self.homography and not _FILE_ENDING.search(cells[self.homography])
-        ):
+        if names.count("\0") >= len(self.columns) or (self.homography and not is_file_name(cells[self.homography])):
             return None
         for column in self.ignored:
             if _FILE_ENDING.search(str(cells[column])):

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from ...io.listing import Folder
-from ...io.numbers import NUMBER
+from ...io.numbers import NUMBER, unjoined
 from ...io.table import plain_name
 
 _TRUTH_ENDINGS = ".flo", ".flo5", ".pfm", ".npy", ".npz", ".h5", ".hdf5", ".dsp5", ".txt", ".csv", ".png", ".exr"
@@ -139,7 +139,7 @@ def count_numbers(value: Any) -> int:
 @lru_cache(maxsize=1024)
 def _words(name: str) -> str:
     """The words of a name, or of its last part if it lies within a JSON object."""
-    return " ".join(re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.rpartition("/")[2]).lower()))
+    return " ".join(re.findall(r"[a-z]+|\d+", unjoined(name.rpartition("/")[2])))
 
 
 @lru_cache(maxsize=1024)

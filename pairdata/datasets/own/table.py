@@ -26,7 +26,6 @@ from ...transforms.basics.types import Array
 from ...truth.pair import Pair
 from ..base import Request, overrides
 from ..listed import ListedPairs
-from ..pairs import Identity
 from ..rows import Alike, Row, Rows
 from .columns import LABELLER, PATHS, TEXTS, checked_columns, sort_cells
 from .model_rows import Model
@@ -135,10 +134,6 @@ class PairList(ListedPairs):
 
     def _origin(self, row: Row) -> str:
         return type(self).__name__ + (f" (model-labelled by {row[LABELLER]})" if LABELLER in row else "")
-
-    def identify_pair(self, i: int, epoch: int) -> Identity:
-        row = self._rows[i]
-        return Identity(self._origin(row), f"{row['img1']} -> {row['img2']}", str(row.get("scene") or row["img1"]))
 
     def describe_pair(self, i: int, request: Request) -> Pair:
         carried = set(map(plain_name, request.maps))
