@@ -1,13 +1,14 @@
 """The audit of a dataset, and its report."""
 
 import json
-import os
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..cores import cores
+from ..io.text import printable
 from ..loading.loader import PairLoader
 from ..loading.mix import pairs_of
 from ..loading.parallel import in_parallel
@@ -43,7 +44,7 @@ class Report:
     def worst(self, count: int) -> list[Finding]:
         """The pairs that can be shown: faulty ones first, then the least aligned."""
         readable = [finding for finding in self.pairs if finding.cause not in UNREAD]
-        return sorted(readable, key=lambda finding: (not finding.cause, finding.alignment or 0))[:count]
+        return sorted(readable, key=lambda each: (not each.cause, each.alignment is None, each.alignment or 0))[:count]
 
     def spread(self) -> dict[str, list[float]]:
         """The 5th, 50th and 95th percentiles of alignment, overlap and scale."""
@@ -74,8 +75,7 @@ class Report:
             else:
                 lines += [f"pair {finding.index} ({finding.name}): {finding.summary()}" for finding in found[:3]]
                 lines += [f"  and {len(found) - 3} more with: {cause}"] * (len(found) > 3)
-        # A file name must not be able to drive the terminal.
-        return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
+        return "\n".join(map(printable, lines))
 
 
 def check(
@@ -91,7 +91,7 @@ def check(
         raise ValueError(f"{dataset} has no pairs")
     count = total if n is None else min(total, whole_number("n", n, 1))
     indices = np.sort(np.random.default_rng(seed).choice(total, count, replace=False)).tolist()
-    workers = min(os.cpu_count() or 1, 8) if workers is None else whole_number("workers", workers)
+    workers = min(cores(), 8) if workers is None else whole_number("workers", workers)
     loader = PairLoader(dataset, seed=seed)
     examined = list(in_parallel(partial(examine, loader), indices, workers, "checking" if progress else None))
     judge_together(loader, examined, workers)

@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from ..cores import cores
+
 _SPEC = "a loader or a dataset, as in \"PairLoader(auto_pairs(ImgFolder('photos')), crop=192)\", or a folder of images"
 
 
@@ -39,7 +41,6 @@ def _new_path(text: str) -> str:
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="pairdata", description="Look at, check, score, time, cache and label image pairs.")
     commands = parser.add_subparsers(dest="command", required=True)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
     def command(name: str, summary: str, parallel: bool = True, **spec: Any) -> Any:
         sub = commands.add_parser(name, help=summary, description=summary)
@@ -53,7 +54,7 @@ def make_parser() -> argparse.ArgumentParser:
             help="let SPEC use the classes and functions of a module or .py file",
         )
         if parallel:
-            sub.add_argument("-j", "--workers", type=_at_least(0), default=min(cores, 8), help="default: %(default)s")
+            sub.add_argument("-j", "--workers", type=_at_least(0), default=min(cores(), 8), help="default: %(default)s")
         return sub
 
     viz = command("viz", "show what the network sees, as a page or a picture", parallel=False, nargs="?")
@@ -71,7 +72,9 @@ def make_parser() -> argparse.ArgumentParser:
     check = command("check", "find unreadable files and wrong ground truth; the status is 1 on a fault")
     check.add_argument("-n", type=_at_least(1), help="check a random sample of this many pairs (default: all)")
     check.add_argument("--seed", type=_at_least(0), default=0)
-    check.add_argument("--json", nargs="?", const="-", metavar="FILE", help="report as JSON, by default on stdout")
+    check.add_argument(
+        "--json", nargs="?", const="-", type=_new_path, metavar="FILE", help="report as JSON, by default on stdout"
+    )
     check.add_argument(
         "--out", type=_picture_path, help="where the worst pairs are shown (default: pairdata-check.html)"
     )
@@ -104,5 +107,5 @@ def make_parser() -> argparse.ArgumentParser:
     label.add_argument("--model", default="dis", help="dis (the default), or a module.function that returns flow")
     label.add_argument("--gap", type=_at_least(1), default=1, metavar="K", help="pair frames K apart (default: 1)")
     label.add_argument("-n", type=_at_least(1), help="stop once FOLDER has this many pairs (default: no limit)")
-    label.add_argument("-j", "--workers", type=_at_least(1), default=cores, help="default: %(default)s")
+    label.add_argument("-j", "--workers", type=_at_least(1), default=cores(), help="default: %(default)s")
     return parser

@@ -1,14 +1,13 @@
 """The `pairdata` command. Each subcommand imports what it needs, so that --help answers at once."""
 
 import contextlib
-import importlib
 import os
 import sys
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from .arguments import make_parser
+from .shared import published, users_module
 
 
 def _built(args: Any) -> Any:
@@ -21,12 +20,11 @@ def _imported(modules: Sequence[str]) -> dict[str, Any]:
     """The public names that the user's modules define."""
     names = {}
     for name in modules:
-        folder, module = os.path.split(name.removesuffix(".py")) if name.endswith(".py") else ("", name)
-        sys.path.insert(0, os.path.abspath(folder))
-        for key, value in vars(importlib.import_module(module)).items():
+        module = users_module(name)
+        for key, value in vars(module).items():
             # What the module merely imported, such as os.system, stays out of reach of a spec.
             own = getattr(value, "__module__", None) or ""
-            if not key.startswith("_") and own.split(".")[0] in (module.split(".")[0], "pairdata"):
+            if not key.startswith("_") and own.split(".")[0] in (module.__name__.split(".")[0], "pairdata"):
                 names[key] = value
     return names
 
@@ -63,22 +61,15 @@ def _viz(args: Any) -> int:
 
 def _check(args: Any) -> int:
     from ..audit.report import check
-    from ..io.writing import replacing
     from ..loading.mix import pairs_of
     from ..viz import audited, command
 
     dataset = pairs_of(_built(args))
     report = check(dataset, args.n, seed=args.seed, workers=args.workers)
-    say = partial(print, file=sys.stderr if args.json == "-" else sys.stdout)
-    say(report)
-    if args.json == "-":
-        print(report.to_json())
-    elif args.json:
-        with replacing(args.json) as file:
-            file.write(report.to_json().encode())
+    said = published(report, args.json)
     pairs = audited.worst_pairs(dataset, report, 8, args.seed, _naming_words(args))
     path = command.write(args.out or "pairdata-check.html", pairs, f"check {args.spec}", str(report))
-    say(f"The worst pairs: {path}")
+    print(f"The worst pairs: {path}", file=said)
     return 0 if report.ok else 1
 
 

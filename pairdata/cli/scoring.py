@@ -1,17 +1,14 @@
 """`pairdata eval`."""
 
 import ast
-import importlib
-import os
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 from ..evaluation.models import BUILT_IN
 from ..evaluation.run import Run, evaluate
-from ..io.writing import replacing
 from ..transforms.basics.seeding import rank_and_world
 from ..viz import command, scored
+from .shared import published, users_module
 
 _WORST = 8
 
@@ -23,9 +20,7 @@ def named_model(name: str) -> Any:
     module, _, function = name.replace(":", ".").rpartition(".")
     if not module:
         raise ValueError(f"--model must be {', '.join(BUILT_IN)} or module.function, got {name!r}")
-    folder, module = os.path.split(module.removesuffix(".py"))
-    sys.path.insert(0, os.path.abspath(folder))
-    if not callable(model := getattr(importlib.import_module(module), function, None)):
+    if not callable(model := getattr(users_module(module), function, None)):
         raise ValueError(f"--model: the module {module} has no function {function!r}")
     return model
 
@@ -49,16 +44,10 @@ def score(built: Any, args: Any, words: Sequence[str]) -> None:
     result = evaluate(built, model, args.protocol, progress=True, **options, **_changes(args.set))
     if rank_and_world()[0]:
         return
-    said = sys.stderr if args.json == "-" else sys.stdout
-    print(result, file=said)
-    if args.json == "-":
-        print(result.to_json())
-    elif args.json:
-        with replacing(args.json) as file:
-            file.write(result.to_json().encode())
-    pairs = scored.worst_pairs(Run(built, model, args.device, args.seed), result, _WORST)
+    said, run = published(result, args.json), Run(built, model, args.device, args.seed)
+    pairs = scored.worst_pairs(run, result, _WORST)
     for pair in pairs:
-        pair.command = command.viz_command([*words, "--index", str(pair.index)], 0, args.seed)
+        pair.command = command.viz_command([*words, "--index", str(pair.index)], 0, run.loader.seed or 0)
     path = command.write(
         args.out or "pairdata-eval.html", pairs, f"eval {args.spec}", str(result), scored.curve_of(result)
     )

@@ -62,3 +62,9 @@ def checked_model(model: Any) -> Model:
 
 def name_of(model: Model) -> str:
     return str(getattr(model, "__name__", type(model).__name__))
+
+
+def device_of(model: Model) -> torch.device:
+    """Where its parameters are, or else the CPU."""
+    parameter = next(model.parameters(), None) if isinstance(model, torch.nn.Module) else None
+    return torch.device("cpu") if parameter is None else parameter.device

@@ -107,25 +107,26 @@ class Protocol:
             raise ValueError("thresholds must have at least one number")
         object.__setattr__(self, "thresholds", tuple(sorted({check.number("thresholds", t, 1e-9) for t in given})))
 
-    def _settings(self) -> dict[str, Any]:
-        """The fields that have a meaning for its task."""
-        apply = f"{_SHARED} {_APPLY[self.task]}".split()
-        return {field.name: getattr(self, field.name) for field in fields(self) if field.name in apply}
-
     def __repr__(self) -> str:
-        return f"Protocol({', '.join(f'{name}={value!r}' for name, value in self._settings().items())})"
+        return f"Protocol({', '.join(f'{name}={value!r}' for name, value in settings_of(self).items())})"
 
 
 def settings_of(protocol: Protocol) -> dict[str, Any]:
-    return protocol._settings()  # noqa: SLF001
+    """The fields that have a meaning for its task."""
+    apply = f"{_SHARED} {_APPLY[protocol.task]}".split()
+    return {field.name: getattr(protocol, field.name) for field in fields(protocol) if field.name in apply}
 
 
 def varied(protocol: Protocol, changes: dict[str, Any]) -> Protocol:
     """The protocol with a user's changes, each of which must have an effect."""
     known = settings_of(replace(protocol, task=changes.get("task", protocol.task)))
     for name in changes.keys() - known.keys():
-        raise TypeError(f"the protocol {protocol.name!r} has no option {name!r}. {check.suggestion(name, known)}")
-    return replace(protocol, **changes)
+        tasks = [task for task, own in _APPLY.items() if name in own.split()]
+        hint = f"It is for the task {tasks[0]!r}: name a protocol." if tasks else check.suggestion(name, known)
+        raise TypeError(f"the protocol {protocol.name!r} has no option {name!r}. {hint}")
+    # What the task does not show must not act either.
+    unused: dict[str, Any] = {field.name: field.default for field in fields(protocol) if field.name not in known}
+    return replace(protocol, **unused, **changes)
 
 
 def sized(size: Size, rule: str) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..io.text import printable
 from ..transforms.basics.lazy import lazy
 from .measures import Measured, curve_thresholds
 from .protocols import FIELD_TASKS, PROTOCOLS, Protocol, settings_of
@@ -135,8 +136,7 @@ def _method(protocol: Protocol) -> list[str]:
 
 
 def _printable(lines: list[str]) -> str:
-    """A model's name must not be able to drive the terminal."""
-    return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
+    return "\n".join(map(printable, lines))
 
 
 def _finite(value: Any) -> Any:

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from ..datasets.pairs import identify
-from ..datasets.synthetic import auto_pairs
+from ..datasets.pairs import Routed, identify
+from ..datasets.synthetic import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
 from ..errors import DataError
 from ..loading.base import Loader, is_loader
 from ..loading.loader import PairLoader
@@ -26,7 +26,7 @@ from ..transforms.basics.randomness import globals_kept, seed_globals
 from ..transforms.basics.seeding import rank_and_world, seeded_rng
 from ..truth.poses import POSE_KEYS
 from .measures import Measured, WrongKindError, measure
-from .models import Model, checked_model, name_of
+from .models import Model, checked_model, device_of, name_of
 from .protocols import OWN_PROTOCOLS, PROTOCOLS, Protocol, varied
 from .ranks import from_all_ranks
 from .result import Entry, Result
@@ -55,7 +55,7 @@ def evaluate(
         protocol: a name in `PROTOCOLS`, or a `Protocol`. By default the dataset's own, or a general one that fits.
         n: score only this many pairs, spread evenly over the dataset.
         device: where the model gets its images. By default where its parameters are, or else the CPU.
-        seed: for a dataset's jitter, and for the global generators before each call of the model.
+        seed: for jitter, unless a loader has its own, and for the global generators before each call of the model.
         distributed: under torchrun, share the pairs among the ranks. All must then call this, and all get the result.
         changes: fields of the protocol to vary, such as estimator='poselib'.
     """
@@ -94,6 +94,18 @@ def _on_all_ranks(run: "Run", indices: list[int], protocol: Protocol, is_shared:
     return sorted(entries, key=lambda entry: entry.index)
 
 
+def _made_of(dataset: Any) -> list[Any]:
+    """The datasets whose pairs it hands on."""
+    members = getattr(dataset, "members", None) or getattr(dataset, "datasets", None)
+    hands_on = isinstance(dataset, Routed | Loader)
+    return (members or [dataset.dataset]) if hands_on else []
+
+
+def _is_jittered(dataset: Any) -> bool:
+    is_changed = is_loader(dataset) or isinstance(dataset, TransformedPairs | SyntheticPairDataset | StillPairDataset)
+    return is_changed or any(map(_is_jittered, _made_of(dataset)))
+
+
 class Run:
     """A model and the pairs that it is tried on."""
 
@@ -105,19 +117,15 @@ class Run:
         self.loader = loader if loader.seed is not None else loader.with_seed(seed)
         if not len(loader):
             raise ValueError(f"{dataset} has no pairs")
-        self._layers = [dataset]  # What it is made of, down to the first that has pairs of its own.
-        while (inner := getattr(self._layers[-1], "dataset", None)) is not None and hasattr(inner, "get_pair"):
-            self._layers.append(inner)
-        self.is_jittered = any(is_loader(layer) or hasattr(layer, "trf") for layer in self._layers)
-        parameter = next(self.model.parameters(), None) if isinstance(self.model, torch.nn.Module) else None
-        self._device = checked_device(
-            device if device is not None else "cpu" if parameter is None else parameter.device
-        )
+        self._origin, self.is_jittered = dataset, _is_jittered(dataset)
+        while len(inner := _made_of(self._origin)) == 1:
+            (self._origin,) = inner
+        self._device = checked_device(device_of(self.model) if device is None else device)
 
     def protocol_for(self, given: Protocol | str | None) -> Protocol:
         if given is not None:
             return given if isinstance(given, Protocol) else PROTOCOLS[one_of("protocol", given, PROTOCOLS)]
-        for kind in type(self._layers[-1]).__mro__:
+        for kind in type(self._origin).__mro__:
             if kind.__name__ in OWN_PROTOCOLS and kind.__module__.startswith("pairdata."):
                 return PROTOCOLS[OWN_PROTOCOLS[kind.__name__]]
         with self._naming(0):

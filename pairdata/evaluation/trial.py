@@ -57,7 +57,9 @@ class Trial:
         if pair.truth.frames is not None:  # A pose needs no depth map, and so must not read one.
             numbers = [value for _, value in sorted(pose_keys(pair, CAMERA_KEYS).items())]
         else:
-            numbers = list(pair.probe(*(np.linspace(0, 1, 9)[1:-1] * (side - 1) for side in pair.view1.size)))
+            x, y = (np.linspace(0, 1, 9)[1:-1] * (side - 1) for side in pair.view1.size)
+            # Sparse truth may have nothing at these points, but the views still tell one jitter from another.
+            numbers = [*pair.probe(x, y), *(axis for view in pair.views for axis in view.view_from_original(x, y))]
         return zlib.crc32(b"".join(np.nan_to_num(each).round(2).tobytes() for each in numbers))
 
     def tensors(self, device: torch.device) -> list[torch.Tensor]:

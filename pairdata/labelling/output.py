@@ -16,6 +16,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from ..errors import DataError, reading
+from ..io.text import printable
 from ..io.writing import replacing
 from ..transforms.basics.types import Array
 from .pairs import Outcome
@@ -172,7 +173,7 @@ def _add(path: Path, content: bytes) -> None:
 
 def _as_text(name: str) -> str:
     """On one line, and with no start that a spreadsheet would take for a formula or a number."""
-    name = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name)
+    name = printable(name)
     return name if name[:1].isalpha() else f"./{name}"
 
 

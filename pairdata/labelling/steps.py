@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ..datasets.meta import assemble
-from ..evaluation.models import Model, checked_model, dis
+from ..evaluation.models import Model, checked_model, device_of, dis
 from ..evaluation.protocols import PROTOCOLS
 from ..evaluation.trial import Flow, Trial
 from ..transforms.basics.randomness import globals_kept, seed_globals
@@ -28,8 +28,7 @@ class FlowModel:
 
     def __init__(self, model: Model, name: str) -> None:
         self._model, self.name, self._lock = checked_model(model), name, Lock()
-        parameter = next(model.eval().parameters(), None) if isinstance(model, torch.nn.Module) else None
-        self._device = torch.device("cpu") if parameter is None else parameter.device
+        self._device = device_of(model.eval() if isinstance(model, torch.nn.Module) else model)
 
     def __call__(self, first: Array, second: Array) -> Array:
         views = (View.of_image(frame, None, "a frame") for frame in (first, second))

@@ -105,7 +105,7 @@ class WholeView(Search):
     def choose_windows(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
         def around(size: Size) -> Window:
             zoom = 1 / _fit(size, crop)
-            return 0, 0, crop[0] * zoom, crop[1] * zoom
+            return 0, 0, crop[0] * min(zoom, size[0]), crop[1] * min(zoom, size[1])  # A thin view keeps one row.
 
         return _cut(pair, (around(pair.view1.size), around(pair.view2.size)), crop, whole_overlap(pair))
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from helpers import save
+from helpers import Pairs, save, waves
 
 import pairdata as p
 from pairdata.cli import main
@@ -71,3 +71,48 @@ def test_scannet_1500s_index(data, tmp_path):
         for camera in ("color", "depth"):
             save(top / f"intrinsic/intrinsic_{camera}.txt", "500 0 320 0 0 500 240 0 0 0 1 0 0 0 0 1")
     assert names(p.ScanNet(tmp_path, data / "posed/scannet_1500_index")) == listed and len(listed) == 1500
+
+
+def test_a_model_is_not_taken_from_another_file_of_its_name(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for folder in "ab":
+        save(tmp_path / folder / "twice_named.py", "def flow(a, b):\n    return 0 * a[:2]\n")
+    assert main(["eval", SPEC, "--import", "a/twice_named.py", "--model", "b/twice_named.flow"]) == 2
+    assert "is loaded already" in capsys.readouterr().err
+
+
+def test_the_pages_command_has_the_loaders_own_seed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["eval", f"PairLoader({SPEC}, seed=5)", "--model", "dis", "-n", "1", "--out", "a.html"]) == 0
+    assert "--seed 5" in (tmp_path / "a.html").read_text()
+
+
+def still(first, second):
+    return 0 * first[:2]
+
+
+def test_pairs_made_of_a_benchmarks_images_are_not_called_its_own(tmp_path):
+    for k in (1, 2):
+        save(tmp_path / f"v_a/{k}.png", waves((64, 48)))
+    save(tmp_path / "v_a/H_1_2", "1 0 0\n0 1 0\n0 0 1")
+    own = p.HPatches(tmp_path)
+    assert p.evaluate(p.SyntheticPairDataset(own), still).protocol.name == "matches"
+    for pairs, is_own in (
+        (own + own, True),
+        (p.SyntheticPairDataset(own), False),
+        (own + p.TransformedPairs(own), False),
+    ):
+        assert ("own images" not in str(p.evaluate(pairs, still, "hpatches-mma"))) == is_own
+
+
+def test_other_jitter_of_sparse_truth_is_not_compared():
+    matches = np.random.default_rng(0).uniform(20, 70, (30, 1, 2)).repeat(2, 1)
+    pairs = p.TransformedPairs(Pairs((waves((96, 96)), waves((96, 96)), {"corres": matches})), "RandomRotation(40)")
+    with pytest.raises(ValueError, match="same pairs"):
+        p.compare(*(p.evaluate(pairs, still, "flow", seed=seed) for seed in (0, 1)))
+
+
+def test_another_task_drops_the_settings_that_it_does_not_show():
+    assert p.evaluate(p.from_spec(SPEC), still, "sintel", task="matches").protocol.valid == "known"
+    with pytest.raises(TypeError, match="for the task 'matches'"):
+        p.evaluate(p.from_spec(SPEC), "sift", "flow", samples=100)

@@ -112,3 +112,9 @@ def test_policies_for_a_pair_with_no_window(caplog):
         PairLoader(pairs, 32, on_empty="raise")[0]
     with pytest.raises(DataError, match="no usable pair"):
         PairLoader(Pairs(*[apart] * 100), 32)[0]
+
+
+def test_a_whole_view_of_a_strip_keeps_one_row():
+    strip = np.full((30, 4000, 3), 200, np.uint8)
+    sample = PairLoader(Pairs((strip, strip, {"homography": np.eye(3)})), 64, norm=None, search=WholeView())[0]
+    assert (sample["img1"][:, 0] == 200).all() and sample["mask"].sum(1).tolist() == [64] + [0] * 63
