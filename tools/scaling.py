@@ -24,7 +24,9 @@ def write_photo(path: Path, size: tuple[int, int]) -> str:
 
 def loaders(folder: Path, growth: float) -> dict[str, Any]:
     """One loader for each kind of truth, with `growth` times the pixels in both its files and its output."""
-    (width, height), crop = np.rint(np.array([SOURCE, CROP[::-1]]) * growth**0.5).astype(int).tolist()
+    # Both stay exactly 4 by 3. Otherwise only the larger job would have padding, and masks for that.
+    source, output = (round(size[0] / 4 * growth**0.5) for size in (SOURCE, CROP))
+    (width, height), crop = (4 * source, 3 * source), (3 * output, 4 * output)
     images = [write_photo(folder / f"{k}.jpg", (width, height)) for k in (1, 2)]
     y, x = np.mgrid[:height, :width].astype(np.float32) / width
     np.save(folder / "flow.npy", np.dstack([np.sin(6 * y), np.cos(6 * x)]) * (width / 100))
