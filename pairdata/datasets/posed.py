@@ -143,9 +143,8 @@ class PosedPairs(ListedPairs):
             sizes = f"{size[0]} x {size[1]}, but its camera is for {row['size'][0]} x {row['size'][1]}"
             raise SizeError(f"{path}: the image is {sizes}", tuple(row["size"]), size)
         made_for = row.get("intrinsics_size")
-        intrinsics = (
-            self._fitted(row["K"], size, path, made_for) if made_for or "size" not in row else np.array(row["K"])
-        )
+        is_exact = "size" in row and made_for is None
+        intrinsics = np.array(row["K"]) if is_exact else self._fitted(row["K"], size, path, made_for)
         lens = Lens.of(row["lens"][0], intrinsics, row["lens"][1]) if "lens" in row else None
         camera = Camera(intrinsics, np.array([*row["pose"], (0, 0, 0, 1)], np.float64), lens)
         if row["depth"] is None:

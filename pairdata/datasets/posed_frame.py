@@ -34,6 +34,7 @@ class PosedFrame:
         is_depth_resized: whether the depth map may have another size than the image.
         axes: 'opencv' for a camera with x right, y down and z forward, or 'opengl' for y up and z backward.
         intrinsics_size: the (width, height) for which `intrinsics` were made; they are scaled to the image.
+            (1, 1) is for shares of the sides, which always count from the corner.
         mask: a name or (name, reader), at any resolution: set where the image is to be used.
         is_distance: the map holds distances along the rays, and not z.
         max_depth: in the poses' units. What the map has beyond that is unknown.
@@ -79,7 +80,7 @@ def frame_row(frame: PosedFrame) -> Row:
     for key, matrix in (("K", frame.intrinsics), ("depth_K", frame.depth_intrinsics)):
         if key == "K" or (matrix is not None and frame.depth is not None):
             name = frame.image if key == "K" else path_and_reader(frame.depth, read_depth)[0]
-            is_in_shares = key == "K" and np.array_equal(frame.intrinsics_size or (), (1, 1))  # Always from the corner.
+            is_in_shares = key == "K" and np.array_equal(np.asarray(frame.intrinsics_size), (1, 1))
             row[key] = checked_intrinsics(matrix, name) - (frame.corner_origin and not is_in_shares) * _HALF_PIXEL
     if frame.lens is not None:
         with reading(frame.image):
