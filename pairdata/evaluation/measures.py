@@ -1,7 +1,7 @@
 """What one pair adds to each score."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,7 +52,7 @@ def measure(trial: Trial, answer: Flow | Matches, protocol: Protocol) -> Measure
     outliers, ranked = ((errors > 3) & (errors > 0.05 * lengths)).sum(), np.sort(errors)
     below, above = (lambda t: np.searchsorted(ranked, t)), (lambda t: count - np.searchsorted(ranked, t, "right"))
     if protocol.task == "disparity":
-        counts = {"d1": outliers, **{f"bad{t:g}": above(t) for t in protocol.thresholds}}
+        counts: dict[str, Any] = {"d1": outliers, **{f"bad{t:g}": above(t) for t in protocol.thresholds}}
     else:
         rate = below if protocol.rates == "below" else above
         counts = {"fl": outliers, **{f"{t:g}px": rate(t) for t in protocol.thresholds}}
