@@ -103,7 +103,8 @@ def test_past_the_budget_loading_goes_on_with_one_warning(folder, tmp_path, work
     batches, plain = (threaded_loader(loader, threads=workers, shuffle=False) for loader in loaders)
     with pytest.warns(match="max_gb=0.002") as caught:
         assert_same([*batches, *batches], [*plain, *plain])
-    assert sum("max_gb" in str(each.message) for each in caught) == 1 and precious.read_text() == "mine"
+    own = [each for each in caught if "use of fork()" not in str(each.message)]  # Python 3.12 warns of those.
+    assert len(own) == 1 and precious.read_text() == "mine"
     assert 1e6 < sum(path.stat().st_size for path in entries(precious.parent)) <= 2e6
 
 
