@@ -58,7 +58,7 @@ def examine(loader: PairLoader, index: int) -> Examined:
 
 
 def looked_at(loader: PairLoader, index: int) -> tuple[Pair, Evidence | Features]:
-    pair = planned(loader, index)
+    pair = planned(loader, index).pair
     return pair, Features(pair) if pair.truth.has_only_cameras else Evidence(pair, np.random.default_rng(index))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..datasets.misread import REREADINGS
 from ..loading.loader import PairLoader
+from ..planning.plan import Plan
 from ..transforms.basics.types import Array
 from ..transforms.geometry.matrices import Points
 from ..truth.base import Truth
@@ -31,13 +32,13 @@ def fixed_pair(dataset: Any, finding: Finding, seed: int) -> Pair | None:
     return corrected_pair(PairLoader(dataset, seed=seed), finding.index, finding.correction)
 
 
-def planned(loader: PairLoader, index: int, unmasked: bool = False) -> Pair:
-    """The pair that the audit examines, the same each time."""
-    return loader.plan_pair(index, replace(loader.attempts_at(0, index).request, unmasked=unmasked)).pair
+def planned(loader: PairLoader, index: int, unmasked: bool = False) -> Plan:
+    """The plan of the pair that the audit examines, the same each time."""
+    return loader.plan_pair(index, replace(loader.attempts_at(0, index).request, unmasked=unmasked))
 
 
 def corrected_pair(loader: PairLoader, index: int, correction: tuple[Any, ...]) -> Pair | None:
-    pair, (name, *values) = planned(loader, index), correction
+    pair, (name, *values) = planned(loader, index).pair, correction
     views, truth = [view.original(max(view.original_size)) for view in pair.views], scene_of(pair.truth)
     if truth.frames is not None and name in (*REREADINGS, "exchange", "frames"):
         frames = corrected_frames(truth.frames, correction, Origin.of(loader.dataset, index), pair.is_swapped)
@@ -48,7 +49,7 @@ def corrected_pair(loader: PairLoader, index: int, correction: tuple[Any, ...]) 
         turns = [turned(view.size, orientation) for view, orientation in zip(views, values, strict=True)]
         views = [v.warped(turn.view_from_source, turn.size).as_original() for v, turn in zip(views, turns, strict=True)]
     elif name == "mask":
-        truth = _complement(scene_of(planned(loader, index, unmasked=True).truth), truth)
+        truth = _complement(scene_of(planned(loader, index, unmasked=True).pair.truth), truth)
     elif name == "holes":
         truth = _WithHoles(truth, complex(*values))
     elif name == "occlusion":

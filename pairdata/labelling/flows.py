@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from ..transforms.basics.types import Array
+from ..transforms.geometry.matrices import inside
 
 _AGREEMENT = 0.5  # Pixels by which a round trip may miss its start.
 _EDGE = 1.0  # Neighbours whose flows differ by more lie on different surfaces.
@@ -34,7 +35,7 @@ def agreed(forward: Array, backward: Array) -> Array:
 
 def _sampled(flow: Array, x: Array, y: Array) -> Array:
     height, width = flow.shape[:2]
-    is_known = (x >= -0.5) & (x <= width - 0.5) & (y >= -0.5) & (y <= height - 0.5)
+    is_known = inside(x, y, (width, height))
     x, y = np.where(is_known, x, 0).clip(0, width - 1), np.where(is_known, y, 0).clip(0, height - 1)
     left, top = np.floor(x), np.floor(y)
     # OpenCV only fetches the corners: its own interpolation may round positions to 1/32 px, which would add up.

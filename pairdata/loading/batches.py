@@ -14,12 +14,12 @@ from torch.utils.data._utils.pin_memory import pin_memory
 from ..samples.collation import collate
 from ..transforms.basics.arguments import one_of, whole_number
 from ..transforms.basics.lazy import lazy
-from ..transforms.basics.on_cpu import on_cpu
 from ..transforms.basics.seeding import draw_seed, entropy_from
 from . import resume
 from .base import Loader, is_loader
 from .jobs import LocalJobs, Orders, WorkerJobs, all_notices
 from .memory import Pool, pool_of
+from .parallel import started, unchanged
 from .parcel import Parcel
 from .sampler import EpochSampler
 from .transfer import Device, checked_device, prefetched
@@ -179,11 +179,11 @@ class Batches(DataLoader[Any]):
     def _run_by_torch(self, jobs: Any, orders: Any, **more: Any) -> DataLoader[Any]:
         """A DataLoader with this one's options, whose items are whole batches."""
         options = {name: getattr(self, name) for name in _TORCH_OPTIONS.split()}
-        return DataLoader(jobs, None, sampler=orders, collate_fn=_unchanged, **options, **more)
+        return DataLoader(jobs, None, sampler=orders, collate_fn=unchanged, **options, **more)
 
     def _from_here(self) -> Generator[Any]:
         self._use_pool(shared=False, in_flight=0)
-        yield from _started(self._run_by_torch(LocalJobs(self._source, self.collate_fn), self._keys))
+        yield from started(self._run_by_torch(LocalJobs(self._source, self.collate_fn), self._keys))
 
     def _from_workers(self) -> Generator[Any]:
         in_flight = self.num_workers * (self.prefetch_factor or 2)
@@ -194,7 +194,7 @@ class Batches(DataLoader[Any]):
             workers = self._run_by_torch(jobs, orders, worker_init_fn=jobs.start)
             self._persistent = workers if self.persistent_workers else None
         own_notices = all_notices(self._source)
-        for parcel, unsent in _started(workers):
+        for parcel, unsent in started(workers):
             for notices, causes in zip(own_notices, unsent, strict=True):
                 for index, cause in causes.items():
                     notices.record(index, cause)
@@ -236,12 +236,3 @@ class _Stamped:
         epoch = self._epoch
         for keys in self._batch_sampler:
             yield [key if isinstance(key, tuple) else (epoch, key) for key in keys] if self._takes_epochs else keys
-
-
-def _started(loader: DataLoader[Any]) -> Iterator[Any]:
-    with on_cpu():  # torch draws a seed here, and forked workers inherit the default device.
-        return iter(loader)
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch

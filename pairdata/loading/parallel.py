@@ -20,14 +20,17 @@ class _Jobs(Dataset[Any]):
             return self._job(index)
 
 
-def _unchanged(result: Any) -> Any:
+def unchanged(result: Any) -> Any:
     return result
+
+
+def started(loader: DataLoader[Any]) -> Iterator[Any]:
+    with on_cpu():  # torch draws a seed here, and forked workers inherit the default device.
+        return iter(loader)
 
 
 def in_parallel(job: Callable[[int], Any], indices: Sequence[int], workers: int, title: str | None) -> Iterator[Any]:
     """Yield the results in order. Without a `title` there is no bar."""
     workers = min(workers, len(indices)) if len(indices) > 1 else 0
-    results = DataLoader(_Jobs(job), None, sampler=indices, num_workers=workers, collate_fn=_unchanged)
-    with on_cpu():
-        started = iter(results)
-    yield from tqdm(started, title, len(indices), unit="pair", leave=False, disable=title is None, delay=0.5)
+    results = DataLoader(_Jobs(job), None, sampler=indices, num_workers=workers, collate_fn=unchanged)
+    yield from tqdm(started(results), title, len(indices), unit="pair", leave=False, disable=title is None, delay=0.5)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..audit.finding import UNREAD, Finding
-from ..audit.fixes import fixed_pair
+from ..audit.fixes import fixed_pair, planned
 from ..audit.report import Report
 from ..loading.loader import PairLoader
 from .command import LONGEST, collect, viz_command
@@ -27,8 +27,7 @@ def _shown(dataset: Any, finding: Finding, seed: int, words: Sequence[str]) -> S
         (shown,) = collect(dataset, [(0, finding.index)], seed, words, "--pair")
     shown.note = finding.summary()
     if pair := fixed_pair(dataset, finding, seed):
-        loader = PairLoader(dataset, seed=seed)
-        plan = loader.plan_pair(finding.index, loader.attempts_at(0, finding.index).request)
+        plan = planned(PairLoader(dataset, seed=seed), finding.index)
         shown.fixed = from_plan(replace(plan, pair=pair), LONGEST)
         shown.fixed.note, shown.fixed.command = f"With the fix for {shown.note}", shown.command
     return shown

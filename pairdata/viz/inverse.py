@@ -28,8 +28,9 @@ def completed(backward: Direction, forward: Direction) -> Direction:
     some = slice(None, None, len(starts) // 5000 + 1)
     slope = np.linalg.lstsq(ends[some] - ends[some].mean(0), starts[some] - starts[some].mean(0), None)[0]
     missed = np.argwhere(unknown)[:, ::-1] - ends[nearest]
-    x, y = (starts[nearest] + missed @ slope).T
-    is_match = np.minimum(np.abs(missed @ slope).max(axis=1), np.abs(missed).max(axis=1)) <= _REACH
+    onwards = missed @ slope
+    x, y = (starts[nearest] + onwards).T
+    is_match = np.minimum(np.abs(onwards).max(axis=1), np.abs(missed).max(axis=1)) <= _REACH
     size = visible.shape[1], visible.shape[0]
     is_dense = cv2.erode((forward.status < Status.UNKNOWN).view(np.uint8), np.ones((5, 5), np.uint8)).view(bool)
     is_known = is_dense[np.rint(y).clip(0, size[1] - 1).astype(int), np.rint(x).clip(0, size[0] - 1).astype(int)]

@@ -7,10 +7,11 @@ import numpy as np
 
 from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.matrices import project, resizing
+from .direction import COLOURS, Status
 from .sheet import flow_colours
 from .shown import Shown, Tile, to_numpy
 
-_RIGHT, _WRONG, _UNJUDGED, _NO_TRUTH = (70, 220, 110), (255, 70, 70), (170, 175, 185), (40, 40, 46)
+_RIGHT, _WRONG, _UNJUDGED = (70, 220, 110), (255, 70, 70), (170, 175, 185)
 _THRESHOLD, _FULL_ERROR = 3, 10  # Pixels: for a match to be right, and for the brightest colour.
 _MOST_DRAWN = 300
 
@@ -22,7 +23,7 @@ def flow_tiles(flow: Array, truth: Array, errors: Array, size: Size) -> list[Til
     known = np.isfinite(errors)
     shades = np.rint(40 + 215 * np.minimum(np.nan_to_num(errors) / _FULL_ERROR, 1)).astype(np.uint8)
     heat = np.where(
-        known[..., None], cv2.applyColorMap(shades, cv2.COLORMAP_INFERNO)[..., ::-1], np.array(_NO_TRUTH, np.uint8)
+        known[..., None], cv2.applyColorMap(shades, cv2.COLORMAP_INFERNO)[..., ::-1], COLOURS[Status.UNKNOWN]
     )
     mean = f"mean {errors[known].mean():.2f} px" if known.any() else "no truth"
     return [

@@ -50,7 +50,7 @@ def taps() -> Array:
     They are fitted so that filter and bilinear warp together pass 89% of a wave four view pixels long, a third at the
     view's limit of two, and next to nothing from 1.4 on. That is as clean as Pillow's bilinear resize, and sharper.
     """
-    table = np.zeros((round(math.log2(MOST_STRETCH) * STEPS) + 1, REACH + 1), np.int16)
+    table = np.zeros((step_for(MOST_STRETCH) + 1, REACH + 1), np.int16)
     frequency = np.linspace(0, 0.5, 101)  # In waves per patch pixel.
     for step, row in enumerate(table[1:], 1):
         stretch = 2 ** (step / STEPS)
