@@ -44,8 +44,8 @@ from .device.epipolar import epipolar_distance
 from .device.matching import coarse_matches, match_keypoints
 from .device.sampling import gather, masked_mean, sample_matches, to_grid, warp
 from .errors import DataError, OutageError
+from .evaluation.comparison import compare
 from .evaluation.protocols import PROTOCOLS, Protocol
-from .evaluation.result import compare
 from .evaluation.run import evaluate
 from .io.cache.store import Cache
 from .io.flow import read_flow, write_flow

@@ -245,3 +245,35 @@ def grating_kept(path, shrink, period, axis=0):
     Image.fromarray(np.rint(grating.T if axis else grating).astype(np.uint8)).save(path, quality=100)
     pairs = pairdata.SyntheticPairDataset(pairdata.ImgFolder(path.parent, [path.name]), "Scale(96)")
     return PairLoader(pairs, norm=None)[0]["img1"][0, 8:88, 8:88].float().std().item() * np.sqrt(2) / 100
+
+
+def every_helper(batch, points):
+    """The results of each helper, metric and exporter."""
+    batch = {**batch, "homography": torch.eye(3, device=points.device, dtype=points.dtype).expand(len(points), 3, 3)}
+    xy1, xy2, valid = pairdata.sample_matches(batch, 64, torch.Generator().manual_seed(0))
+    return [
+        valid,
+        pairdata.gather(batch["depth2"][:, None], xy2),
+        pairdata.masked_mean(pairdata.warp(batch["depth2"][:, None], batch["aflow"]), batch["visible"]),
+        pairdata.to_grid(batch["aflow"], (100, 132)),
+        pairdata.epipolar_distance(xy1, xy2 + 1, batch),
+        pairdata.match_keypoints(torch.cat([xy1.cummax(1).values + 0.3, points], 1), points, batch),
+        pairdata.coarse_matches(batch),
+        pairdata.metrics.mean_matching_accuracy(xy1 + 0.2, xy2 + 2, batch),
+        pairdata.metrics.repeatability(points, points, batch),
+        pairdata.metrics.end_point_error(batch["flow"].nan_to_num() + 1, batch),
+        pairdata.metrics.corner_error(batch["homography"], batch["K1"], 9),
+        pairdata.to_raft(batch, pad=True),
+        pairdata.to_loftr(batch),
+        pairdata.to_roma(batch),
+        pairdata.to_gluefactory(batch),
+    ]
+
+
+def posed_loader(folder):
+    """A traced scene with every map and pose key."""
+    from scene import frames  # It imports this module.
+
+    pairs = pairdata.PosedFrames(*frames(folder, panel=True), depth_scale=1)
+    what = "aflow flow mask visible no_match aflow21 mask21 visible21 no_match21 real1 real2 K1 K2 T_1to2 depth1 depth2"
+    return PairLoader(pairs, (100, 132), distort="ColorJitter(0.3, 0.3)", what=what, seed=0)

@@ -15,7 +15,7 @@ RETURNED = {
     "threaded_loader()": "loading.batches.Batches",
     "PairLoader.plan()": "planning.plan.Plan",
     "evaluate()": "evaluation.result.Result",
-    "compare()[]": "evaluation.result.Difference",
+    "compare()[]": "evaluation.comparison.Difference",
     "check()": "audit.report.Report",
     "check().pairs[]": "audit.examine.Finding",
 }
@@ -23,7 +23,7 @@ RETURNED = {
 
 # How the stages call one another. These have no underscore because other modules use them, but are no promise.
 INTERNAL = """all_notices apply apply_to_batch attempts_at choose_windows describe_image describe_pair fetch_entry
-identify_image identify_pair image_source images_in_item map_pixels map_plane name_image nearness notices
+identify_image identify_pair image_source join_loaders images_in_item map_pixels map_plane name_image nearness notices
 plan_pair probe spec_methods is_known has_only_cameras samples_per_pixel ties undo_on_batch with_seed"""
 
 
@@ -42,20 +42,29 @@ def public():
     return named | {name: attrgetter(path)(pairdata) for name, path in RETURNED.items()}
 
 
+def both_kinds_of_mix():
+    pairs = pairdata.auto_pairs(pairdata.DemoImages(1))
+    return pairdata.Mix([pairs]), pairdata.Mix([pairdata.PairLoader(pairs)])
+
+
 def methods(cls):
     """The public methods and properties that pairdata gives a class; of transforms, only the bases' are for users."""
     bases = pairdata.Effect, pairdata.StillTransform, pairdata.extend.GeometricTransform
     if issubclass(cls, pairdata.transforms.base.Transform) and cls not in bases:
         return {}
-    owners = [owner for owner in cls.__mro__ if owner.__module__.startswith("pairdata")]
+    kinds = [type(mix) for mix in both_kinds_of_mix()] if cls is pairdata.Mix else [cls]
+    owners = [owner for kind in kinds for owner in kind.__mro__ if owner.__module__.startswith("pairdata")]
     exported = [
         owner
-        for owner in owners[1:]
-        if any(getattr(module, owner.__name__, None) is owner for module in (pairdata, pairdata.extend))
+        for owner in owners
+        if owner is not cls
+        and any(getattr(module, owner.__name__, None) is owner for module in (pairdata, pairdata.extend))
     ]
     names = {name for owner in owners for name in vars(owner)} - {name for owner in exported for name in dir(owner)}
     members = {
-        name: getattr(cls, name) for name in sorted(names) if not name.startswith("_") and name not in INTERNAL.split()
+        name: next(getattr(kind, name) for kind in kinds if hasattr(kind, name))
+        for name in sorted(names)
+        if not name.startswith("_") and name not in INTERNAL.split()
     }
     return {
         name: member for name, member in members.items() if inspect.isroutine(member) or isinstance(member, property)

@@ -10,7 +10,7 @@ import pairdata as p
 
 
 def main(data: Path) -> None:
-    oxford, kitti = p.HPatches(data / "homography"), p.KittiStereo(data / "stereo/kitti2015")
+    oxford, kitti = p.HPatches(data / "homography/oxford_affine"), p.KittiStereo(data / "stereo/kitti2015")
     jobs = [
         ("Oxford", oxford, "hpatches-mma", "sift dis", "mma@1 mma@3"),
         ("Oxford", oxford, "hpatches-homography", "sift dis", "homography_auc@3 homography_auc@10"),

@@ -136,12 +136,11 @@ class ListedPairs(PairDataset):
         return self._rows[pair][f"img{side + 1}"]
 
     def identify_pair(self, i: int, epoch: int) -> Identity:
-        row = self._rows[i]
-        scene = row["img1"] if row.get("scene") in (None, "") else row["scene"]  # A scene may be the number 0.
-        return Identity(self._origin(row), f"{row['img1']} -> {row['img2']}", str(scene))
+        return self._identity(self._rows[i])
 
-    def _origin(self, row: Row) -> str:
-        return type(self).__name__
+    def _identity(self, row: Row) -> Identity:
+        scene = row["img1"] if row.get("scene") in (None, "") else row["scene"]  # A scene may be the number 0.
+        return Identity(type(self).__name__, f"{row['img1']} -> {row['img2']}", str(scene))
 
     def images_in_item(self, i: int) -> Iterable[Hashable]:
         row = self._rows[i]

@@ -36,6 +36,7 @@ class Identity(NamedTuple):
     origin: str  # The dataset that it comes from.
     name: str
     scene: str  # Pairs of one scene must not be split between training and validation.
+    labelled_by: str = ""  # The model whose estimates are its labels, if they are no ground truth.
 
 
 def requested(output: str | Iterable[str]) -> list[str]:
@@ -43,9 +44,15 @@ def requested(output: str | Iterable[str]) -> list[str]:
 
 
 class PairDataset(Dataset):
-    """A set of image pairs with ground truth. A subclass sets `npairs` and defines `get_pair`."""
+    """A set of image pairs with ground truth. A subclass sets `npairs` and defines `get_pair`.
+
+    Two attributes are for `evaluate`. Set `is_stereo` if the pairs are rectified and are to be scored by disparity. Set
+    `model_labelled_by` to a model's name if the labels are that model's estimates, and no ground truth.
+    """
 
     npairs: int = 0
+    is_stereo: bool = False
+    model_labelled_by: str = ""
     exif: bool = False
     _loops: tuple[Any, ...] = TRUTH_LOOPS  # The rare kernels that it may need.
 
@@ -106,7 +113,7 @@ def describe(dataset: Any, i: int, request: Request) -> Pair:
     if not overrides(dataset, PairDataset, "get_pair"):
         return dataset.describe_pair(i, request)
     further = sorted(request.maps)
-    if not request.wanted.isdisjoint(("aflow21", "flow21", "mask21", "visible21")):
+    if not request.wanted.isdisjoint(("aflow21", "flow21", "mask21", "visible21", "no_match21")):
         further += ["aflow21", "flow21"]
     img1, img2, meta = _asked(dataset, i, [*further, *POSE_KEYS * request.pinhole], request)
     if not request.pinhole and all(meta.get(key) is None for key in (*TRUTH_KEYS, *POSE_KEYS)):
@@ -127,9 +134,11 @@ def _asked(dataset: Any, i: int, further: list[str], request: Request) -> tuple[
 
 def identify(dataset: Any, i: int, epoch: int = 0) -> Identity:
     if isinstance(dataset, PairDataset):
-        origin, name, scene = dataset.identify_pair(i, epoch)
-        return Identity(origin, without_credentials(str(name)), without_credentials(str(scene)))
-    return Identity(type(dataset).__name__, str(i), str(i))
+        origin, name, scene, labelled_by = dataset.identify_pair(i, epoch)
+    else:
+        origin, name, scene, labelled_by = Identity(type(dataset).__name__, str(i), str(i))
+    labelled_by = labelled_by or getattr(dataset, "model_labelled_by", "")
+    return Identity(origin, without_credentials(str(name)), without_credentials(str(scene)), labelled_by)
 
 
 def checked_pairs(dataset: Any) -> Any:

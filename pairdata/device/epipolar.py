@@ -3,7 +3,7 @@
 import torch
 
 from ..loading.transfer import together
-from .sampling import Batch, at_least_float32, check_shape, require
+from .sampling import Batch, check_shape, exact, require
 
 Tensor = torch.Tensor
 
@@ -16,7 +16,8 @@ def epipolar_distance(xy1: Tensor, xy2: Tensor, batch: Batch) -> Tensor:
     """
     require(batch, "K1", "K2", "T_1to2")
     given = together(xy1, xy2, batch["K1"], batch["K2"], batch["T_1to2"])
-    dtype = torch.promote_types(at_least_float32(given[0]).dtype, given[1].dtype)
+    given = [exact(name, tensor) for name, tensor in zip(("xy1", "xy2", "K1", "K2", "T_1to2"), given, strict=True)]
+    dtype = torch.promote_types(given[0].dtype, given[1].dtype)
     xy1, xy2, first, second, motion = (tensor.to(dtype) for tensor in given)
     check_shape("K1", first, "B 3 3")
     check_shape("xy1", xy1, f"{len(first)} n 2")

@@ -8,7 +8,7 @@ from ..loading.transfer import together
 from ..samples.labels import is_hidden
 from ..transforms.geometry.matrices import inside
 from .local_motion import labels_at, moved_by
-from .sampling import Batch, as_flags, at_least_float32, check_shape, size_of, visible_flow
+from .sampling import Batch, as_flags, check_shape, exact, size_of, visible_flow
 
 
 class Direction(NamedTuple):
@@ -29,7 +29,12 @@ def direction(batch: Batch, way: str = "") -> Direction:
     """The labels from image 1 to image 2, or with `way='21'` the other way."""
     aflow, visible, mask = together(*visible_flow(batch, way), batch.get(f"mask{way}", True))
     placed = aflow.isfinite().all(1) & as_flags(mask, aflow)
-    return Direction(torch.where(placed[:, None], aflow, torch.nan), placed | is_hidden(aflow), visible)
+    if f"no_match{way}" in batch:
+        no_match = as_flags(together(aflow, batch[f"no_match{way}"])[1], aflow)
+        known, visible = placed | no_match, visible & ~no_match
+    else:
+        known = placed | is_hidden(aflow)
+    return Direction(torch.where(placed[:, None], aflow, torch.nan), known, visible)
 
 
 def land(points: torch.Tensor, labels: Direction, between_pixels: bool = True) -> Landing:
@@ -39,7 +44,7 @@ def land(points: torch.Tensor, labels: Direction, between_pixels: bool = True) -
     """
     points, aflow, known, visible = together(points, *labels)
     check_shape("keypoints", points, f"{len(aflow)} n 2")
-    points, (width, height) = at_least_float32(points), size_of(aflow)
+    points, (width, height) = exact("a tensor of keypoints", points), size_of(aflow)
     on_image = inside(points[..., 0], points[..., 1], (width, height))
     x, y = (
         (torch.where(on_image, points[..., k], 0) + 0.5).floor().clamp(max=side - 1)

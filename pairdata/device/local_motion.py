@@ -73,7 +73,7 @@ def _median_slope(aflow: Tensor, pool: Tensor) -> Tensor:
     count = slopes.isfinite().sum(1, keepdim=True)
     # Sorted by hand, with NaN last: `nanmedian` is refused on CUDA when torch is set to be deterministic.
     median = slopes.sort(1).values.gather(1, (count - 1).clamp(min=0) // 2)
-    return torch.where(count > 0, median, torch.eye(2, device=aflow.device))[:, 0]
+    return torch.where(count > 0, median, torch.eye(2, device=aflow.device, dtype=aflow.dtype))[:, 0]
 
 
 def _square(side: int, like: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from ..transforms.basics.arguments import number, one_of, whole_number
 from ..transforms.geometry.matrices import inside
 from .following import Direction, direction, land
 from .local_motion import labels_at, shared_slope, times
-from .sampling import Batch, at_least_float32, check_shape, size_of
+from .sampling import Batch, check_shape, exact, size_of
 
 NO_MATCH, IGNORE = -1, -2
 
@@ -39,7 +39,8 @@ def match_keypoints(
     check_shape("kpts1", kpts1, f"{len(aflow)} N 2")
     check_shape("kpts2", kpts2, f"{len(aflow)} M 2")
     # One more keypoint that matches nothing lets an empty set go through.
-    kpts1, kpts2 = (pad(at_least_float32(kpts.detach()), (0, 0, 0, 1), value=torch.nan) for kpts in (kpts1, kpts2))
+    kpts1, kpts2 = exact("kpts1", kpts1), exact("kpts2", kpts2)
+    kpts1, kpts2 = (pad(kpts.detach(), (0, 0, 0, 1), value=torch.nan) for kpts in (kpts1, kpts2))
     size2 = size_of(batch.get("img2", aflow))
     forward = land(kpts1, Direction(aflow, known, visible))
     backward = land(kpts2, direction(batch, "21")) if "aflow21" in batch else None
@@ -148,14 +149,14 @@ def coarse_matches(batch: Batch, stride: int = 8, anchor: str = "centre") -> Coa
     aflow, xy1 = labels.aflow, _cell_points(labels.known, stride, offset)
     landed = land(xy1, labels, between_pixels=offset % 1 != 0)
     columns, rows = (side // stride for side in size_of(batch.get("img2", aflow)))
-    exact = (landed.xy.nan_to_num() - offset) / stride
-    column, row = (exact + 0.5).floor().unbind(-1)
+    cells = (landed.xy.nan_to_num() - offset) / stride
+    column, row = (cells + 0.5).floor().unbind(-1)
     valid = landed.visible & inside(column, row, (columns, rows))
     cell2 = torch.where(valid, row.long() * columns + column.long(), columns * rows)
 
     # Several cells can land on one target. Pack (distance, cell number) into one integer, so that a single
     # scatter-min picks the nearest and breaks ties the same way on every device.
-    miss = torch.hypot(exact[..., 0] - column, exact[..., 1] - row)
+    miss = torch.hypot(cells[..., 0] - column, cells[..., 1] - row)
     rank = (miss * 1024).int() * xy1.shape[1] + torch.arange(xy1.shape[1], device=aflow.device, dtype=torch.int32)
     best = rank.new_zeros(len(aflow), columns * rows + 1).scatter_reduce(1, cell2, rank, "amin", include_self=False)
     valid = valid & (best.gather(1, cell2) == rank)

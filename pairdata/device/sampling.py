@@ -41,6 +41,17 @@ def at_least_float32(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if tensor.dtype == torch.float64 else tensor.float()
 
 
+def exact(name: str, tensor: torch.Tensor) -> torch.Tensor:
+    """Return positions, depths or cameras as float32 or float64, and refuse them if they were rounded to fewer bits."""
+    if tensor.is_floating_point() and tensor.dtype.itemsize < 4:
+        raise TypeError(
+            f"{name} is {tensor.dtype}, and half precision moves positions by whole pixels: it must stay float32. "
+            "If your trainer casts the batch, pass keep_float32=True to threaded_loader. If a model predicts "
+            "positions, add its offsets to the pixel coordinates in float32."
+        )
+    return at_least_float32(tensor)
+
+
 def as_flags(mask: torch.Tensor, flow: torch.Tensor) -> torch.Tensor:
     """A mask of a (B, 2, H, W) flow as bool. It may have a channel axis, or be one value for all."""
     return (mask.reshape(len(flow), *flow.shape[2:]) if mask.ndim else mask) != 0
@@ -52,7 +63,7 @@ def visible_flow(batch: Batch, way: str = "") -> tuple[torch.Tensor, torch.Tenso
     masks = [batch[key] for key in (f"visible{way}", f"mask{way}") if key in batch]
     aflow, *masks = together(batch[f"aflow{way}"], *masks)
     check_shape(f"aflow{way}", aflow, "B 2 H W")
-    aflow = at_least_float32(aflow)
+    aflow = exact(f"aflow{way}", aflow)
     if f"visible{way}" in batch:
         visible = aflow.isfinite().all(1)
     else:
@@ -92,7 +103,7 @@ def to_grid(aflow: torch.Tensor, size: Sequence[int] | int, align_corners: bool 
     check_shape("aflow", aflow, "B 2 H W")
     known = aflow.isfinite().all(1)
     axes = []
-    for position, side in zip(at_least_float32(aflow).unbind(1), sides("size", size)[::-1], strict=True):
+    for position, side in zip(exact("aflow", aflow).unbind(1), sides("size", size)[::-1], strict=True):
         position = torch.where(known, position, -2.0 * side)
         axes.append(2 * position / max(side - 1, 1) - 1 if align_corners else (2 * position + 1) / side - 1)
     return torch.stack(axes, -1)
@@ -108,7 +119,7 @@ def warp(maps: torch.Tensor, aflow: torch.Tensor) -> torch.Tensor:
     check_shape("maps", maps, "B C H W")
     check_shape("aflow", aflow, f"{len(maps)} 2 H W")
     width, height = size_of(maps)
-    x, y = at_least_float32(aflow).unbind(1)
+    x, y = exact("aflow", aflow).unbind(1)
     shown = inside(x, y, (width, height))
     clamped = [torch.where(shown, axis, 0).clamp(0, side - 1) for axis, side in ((x, width), (y, height))]
     with full_precision(maps.device):
@@ -126,6 +137,7 @@ def gather(maps: torch.Tensor, xy: torch.Tensor) -> torch.Tensor:
     (maps,), (xy,) = together(maps), together(xy)
     check_shape("maps", maps, "B C H W")
     check_shape("xy", xy, f"{len(maps)} n 2")
+    xy = exact("xy", xy)
     points = xy if xy.is_meta else move(xy, maps.device)  # A meta tensor has no values to bring over.
     return move(warp(maps, points.transpose(1, 2)[..., None])[..., 0].transpose(1, 2), xy.device)
 

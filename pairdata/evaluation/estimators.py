@@ -1,4 +1,4 @@
-"""Homographies and relative poses from matches, by RANSAC. A failure gives None."""
+"""Homographies, other transforms and relative poses from matches, by RANSAC. A failure gives None."""
 
 import cv2
 import numpy as np
@@ -10,6 +10,8 @@ from .protocols import Protocol
 from .trial import Matches
 
 Pose = tuple[Array, Array]  # A rotation, and the direction of a translation.
+
+FEWEST_MATCHES = {"affine": 3, "homography": 4, "fundamental": 8}
 
 
 def _distinct(matches: Matches) -> tuple[Array, Array]:
@@ -40,6 +42,23 @@ def estimate_homography(matches: Matches, protocol: Protocol) -> Matrix | None:
         return cv2.findHomography(xy1, xy2, cv2.RANSAC, protocol.ransac_threshold, **limits)[0]  # type: ignore
     except cv2.error:  # Degenerate points: a failure, and counted as one.
         return None
+
+
+def estimate_transform(matches: Matches, protocol: Protocol) -> Matrix | None:
+    """Fit the protocol's `transform`, as a (3, 3) matrix."""
+    if protocol.transform == "homography":
+        return estimate_homography(matches, protocol)
+    xy1, xy2 = _distinct(matches)
+    threshold, confidence, iterations = protocol.ransac_threshold, protocol.confidence, protocol.iterations
+    if len(xy1) < FEWEST_MATCHES[protocol.transform]:
+        return None
+    try:
+        if protocol.transform == "fundamental":
+            return cv2.findFundamentalMat(xy1, xy2, cv2.USAC_MAGSAC, threshold, confidence, iterations)[0]  # type: ignore
+        affine = cv2.estimateAffine2D(xy1, xy2, None, cv2.RANSAC, threshold, iterations, confidence)[0]
+    except cv2.error:  # Degenerate points: a failure, and counted as one.
+        return None
+    return None if affine is None else np.vstack([affine, (0, 0, 1)])
 
 
 def estimate_pose(matches: Matches, first: Matrix, second: Matrix, protocol: Protocol) -> Pose | None:

@@ -8,10 +8,11 @@ from typing import Any
 from ..transforms.basics import arguments as check
 from ..transforms.basics.types import Size
 
-FIELD_TASKS = "flow", "disparity"
+FIELD_TASKS = "flow", "disparity"  # The tasks whose model gives a value for each pixel.
 
 _CHOICES = {
     "task": (*FIELD_TASKS, "matches", "homography", "pose"),
+    "resize_filter": ("antialiased", "bilinear", "bicubic"),
     "pad_at": ("around", "bottom"),
     "valid": ("known", "all", "visible", "consistent"),
     "mean_error": ("pooled", "per pair"),
@@ -19,16 +20,18 @@ _CHOICES = {
     "rates": ("below", "above"),
     "estimator": ("opencv", "poselib"),
     "corners": ("centres", "outer"),
+    "transform": ("homography", "affine", "fundamental"),
 }
-_SIZE = re.compile(r"(short|long) ([1-9]\d{0,4})|([1-9]\d{0,4}) ?x ?([1-9]\d{0,4})")
-_SHARED = "name task follows pairs resize multiple pad pad_at same_size pixels thresholds"
-_RANSAC = "samples estimator ransac_threshold confidence iterations"
-_APPLY = {
+_SIZE = re.compile(r"(short|long) ([1-9]\d{0,8})|([1-9]\d{0,8}) ?x ?([1-9]\d{0,8})")
+_MOST_THRESHOLDS = 1000
+_SHARED_FIELDS = "name task follows pairs resize resize_filter multiple pad pad_at same_size pixels thresholds"
+_RANSAC_FIELDS = "samples ransac_threshold confidence iterations"
+_FIELDS_BY_TASK = {
     "flow": "valid max_truth subpixels mean_error mean_rates rates",
     "disparity": "valid max_truth mean_error mean_rates",
-    "matches": "samples",
-    "homography": f"{_RANSAC} corners",
-    "pose": f"{_RANSAC} failure far_points",
+    "matches": f"{_RANSAC_FIELDS} transform",
+    "homography": f"{_RANSAC_FIELDS} estimator corners",
+    "pose": f"{_RANSAC_FIELDS} estimator failure far_points",
 }
 
 
@@ -57,6 +60,10 @@ class Protocol:
         corners: of the homography's error: the 'centres' of the corner pixels, or the image's 'outer' corners.
         failure: the error, in degrees, of a pair with no pose. With no homography it is infinite.
         far_points: let points over 50 baselines away help to choose among OpenCV's poses.
+        resize_filter: how the model's images are resized: 'antialiased', by pairdata's own filter; 'bilinear', by
+            `cv2.resize` with no antialiasing, as LoFTR does; or 'bicubic', by Pillow, as RoMa does.
+        transform: where the ground truth is a list of control points, what is fitted to the model's matches and
+            then measured at those points: a 'homography', an 'affine' map, or a 'fundamental' matrix.
     """
 
     name: str
@@ -84,47 +91,65 @@ class Protocol:
     corners: str = "centres"
     failure: float = math.inf
     far_points: bool = False
+    resize_filter: str = "antialiased"
+    transform: str = "homography"
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             check.one_of(name, getattr(self, name), choices)
+        for name in ("same_size", "subpixels", "far_points"):
+            if getattr(self, name) not in (True, False):  # The text 'false' would count as true.
+                raise TypeError(f"{name} must be True or False, got {getattr(self, name)!r}")
         for name, most in (("multiple", 1024), ("pad", 1024), ("samples", 10**7), ("iterations", 10**7)):
             check.whole_number(name, getattr(self, name), 1, most)
-        for name, limit in (
-            ("ransac_threshold", 1000),
-            ("confidence", 1 - 1e-12),
-            ("max_truth", 1e9),
-            ("failure", 180),
-        ):
-            if getattr(self, name) != math.inf or name in ("ransac_threshold", "confidence"):
+        if self.pairs is not None:
+            check.whole_number("pairs", self.pairs, 1)
+        check.number("ransac_threshold", self.ransac_threshold, 1e-9, 1000)
+        check.number("confidence", self.confidence, 1e-9, 1 - 1e-12)
+        for name, limit in (("max_truth", 1e9), ("failure", 180)):
+            if getattr(self, name) != math.inf:
                 check.number(name, getattr(self, name), 1e-9, limit)
-        for name, others in (("resize", [None]), ("pixels", ["original", "resized"])):
-            if (size := getattr(self, name)) not in others and not (isinstance(size, str) and _SIZE.fullmatch(size)):
-                forms = ", ".join(map(repr, [*others, "short 480", "long 840"]))
-                raise ValueError(f"{name} must be one of {forms} and '640x480', or the like; got {size!r}")
-        given = self.thresholds if check.is_sequence(self.thresholds) else [self.thresholds]
-        if not given:
-            raise ValueError("thresholds must have at least one number")
-        object.__setattr__(self, "thresholds", tuple(sorted({check.number("thresholds", t, 1e-9) for t in given})))
+        _check_size("resize", self.resize, [None])
+        _check_size("pixels", self.pixels, ["original", "resized"])
+        object.__setattr__(self, "thresholds", _checked_thresholds(self.thresholds))
 
     def __repr__(self) -> str:
         return f"Protocol({', '.join(f'{name}={value!r}' for name, value in settings_of(self).items())})"
 
 
+def _check_size(name: str, rule: Any, other_values: list[str | None]) -> None:
+    if rule in other_values:
+        return
+    if not isinstance(rule, str) or not _SIZE.fullmatch(rule):
+        forms = ", ".join(map(repr, [*other_values, "short 480", "long 840"]))
+        raise ValueError(f"{name} must be one of {forms} and '640x480', or the like; got {rule!r}")
+    # Refuse at once what is too large for any image. Each pair's own size is checked when it is scored.
+    most_favourable = (check.MAX_SIDE, 1) if rule.startswith("long") else (1, 1)
+    width, height = sized(most_favourable, rule)
+    check.check_pixels(f"{name}={rule!r}", (math.ceil(width), math.ceil(height)), check.MAX_SIDE)
+
+
+def _checked_thresholds(thresholds: Any) -> tuple[float, ...]:
+    given = thresholds if check.is_sequence(thresholds) else [thresholds]
+    if not 1 <= len(given) <= _MOST_THRESHOLDS:
+        raise ValueError(f"thresholds must have at least one number and at most {_MOST_THRESHOLDS}, got {len(given)}")
+    return tuple(sorted({check.number("thresholds", threshold, 1e-9) for threshold in given}))
+
+
 def settings_of(protocol: Protocol) -> dict[str, Any]:
-    """The fields that have a meaning for its task."""
-    apply = f"{_SHARED} {_APPLY[protocol.task]}".split()
-    return {field.name: getattr(protocol, field.name) for field in fields(protocol) if field.name in apply}
+    """Return the fields that have a meaning for the protocol's task."""
+    names = f"{_SHARED_FIELDS} {_FIELDS_BY_TASK[protocol.task]}".split()
+    return {field.name: getattr(protocol, field.name) for field in fields(protocol) if field.name in names}
 
 
 def varied(protocol: Protocol, changes: dict[str, Any]) -> Protocol:
-    """The protocol with a user's changes, each of which must have an effect."""
+    """Return the protocol with a user's changes, each of which must have an effect."""
     known = settings_of(replace(protocol, task=changes.get("task", protocol.task)))
     for name in changes.keys() - known.keys():
-        tasks = [task for task, own in _APPLY.items() if name in own.split()]
+        tasks = [task for task, own in _FIELDS_BY_TASK.items() if name in own.split()]
         hint = f"It is for the task {tasks[0]!r}: name a protocol." if tasks else check.suggestion(name, known)
         raise TypeError(f"the protocol {protocol.name!r} has no option {name!r}. {hint}")
-    # What the task does not show must not act either.
+    # A field that the new task does not print must not act either, so it goes back to its default.
     unused: dict[str, Any] = {field.name: field.default for field in fields(protocol) if field.name not in known}
     return replace(protocol, **unused, **changes)
 
@@ -139,32 +164,47 @@ def sized(size: Size, rule: str) -> tuple[float, float]:
 
 
 _DEGREES = 5, 10, 20
-_RAFT: dict[str, Any] = {"task": "flow", "pad": 8}
+_FLOW: dict[str, Any] = {"task": "flow", "pad": 8}
 _STEREO: dict[str, Any] = {"task": "disparity", "thresholds": (1, 2, 3), "pad": 32, "mean_error": "per pair"}
+_HOMOGRAPHY: dict[str, Any] = {
+    "task": "homography",
+    "thresholds": (1, 3, 5, 10),
+    "pixels": "short 480",
+    "ransac_threshold": 3,
+    "iterations": 2000,
+}
+_LOFTR_POSE: dict[str, Any] = {"task": "pose", "thresholds": _DEGREES, "follows": "LoFTR", "resize_filter": "bilinear"}
+_ROMA_POSE: dict[str, Any] = {"task": "pose", "thresholds": _DEGREES, "follows": "RoMa", "failure": 90}
 _ALL = (
-    Protocol("flow", **_RAFT),
-    Protocol("matches", "matches", (1, 3, 5, 10)),
+    Protocol("flow", **_FLOW),
+    Protocol("stereo", **_STEREO),
+    Protocol("matches", "matches", (1, 3, 5, 10), ransac_threshold=3),
     Protocol("pose", "pose", _DEGREES, far_points=True),
-    Protocol("hpatches-mma", "matches", tuple(range(1, 11)), "D2-Net", 540),
+    Protocol("hpatches-mma", "matches", tuple(range(1, 11)), "D2-Net", 540, ransac_threshold=3),
     Protocol(
-        "hpatches-homography",
-        "homography",
-        (1, 3, 5, 10),
-        "LoFTR's setting, as RoMa implements it",
-        540,
-        resize="short 480",
-        pixels="short 480",
-        ransac_threshold=3,
-        iterations=2000,
+        "hpatches-homography", follows="LoFTR", pairs=540, resize="short 480", resize_filter="bilinear", **_HOMOGRAPHY
     ),
-    Protocol("megadepth-1500", "pose", _DEGREES, "LoFTR", 1500, resize="long 840", multiple=8),
-    Protocol("scannet-1500", "pose", _DEGREES, "LoFTR", 1500, resize="640x480", pixels="resized"),
-    Protocol("megadepth-dense", "flow", follows="RoMa", resize="560x560", pixels="resized", valid="consistent"),
-    Protocol("sintel", follows="RAFT", pairs=1041, valid="all", **_RAFT),
-    Protocol("kitti-flow", follows="RAFT", pairs=200, pad_at="bottom", mean_error="per pair", **_RAFT),
-    Protocol("spring", follows="Spring's server, on the training set", subpixels=True, rates="above", **_RAFT),
+    Protocol("hpatches-homography-roma", follows="RoMa", pairs=580, **_HOMOGRAPHY),
+    Protocol("megadepth-1500", pairs=1500, resize="long 840", multiple=8, **_LOFTR_POSE),
+    Protocol("megadepth-1500-roma", pairs=1500, pixels="long 1200", **_ROMA_POSE),
+    Protocol("scannet-1500", pairs=1500, resize="640x480", pixels="resized", **_LOFTR_POSE),
+    Protocol("scannet-1500-roma", pairs=1500, pixels="short 480", **_ROMA_POSE),
+    Protocol(
+        "megadepth-dense",
+        "flow",
+        follows="RoMa",
+        resize="560x560",
+        resize_filter="bicubic",
+        pixels="resized",
+        valid="consistent",
+    ),
+    Protocol("sintel", follows="RAFT", pairs=1041, valid="all", **_FLOW),
+    Protocol("kitti-flow", follows="RAFT", pairs=200, pad_at="bottom", mean_error="per pair", **_FLOW),
+    Protocol("spring", follows="Spring's server, on the training set", subpixels=True, rates="above", **_FLOW),
     Protocol("kitti-stereo", follows="RAFT-Stereo", pairs=200, **_STEREO),
     Protocol("middlebury-stereo", follows="RAFT-Stereo", pairs=15, max_truth=1000, mean_rates="per pair", **_STEREO),
+    Protocol("eth3d-stereo", follows="RAFT-Stereo", pairs=27, max_truth=512, mean_rates="per pair", **_STEREO),
+    Protocol("sceneflow-stereo", follows="RAFT-Stereo", max_truth=192, **_STEREO),
 )
 
 
@@ -184,4 +224,6 @@ OWN_PROTOCOLS = {
     "Spring": "spring",
     "KittiStereo": "kitti-stereo",
     "MiddleburyStereo": "middlebury-stereo",
+    "ETH3DStereo": "eth3d-stereo",
+    "SceneFlow": "sceneflow-stereo",
 }

@@ -1,35 +1,32 @@
-"""What `evaluate` returns, and the comparison of two."""
+"""What `evaluate` returns."""
 
 import json
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..io.text import printable
+from ..io.text import counted, printable
 from ..transforms.basics.lazy import lazy
-from .measures import Measured, curve_thresholds
+from .geometry_scores import NO_BASELINE
+from .measured import JUDGED, Coverage, Measured, curve_thresholds
 from .protocols import FIELD_TASKS, PROTOCOLS, Protocol, settings_of
-from .scores import RESAMPLES, Tally, middle
+from .scores import Tally
 
 VERSION = 1
-_MEANING = (
-    "task",
-    "thresholds",
-    "pixels",
-    "valid",
-    "max_truth",
-    "subpixels",
-    "mean_error",
-    "mean_rates",
-    "rates",
-    "corners",
-)
-_SIGNIFICANT = 0.05
+
+_FILTERS = {
+    "antialiased": "pairdata's antialiasing filter",
+    "bilinear": "plain cv2.resize",
+    "bicubic": "Pillow's bicubic",
+}
 
 
 class Entry(NamedTuple):
+    """One scored pair."""
+
     index: int  # type: ignore[assignment]
     name: str
     measured: Measured
@@ -42,7 +39,8 @@ class Result(Mapping[str, float]):
     def __init__(self, protocol: Protocol, entries: Sequence[Entry], total: int, model: str, is_jittered: bool) -> None:
         self.protocol, self._entries, self._total, self._model = protocol, list(entries), total, model
         self._is_jittered, self._pairs = is_jittered, [entry.measured for entry in entries]
-        self._tally = Tally(self._pairs, [name for name in self._pairs[0].parts if not name.startswith("curve")])
+        names = dict.fromkeys(name for pair in self._pairs for name in pair.parts if not name.startswith("curve"))
+        self._tally = Tally(self._pairs, list(names))
         self._scores = dict(zip(self._tally.names, self._tally.scores().tolist(), strict=True))
 
     def __getitem__(self, name: str) -> float:
@@ -56,14 +54,37 @@ class Result(Mapping[str, float]):
 
     @lazy
     def rows(self) -> list[dict[str, Any]]:
-        """For each pair: `index`, `name`, its `error`, the `count` of pixels or matches judged, and its own scores."""
+        """For each pair: `index`, `name`, its `error`, the `count` of pixels or matches judged, and its own scores.
+
+        `cautions` lists why the pair may not give a fair score.
+        """
         rows = []
-        for index, name, (parts, error, count), _ in self._entries:
-            own = {
-                key: parts[key][0] / parts[key][1] if parts[key][1] else math.nan for key in self if "_auc@" not in key
-            }
-            rows.append({"index": index, "name": name, "error": error, "count": count, **own})
+        for index, name, measured, _ in self._entries:
+            row = {"index": index, "name": name, "error": measured.error, "count": measured.judged}
+            for score in self:
+                total, weight = measured.parts.get(score, (0, 0))
+                if "_auc@" not in score:  # An area under a curve belongs to all pairs together.
+                    row[score] = total / weight if weight else math.nan
+            rows.append(row | {"cautions": list(measured.cautions)})
         return rows
+
+    @lazy
+    def coverage(self) -> Coverage:
+        """What the scores rest on: how many pairs, pixels, matches or control points were judged, and why others not.
+
+        For example, `{'pairs': {'judged': 1}, 'pixels': {'judged': 900, 'without ground truth': 100}}`.
+        """
+        unjudged = sum(math.isnan(pair.error) for pair in self._pairs)
+        pairs = {
+            JUDGED: len(self._pairs) - unjudged,
+            "with nothing that can be judged": unjudged,
+            "not chosen by n": self._total - len(self._pairs),
+        }
+        units = {"pairs": Counter({reason: count for reason, count in pairs.items() if count})}
+        for pair in self._pairs:
+            for unit, counts in pair.coverage.items():
+                units.setdefault(unit, Counter()).update(counts)
+        return {unit: dict(counts) for unit, counts in units.items()}
 
     @lazy
     def intervals(self) -> dict[str, tuple[float, float]]:
@@ -73,130 +94,120 @@ class Result(Mapping[str, float]):
     @lazy
     def curve(self) -> list[tuple[float, float]]:
         """Points (error, share): how much is within that many pixels, or degrees."""
-        names = [name for name in self._pairs[0].parts if name.startswith("curve")]
-        return list(zip(curve_thresholds(self.protocol), Tally(self._pairs, names).scores().tolist(), strict=True))
+        thresholds = curve_thresholds(self.protocol)
+        shares = Tally(self._pairs, list(thresholds)).scores().tolist()
+        return list(zip(thresholds.values(), shares, strict=True))
 
     @lazy
     def notes(self) -> list[str]:
-        """What a reader must know before comparing these scores with published ones."""
-        protocol, count, notes = self.protocol, len(self._pairs), []
+        """What a reader must know before trusting these scores, or comparing them with published ones."""
+        return [*self._notes_on_fairness(), *self._notes_on_protocol(), *self._notes_on_coverage()]
+
+    def _notes_on_fairness(self) -> Iterator[str]:
+        cautions = Counter(caution for pair in self._pairs for caution in pair.cautions)
+        for caution, count in cautions.items():
+            note = f"Not a fair score: it includes {counted(count, 'pair')} {caution}."
+            if caution == NO_BASELINE and count < len(self._pairs):
+                scores = self._tally.scores(np.array([caution not in pair.cautions for pair in self._pairs]))
+                listed = ", ".join(f"{name} is {value:.4f}" for name, value in zip(self, scores, strict=True))
+                note += f" On the other pairs, {listed}."
+            yield note
+
+    def _notes_on_protocol(self) -> Iterator[str]:
+        protocol, count = self.protocol, len(self._pairs)
         if protocol.pairs not in (None, count):
-            notes.append(f"Not the whole benchmark as published: {count:,} pairs, where it has {protocol.pairs:,}.")
+            yield f"Not the whole benchmark as published: {counted(count, 'pair')}, where it has {protocol.pairs:,}."
         elif count < self._total:
-            notes.append(f"Not the whole dataset: {count:,} of its {self._total:,} pairs.")
+            yield f"Not the whole dataset: {count:,} of its {self._total:,} pairs."
         elif protocol.follows and protocol.pairs is None:
-            notes.append("Not the whole benchmark as published, whose pairs are a random draw or hidden.")
+            yield "Not the whole benchmark as published, whose pairs are a random draw or hidden."
         if self._is_jittered and protocol.follows:
-            notes.append("Not the benchmark's own images: they went through a loader or through transforms.")
-        if (usual := PROTOCOLS.get(protocol.name)) and usual != protocol:
-            changed = (
-                f"{key}={value!r}" for key, value in settings_of(protocol).items() if getattr(usual, key) != value
-            )
-            notes.append(f"The protocol was changed: {', '.join(changed)}.")
-        if failed := sum(pair.error in (math.inf, protocol.failure) for pair in self._pairs):
-            cause = (
-                "have no match, and score 0"
-                if protocol.task == "matches"
-                else "have no estimate, and count as failures"
-            )
-            notes.append(f"{failed:,} pairs {cause}.")
-        if unjudged := sum(math.isnan(pair.error) for pair in self._pairs):
-            notes.append(f"{unjudged:,} pairs have no truth where it is needed, and are in no score.")
-        return notes
+            yield "Not the benchmark's own images: they went through a loader or through transforms."
+        usual = PROTOCOLS.get(protocol.name, protocol)
+        if usual != protocol:
+            settings = settings_of(protocol).items()
+            changes = [f"{key}={value!r}" for key, value in settings if getattr(usual, key) != value]
+            yield f"The protocol was changed: {', '.join(changes)}."
+
+    def _notes_on_coverage(self) -> Iterator[str]:
+        failed = sum(pair.error in (math.inf, self.protocol.failure) for pair in self._pairs)
+        if failed:
+            lack = "no match, or too few to fit a transform" if self.protocol.task == "matches" else "no estimate"
+            yield f"The model failed on {counted(failed, 'pair')}, giving {lack}. A failure scores 0."
+        unjudged = sum(math.isnan(pair.error) for pair in self._pairs)
+        if unjudged:
+            yield f"No score includes the {counted(unjudged, 'pair')} in which nothing can be judged."
+        matches = self.coverage.get("matches", {JUDGED: 0})
+        judged, given = matches[JUDGED], sum(matches.values())
+        if judged < given / 2:
+            note = f"Only {judged:,} of the model's {given:,} matches could be judged for mma and median_error."
+            if "control points" in self.coverage:
+                note += " Go by pck, which fits a transform to all of them and measures it at the control points."
+            yield note
 
     def to_json(self) -> str:
         """Everything, with a `version` and the mapping under "scores". What is NaN or infinite is null."""
-        head = {"version": VERSION, "model": self._model, "protocol": settings_of(self.protocol), "notes": self.notes}
-        scores = {"scores": self._scores, "intervals": self.intervals, "curve": self.curve}
-        return json.dumps(_finite({**head, "pairs": len(self._pairs), **scores, "rows": self.rows}), indent=1)
+        content = {
+            "version": VERSION,
+            "model": self._model,
+            "protocol": settings_of(self.protocol),
+            "notes": self.notes,
+            "pairs": len(self._pairs),
+            "coverage": self.coverage,
+            "scores": self._scores,
+            "intervals": self.intervals,
+            "curve": self.curve,
+            "rows": self.rows,
+        }
+        return json.dumps(_finite(content), indent=1)
 
     def __repr__(self) -> str:
-        lines = [f"{self._model} on {len(self._pairs):,} pairs", *_method(self.protocol), ""]
-        lines.append(f"{'score':<20}{'value':>9}   95% interval")
+        lines = [f"{self._model} on {counted(len(self._pairs), 'pair')}"]
+        lines += [f"  {title + ':':<16}{text}" for title, text in self._method().items()]
+        lines += ["", f"{'score':<20}{'value':>9}   95% interval"]
         for name, value in self.items():
             low, high = self.intervals[name]
-            lines.append(f"{name:<20}{value:9.4f}   " + (f"{low:.4f} to {high:.4f}" if len(self._pairs) > 1 else "-"))
-        return _printable([*lines, *[""] * bool(self.notes), *self.notes])
+            has_interval = len(self._pairs) > 1 and not math.isnan(value)
+            interval = f"{low:.4f} to {high:.4f}" if has_interval else "-"
+            lines.append(f"{name:<20}{value:9.4f}   {interval}")
+        if self.notes:
+            lines += ["", *self.notes]
+        return "\n".join(map(printable, lines))
 
-
-def _method(protocol: Protocol) -> list[str]:
-    frame = {"original": "the original images", "resized": "the resized images"}.get(protocol.pixels, protocol.pixels)
-    lines = {
-        "protocol": protocol.name + f", following {protocol.follows}" * bool(protocol.follows),
-        "input": f"resized to {protocol.resize}" if protocol.resize else "not resized",
-        "pixels of": frame,
-        "estimator": "none",
-    }
-    if protocol.task in ("homography", "pose"):
-        lines["estimator"] = f"{protocol.estimator} RANSAC, threshold {protocol.ransac_threshold:g} px"
-    if protocol.task in FIELD_TASKS:
-        side = protocol.rates if protocol.task == "flow" else "above"
-        lines["counted"] = f"{protocol.valid} pixels; epe {protocol.mean_error}; shares {side}, {protocol.mean_rates}"
-    return [f"  {name + ':':<11}{text}" for name, text in lines.items()]
-
-
-def _printable(lines: list[str]) -> str:
-    return "\n".join(map(printable, lines))
+    def _method(self) -> dict[str, str]:
+        """Return the head of the printed table: how the model was run and scored, and on how much."""
+        protocol = self.protocol
+        frames = {"original": "the original images", "resized": "the resized images"}
+        lines = {
+            "protocol": f"{protocol.name}, following {protocol.follows}" if protocol.follows else protocol.name,
+            "input": "not resized",
+            "errors in": f"pixels of {frames.get(protocol.pixels, protocol.pixels)}",
+            "estimator": "none",
+        }
+        if protocol.resize:
+            lines["input"] = f"resized to {protocol.resize}, by {_FILTERS[protocol.resize_filter]}"
+        ransac = f"{protocol.estimator} RANSAC, threshold {protocol.ransac_threshold:g} px"
+        if protocol.task in FIELD_TASKS:
+            side = protocol.rates if protocol.task == "flow" else "above"
+            lines["counted"] = (
+                f"{protocol.valid} pixels; epe {protocol.mean_error}; shares {side}, {protocol.mean_rates}"
+            )
+        elif protocol.task != "matches":
+            lines["estimator"] = ransac
+        elif "control points" in self.coverage:
+            lines["estimator"] = f"{protocol.transform} by {ransac}, for pck"
+        for unit, counts in self.coverage.items():
+            left_out = [f"{count:,} {reason}" for reason, count in counts.items() if reason != JUDGED]
+            lines[unit] = f"{counts[JUDGED]:,} of {sum(counts.values()):,} judged"
+            if left_out:
+                lines[unit] += f"; not judged: {', '.join(left_out)}"
+        return lines
 
 
 def _finite(value: Any) -> Any:
+    """Replace NaN and infinity, which JSON lacks, by None at any depth."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_finite, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-class Difference(NamedTuple):
-    """Of one score, the second model's minus the first's."""
-
-    difference: float
-    interval: tuple[float, float]  # 95%, by a bootstrap over the pairs.
-    p: float  # The chance of a difference as large, if the models were alike.
-    is_significant: bool  # Whether `p` is below 0.05.
-
-
-class Comparison(dict[str, Difference]):
-    """What `compare` returns."""
-
-    def __repr__(self) -> str:
-        lines = [f"{'score':<20}{'b - a':>9}   {'95% interval':<22}{'p':>6}"]
-        for name, (difference, (low, high), p, is_significant) in self.items():
-            verdict = "more than chance" if is_significant else "could be chance"
-            lines.append(f"{name:<20}{difference:+9.4f}   {f'{low:+.4f} to {high:+.4f}':<22}{p:6.3f}   {verdict}")
-        if any(low * high > 0 and not is_significant for _, (low, high), _, is_significant in self.values()):
-            lines.append("Where an interval and p disagree, go by p: on few pairs, the intervals are too narrow.")
-        return "\n".join(lines)
-
-
-def compare(a: Result, b: Result) -> Comparison:
-    """For each score, whether two models differ on the same pairs by more than chance.
-
-    The test swaps the models' results within random pairs, so it takes at least six pairs to be significant. Pairs
-    are taken to be independent, which neighbouring frames of a video are not.
-    """
-    if not isinstance(a, Result) or not isinstance(b, Result):
-        raise TypeError("compare takes two results of evaluate")
-    for field in _MEANING:
-        if getattr(a.protocol, field) != getattr(b.protocol, field):
-            raise ValueError(f"the two results' scores mean different things, since their protocols differ in {field}")
-    first, second = ([(entry.name, entry.checksum) for entry in each._entries] for each in (a, b))  # noqa: SLF001
-    if first != second:
-        raise ValueError("compare needs results on the same pairs: use the same dataset, n and seed")
-    both, rng, count = Tally(a._pairs + b._pairs, list(a)), np.random.default_rng(0), len(a.rows)  # noqa: SLF001
-
-    def gain(of_a: Any, of_b: Any) -> Any:
-        """The difference, if these are how often the second model's side takes each of a's and b's results."""
-        return both.scores(np.concatenate([of_a, of_b])) - both.scores(np.concatenate([of_b, of_a]))
-
-    none, observed = np.zeros(count), gain(np.zeros(count), np.ones(count))
-    swapped = np.array([gain(swaps := rng.integers(2, size=count), 1 - swaps) for _ in range(RESAMPLES)])
-    drawn = [gain(none, np.bincount(rng.integers(count, size=count), minlength=count)) for _ in range(RESAMPLES)]
-    chances = (1 + (~(np.abs(swapped) < np.abs(observed) - 1e-12)).sum(axis=0)) / (1 + RESAMPLES)
-    columns = observed.tolist(), middle(np.array(drawn)).T.tolist(), chances.tolist()
-    return Comparison(
-        {
-            name: Difference(gap, tuple(ends), p, p < _SIGNIFICANT)
-            for name, gap, ends, p in zip(a, *columns, strict=True)
-        }
-    )

@@ -12,27 +12,31 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from ..datasets.pairs import Routed, identify
+from ..datasets.pairs import identify
 from ..datasets.synthetic import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
 from ..errors import DataError
 from ..loading.base import Loader, is_loader
 from ..loading.loader import PairLoader
 from ..loading.transfer import Device, checked_device
+from ..loading.wrapped import members_of, with_all_members
 from ..planning.plan import Plan
 from ..transforms.basics.arguments import one_of, whole_number
 from ..transforms.basics.extras import optional
 from ..transforms.basics.on_cpu import on_cpu
-from ..transforms.basics.randomness import globals_kept, seed_globals
+from ..transforms.basics.randomness import seeded_model_call
 from ..transforms.basics.seeding import rank_and_world, seeded_rng
 from ..truth.poses import POSE_KEYS
-from .measures import Measured, WrongKindError, measure
+from .flow_scores import measure_flow
+from .geometry_scores import measure_homography, measure_pose
+from .match_scores import measure_matches
+from .measured import Measured, UnfitProtocolError
 from .models import Model, checked_model, device_of, name_of
 from .protocols import OWN_PROTOCOLS, PROTOCOLS, Protocol, varied
 from .ranks import from_all_ranks
 from .result import Entry, Result
 from .trial import Flow, Matches, Trial
 
-_THREADS = 2
+_AHEAD = 2  # Pairs that may wait for the model, and answers that may wait to be scored.
 
 
 def evaluate(
@@ -59,22 +63,41 @@ def evaluate(
         distributed: under torchrun, share the pairs among the ranks. All must then call this, and all get the result.
         changes: fields of the protocol to vary, such as estimator='poselib'.
     """
+    if protocol is None and "transform" in changes:  # Only a matcher's results have a transform fitted to them.
+        protocol = "matches"
     run = Run(dataset, model, device, seed)
     total = len(run.loader)
     count = total if n is None else min(total, whole_number("n", n, 1))
     indices, chosen = [k * total // count for k in range(count)], varied(run.protocol_for(protocol), changes)
     if chosen.estimator == "poselib":
         optional("poselib", "estimator='poselib'")
-    try:
-        entries = _on_all_ranks(run, indices, chosen, distributed, progress)
-    except WrongKindError:
-        if protocol is not None:
-            raise
-        chosen = varied(PROTOCOLS["matches"], changes)
-        entries = _on_all_ranks(run, indices, chosen, distributed, progress)
+    tried = set()
+    while True:
+        tried.add(chosen.name)
+        try:
+            entries = _on_all_ranks(run, indices, chosen, distributed, progress)
+            break
+        except UnfitProtocolError as error:
+            if protocol is not None or error.instead in tried:
+                raise
+            chosen = varied(PROTOCOLS[error.instead], changes)
+    result = Result(chosen, entries, total, name_of(run.model), run.is_jittered)
     if all(math.isnan(entry.measured.error) for entry in entries):
-        raise ValueError(f"no pair has truth where {chosen.name!r} needs it. For cameras with no depth, use 'pose'.")
-    return Result(chosen, entries, total, name_of(run.model), run.is_jittered)
+        raise ValueError(_why_nothing_was_judged(result))
+    return result
+
+
+def _why_nothing_was_judged(result: Result) -> str:
+    reasons = [
+        f"{count:,} {unit} {reason}"
+        for unit, counts in result.coverage.items()
+        for reason, count in counts.items()
+        if unit != "pairs" and count
+    ]
+    message = f"no pair has truth where {result.protocol.name!r} needs it"
+    if reasons:
+        message += f": there are only {', and '.join(reasons)}"
+    return f"{message}. If the pairs have cameras but no depth, use the protocol 'pose'."
 
 
 def _on_all_ranks(run: "Run", indices: list[int], protocol: Protocol, is_shared: bool, progress: bool) -> list[Entry]:
@@ -83,27 +106,42 @@ def _on_all_ranks(run: "Run", indices: list[int], protocol: Protocol, is_shared:
         return run.entries(indices, protocol, progress)
     try:
         own = run.entries(indices[rank::world], protocol, progress and rank == 0)
-    except Exception as error:  # The others are told, or they would wait for ever.
-        from_all_ranks(json.dumps({"error": str(error), "is_kind": isinstance(error, WrongKindError)}))
+    except Exception as error:  # The other ranks are told, or they would wait for ever.
+        instead = error.instead if isinstance(error, UnfitProtocolError) else None
+        from_all_ranks(json.dumps({"error": str(error), "instead": instead}))
         raise
     entries = []
-    for other, told in enumerate(map(json.loads, from_all_ranks(json.dumps(own)))):
-        if isinstance(told, dict):
-            raise (WrongKindError if told["is_kind"] else RuntimeError)(f"rank {other} failed: {told['error']}")
-        entries += [Entry(index, name, Measured(*measured), own) for index, name, measured, own in told]
+    for other, report in enumerate(map(json.loads, from_all_ranks(json.dumps(own)))):
+        if isinstance(report, dict):
+            message = f"rank {other} failed: {report['error']}"
+            raise UnfitProtocolError(message, report["instead"]) if report["instead"] else RuntimeError(message)
+        entries += [Entry(index, name, Measured(*measured), checksum) for index, name, measured, checksum in report]
     return sorted(entries, key=lambda entry: entry.index)
 
 
-def _made_of(dataset: Any) -> list[Any]:
-    """The datasets whose pairs it hands on."""
-    members = getattr(dataset, "members", None) or getattr(dataset, "datasets", None)
-    hands_on = isinstance(dataset, Routed | Loader)
-    return (members or [dataset.dataset]) if hands_on else []
+def _measure(trial: Trial, answer: Flow | Matches, protocol: Protocol) -> Measured:
+    if protocol.task == "matches":
+        return measure_matches(trial.scored, trial.matches(answer), protocol)
+    if protocol.task == "homography":
+        return measure_homography(trial, trial.matches(answer), protocol)
+    if protocol.task == "pose":
+        return measure_pose(trial, trial.matches(answer), protocol)
+    if not isinstance(answer, Flow):
+        message = f"the protocol {protocol.name!r} scores flow, but the model gives matches: use 'matches'"
+        raise UnfitProtocolError(message, "matches")
+    return measure_flow(trial.scored, trial.flow(answer), protocol)
 
 
-def _is_jittered(dataset: Any) -> bool:
-    is_changed = is_loader(dataset) or isinstance(dataset, TransformedPairs | SyntheticPairDataset | StillPairDataset)
-    return is_changed or any(map(_is_jittered, _made_of(dataset)))
+def _own_protocol(dataset: Any) -> str | None:
+    """Name the protocol of the benchmark that a dataset is, if it is one."""
+    for kind in type(dataset).__mro__:
+        if kind.__name__ in OWN_PROTOCOLS and kind.__module__.startswith("pairdata."):
+            return OWN_PROTOCOLS[kind.__name__]
+    return None
+
+
+def _changes_images(dataset: Any) -> bool:
+    return is_loader(dataset) or isinstance(dataset, TransformedPairs | SyntheticPairDataset | StillPairDataset)
 
 
 class Run:
@@ -117,20 +155,24 @@ class Run:
         self.loader = loader if loader.seed is not None else loader.with_seed(seed)
         if not len(loader):
             raise ValueError(f"{dataset} has no pairs")
-        self._origin, self.is_jittered = dataset, _is_jittered(dataset)
-        while len(inner := _made_of(self._origin)) == 1:
-            (self._origin,) = inner
+        parts = with_all_members(dataset)
+        self._sources = [part for part in parts if not members_of(part)]  # The datasets that the pairs come from.
+        self.is_jittered = any(map(_changes_images, parts))
         self._device = checked_device(device_of(self.model) if device is None else device)
 
     def protocol_for(self, given: Protocol | str | None) -> Protocol:
         if given is not None:
             return given if isinstance(given, Protocol) else PROTOCOLS[one_of("protocol", given, PROTOCOLS)]
-        for kind in type(self._origin).__mro__:
-            if kind.__name__ in OWN_PROTOCOLS and kind.__module__.startswith("pairdata."):
-                return PROTOCOLS[OWN_PROTOCOLS[kind.__name__]]
+        own, *others = {_own_protocol(source) for source in self._sources}
+        if own is not None and not others:
+            return PROTOCOLS[own]
+        if all(getattr(source, "is_stereo", False) for source in self._sources):
+            return PROTOCOLS["stereo"]
         with self._naming(0):
             truth = self.plan(0, PROTOCOLS["pose"]).pair.truth
-        return PROTOCOLS["pose" if truth.frames else "flow" if truth.homography is None else "matches"]
+        if truth.frames is not None:
+            return PROTOCOLS["pose"]
+        return PROTOCOLS["flow" if truth.homography is None else "matches"]
 
     def plan(self, index: int, protocol: Protocol) -> Plan:
         attempts = self.loader.attempts_at(0, index)
@@ -139,60 +181,64 @@ class Run:
         attempts.request = replace(attempts.request, wanted=wanted, unmasked=protocol.valid == "all")
         return attempts.plan()
 
-    def trial(self, index: int, protocol: Protocol) -> tuple[str, Trial]:
+    def trial(self, index: int, protocol: Protocol) -> tuple[Plan, Trial]:
         with self._naming(index), on_cpu():
             plan = self.plan(index, protocol)
-            return plan.name, Trial(plan.pair, protocol)
+            return plan, Trial(plan.pair, protocol)
 
     def answer(self, index: int, trial: Trial) -> Flow | Matches:
-        seed_globals(rng := seeded_rng(self._seed, 1, index))
-        if self._device.type == "cuda":
-            torch.cuda.default_generators[self._cuda_index].manual_seed(int(rng.integers(1 << 32)))
+        images = trial.tensors(self._device)
         try:
-            answer = self.model(*trial.tensors(self._device))
+            with seeded_model_call(seeded_rng(self._seed, 1, index)):
+                answer = self.model(*images)
         except Exception as error:
             sizes = " and ".join(f"{image.shape[1]} x {image.shape[0]}" for image in trial.inputs)
-            hint = "; same_size=True pads them to one size" * (trial.inputs[0].shape != trial.inputs[1].shape)
-            error.add_note(f"The model failed on {self._name(index)}, with images of {sizes}{hint}.")
+            if trial.inputs[0].shape != trial.inputs[1].shape:
+                sizes += "; same_size=True pads them to one size"
+            error.add_note(f"The model failed on {self._name(index)}, with images of {sizes}.")
             raise
         with self._naming(index):
             return trial.checked(answer)
 
     def entries(self, indices: Sequence[int], protocol: Protocol, progress: bool) -> list[Entry]:
-        def score(index: int, name: str, trial: Trial, answer: Flow | Matches) -> Entry:
-            with self._naming(index):
-                parts, error, count = measure(trial, answer, protocol)
-            parts = {key: (float(total), float(weight)) for key, (total, weight) in parts.items()}
-            return Entry(index, name, Measured(parts, float(error), count), trial.checksum())
+        """Load in one thread, run the model in this one, and score in a third.
 
-        loading, scoring, entries = deque[Future[tuple[str, Trial]]](), deque[Future[Entry]](), list[Entry]()
+        One thread loads all pairs, in order, so that a dataset with a generator of its own draws alike in each run.
+        """
+        loading, scoring, entries = deque[Future[tuple[Plan, Trial]]](), deque[Future[Entry]](), list[Entry]()
         with self.running(), ExitStack() as stack:
-            pool = ThreadPoolExecutor(_THREADS, "pairdata")
-            stack.callback(pool.shutdown, cancel_futures=True)
-            for k, index in enumerate(stack.enter_context(tqdm(indices, "scoring", unit="pair", disable=not progress))):
-                ahead = indices[k + len(loading) : k + _THREADS + 1]
-                loading.extend(pool.submit(self.trial, each, protocol) for each in ahead)
-                name, trial = loading.popleft().result()
-                scoring.append(pool.submit(score, index, name, trial, self.answer(index, trial)))
-                while scoring and (len(scoring) > _THREADS or scoring[0].done() or not k):
+            loader, scorer = ThreadPoolExecutor(1, "pairdata"), ThreadPoolExecutor(1, "pairdata")
+            stack.callback(loader.shutdown, cancel_futures=True)
+            stack.callback(scorer.shutdown, cancel_futures=True)
+            bar = stack.enter_context(tqdm(indices, "scoring", unit="pair", disable=not progress))
+            for step, index in enumerate(bar):
+                for later in indices[step + len(loading) : step + _AHEAD + 1]:
+                    loading.append(loader.submit(self.trial, later, protocol))
+                plan, trial = loading.popleft().result()
+                scoring.append(scorer.submit(self._entry, index, plan, trial, self.answer(index, trial), protocol))
+                # The first answer is scored at once, so that a protocol that does not fit costs one call of the model.
+                while scoring and (step == 0 or len(scoring) > _AHEAD or scoring[0].done()):
                     entries.append(scoring.popleft().result())
             return entries + [future.result() for future in scoring]
 
+    def _entry(self, index: int, plan: Plan, trial: Trial, answer: Flow | Matches, protocol: Protocol) -> Entry:
+        with self._naming(index):
+            measured = _measure(trial, answer, protocol)
+        parts = {name: (float(total), float(weight)) for name, (total, weight) in measured.parts.items()}  # For JSON.
+        cautions = measured.cautions
+        if plan.labelled_by and protocol.task != "pose":  # A pose is judged by the cameras, and not by the labels.
+            cautions += (f"model-labelled by {plan.labelled_by}, whose estimates are no ground truth",)
+        return Entry(index, plan.name, measured._replace(parts=parts, cautions=cautions), trial.checksum())
+
     @contextmanager
     def running(self) -> Iterator[None]:
-        """No gradients, and a module in evaluation mode. Its mode and the global generators are put back afterwards."""
-        with torch.no_grad(), globals_kept(), ExitStack() as stack:
-            if self._device.type == "cuda":
-                stack.enter_context(torch.random.fork_rng([self._cuda_index]))
+        """Switch gradients off, and put a module in evaluation mode. Its mode is put back afterwards."""
+        with torch.no_grad(), ExitStack() as stack:
             if isinstance(self.model, torch.nn.Module):
                 for module in self.model.modules():
                     stack.callback(setattr, module, "training", module.training)
                 self.model.eval()
             yield
-
-    @property
-    def _cuda_index(self) -> int:
-        return torch.cuda.current_device() if self._device.index is None else self._device.index
 
     def _name(self, index: int) -> str:
         has_names = isinstance(self.loader, PairLoader)  # A mix of loaders has other pairs than its datasets in a row.
@@ -202,9 +248,10 @@ class Run:
     def _naming(self, index: int) -> Iterator[None]:
         try:
             yield
+        except UnfitProtocolError as error:
+            raise UnfitProtocolError(f"{self._name(index)}: {error}", error.instead) from error
         except (ValueError, OSError) as error:
-            kind = type(error) if isinstance(error, DataError | WrongKindError) else None
-            if kind is None and type(error) is not ValueError:
-                error.add_note(f"This was {self._name(index)}.")
-                raise
-            raise (kind or ValueError)(f"{self._name(index)}: {error}") from error
+            if isinstance(error, DataError) or type(error) is ValueError:
+                raise type(error)(f"{self._name(index)}: {error}") from error
+            error.add_note(f"This was {self._name(index)}.")
+            raise

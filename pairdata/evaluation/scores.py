@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..transforms.basics.types import Array
-from .measures import Measured
+from .measured import Measured
 
 RESAMPLES = 2000
 
@@ -13,7 +13,7 @@ RESAMPLES = 2000
 class Tally:
     def __init__(self, pairs: Sequence[Measured], names: Sequence[str]) -> None:
         self.names, self._errors = list(names), np.array([pair.error for pair in pairs], np.float64)
-        parts = np.array([[pair.parts[name] for name in names] for pair in pairs], np.float64)
+        parts = np.array([[pair.parts.get(name, (0, 0)) for name in names] for pair in pairs], np.float64)
         self._totals, self._weights = np.ascontiguousarray(np.moveaxis(parts, 2, 0))
         self._limits = {k: float(name.partition("@")[2]) for k, name in enumerate(names) if "_auc@" in name}
 

@@ -3,14 +3,16 @@
 import zlib
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import torch
+from PIL import Image
 
 from ..datasets.posed_meta import CAMERA_KEYS
+from ..transforms.basics.arguments import MAX_SIDE, check_pixels
 from ..transforms.basics.types import Array, Size
 from ..transforms.geometry.matrices import Matrix, inside, invert, pixel_grid, project, resizing, scaling
 from ..transforms.rendering.render import render_all
-from ..transforms.rendering.view import View
 from ..truth.pair import Pair
 from ..truth.poses import pose_keys
 from .protocols import FIELD_TASKS, Protocol, sized
@@ -30,25 +32,23 @@ class Trial:
 
     def __init__(self, pair: Pair, protocol: Protocol) -> None:
         self._protocol, self.sizes = protocol, [view.size for view in pair.views]
-        given = [_resized(view, protocol) for view in pair.views]
-        self._given_sizes = [view.size for view in given]
-        self.scored_from_original = [
-            _scaling(size, view.size, protocol.pixels) for size, view in zip(self.sizes, given, strict=True)
-        ]
-        self.scored = pair.with_views(
-            *(
-                view.warped(matrix, (round(view.size[0] * matrix[0, 0]), round(view.size[1] * matrix[1, 1])))
-                for view, matrix in zip(pair.views, self.scored_from_original, strict=True)
-            )
-        )
-        self._scored_from_given = [
-            matrix @ resizing(view.size, size)
-            for matrix, view, size in zip(self.scored_from_original, given, self.sizes, strict=True)
-        ]
+        self._given_sizes = [_input_size(size, protocol) for size in self.sizes]
         self._pads = _paddings(self._given_sizes, protocol)
+        self.scored_from_original, self._scored_from_given, scored_views = [], [], []
+        for view, given_size in zip(pair.views, self._given_sizes, strict=True):
+            width, height = _scored_size(view.size, given_size, protocol.pixels)
+            rounded = max(1, round(width)), max(1, round(height))
+            check_pixels(f"with pixels={protocol.pixels!r}, the image", rounded, MAX_SIDE)
+            scored_from_original = scaling(width / view.size[0], height / view.size[1])
+            self.scored_from_original.append(scored_from_original)
+            self._scored_from_given.append(scored_from_original @ resizing(given_size, view.size))
+            scored_views.append(view.warped(scored_from_original, rounded))
+        self.scored = pair.with_views(*scored_views)
+
+        images = _resized_images(pair, self._given_sizes, protocol.resize_filter)
         self.inputs = [
-            np.pad(image, (*pads[::-1], (0, 0)), "edge")
-            for image, pads in zip(render_all(given), self._pads, strict=True)
+            np.pad(image, (down, across, (0, 0)), "edge")
+            for image, (across, down) in zip(images, self._pads, strict=True)
         ]
 
     def checksum(self) -> int:
@@ -121,15 +121,31 @@ def _as_array(value: Any, expected: str) -> Array:
     return values.astype(np.result_type(values, np.float32))
 
 
-def _resized(view: View, protocol: Protocol) -> View:
-    wanted, unit = view.size if protocol.resize is None else sized(view.size, protocol.resize), protocol.multiple
-    width, height = (max(1, round(side) // unit) * unit for side in wanted)
-    return view.warped(resizing(view.size, (width, height)), (width, height))
+def _input_size(size: Size, protocol: Protocol) -> Size:
+    """Return the size at which the model gets an image, before padding."""
+    wanted = size if protocol.resize is None else sized(size, protocol.resize)
+    width, height = (max(1, round(side) // protocol.multiple) * protocol.multiple for side in wanted)
+    check_pixels(f"with resize={protocol.resize!r}, the model's image", (width, height), MAX_SIDE)
+    return width, height
 
 
-def _scaling(original: Size, given: Size, pixels: str) -> Matrix:
-    width, height = original if pixels == "original" else given if pixels == "resized" else sized(original, pixels)
-    return scaling(width / original[0], height / original[1])
+def _scored_size(original: Size, given: Size, pixels: str) -> tuple[float, float]:
+    if pixels == "original":
+        return original
+    if pixels == "resized":
+        return given
+    return sized(original, pixels)
+
+
+def _resized_images(pair: Pair, sizes: list[Size], resize_filter: str) -> list[Array]:
+    """Render both views at the given sizes. A paper's filter is the library call that its own code makes."""
+    if resize_filter == "antialiased":
+        views = [view.warped(resizing(view.size, size), size) for view, size in zip(pair.views, sizes, strict=True)]
+        return render_all(views)
+    whole = zip(render_all(pair.views), sizes, strict=True)
+    if resize_filter == "bilinear":
+        return [cv2.resize(image, size) for image, size in whole]
+    return [np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BICUBIC)) for image, size in whole]
 
 
 def _paddings(sizes: list[Size], protocol: Protocol) -> list[list[tuple[int, int]]]:
@@ -139,6 +155,7 @@ def _paddings(sizes: list[Size], protocol: Protocol) -> list[list[tuple[int, int
     for size in sizes:
         whole = np.max(sizes, axis=0).tolist() if is_shared else size
         across, down = (-side % protocol.pad for side in whole)
+        check_pixels("after padding, the model's image", (whole[0] + across, whole[1] + down))
         starts = across // 2, down // 2 if protocol.pad_at == "around" else 0
         ends = whole[0] + across - size[0] - starts[0], whole[1] + down - size[1] - starts[1]
         paddings.append(list(zip(starts, ends, strict=True)))

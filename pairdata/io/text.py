@@ -50,3 +50,8 @@ def read_lines(path: str) -> Iterator[tuple[int, str]]:
 def printable(line: str) -> str:
     """With escapes for what could drive a terminal or break a line."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a number with its noun, such as '1 pair' or '1,200 pairs'."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -1,7 +1,6 @@
 """From one frame to the next: the model's flow both ways, and whether the frames bear it out."""
 
 from contextlib import ExitStack
-from threading import Lock
 from typing import NamedTuple
 
 import cv2
@@ -12,7 +11,7 @@ from ..datasets.meta import assemble
 from ..evaluation.models import Model, checked_model, device_of, dis
 from ..evaluation.protocols import PROTOCOLS
 from ..evaluation.trial import Flow, Trial
-from ..transforms.basics.randomness import globals_kept, seed_globals
+from ..transforms.basics.randomness import seeded_model_call
 from ..transforms.basics.types import Array
 from ..transforms.rendering.view import View
 from .flows import agreed, landing
@@ -27,20 +26,17 @@ class FlowModel:
     """A model as `evaluate` takes it, which threads can call on two frames of one size."""
 
     def __init__(self, model: Model, name: str) -> None:
-        self._model, self.name, self._lock = checked_model(model), name, Lock()
+        self._model, self.name = checked_model(model), name
         self._device = device_of(model.eval() if isinstance(model, torch.nn.Module) else model)
 
     def __call__(self, first: Array, second: Array) -> Array:
         views = (View.of_image(frame, None, "a frame") for frame in (first, second))
         trial = Trial(assemble(next(views), next(views), {"homography": np.eye(3)}), PROTOCOLS["flow"])
+        images = trial.tensors(self._device)
         with torch.no_grad(), ExitStack() as stack:
-            if self._model is not dis:  # A user's may not bear threads, and may draw random numbers.
-                stack.enter_context(self._lock)
-                stack.enter_context(globals_kept())
-                seed_globals(np.random.default_rng(0))
-                if torch.cuda.is_initialized():
-                    torch.cuda.manual_seed_all(0)
-            answer = trial.checked(self._model(*trial.tensors(self._device)))
+            if self._model is not dis:  # A user's model may draw random numbers. This also keeps it to one thread.
+                stack.enter_context(seeded_model_call(np.random.default_rng(0)))
+            answer = trial.checked(self._model(*images))
         if not isinstance(answer, Flow):
             raise ValueError(f"the model {self.name} returns matches, but labelling needs a (2, H, W) flow, as of dis")
         return np.ascontiguousarray(trial.flow(answer).transpose(1, 2, 0), np.float32)

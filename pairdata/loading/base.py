@@ -4,7 +4,6 @@ import copy
 import os
 import warnings
 from collections.abc import Iterator, Mapping
-from contextvars import ContextVar
 from typing import Any, Self, TypeGuard
 
 import cv2
@@ -18,10 +17,10 @@ from ..samples.compact import finish_batch, render_compact
 from ..samples.sample import Sample, render_sample
 from ..transforms.basics.arguments import whole_number
 from ..transforms.basics.on_cpu import on_cpu
+from .epochs import building_sample, current_epoch
+from .frameworks import is_read_by_dataloader
 from .recovery import Attempts, Ledger
 from .sampler import EpochSampler
-
-AMBIENT_EPOCH: ContextVar[int | None] = ContextVar("pairdata_epoch", default=None)  # For a key that is a bare index.
 
 _prepared_worker = 0
 
@@ -31,9 +30,10 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
     dataset: Any
     seed: int | None = None
     output_spec: Output
-    is_loader = True  # False for a `Mix` of datasets.
+    is_loader = True
     is_compact = False
     follows_epoch = False  # Samples are fixed by the epoch, so a bare index repeats them.
+    _has_warned_of_epochs = False
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -51,14 +51,14 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         """Return the sample at `index`, or at `(epoch, index)`."""
         attempts = self._attempts(key)
         while True:
-            with on_cpu(), attempts:
+            with on_cpu(), building_sample(attempts.request.epoch), attempts:
                 return Loader.render(self, attempts.plan(named=False))  # Older subclasses may have their own `render`.
 
     def plan(self, key: Any) -> Plan:
         """Return the plan of the sample at `index` or `(epoch, index)`: its files, warps, effects and truth."""
         attempts = self._attempts(key)
         while True:
-            with on_cpu(), attempts:
+            with on_cpu(), building_sample(attempts.request.epoch), attempts:
                 return attempts.plan()
 
     def render(self, plan: Plan) -> Sample:
@@ -72,21 +72,28 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
             return render_compact(plan) if self.is_compact else render_sample(plan)
 
     def _attempts(self, key: Any) -> Attempts:
-        epoch = AMBIENT_EPOCH.get()
         if isinstance(key, tuple):
-            epoch, key = key
+            epoch, index = key
             epoch = whole_number("epoch", epoch)
-        index = checked_index(key, len(self))
-        if (worker := torch.utils.data.get_worker_info()) is not None:
-            prepare_worker()
-            if epoch is None and self.follows_epoch and worker.id == 0:
-                self.follows_epoch = False  # This is the worker's own copy.
-                warnings.warn(
-                    "a seeded loader is being read by bare index, so every epoch repeats the same jitter. "
-                    "Pass sampler=loader.sampler() to the DataLoader, or use threaded_loader.",
-                    stacklevel=3,
-                )
+        else:
+            epoch, index = current_epoch(), key
+        index = checked_index(index, len(self))
+        prepare_worker()
+        if epoch is None and self.follows_epoch:
+            self._warn_if_read_in_epochs()
         return self.attempts_at(epoch, index)
+
+    def _warn_if_read_in_epochs(self) -> None:
+        worker = torch.utils.data.get_worker_info()
+        is_first_reader = is_read_by_dataloader() if worker is None else worker.id == 0
+        if is_first_reader and not self._has_warned_of_epochs:
+            self._has_warned_of_epochs = True
+            warnings.warn(
+                "a seeded loader is being read by bare index, so every epoch repeats the same jitter. "
+                "Pass sampler=loader.sampler() to the DataLoader, or use threaded_loader. If the same samples are "
+                "wanted, as for validation, give the loader idx_as_rng_seed=True.",
+                stacklevel=4,
+            )
 
     def __iter__(self) -> Iterator[Sample]:
         # Python's fallback would take an IndexError inside a user's dataset for the end of the data.
@@ -122,7 +129,7 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
 
 def is_loader(given: Any) -> TypeGuard[Loader]:
     """Whether something delivers samples, and not whole pairs or images."""
-    return isinstance(given, Loader) and given.is_loader
+    return isinstance(given, Loader)
 
 
 def prepare_worker() -> None:

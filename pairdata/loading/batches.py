@@ -1,7 +1,7 @@
 """`threaded_loader`: a DataLoader that keeps track of epochs, with workers as processes or threads."""
 
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
@@ -12,15 +12,19 @@ from torch.utils.data import DataLoader
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from ..samples.collation import collate
+from ..samples.sealed import SealedBatch
 from ..transforms.basics.arguments import one_of, whole_number
 from ..transforms.basics.lazy import lazy
 from ..transforms.basics.seeding import draw_seed, entropy_from
 from . import resume
 from .base import Loader, is_loader
+from .frameworks import load_pending_lightning_state
 from .jobs import LocalJobs, Orders, WorkerJobs, all_notices
 from .memory import Pool, pool_of
+from .mix import has_epochs_that_differ
 from .parallel import started, unchanged
 from .parcel import Parcel
+from .passes import BatchKeys, Passes
 from .sampler import EpochSampler
 from .transfer import Device, checked_device, prefetched
 from .wrapped import WithEpochs, loaders_in, unwrapped
@@ -46,6 +50,7 @@ def threaded_loader(
     device: Device | None = None,
     backend: str = "process",
     drop_last: bool = False,
+    keep_float32: bool = False,
     **dataloader_options: Any,
 ) -> "Batches":
     """Return a `torch.utils.data.DataLoader` over `loader` that moves to the next epoch on each pass.
@@ -57,6 +62,9 @@ def threaded_loader(
         threads: the number of workers; 0 loads in the calling thread.
         device: yield finished batches there. Workers then ship compact samples, and the device does the float work.
         backend: 'process', or 'thread', which needs no shared memory.
+        drop_last: leave out an epoch's last batch if it is incomplete.
+        keep_float32: yield each batch in a wrapper that is read like a dict, but that Lightning, FSDP and DeepSpeed do
+            not cast to half precision. The labels then stay exact, and the model casts the images itself.
         dataloader_options: passed to the DataLoader.
     """
     options = dataloader_options
@@ -68,14 +76,16 @@ def threaded_loader(
     if target is not None:
         iscuda = iscuda or target.type == "cuda"
     is_ours = is_loader(loader)
-    has_epochs = is_ours or bool(loaders_in(loader))
+    loaders = loaders_in(loader)
+    has_epochs = bool(loaders)
     if options.get("batch_sampler") is None:
         options.update(batch_size=whole_number("batch_size", batch_size, 1), drop_last=drop_last)
         if options.get("sampler") is None:
-            seeds = [each.seed for each in loaders_in(loader)] or [None]
-            options["sampler"] = (
-                loader.sampler(shuffle) if is_ours else EpochSampler(len(loader), shuffle, seeds[0], keyed=has_epochs)
-            )
+            if is_ours:
+                options["sampler"] = loader.sampler(shuffle)
+            else:
+                seed = loaders[0].seed if loaders else None
+                options["sampler"] = EpochSampler(len(loader), shuffle, seed, keyed=has_epochs)
         if isinstance(sampler := options["sampler"], EpochSampler):
             sampler.batch_size, sampler.drop_last = batch_size, drop_last
     options.setdefault("pin_memory", bool(iscuda) and torch.cuda.is_available())
@@ -91,6 +101,7 @@ def threaded_loader(
         device=target,
         threads=workers * in_threads,
         depth=depth,
+        keep_float32=bool(keep_float32),
         num_workers=workers * (not in_threads),
         **options,
     )
@@ -104,31 +115,45 @@ class Batches(DataLoader[Any]):
     """
 
     def __init__(
-        self, dataset: Any, *, device: torch.device | None = None, threads: int = 0, depth: int = 2, **options: Any
+        self,
+        dataset: Any,
+        *,
+        device: torch.device | None = None,
+        threads: int = 0,
+        depth: int = 2,
+        keep_float32: bool = False,
+        **options: Any,
     ) -> None:
         """`depth` is the number of batches in flight for each of the `threads`."""
         super().__init__(dataset, **options)
-        self.device, self.threads, self.depth = device, threads, depth
+        self.device, self.threads, self.depth, self.keep_float32 = device, threads, depth, keep_float32
         self._source = dataset.compact() if device is not None and is_loader(dataset) else dataset
-        self._keys = _Stamped(self.batch_sampler or (), is_loader(dataset) or isinstance(dataset, WithEpochs))
+        epochs_differ = any(map(has_epochs_that_differ, loaders_in(dataset)))
+        self._passes = Passes(self.batch_sampler or (), self._epochs, epochs_differ)
         self._persistent: DataLoader[Any] | None = None
         self._pool: Pool | None = None
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        sampler = self._epochs
-        if sampler is not None:
-            sampler.consumed = sampler.epoch, sampler.start
-        self._keys.begin_pass()
-        load = self._from_threads if self.threads else self._from_workers if self.num_workers else self._from_here
-        with closing(load()) as loaded:
-            for batch in loaded if self.device is None else map(self._finished, prefetched(loaded, self.device)):
-                if sampler is not None:
-                    sampler.consume_batch()
-                yield batch
+        load_pending_lightning_state()
+        current = self._passes.begin()
+        try:
+            with closing(self._load()) as loaded:
+                for batch in loaded if self.device is None else map(self._finished, prefetched(loaded, self.device)):
+                    self._passes.count_batch(current)
+                    yield SealedBatch(batch) if self.keep_float32 else batch
+        finally:
+            self._passes.end(current)
+
+    def _load(self) -> Generator[Any]:
+        if self.threads:
+            return self._from_threads()
+        if self.num_workers:
+            return self._from_workers()
+        return self._from_here()
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that epoch."""
-        self._keys.next_epoch = whole_number("epoch", epoch)
+        self._passes.next_epoch = whole_number("epoch", epoch)
         if hasattr(self.sampler, "set_epoch"):
             self.sampler.set_epoch(epoch)
 
@@ -138,7 +163,7 @@ class Batches(DataLoader[Any]):
         With another sampler than pairdata's, only the number of passes is known.
         """
         if self._epochs is None:
-            return {"version": resume.VERSION, "passes": self._keys.next_epoch}
+            return {"version": resume.VERSION, "passes": self._passes.next_epoch}
         if not self._epochs.is_counted:
             raise ValueError(
                 "Accelerate reads these batches through a loader of its own, so their state does not follow it. "
@@ -151,7 +176,7 @@ class Batches(DataLoader[Any]):
         if self._epochs is not None:
             resume.restore(self._epochs, state, self._state(self._epochs))
         elif isinstance(state, Mapping) and "passes" in state:
-            self._keys.next_epoch = whole_number("the state's 'passes'", state["passes"])
+            self._passes.next_epoch = whole_number("the state's 'passes'", state["passes"])
         else:
             raise ValueError("resuming within an epoch needs pairdata's sampler: pass no sampler, or loader.sampler()")
 
@@ -183,16 +208,20 @@ class Batches(DataLoader[Any]):
 
     def _from_here(self) -> Generator[Any]:
         self._use_pool(shared=False, in_flight=0)
-        yield from started(self._run_by_torch(LocalJobs(self._source, self.collate_fn), self._keys))
+        yield from started(self._run_by_torch(LocalJobs(self._source, self.collate_fn), self._passes))
 
     def _from_workers(self) -> Generator[Any]:
         in_flight = self.num_workers * (self.prefetch_factor or 2)
-        pool, workers = self._use_pool(shared=True, in_flight=in_flight), self._persistent
+        pool = self._use_pool(shared=True, in_flight=in_flight)
+        # Persistent workers serve one pass at a time. A pass within another gets its own, or it would reset that one.
+        may_persist = self.persistent_workers and not self._passes.are_nested
+        workers = self._persistent if may_persist else None
         if workers is None:
             jobs = WorkerJobs(self._source, self.collate_fn, self.worker_init_fn, pool.capacity)
-            orders = Orders(self._keys, pool, in_flight)
+            orders = Orders(self._passes, pool, in_flight)
             workers = self._run_by_torch(jobs, orders, worker_init_fn=jobs.start)
-            self._persistent = workers if self.persistent_workers else None
+            if may_persist:
+                self._persistent = workers
         own_notices = all_notices(self._source)
         for parcel, unsent in started(workers):
             for notices, causes in zip(own_notices, unsent, strict=True):
@@ -204,7 +233,7 @@ class Batches(DataLoader[Any]):
         self._use_pool(shared=False, in_flight=self.threads * self.depth)
         seed, jobs = draw_seed(), LocalJobs(self._source, self.collate_fn)
 
-        def load(number: int, keys: list[Any]) -> Any:
+        def load(number: int, keys: BatchKeys) -> Any:
             with entropy_from(seed, number):
                 batch = jobs[keys]
             return pin_memory(batch) if self.pin_memory and torch.cuda.is_available() else batch
@@ -212,7 +241,7 @@ class Batches(DataLoader[Any]):
         pending: deque[Future[Any]] = deque()
         pool = ThreadPoolExecutor(self.threads, "pairdata")
         try:
-            for number, keys in enumerate(self._keys):
+            for number, keys in enumerate(self._passes):
                 pending.append(pool.submit(load, number, keys))
                 if len(pending) > self.threads * self.depth:
                     yield pending.popleft().result()
@@ -220,19 +249,3 @@ class Batches(DataLoader[Any]):
                 yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
-
-
-class _Stamped:
-    """The keys of each batch. Another sampler than ours gives bare indices, which get the pass's number as epoch."""
-
-    def __init__(self, batch_sampler: Iterable[Any], takes_epochs: bool) -> None:
-        self._batch_sampler, self._takes_epochs = batch_sampler, takes_epochs
-        self._epoch = self.next_epoch = 0
-
-    def begin_pass(self) -> None:
-        self._epoch, self.next_epoch = self.next_epoch, self.next_epoch + 1
-
-    def __iter__(self) -> Iterator[Any]:
-        epoch = self._epoch
-        for keys in self._batch_sampler:
-            yield [key if isinstance(key, tuple) else (epoch, key) for key in keys] if self._takes_epochs else keys

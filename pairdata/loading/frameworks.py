@@ -1,27 +1,117 @@
-"""Telling when Accelerate is reading our sampler.
+"""Telling which framework is reading our sampler. None of them offers a hook, so the callers on the stack must say.
 
-Its `prepare` divides the batches of any sampler among the ranks, and tells the sampler nothing. Ours has divided them
-already, so half the data would never be seen. The same sampler may also be read directly, and must then divide. Only
-the callers on the stack tell the two apart.
+Accelerate's `prepare` divides the batches of any sampler among the ranks, and tells the sampler nothing. If ours
+divided them too, half the data would never be seen. Lightning counts epochs and restores states in ways that would
+skip pairs.
 """
 
 import inspect
+import warnings
+from collections.abc import Iterator
+from itertools import islice
+from types import FrameType
+from typing import Any
 
-_DIVIDERS = "BatchSamplerShard", "DataLoaderDispatcher"
+# Accelerate's classes that decide what each rank gets. With one data shard, DataLoaderShard gives each rank everything.
+_SHARDING = {"BatchSamplerShard", "DataLoaderDispatcher"}
+_PREPARED = {*_SHARDING, "DataLoaderShard", "DataLoaderAdapter"}
+_ONLY_SKIPPING = {"SkipBatchSampler", "SkipDataLoader", "skip_first_batches"}
+_LIGHTNING_PACKAGES = "lightning", "pytorch_lightning"
+_NEAR = 12  # Stack frames between a DataLoader and the loader that it reads, with room for a user's wrappers.
+
+
+def _callers() -> Iterator[FrameType]:
+    frame = inspect.currentframe()
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _package_of(frame: FrameType) -> str:
+    return _module_of(frame).partition(".")[0]
+
+
+def _owner_of(frame: FrameType) -> str:
+    """Name the class of the frame's method, or else its function."""
+    return frame.f_code.co_qualname.partition(".")[0]
+
+
+def is_read_by_dataloader() -> bool:
+    return any(_module_of(frame).startswith("torch.utils.data.") for frame in islice(_callers(), _NEAR))
 
 
 def _accelerate_callers() -> set[str]:
-    classes, frame = set(), inspect.currentframe()
-    while frame is not None:
-        if frame.f_globals.get("__name__") == "accelerate.data_loader":
-            classes.add(frame.f_code.co_qualname.partition(".")[0])
-        frame = frame.f_back
-    return classes
+    """Name the parts of Accelerate that are reading. Its launchers and decorators, further up the stack, are not."""
+    frames = [frame for frame in _callers() if _package_of(frame) not in ("pairdata", "torch")]
+    return {
+        _owner_of(frame)
+        for frame in frames
+        if _package_of(frame) == "accelerate"
+        and (frame is frames[0] or _module_of(frame) == "accelerate.data_loader" or _owner_of(frame) in _PREPARED)
+    }
 
 
 def is_read_by_accelerate() -> bool:
     return bool(_accelerate_callers())
 
 
-def is_divided_by_caller() -> bool:
-    return not _accelerate_callers().isdisjoint(_DIVIDERS)
+def is_divided_by_accelerate() -> bool:
+    """Whether the caller decides each rank's batches, and so needs the whole order. Ask only with several ranks."""
+    callers = _accelerate_callers()
+    if callers & _PREPARED:
+        return True
+    unknown = sorted(callers - _ONLY_SKIPPING)
+    if unknown:
+        raise RuntimeError(
+            f"Accelerate reads these batches through {unknown[0]}, which pairdata does not know. It cannot tell "
+            "whether Accelerate divides them among the ranks, and a wrong guess would skip or repeat pairs. If it "
+            "does, pass sampler=loader.sampler(rank=0, world_size=1). Otherwise, do not prepare the batches."
+        )
+    return False
+
+
+def has_one_accelerate_shard() -> bool:
+    """Whether Accelerate wants the same batches on all ranks, as under tensor or context parallelism alone."""
+    callers = _accelerate_callers()
+    return bool(callers & _PREPARED) and not callers & _SHARDING
+
+
+def is_read_by_lightning() -> bool:
+    """Whether Lightning itself is fetching a batch, and not a user's hook that it has called."""
+    reader = next(frame for frame in _callers() if _package_of(frame) not in ("pairdata", "torch"))
+    return _package_of(reader) in _LIGHTNING_PACKAGES
+
+
+def lightning_fit_loop() -> Any:
+    """Return Lightning's training loop, if that is the caller; otherwise None."""
+    for frame in _callers():
+        if _package_of(frame) in _LIGHTNING_PACKAGES:
+            if _owner_of(frame) == "_EvaluationLoop":
+                return None
+            if _owner_of(frame) == "_FitLoop":
+                return frame.f_locals.get("self")
+    return None
+
+
+def load_pending_lightning_state() -> None:
+    """Restore pairdata's batches from Lightning's checkpoint, in the two cases where Lightning keeps the state back.
+
+    One is an epoch that it counts as done, though `max_steps` or a timer cut it short. The other is that
+    `trainer.estimated_stepping_batches` has made it set up the data before it read the checkpoint.
+    """
+    loop = lightning_fit_loop()
+    states = getattr(loop, "_combined_loader_states_to_load", None)
+    if not states:
+        return
+    loaders = [loader for loader in loop._combined_loader.flattened if hasattr(loader, "load_state_dict")]  # noqa: SLF001
+    for loader, state in zip(loaders, states, strict=False):
+        if type(loader).__module__.startswith("pairdata."):
+            try:
+                loader.load_state_dict(state)
+            except ValueError as error:  # Going on with other data is common, and Lightning itself allows it here.
+                warnings.warn(f"the batches do not go on from Lightning's checkpoint: {error}", stacklevel=2)
+    states.clear()

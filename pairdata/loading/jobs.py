@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from multiprocessing import current_process
 from typing import Any
 
@@ -12,11 +12,13 @@ from torch.utils.data import Dataset, get_worker_info
 from ..notices import Notices
 from ..samples.collation import collate, collate_into
 from ..transforms.basics.on_cpu import on_cpu
-from .memory import Pool, Space, can_lend, new_block, pool_of
+from .epochs import building_batch
+from .memory import Pool, Space, can_lend, can_reuse_shared_memory, new_block, pool_of
 from .parcel import SHORTAGE, Parcel, is_shortage, pack
+from .passes import BatchKeys
 from .wrapped import loaders_in, unwrapped
 
-Order = tuple[Sequence[Any], torch.Tensor | None]  # The keys of a batch, and a shared block to write it in.
+Order = tuple[BatchKeys, torch.Tensor | None]  # The keys of a batch, and a shared block to write it in.
 _MAPPED_AT_ONCE = 1 << 16  # On a read, Linux maps this many bytes of shared memory; on a write, only one page.
 _senders: dict[object, int] = {}
 
@@ -29,9 +31,10 @@ class _Jobs(Dataset[Any]):
     def __init__(self, dataset: Any, collate_fn: Callable[[Any], Any]) -> None:
         self._dataset, self._collate = dataset, collate_fn
 
-    def _batch(self, keys: Sequence[Any], space: Space) -> Any:
+    def _batch(self, batch_keys: BatchKeys, space: Space) -> Any:
+        epoch, keys = batch_keys
         fetch = getattr(self._dataset, "__getitems__", None)  # torch's protocol for a whole batch at once.
-        with on_cpu():
+        with on_cpu(), building_batch(epoch):
             samples = fetch(keys) if fetch else (self._dataset[key] for key in keys)
             if self._collate is collate:
                 return collate_into(samples, len(samples if fetch else keys), space.empty)  # type: ignore[arg-type]
@@ -41,7 +44,7 @@ class _Jobs(Dataset[Any]):
 class LocalJobs(_Jobs):
     """Keys give their batch. Threads can share it."""
 
-    def __getitem__(self, keys: Sequence[Any]) -> Any:
+    def __getitem__(self, keys: BatchKeys) -> Any:
         pool, loan = pool_of(shared=False), None
         if pool.block_size and can_lend():
             block = pool.take()
@@ -81,7 +84,7 @@ class WorkerJobs(_Jobs):
             if is_shortage(error):  # A user's collate_fn can ask for shared memory of its own.
                 raise RuntimeError(SHORTAGE) from error
             raise
-        if parcel.block is not None:
+        if parcel.block is not None and can_reuse_shared_memory():
             self._mapped.keep(parcel.block)
         unsent = []
         for notices in self._notices:
@@ -93,13 +96,13 @@ class WorkerJobs(_Jobs):
 class Orders:
     """Pairs each batch of keys with an idle block. Only its parcel brings it back, so abandoned ones are freed."""
 
-    def __init__(self, batch_sampler: Iterable[Sequence[Any]], pool: Pool, in_flight: int) -> None:
+    def __init__(self, batch_sampler: Iterable[BatchKeys], pool: Pool, in_flight: int) -> None:
         self._batch_sampler, self._pool, self._in_flight = batch_sampler, pool, in_flight
 
     def __iter__(self) -> Iterator[Order]:
         sent: deque[torch.Tensor | None] = deque(maxlen=self._in_flight + 1)  # Keeps them mapped until they return.
 
-        def order(keys: Sequence[Any]) -> Order:
+        def order(keys: BatchKeys) -> Order:
             sent.append(self._pool.take() if _can_send_blocks() else None)
             return keys, sent[-1]
 
@@ -108,6 +111,8 @@ class Orders:
 
 def _can_send_blocks() -> bool:
     """False in the child of a bare `os.fork`, where multiprocessing would still hand out the parent's files."""
+    if not can_reuse_shared_memory():
+        return False
     return _senders.setdefault(current_process(), os.getpid()) == os.getpid()
 
 

@@ -169,7 +169,9 @@ class PairLoader(Loader):
         identity, (pair, overlap) = identify(self.dataset, index, request.epoch) if named else _NAMELESS, chosen
         forks = (Fork(request.rng), Fork(request.rng)) if isinstance(self.output_spec.norm, UsersNorm) else ()
         name = " -> ".join(identity.name.split(" -> ")[::-1]) if pair.is_swapped else identity.name
-        return Plan(index, name, identity.origin, overlap, pair, self.output_spec, forks, identity.scene)
+        return Plan(
+            index, name, identity.origin, overlap, pair, self.output_spec, forks, identity.scene, identity.labelled_by
+        )
 
 
 def _crop_size(crop: Any) -> Size | None:

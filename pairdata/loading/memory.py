@@ -70,6 +70,14 @@ def can_lend() -> bool:
     return len(_loans) < _MAX_LOANS
 
 
+def can_reuse_shared_memory() -> bool:
+    """False under torch's 'file_system' sharing, which counts a block's users inside the block and unlinks it at zero.
+
+    A forked worker would drop the idle blocks that it has inherited, and so take off a count that it never added.
+    """
+    return torch.multiprocessing.get_sharing_strategy() != "file_system"
+
+
 def _give_back(owner: weakref.ref[Pool], block: torch.Tensor, forks: int) -> None:
     # A process that was forked during the loan may still hold the batch, so such a block is never used again.
     if forks == _forks and (pool := owner()) is not None:

@@ -1,12 +1,14 @@
 """`Mix`: several datasets, or several loaders, in chosen proportions."""
 
 import copy
+import functools
 import warnings
 import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from ..datasets.pairs import CatPairDataset, PairDataset, Repeated, Routed, checked_pairs
+from ..datasets.specified import Specified
 from ..datasets.synthetic import SyntheticPairDataset, TransformedPairs
 from ..notices import Notices
 from ..transforms.basics.arguments import is_sequence
@@ -14,17 +16,36 @@ from ..transforms.basics.seeding import draw_seed
 from .base import Loader, is_loader
 from .recovery import Attempts
 from .schedule import Schedule
+from .wrapped import with_all_members
 
 
-class Mix(Routed, Loader):
+class _MixType(type):
+    """Makes `Mix(...)`, and a user's subclass of it, a pair dataset or a loader, as its members are."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        members = args[0] if args else kwargs.get("members")
+        kind: Any = _kind_of_mix(cls, is_sequence(members) and any(map(is_loader, members or ())))
+        return type.__call__(kind, *args, **kwargs)
+
+    def __getattr__(cls, name: str) -> Any:
+        """Let `Mix.split` and `Mix.sampler` name the methods of either kind. Instances have only their own kind's."""
+        if not name.startswith("_") and not issubclass(cls, Routed | Loader):
+            for kind in (_OfDatasets, _OfLoaders):
+                if callable(getattr(kind, name, None)):
+                    return getattr(kind, name)
+        raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
+
+
+class Mix(Specified, metaclass=_MixType):
     """Mix pair datasets into one pair dataset, or `PairLoader`s, each with its own recipe, into one loader.
 
     Each epoch has `length` items (by default, as many as the members together), shared out by `weights` (by default,
     the members' sizes). A member goes on where it left off in the epoch before, so all its pairs come in turn.
     What is left over of a share is carried to the next epoch, so even the smallest weight has its turns.
-    """
 
-    spec_methods = (*Routed.spec_methods, *Loader.spec_methods)
+    A mix of datasets is a `PairDataset`, with `get_pair` and `split`. A mix of loaders is not: it has the methods of
+    a loader, such as `sampler` and `compact`.
+    """
 
     def __init__(
         self, members: Sequence[Any], weights: Sequence[float] | None = None, length: int | None = None
@@ -34,38 +55,39 @@ class Mix(Routed, Loader):
         self.members, self.is_loader = list(members), is_loader(members[0])
         if any(is_loader(member) != self.is_loader for member in members):
             raise TypeError("Mix takes either pair datasets or loaders, not some of each")
+        if self.is_loader != isinstance(self, Loader):
+            raise TypeError(f"a {type(self).__name__} of loaders must take the list of them as its first argument")
         sizes = [len(member) if self.is_loader else int(checked_pairs(member).npairs) for member in members]
         self.schedule = Schedule(members, sizes, weights, length)
         self.npairs = sum(self.schedule.counts)
-        if self.is_loader:
-            self._join_loaders()
+        if isinstance(self, _OfLoaders):
+            self.join_loaders()
+
+    def __len__(self) -> int:
+        return self.npairs
 
     def _summary(self) -> str:
         weights = self.schedule.weights
         shares = ", ".join(f"{weight * len(self) / sum(weights):.10g}" for weight in weights)
         return f"Mix([{', '.join(map(str, self.members))}], weights=[{shares}], length={len(self)})"
 
-    def __add__(self, other: Any) -> Any:
-        return Loader.__add__(self, other) if self.is_loader else Routed.__add__(self, other)
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle cannot find a class from `_kind_of_mix` by its name, but it can find that class's first base.
+        return _blank_mix, (type(self).__bases__[0], self.is_loader), vars(self)
 
-    def _require(self, loaders: bool) -> None:
-        if self.is_loader != loaders:
-            raise TypeError(
-                "this Mix is of datasets: give it to a PairLoader"
-                if loaders
-                else "this Mix is of loaders, so it has samples and not pairs: use its members' datasets"
-            )
 
-    # As a dataset.
+class _OfDatasets(Routed):
+    """What a mix of pair datasets adds to `Mix`."""
+
+    members: list[Any]
+    schedule: Schedule
 
     def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
-        self._require(loaders=False)
         member, lap, index = self.schedule.place(epoch, i)
         return self.members[member], index, lap
 
     def subset(self, indices: Iterable[int]) -> PairDataset:
         """Return the pairs that are at `indices` in the first epoch."""
-        self._require(loaders=False)
         for member, weight, count in zip(self.members, self.schedule.weights, self.schedule.counts, strict=True):
             if weight and not count:
                 warnings.warn(
@@ -75,9 +97,14 @@ class Mix(Routed, Loader):
                 )
         return super().subset(indices)
 
-    # As a loader.
 
-    def _join_loaders(self) -> None:
+class _OfLoaders(Loader):
+    """What a mix of loaders adds to `Mix`."""
+
+    members: list[Any]
+    schedule: Schedule
+
+    def join_loaders(self) -> None:
         members = self.members
         self.output_spec, self.dataset = members[0].output_spec, CatPairDataset(*(member.dataset for member in members))
         for member in members:
@@ -97,26 +124,43 @@ class Mix(Routed, Loader):
         self.is_compact = all(member.is_compact for member in members)
 
     def compact(self) -> Self:
-        self._require(loaders=True)
+        """Return the same mix with samples of uint8 crops and a few numbers. `finish` completes their batches."""
         own = self.output_spec
         if any((m.output_spec.norm, m.output_spec.valid) != (own.norm, own.valid) for m in self.members):
             raise ValueError("a batch is finished as a whole, so mixed loaders must have the same `norm` and `valid`")
         return super().compact()
 
     def attempts_at(self, epoch: int | None, index: int) -> Attempts:
-        self._require(loaders=True)
         if epoch is None:
             epoch = draw_seed() >> 32 if self.seed is None else 0
         member, lap, pair = self.schedule.place(epoch, index)
         return self.members[member].attempts_at(lap, pair)
 
     def with_seed(self, seed: int) -> Self:
-        twin = copy.copy(self)
-        twin.seed, twin.members = seed, [member.with_seed(seed + k) for k, member in enumerate(self.members)]
-        return twin
+        seeded = copy.copy(self)
+        seeded.seed, seeded.members = seed, [member.with_seed(seed + k) for k, member in enumerate(self.members)]
+        return seeded
 
     def all_notices(self) -> list[Notices]:
         return [notices for member in self.members for notices in member.all_notices()]
+
+
+@functools.cache
+def _kind_of_mix(cls: type, of_loaders: bool) -> type:
+    """Return the class that is both `cls`, which is `Mix` or a user's subclass, and a dataset or a loader."""
+    if issubclass(cls, _OfDatasets | _OfLoaders):  # As in type(mix)(members).
+        cls = cls.__bases__[0]
+    bases = cls, _OfLoaders if of_loaders else _OfDatasets
+    return type(cls)(cls.__name__, bases, {"__module__": cls.__module__, "__doc__": cls.__doc__})
+
+
+def _blank_mix(cls: type, of_loaders: bool) -> Any:
+    return object.__new__(_kind_of_mix(cls, of_loaders))
+
+
+def has_epochs_that_differ(loader: Loader) -> bool:
+    """Whether an epoch can have other pairs than the next."""
+    return any(isinstance(part, Mix) and part.schedule.differs_by_epoch for part in with_all_members(loader))
 
 
 def pairs_of(given: Any) -> Any:

@@ -16,7 +16,7 @@ from torch.utils.data._utils.pin_memory import pin_memory
 
 from ..samples.collation import is_plain
 from ..transforms.basics.types import Array
-from .memory import SMALL, Space, can_lend, new_block, pool_of, tensor_on
+from .memory import SMALL, Pool, Space, can_lend, can_reuse_shared_memory, new_block, pool_of, tensor_on
 
 SHORTAGE = (
     "shared memory is too small for the workers' batches. "
@@ -40,7 +40,8 @@ class Parcel:
             if self.buffers:
                 warnings.warn(f"batches are taking a slower way, since {SHORTAGE}", stacklevel=2)
             return pickle.loads(self.pickled, buffers=self.buffers)
-        keep, loan = can_lend(), pool_of(shared=True).lend(self.block)
+        pool = pool_of(shared=True) if can_reuse_shared_memory() else Pool()  # A new pool keeps no block.
+        keep, loan = can_lend(), pool.lend(self.block)
         return pickle.loads(self.pickled, buffers=[loan[span] if keep else loan[span].copy() for span in self.buffers])
 
     def pin_memory(self) -> Any:

@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from ..samples.sealed import SealedBatch
+
 _END = object()
 
 
@@ -87,6 +89,8 @@ def _gpu_for(batch: Any) -> int | None:
 def _gpus_of(batch: Any) -> Iterator[int]:
     if isinstance(batch, torch.Tensor) and batch.is_cuda:
         yield batch.device.index
-    elif isinstance(batch, Mapping | list | tuple):
-        for item in batch.values() if isinstance(batch, Mapping) else batch:
+    elif isinstance(batch, Mapping | SealedBatch):
+        yield from _gpus_of(list(batch.values()))
+    elif isinstance(batch, list | tuple):
+        for item in batch:
             yield from _gpus_of(item)

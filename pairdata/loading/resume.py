@@ -8,7 +8,7 @@ from ..datasets.pairs import identify
 from ..transforms.basics.arguments import whole_number
 from .base import is_loader
 from .mix import Mix
-from .sampler import EpochSampler
+from .sampler import EpochSampler, Position
 
 VERSION = 1
 
@@ -49,8 +49,5 @@ def restore(sampler: EpochSampler, state: Any, own: Mapping[str, int]) -> None:
         if state[key] != own[key]:
             raise ValueError(f"the state is of {message.format(saved=state[key], own=own[key])}")
     consumed = whole_number("the state's 'consumed'", state["consumed"], 0, sampler.length)
-    sampler.seek(
-        whole_number("the state's 'epoch'", state["epoch"]),
-        consumed,
-        whole_number("the state's 'order'", state["order"]),
-    )
+    position = Position(whole_number("the state's 'epoch'", state["epoch"]), consumed)
+    sampler.restore(position, whole_number("the state's 'order'", state["order"]))

@@ -1,16 +1,24 @@
 """One global order per epoch, split among ranks, with the epoch travelling beside each index."""
 
+import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch.utils.data import DistributedSampler
 
 from ..transforms.basics.arguments import whole_number
 from ..transforms.basics.seeding import draw_seed, rank_and_world
-from .frameworks import is_divided_by_caller, is_read_by_accelerate
+from . import frameworks
 
 _ORDER = 0x5A3B  # Keeps the order's stream apart from the samples'.
+
+
+class Position(NamedTuple):
+    """A place in the stream of all epochs."""
+
+    epoch: int
+    consumed: int  # Samples of that epoch, counted over all ranks.
 
 
 class EpochSampler(DistributedSampler[Any]):
@@ -26,7 +34,9 @@ class EpochSampler(DistributedSampler[Any]):
         self._seed, self._drawn_seed = seed, draw_seed() if seed is None and shuffle else 0
         self.batch_size, self.drop_last = 1, False
         self.epoch = self.start = 0  # Where the next pass begins; `start` counts the samples of all ranks.
-        self.consumed = 0, 0  # The same for the training loop, which lags behind prefetching.
+        self.consumed = Position(0, 0)  # Where the training loop is, which lags behind prefetching.
+        self.restored: Position | None = None  # From a saved state, until training has gone on from there.
+        self.trained: Position | None = None  # Since a state was restored: how far Lightning has trained.
         self.is_counted = True  # False once Accelerate has read it, which does not say how far it has come.
 
     @property
@@ -47,18 +57,52 @@ class EpochSampler(DistributedSampler[Any]):
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that epoch. A position restored within the same epoch is kept."""
         epoch = whole_number("epoch", epoch)
-        self.seek(epoch, self.start if epoch == self.epoch else 0)
+        frameworks.load_pending_lightning_state()
+        loop = frameworks.lightning_fit_loop()
+        if loop is not None and self.trained is not None:
+            self._go_on_under_lightning(self.trained, epoch, loop.trainer.num_training_batches)
+        elif self.restored is not None and epoch == self.restored.epoch:
+            self.seek(self.restored)
+        else:
+            if self.restored is not None and self.restored.consumed:
+                warnings.warn(
+                    f"set_epoch({epoch}) drops the restored position, so the rest of epoch {self.restored.epoch} is "
+                    f"skipped. To go on from there, call set_epoch({self.restored.epoch}), or do not call it.",
+                    stacklevel=2,
+                )
+            self.restored = None
+            self.seek(Position(epoch, 0))
 
-    def seek(self, epoch: int, start: int, seed: int | None = None) -> None:
-        self.consumed = self.epoch, self.start = epoch, start
-        self._seed = self._seed if seed is None else seed
+    def _go_on_under_lightning(self, position: Position, lightning_epoch: int, batches_per_epoch: float) -> None:
+        """Follow our own position. Lightning counts an epoch as done even if `max_steps` or a timer cut it short."""
+        batches_done = position.consumed / (self.batch_size * self.num_replicas)
+        if batches_done >= batches_per_epoch:  # It ended at limit_train_batches.
+            position = Position(position.epoch + 1, 0)
+        elif batches_done and lightning_epoch > position.epoch and self.restored is not None:
+            warnings.warn(
+                "Lightning has counted an epoch as done that was stopped early. pairdata goes on after batch "
+                f"{batches_done:.0f} of epoch {position.epoch}, so no pair is skipped. But Lightning's count is ahead, "
+                "and reaches max_epochs too soon. Go by max_steps, or raise max_epochs by one for each stop.",
+                stacklevel=3,
+            )
+        self.seek(position)
+        self.restored = position if self.restored is not None else None
 
-    def consume_batch(self) -> None:
-        """Note that every rank has taken one more batch."""
-        epoch, start = self.consumed
-        start += self.batch_size * self.num_replicas
-        is_over = start >= self.length or self.stop(start) == start
-        self.consumed = (epoch + 1, 0) if is_over else (epoch, start)
+    def seek(self, position: Position) -> None:
+        self.consumed = position
+        self.epoch, self.start = position
+
+    def restore(self, position: Position, seed: int) -> None:
+        """Go to a saved position of the order that has that seed."""
+        self.seek(position)
+        self.restored, self.trained, self._seed = position, position, seed
+
+    def after_batch(self, position: Position) -> Position:
+        """Return where training is once every rank has taken one more batch."""
+        consumed = position.consumed + self.batch_size * self.num_replicas
+        if consumed >= self.length or self.stop(consumed) == consumed:
+            return Position(position.epoch + 1, 0)
+        return Position(position.epoch, consumed)
 
     def stop(self, start: int) -> int:
         """Where a pass from `start` ends in the global order. Beyond `length`, the order starts over."""
@@ -74,14 +118,20 @@ class EpochSampler(DistributedSampler[Any]):
 
     def _share(self, start: int) -> range:
         """This rank's places in the global order. A caller that divides the batches itself gets them all."""
-        if self._place is None and is_divided_by_caller():
+        if self._place is None and self.num_replicas > 1 and frameworks.is_divided_by_accelerate():
             return range(start, self.length)
         return range(start + self.rank, self.stop(start), self.num_replicas)
 
     def __iter__(self) -> Iterator[Any]:
         epoch, start = self.epoch, self.start
-        self.epoch, self.start = epoch + 1, 0
-        self.is_counted, share = not is_read_by_accelerate(), self._share(start)
+        self.epoch, self.start, self.restored = epoch + 1, 0, None
+        self.is_counted, share = not frameworks.is_read_by_accelerate(), self._share(start)
+        if self._seed is None and self.num_replicas > 1 and frameworks.has_one_accelerate_shard():
+            warnings.warn(
+                "Accelerate expects the same batches on all ranks here, but an unseeded loader draws other jitter "
+                "on each. Give the loader a seed.",
+                stacklevel=2,
+            )
         order: Any = range(self.length)
         if self.shuffle:  # This is `permutation`, in the narrowest type: there may be a hundred million.
             order = np.arange(self.length, dtype=np.min_scalar_type(self.length))

@@ -31,6 +31,13 @@ class Schedule:
         unit = math.lcm(*(share.denominator for share in exact))
         self.weights = tuple(int(share * unit) for share in exact)  # Whole numbers, to stay exact in late epochs.
 
+    @property
+    def differs_by_epoch(self) -> bool:
+        """False if every epoch has all the pairs of each member that has a weight."""
+        return any(
+            weight and count < size for weight, count, size in zip(self.weights, self.counts, self._sizes, strict=True)
+        )
+
     def place(self, epoch: int, index: int) -> tuple[int, int, int]:
         """The member's number, how often it has been gone through, and its pair."""
         before, after = (_taken(self.weights, tuple(self.counts), epochs) for epochs in (epoch, epoch + 1))

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from ..samples.collation import as_tensor
+from ..samples.sealed import SealedBatch
 from ..transforms.basics.arguments import one_of
 
 Device = torch.device | str | int
@@ -44,6 +45,8 @@ def together(*values: Any) -> list[torch.Tensor]:
 
 
 def each_tensor(batch: Any, change: Callable[[torch.Tensor], Any]) -> Any:
+    if isinstance(batch, SealedBatch):
+        return SealedBatch(each_tensor(dict(batch), change))
     if isinstance(batch, Mapping):
         return {key: each_tensor(value, change) for key, value in batch.items()}
     if isinstance(batch, list | tuple):
@@ -59,6 +62,8 @@ def to_device(batch: Any, device: Device, keep_on_cpu: str | Iterable[str] = ())
     kept = keep_on_cpu.split() if isinstance(keep_on_cpu, str) else list(keep_on_cpu)
     if not kept:
         return each_tensor(batch, lambda tensor: move(tensor, target))
+    if isinstance(batch, SealedBatch):
+        return SealedBatch(to_device(dict(batch), device, kept))
     if not isinstance(batch, Mapping):
         raise TypeError(f"keep_on_cpu needs a dict, got a {type(batch).__name__}")
     for key in kept:

@@ -1,27 +1,60 @@
-"""Loaders within other datasets, such as torch's `Subset` and `ConcatDataset`, which pass on only a bare index."""
+"""Datasets within datasets, and loaders within wrappers such as torch's `Subset`, which pass on only a bare index."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from torch.utils.data import Dataset
 
-from .base import AMBIENT_EPOCH, Loader, is_loader
+from ..datasets.pairs import Routed
+from .base import Loader, is_loader
+from .epochs import building_batch
 
-_DEEPEST = 8
+_MOST_OBJECTS = 100_000
 _MOST_MEMBERS = 1000  # A longer list holds a dataset's items, and not datasets.
 
 
-def loaders_in(dataset: Any, depth: int = _DEEPEST) -> list[Loader]:
-    """The loaders that a dataset is, or holds as attributes or in lists, directly or through other datasets."""
-    if is_loader(dataset):
-        return [dataset]
-    if isinstance(dataset, list | tuple):
-        parts = dataset if len(dataset) <= _MOST_MEMBERS else []
-    else:
-        parts = list(getattr(dataset, "__dict__", {}).values()) if hasattr(type(dataset), "__getitem__") else []
-    found = {id(loader): loader for part in (parts if depth else []) for loader in loaders_in(part, depth - 1)}
-    return list(found.values())
+def members_of(dataset: Any) -> list[Any]:
+    """Return the datasets or loaders whose pairs it hands on. There are none if the pairs are its own."""
+    if not isinstance(dataset, Routed | Loader):
+        return []
+    held = vars(dataset)
+    return held.get("members") or held.get("datasets") or [held["dataset"]]
+
+
+def with_all_members(dataset: Any) -> list[Any]:
+    """Return the dataset, its members, their members, and so on."""
+    return [dataset, *(part for member in members_of(dataset) for part in with_all_members(member))]
+
+
+def loaders_in(dataset: Any) -> list[Loader]:
+    """Return the loaders that a dataset is, or holds in its attributes, lists and dicts, the nearest first.
+
+    A loader that is not found still gets its epoch from `threaded_loader`. Finding it lets its seed fix the order, and
+    lets the epoch reach it when a framework rebuilds the DataLoader.
+    """
+    loaders, seen, waiting = [], {id(dataset)}, deque([dataset])
+    while waiting:
+        holder = waiting.popleft()
+        if is_loader(holder):
+            loaders.append(holder)
+            continue
+        for part in _parts_of(holder):
+            if id(part) not in seen and len(seen) < _MOST_OBJECTS:
+                seen.add(id(part))
+                waiting.append(part)
+    return loaders
+
+
+def _parts_of(holder: Any) -> Iterable[Any]:
+    if isinstance(holder, list | tuple | dict):
+        if len(holder) > _MOST_MEMBERS:
+            return ()
+        return holder.values() if isinstance(holder, dict) else holder
+    if hasattr(type(holder), "__getitem__"):
+        return getattr(holder, "__dict__", {}).values()
+    return ()
 
 
 class WithEpochs(Dataset[Any]):
@@ -53,13 +86,8 @@ def _index_of(key: Any) -> Any:
     return key[1] if isinstance(key, tuple) else key
 
 
-@contextmanager
-def _epoch_of(key: Any) -> Iterator[None]:
-    token = AMBIENT_EPOCH.set(key[0] if isinstance(key, tuple) else None)
-    try:
-        yield
-    finally:
-        AMBIENT_EPOCH.reset(token)
+def _epoch_of(key: Any) -> AbstractContextManager[None]:
+    return building_batch(key[0]) if isinstance(key, tuple) else nullcontext()
 
 
 def unwrapped(dataset: Any) -> Any:

@@ -33,6 +33,7 @@ class Plan(Plain):
     output: Output
     norm_forks: tuple[Fork, ...] = ()  # The randomness for a user's norm, for each image.
     scene: str = ""
+    labelled_by: str = ""  # The model whose estimates are the labels, if they are no ground truth.
 
     def __eq__(self, other: object) -> bool:
         return is_same(self, other)

@@ -14,12 +14,31 @@ from ..truth.pair import Pair
 Maps = dict[str, Any]  # Arrays or tensors whose last two axes are H and W.
 
 # Keys that end in 21 go from image 2 to image 1, and lie on image 2's grid.
-MAP_KEYS = ("aflow", "mask", "visible", "flow", "real1", "real2", "aflow21", "mask21", "visible21")
+MAP_KEYS = (
+    "aflow",
+    "mask",
+    "visible",
+    "flow",
+    "real1",
+    "real2",
+    "aflow21",
+    "mask21",
+    "visible21",
+    "no_match",
+    "no_match21",
+)
+_MADE_FROM = {
+    "flow": ["aflow"],
+    "mask": ["aflow"],
+    "mask21": ["aflow21"],
+    "no_match": ["aflow", "visible"],
+    "no_match21": ["aflow21", "visible21"],
+}
 CLOSED_SHAPE = (4, 3, 3)
 
-# `valid='visible'` makes `aflow` NaN where a pixel is hidden or out of view. A metric must still tell "has no match"
-# from "nobody knows", and a sample may not gain a key. So those pixels get a float32 NaN with these bits, which
-# arithmetic on numbers never gives. Copies keep them; they are written as integers, since a GPU may rewrite a NaN.
+# `valid='visible'` makes `aflow` NaN where a pixel is occluded or out of view. A metric must still tell "has no match"
+# from "nobody knows", which the key `no_match` does. For batches without that key, those pixels get a float32 NaN with
+# these bits, which arithmetic never gives. They are written as integers, since a GPU may rewrite a NaN.
 _HIDDEN_BITS = 0x7FC0_1DDE
 
 
@@ -31,7 +50,7 @@ def map_shape(key: str, sizes: tuple[Size, Size]) -> tuple[int, ...]:
 @lru_cache
 def needed_maps(what: tuple[str, ...], valid: str) -> tuple[str, ...]:
     """The maps that come from the truth; `derive` makes the other keys from them."""
-    needed = {"aflow" if key == "flow" else key.replace("mask", "aflow") for key in what if key in MAP_KEYS}
+    needed = {source for key in what if key in MAP_KEYS for source in _MADE_FROM.get(key, [key])}
     if valid == "visible":
         needed |= {key.replace("aflow", "visible") for key in needed}
     return tuple(sorted(needed))
@@ -43,6 +62,8 @@ def derive(maps: Maps, what: Collection[str], valid: str) -> Maps:
         if (aflow := maps.get(f"aflow{way}")) is None:
             continue
         xp = _library(aflow)
+        if f"no_match{way}" in what:
+            maps[f"no_match{way}"] = xp.isfinite(aflow[..., 0, :, :]) & ~maps[f"visible{way}"]
         if valid == "visible":
             aflow = maps[f"aflow{way}"] = _narrowed(aflow, maps[f"visible{way}"])
         if f"mask{way}" in what:

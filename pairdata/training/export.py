@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from ..device.sampling import Batch, require, size_of, to_grid, visible_flow
+from ..device.sampling import Batch, exact, require, size_of, to_grid, visible_flow
 from ..loading.transfer import together
 from ..samples.normalize import Normalize, norm_RGB
 from ..transforms.basics.arguments import one_of
@@ -43,6 +43,13 @@ def _insist(condition: Tensor, message: str) -> None:
         torch._assert_async(condition, shorten(message, _LONGEST_MESSAGE, placeholder="..."))  # noqa: SLF001
     elif not condition:
         raise ValueError(message)
+
+
+def _require_exact(batch: Batch) -> None:
+    """Refuse a batch whose cameras, depths or homographies were cast to half precision."""
+    for key in (*POSE_KEYS, "homography"):
+        if isinstance(batch.get(key), Tensor):
+            exact(key, batch[key])
 
 
 def _require_whole(batch: Batch, exporter: str, *kinds: tuple[tuple[str, ...], str]) -> None:
@@ -176,6 +183,7 @@ def to_gluefactory(
     `Camera.from_calibration_matrix` and `Pose.from_4x4mat`. The camera is then given its image's size. It cannot hold
     skew, so a K with skew is refused.
     """
+    _require_exact(batch)
     name, index = _names(batch)
     views = []
     for image in _images(batch, norm):
@@ -191,7 +199,9 @@ def to_gluefactory(
         result["H_0to1"] = _to_corner_origin(batch["homography"], both_sides=True)
     if "K1" in batch:
         motion = batch["T_1to2"]
-        still = torch.eye(4, device=motion.device).repeat(len(motion), 1, 1)  # Camera 1 stands for the world.
+        still = torch.eye(4, device=motion.device, dtype=motion.dtype).repeat(
+            len(motion), 1, 1
+        )  # Camera 1 stands for the world.
         for view, side, world in zip(views, "12", (still, motion), strict=True):
             _require_no_skew(batch, side)
             wrapped = _sized(camera(_to_corner_origin(batch[f"K{side}"])), size_of(view["image"]))
@@ -206,6 +216,7 @@ def to_loftr(batch: Batch, norm: Normalize = norm_RGB) -> dict[str, Any]:
     K and depth are at the images' size, so the scales are 1. With `real1` and `real2`, it has masks at 1/8 of it.
     """
     require(batch, *POSE_KEYS)
+    _require_exact(batch)
     _require_whole(batch, "to_loftr", _POSE)
     names, index = _names(batch)
     result: dict[str, Any] = {
@@ -230,6 +241,7 @@ def to_roma(batch: Batch, norm: Normalize = norm_RGB) -> dict[str, Any]:
 
     From `aflow` it also has the labels that RoMa would derive: `warp`, (B, H, W, 2) within ±1, and `prob`, (B, H, W).
     """
+    _require_exact(batch)
     result = dict(zip(("im_A", "im_B"), map(norm_RGB.apply_to_batch, _images(batch, norm)), strict=True))
     if "K1" in batch or "aflow" not in batch:
         require(batch, *POSE_KEYS)

@@ -6,7 +6,7 @@ import torch
 
 from ..device.following import direction, land
 from ..device.matching import distances
-from ..device.sampling import Batch, as_flags, at_least_float32, check_shape, masked_mean, require, size_of
+from ..device.sampling import Batch, as_flags, at_least_float32, check_shape, exact, masked_mean, require, size_of
 from ..loading.transfer import together
 from ..samples.labels import displacements
 from ..transforms.basics.arguments import number, sides
@@ -20,12 +20,13 @@ def mean_matching_accuracy(xy1: torch.Tensor, xy2: torch.Tensor, batch: Batch, t
     mean over the pairs. A pair with no match scores 0, and one whose matches all have unknown truth is left out.
     """
     xy1, xy2 = together(xy1, xy2)
+    xy1, xy2 = exact("xy1", xy1), exact("xy2", xy2)
     truth, known, _ = land(xy1, direction(batch))
     truth, xy1, xy2 = together(truth, xy1, xy2)
     right = (truth - xy2).norm(dim=-1) <= number("threshold", threshold)
     given = (xy1.isfinite() & xy2.isfinite()).all(-1)
     judged = (known & given).sum(1)
-    return masked_mean(right.sum(1) / judged.clamp(min=1), (judged > 0) | ~given.any(1))
+    return masked_mean(right.sum(1, dtype=torch.float32) / judged.clamp(min=1), (judged > 0) | ~given.any(1))
 
 
 def repeatability(kpts1: torch.Tensor, kpts2: torch.Tensor, batch: Batch, threshold: float = 3) -> torch.Tensor:
@@ -37,11 +38,12 @@ def repeatability(kpts1: torch.Tensor, kpts2: torch.Tensor, batch: Batch, thresh
     """
     require(batch, "aflow")
     kpts1, kpts2, aflow = together(kpts1, kpts2, batch["aflow"])
-    found, total, known, given = torch.zeros(4, len(aflow), device=aflow.device)
+    kpts1, kpts2 = exact("kpts1", kpts1), exact("kpts2", kpts2)
+    found, total, known, given = torch.zeros(4, len(aflow), device=aflow.device, dtype=torch.float32)
     for way, own, other, image in (("", kpts1, kpts2, "img2"), ("21", kpts2, kpts1, "img1")):
         if f"aflow{way}" in batch:
             landed = land(own, direction(batch, way))
-            near = distances(landed.xy, at_least_float32(other)) <= number("threshold", threshold)
+            near = distances(landed.xy, other) <= number("threshold", threshold)
             near = near & inside(other[..., 0], other[..., 1], size_of(batch.get(image, aflow)))[:, None]
             found, total = found + (near.any(2) & landed.visible).sum(1), total + landed.visible.sum(1)
             known, given = known + landed.known.sum(1), given + own.isfinite().all(-1).sum(1)
@@ -56,7 +58,7 @@ def corner_error(estimated: torch.Tensor, true: torch.Tensor, size: Sequence[int
     (height, width), places = sides("size", size), []
     for name, matrix in zip(("estimated", "true"), together(estimated, true), strict=True):
         check_shape(name, matrix, "B 3 3")
-        x, y, one = at_least_float32(matrix).unbind(2)
+        x, y, one = exact(name, matrix).unbind(2)
         points = torch.stack([x * u + y * v + one for u in (0, width - 1) for v in (0, height - 1)], 1)
         places.append(points[..., :2] / points[..., 2:])
     return (places[0] - places[1]).norm(dim=-1).mean(1)
@@ -71,8 +73,9 @@ def end_point_error(flow: torch.Tensor, batch: Batch) -> torch.Tensor:
 
 def known_flow(batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
     """A batch's displacements, (B, 2, H, W) and zero where unknown, and where they are known."""
-    require(batch, "flow" if "flow" in batch else "aflow")
-    values, mask = together(batch.get("flow", batch.get("aflow")), batch.get("mask", True))
-    flow = values if "flow" in batch else displacements(values)
+    key = "flow" if "flow" in batch else "aflow"
+    require(batch, key)
+    values, mask = together(batch[key], batch.get("mask", True))
+    flow = exact(key, values) if key == "flow" else displacements(exact(key, values))
     known = flow.isfinite().all(1) & as_flags(mask, flow)
     return torch.where(known[:, None], flow, 0), known

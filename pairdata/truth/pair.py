@@ -86,11 +86,12 @@ class Pair(Plain):
             np.copyto(aflow, np.nan, where=~real)
         return aflow, occluded
 
-    def matches(self) -> Array:
-        """The sparse matches on real pixels of both views, (N, 2, 2) as [n, image, xy]."""
+    def matches(self, in_both_views: bool = True) -> Array:
+        """The sparse matches on real pixels of both views, or of view 1 at least: (N, 2, 2) as [n, image, xy]."""
         if self.truth.matches is None:
             return np.zeros((0, 2, 2))
         x1, y1 = self.view1.view_from_original(*self.truth.matches[:, 0].T)
         x2, y2 = self.view2.view_from_original(*self.truth.matches[:, 1].T)
-        kept = inside(x1, y1, self.view1.size) & self.view1.real(x1, y1) & self.lands(x2, y2)
+        kept = inside(x1, y1, self.view1.size) & self.view1.real(x1, y1)
+        kept &= self.lands(x2, y2) if in_both_views else np.isfinite(x2)
         return np.stack([x1, y1, x2, y2], axis=1)[kept].reshape(-1, 2, 2)

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..evaluation.measures import flow_errors, true_matches
+from ..evaluation.flow_scores import flow_errors
+from ..evaluation.match_scores import true_matches
 from ..evaluation.protocols import FIELD_TASKS
 from ..evaluation.result import Result
 from ..evaluation.run import Run
@@ -32,13 +33,13 @@ def worst_pairs(run: Run, result: Result, count: int) -> list[Shown]:
     """The model is run on them once more, which spares keeping its answers for all pairs."""
     protocol, pairs = result.protocol, []
     for row in sorted(result.rows, key=lambda row: -np.nan_to_num(row["error"], nan=-1))[:count]:
-        trial, plan = run.trial(row["index"], protocol)[1], run.plan(row["index"], protocol)
+        plan, trial = run.trial(row["index"], protocol)
         with run.running():
             answer, scored = run.answer(row["index"], trial), trial.scored
         shown = from_plan(replace(plan, pair=scored), LONGEST)
         if protocol.task in FIELD_TASKS and isinstance(answer, Flow):
             flow, truth = trial.flow(answer), displacements(scored.dense(False)[0])
-            errors = flow_errors(scored, flow, protocol)[0]
+            errors = flow_errors(scored, flow, protocol).as_map(scored.view1.size)
             shown.extras = flow_tiles(flow, truth, errors, shown.images[0].shape[1::-1])
         else:
             (xy1, xy2), sizes = trial.matches(answer), [view.size for view in scored.views]

@@ -12,6 +12,7 @@ from ..io.paths import without_credentials
 from ..planning.plan import Output, Plan
 from ..samples.normalize import tensor2img
 from ..samples.sample import render_sample
+from ..samples.sealed import SealedBatch
 from ..transforms.basics.types import Array
 from ..transforms.geometry.matrices import at_most, corners, inside, resizing
 from ..transforms.rendering.render import render_all
@@ -136,9 +137,9 @@ def from_samples(given: Any, count: int, norm: Any) -> list[Shown]:
     """From a sample, a list of samples or a batch."""
     if isinstance(given, list | tuple):
         return [shown for sample in given[:count] for shown in from_samples(sample, 1, norm)]
-    if not isinstance(given, Mapping) or not {"img1", "img2"} <= given.keys():
+    if not isinstance(given, Mapping | SealedBatch) or not {"img1", "img2"} <= given.keys():
         raise TypeError("show takes a sample or a batch with 'img1' and 'img2'; finish a compact batch first")
     if isinstance(given["img1"], list) or given["img1"].ndim == 4:
         keys = given.keys() & {"img1", "img2", "aflow", "flow", "mask", "visible", "name"}
         return from_samples([{key: given[key][k] for key in keys} for k in range(len(given["img1"]))], count, norm)
-    return [from_labels([np.asarray(tensor2img(given[key], norm)) for key in ("img1", "img2")], given)]
+    return [from_labels([np.asarray(tensor2img(given[key], norm)) for key in ("img1", "img2")], dict(given))]

@@ -59,7 +59,7 @@ def test_later_rows_are_checked_too(tmp_path, row, message):
     save(tmp_path / "a.png", "")
     rows = ["IMG1,img2,flow,scene,id", *["a.png,a.png,f.flo,s,1", "a.png,a.png,,s,1"] * 2, "img1,img2,flow,scene,id"]
     pairs = p.PairList(save(tmp_path / "t.csv", "\n".join([*rows, "# a.png,b,c,d,e", " x\\é.png , y.png,f.flo,t,2"])))
-    assert [tuple(pairs.identify_pair(i, 0))[1:] for i in (2, 3, 4)] == [
+    assert [tuple(pairs.identify_pair(i, 0))[1:3] for i in (2, 3, 4)] == [
         *[("a.png -> a.png", "s")] * 2,
         ("x/é.png -> y.png", "t"),
     ]

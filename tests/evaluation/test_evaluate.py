@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 import pairdata as p
 from pairdata import PROTOCOLS, DataError, compare, evaluate
+from pairdata.extend import ListedPairs
 
 W, H = 100, 70
 K = np.array([[90, 0, 49.5], [0, 90, 34.5], [0, 0, 1]])
@@ -69,7 +70,7 @@ def test_worked_matching_accuracy():
     pairs = Pairs(*[(blank(), blank(), {"homography": np.eye(3)})] * 3)
     result = evaluate(pairs, in_turn(off_by(0.5, 1, 3, 7), off_by(2), off_by()), "hpatches-mma")
     assert (result["mma@1"], result["mma@3"]) == pytest.approx((1 / 6, 7 / 12))
-    assert "Not the whole benchmark" in str(result) and "1 pairs have no match" in str(result)
+    assert "Not the whole benchmark" in str(result) and "failed on 1 pair, giving no match" in str(result)
 
 
 @pytest.mark.parametrize(
@@ -226,21 +227,25 @@ def test_bad_arguments(options, message):
         evaluate(Pairs((blank(), blank(), {"homography": np.eye(3)})), **{"model": "dis", **options})
 
 
-def test_loading_overlaps_the_model_which_is_left_as_it_was():
+def test_loading_overlaps_the_model_which_is_left_as_it_was(tmp_path):
     asked = threading.Event()
 
-    class Slow(Pairs):
-        def get_pair(self, i, output=()):
-            if i == 1:
-                asked.set()
-            return super().get_pair(i)
+    def read_second_flow(path):
+        asked.set()
+        return np.zeros((H, W, 2))
+
+    class Two(ListedPairs):
+        def list_pairs(self, folder):
+            yield {"img1": "a.png", "img2": "a.png", "homography": np.eye(3)}
+            yield {"img1": "a.png", "img2": "a.png", "flow": ("a.png", read_second_flow)}
 
     class Model(torch.nn.Dropout):
         def forward(self, image1, image2):
             assert asked.wait(20) and not self.training and not torch.is_grad_enabled() and image1.max() == 1
             return torch.zeros(2, 72, 104)
 
-    pairs, model = Slow(*[(coded(W, H), blank(), {"flow": np.zeros((H, W, 2))})] * 2), Model()
+    save(tmp_path / "a.png", coded(W, H))
+    pairs, model = Two(tmp_path), Model()
     before = torch.get_rng_state()
     assert evaluate(pairs, model, "flow")["epe"] == 0 and model.training and torch.equal(before, torch.get_rng_state())
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
+import cv2
 import numpy as np
 import torch
 
@@ -47,27 +48,40 @@ def user_code(rng: Rng | Fork) -> Iterator[None]:
         own = (rng if isinstance(rng, Fork) else Fork(rng))()
         stack.callback(_ambient.reset, _ambient.set(own))
         if isinstance(own, SeededRng):
-            stack.enter_context(_globals_lock)  # The globals are shared by all threads.
-            stack.enter_context(globals_kept())
-            seed_globals(own)
+            stack.enter_context(_globals_seeded(own))
         yield
 
 
 @contextmanager
-def globals_kept() -> Iterator[None]:
-    """Put the global generators of Python, NumPy and torch's CPU back afterwards."""
+def seeded_model_call(rng: Rng) -> Iterator[None]:
+    """Run a user's model with every generator that it may draw from seeded by `rng`, those of the GPUs too."""
     with ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())
-        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        stack.enter_context(_globals_seeded(rng))
+        seed = int(rng.integers(1 << 32))
+        if torch.cuda.is_initialized():
+            for generator in torch.cuda.default_generators:
+                stack.callback(generator.set_state, generator.get_state())
+                generator.manual_seed(seed)
+        cv2.setRNGSeed(seed >> 1)  # FLANN draws from it. It belongs to this thread, and cannot be read to put it back.
+        stack.callback(_ambient.reset, _ambient.set(rng))
         yield
 
 
-def seed_globals(rng: Rng) -> None:
-    python, numpy, pytorch = rng.integers(1 << 32, size=3).tolist()
-    random.seed(python)
-    np.random.seed(numpy)
-    torch.default_generator.manual_seed(pytorch)  # torch.manual_seed would reseed the GPUs too.
+@contextmanager
+def _globals_seeded(rng: Rng) -> Iterator[None]:
+    """Seed the global generators of Python, NumPy and torch's CPU, and put them back afterwards.
+
+    All threads share those generators, so only one thread at a time can be within this block.
+    """
+    with _globals_lock, ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        python_seed, numpy_seed, torch_seed = rng.integers(1 << 32, size=3).tolist()
+        random.seed(python_seed)
+        np.random.seed(numpy_seed)
+        torch.default_generator.manual_seed(torch_seed)  # torch.manual_seed would reseed the GPUs too.
+        yield
 
 
 def log_uniform(rng: Rng, low: float, high: float) -> float:

@@ -134,6 +134,7 @@ def per_image(params: torch.Tensor) -> tuple[torch.Tensor, ...]:
 
 def grey(images: torch.Tensor) -> torch.Tensor:
     """(B, 3, H, W) to (B, 1, H, W)."""
+    images = images if images.is_floating_point() else images.float()  # Whatever torch's default dtype is.
     return images[:, :1] * GREY[0] + images[:, 1:2] * GREY[1] + images[:, 2:] * GREY[2]
 
 

@@ -33,7 +33,7 @@ class RandomGamma(Effect):
     @staticmethod
     @by_value
     def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
-        return 255 * (images / 255) ** per_image(params)[0]
+        return 255 * (images.float() / 255) ** per_image(params)[0]
 
     @classmethod
     def on_image(cls, image: Array, params: Array) -> Array:

@@ -16,6 +16,7 @@ class ETH3DStereo(ListedPairs):
     """ETH3D's two-view training set, with its occlusion masks. The truth may also lie beside the images."""
 
     layout = "two_view_training/<scene>/im0.png and im1.png, and two_view_training_gt/<scene>/disp0GT.pfm"
+    is_stereo = True
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
         return with_images(folder, (_row(folder, name) for name in folder.find("disp0GT.pfm")))

@@ -50,6 +50,7 @@ class KittiStereo(ListedPairs):
     """KITTI 2012 or 2015 stereo, which is sparse. What `disp_occ` has and `disp_noc` lacks counts as occluded."""
 
     layout = "training/disp_occ_0 with image_2 and image_3 (2015), or training/disp_occ with colored_0 and colored_1"
+    is_stereo = True
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
         for flow in folder.find(*(f"disp_{kind}{end}/*_10.png" for kind in ("occ", "noc") for end in ("_0", ""))):

@@ -49,6 +49,7 @@ class MiddleburyStereo(ListedPairs):
     """Middlebury stereo scenes, in the 2014, MiddEval3 or version 2 layout."""
 
     layout = "<scene>/im0.png, im1.png and disp0.pfm or disp0GT.pfm; or imL.png, imR.png, groundtruth.png, info.txt"
+    is_stereo = True
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
         for flow in sorted(folder.find("disp0.pfm") + folder.find("disp0GT.pfm")):

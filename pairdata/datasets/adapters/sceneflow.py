@@ -25,6 +25,7 @@ class SceneFlow(ListedPairs):
     """
 
     layout = "disparity/<sequence>/left/<n>.pfm and frames_<pass>pass/<sequence>/{left,right}/<n>.png"
+    is_stereo = True
 
     def __init__(
         self, root: StrPath, split: str = "train", pass_name: str = "clean", *, exif: bool = False, levels: Tones = None

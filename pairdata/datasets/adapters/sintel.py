@@ -51,6 +51,7 @@ class SintelStereo(ListedPairs):
     """MPI Sintel's stereo training set, with its occlusion masks. `pass_name`: clean, final or both."""
 
     layout = "training/disparities/<scene>/frame_0001.png and training/<pass>_{left,right}/<scene>/frame_0001.png"
+    is_stereo = True
 
     def __init__(self, root: StrPath, pass_name: str = "clean", *, exif: bool = False, levels: Tones = None) -> None:
         self._passes = choices("pass_name", pass_name, ("clean", "final"))

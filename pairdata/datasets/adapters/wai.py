@@ -55,6 +55,8 @@ class WAI(PosedPairs):
         levels: Tones = None,
     ) -> None:
         self._depth, self._corner_origin, self._overlap, self._most = depth, corner_origin, overlap, pairs_per_frame
+        if isinstance(depth, str) and depth.startswith("pred_"):
+            self.model_labelled_by = depth
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
 
     def list_scenes(self, folder: Folder) -> Iterator[tuple[list[PosedFrame], Any]]:

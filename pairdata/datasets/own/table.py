@@ -26,8 +26,9 @@ from ...transforms.basics.types import Array
 from ...truth.pair import Pair
 from ..base import Request, overrides
 from ..listed import ListedPairs
+from ..pairs import Identity
 from ..rows import Alike, Row, Rows
-from .columns import LABELLER, PATHS, TEXTS, checked_columns, sort_cells
+from .columns import LABELLER, PATHS, TEXTS, TRUTH, checked_columns, sort_cells
 from .model_rows import Model
 
 _MOST_MODELS = 1000
@@ -118,6 +119,7 @@ class PairList(ListedPairs):
                     models[form] = Model.of(row, form, known)
             yield row
         self._check_options(used)
+        self.is_stereo = used & {*TRUTH, "matrix"} == {"disparity"}
         if self._disparity["scale"] not in (None, 1) and ".png" in endings and endings - {".png", ""}:
             disparity.keywords["scales_floats"] = False
             warnings.warn(
@@ -132,8 +134,12 @@ class PairList(ListedPairs):
             return super()._checked(row)
         return {LABELLER: row[LABELLER], **super()._checked({key: row[key] for key in row if key != LABELLER})}
 
-    def _origin(self, row: Row) -> str:
-        return type(self).__name__ + (f" (model-labelled by {row[LABELLER]})" if LABELLER in row else "")
+    def _identity(self, row: Row) -> Identity:
+        identity = super()._identity(row)
+        if LABELLER not in row:
+            return identity
+        model = row[LABELLER]
+        return identity._replace(origin=f"{identity.origin} (model-labelled by {model})", labelled_by=model)
 
     def describe_pair(self, i: int, request: Request) -> Pair:
         carried = set(map(plain_name, request.maps))

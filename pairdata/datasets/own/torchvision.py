@@ -22,6 +22,7 @@ class FromTorchvision(PairDataset):
 
     def __init__(self, dataset: Any) -> None:
         self.dataset, self.npairs = dataset, len(dataset)
+        self.is_stereo = any(cls.__name__ == "StereoMatchingDataset" for cls in type(dataset).__mro__)
         if not self.npairs:
             raise DataError(f"{getattr(dataset, 'root', dataset)}: the {type(dataset).__name__} dataset has no pairs")
 

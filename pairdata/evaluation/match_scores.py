@@ -1,0 +1,135 @@
+"""Scoring matches one by one, and on sparse ground truth also by a transform that is fitted to them."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..transforms.basics.types import Array, Size
+from ..transforms.geometry.matrices import Matrix
+from ..truth.matches import local_jacobians
+from ..truth.pair import Pair
+from .estimators import FEWEST_MATCHES, estimate_transform
+from .measured import JUDGED, NO_TRUTH, Measured, Parts, account, curve_thresholds
+from .protocols import Protocol
+from .trial import Matches
+
+_RIM = 2  # Pixels by which a keypoint may overshoot its image.
+_ENOUGH = 10  # Judged matches that may speak for a pair, if they are fewer than half of its matches.
+_TOO_FEW = f"in pairs where fewer than {_ENOUGH} have ground truth"
+_TRANSFORM_NAMES = {"homography": "homography", "affine": "affine map", "fundamental": "fundamental matrix"}
+
+
+def measure_matches(pair: Pair, matches: Matches, protocol: Protocol) -> Measured:
+    if not pair.truth.is_known:
+        raise ValueError("it has cameras but no dense truth: use the protocol 'pose'")
+    one_by_one = _one_by_one(pair, matches, protocol)
+    if not pair.truth.is_listed:
+        return one_by_one
+    fitted = _at_control_points(pair, matches, protocol)
+    parts, coverage = one_by_one.parts | fitted.parts, one_by_one.coverage | fitted.coverage
+    return Measured(parts, fitted.error, one_by_one.judged, coverage, fitted.cautions)
+
+
+def true_matches(pair: Pair, xy1: Array) -> Array:
+    """Return where (N, 2) points of view 1 are in view 2; NaN where unknown."""
+    if not len(xy1):
+        return xy1
+    if pair.truth.is_listed:
+        return _beside_listed_matches(pair.matches(in_both_views=False), xy1, pair.view1.size)
+    x, y = pair.view1.view_from_original.inverse()(*xy1.T)
+    return np.stack(pair.view2.view_from_original(*pair.truth.map(x, y)), 1)
+
+
+def _beside_listed_matches(listed: Array, xy1: Array, size: Size) -> Array:
+    """A point has ground truth if a listed match starts on the same pixel. It then moves along with that match."""
+    truth = np.full(xy1.shape, np.nan)
+    if not len(listed):
+        return truth
+    listed_pixels, asked_pixels = _pixel_numbers(listed[:, 0], size), _pixel_numbers(xy1, size)
+    order = np.argsort(listed_pixels, kind="stable")
+    nearest = order[np.searchsorted(listed_pixels[order], asked_pixels).clip(max=len(listed) - 1)]
+    is_known = listed_pixels[nearest] == asked_pixels
+    if is_known.any():
+        beside = listed[nearest[is_known]]
+        jacobians, fits = local_jacobians(listed, beside)
+        jacobians[~fits] = np.eye(2)  # Where its neighbours disagree, the point moves rigidly with the match.
+        offsets = xy1[is_known] - beside[:, 0]
+        truth[is_known] = beside[:, 1] + (jacobians @ offsets[..., None])[..., 0]
+    return truth
+
+
+def _pixel_numbers(points: Array, size: Size) -> Array:
+    """Number each point by its nearest pixel, on the image with a rim of one pixel for all that lies outside."""
+    columns, rows = (np.floor(points + 0.5).clip(-1, size) + 1).astype(np.int64).T
+    return rows * (size[0] + 2) + columns
+
+
+def _one_by_one(pair: Pair, matches: Matches, protocol: Protocol) -> Measured:
+    errors = np.linalg.norm(true_matches(pair, matches.xy1) - matches.xy2, axis=1)
+    # A point that is not even in image 1 has no truth, but is wrong. The model may be answering at another size.
+    size = np.array(pair.view1.size)
+    is_outside = (np.abs(matches.xy1 - (size - 1) / 2) > size / 2 + _RIM).any(axis=1)
+    errors[is_outside] = math.hypot(*size)
+
+    is_known = np.isfinite(errors)
+    are_too_few = is_known.sum() < min(_ENOUGH, len(errors) / 2)
+    is_judged, counts = account(len(errors), {NO_TRUTH: ~is_known, _TOO_FEW: is_known & are_too_few})
+    errors = errors[is_judged]
+
+    # A pair with no match at all scores 0. A pair whose matches cannot be judged is in no score.
+    weight = 0.0 if are_too_few else 1.0
+    thresholds = {f"mma@{t:g}": t for t in protocol.thresholds} | curve_thresholds(protocol)
+    parts: Parts = {name: ((errors <= t).sum() / max(len(errors), 1), weight) for name, t in thresholds.items()}
+    if len(errors):
+        error = float(np.median(errors))
+        parts["median_error"] = error, 1
+    else:
+        error = math.nan if are_too_few else math.inf
+        parts["median_error"] = 0, 0
+    return Measured(parts, error, len(errors), {"matches": counts})
+
+
+def _at_control_points(pair: Pair, matches: Matches, protocol: Protocol) -> Measured:
+    """Few matches start on a control point. A transform that is fitted to them all can be measured at every point."""
+    control = Matches(*pair.matches(in_both_views=False).transpose(1, 0, 2))
+    count = len(control.xy1)
+    if not count:
+        return Measured({}, math.nan, 0, {"control points": {JUDGED: 0}})
+    errors = _residuals(estimate_transform(matches, protocol), control, protocol.transform)
+    parts: Parts = {f"pck@{t:g}": (float((errors <= t).mean()), 1) for t in protocol.thresholds}
+    cautions = []
+    if not _transform_can_fit(control, protocol):
+        name = _TRANSFORM_NAMES[protocol.transform]
+        cautions.append(
+            f"with control points that no {name} fits, so that even exact matches lose pck. For a rigid scene that is "
+            "not flat, pass transform='fundamental'"
+        )
+    return Measured(parts, float(np.median(errors)), count, {"control points": {JUDGED: count}}, tuple(cautions))
+
+
+def _transform_can_fit(control: Matches, protocol: Protocol) -> bool:
+    """Whether the transform that is fitted to the control points themselves brings nearly all within the threshold."""
+    if len(control.xy1) <= FEWEST_MATCHES[protocol.transform]:
+        return True
+    lenient = replace(protocol, ransac_threshold=max(protocol.ransac_threshold, 3))  # People click to a pixel or two.
+    best = estimate_transform(control, lenient)
+    if best is None:  # The points are degenerate, as on one line, so many transforms fit them.
+        return True
+    return bool((_residuals(best, control, protocol.transform) <= lenient.ransac_threshold).mean() >= 0.8)
+
+
+def _residuals(matrix: Matrix | None, control: Matches, transform: str) -> Array:
+    """Return by how many pixels a transform misses each control point; infinite if there is no transform."""
+    if matrix is None:
+        return np.full(len(control.xy1), math.inf)
+    points1, points2 = (np.column_stack([xy, np.ones(len(xy))]) for xy in control)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if transform == "fundamental":  # The mean distance of the two points from each other's epipolar line.
+            lines2, lines1 = points1 @ matrix.T, points2 @ matrix
+            misfit = np.abs((lines2 * points2).sum(axis=1))
+            errors = (misfit / np.hypot(*lines2[:, :2].T) + misfit / np.hypot(*lines1[:, :2].T)) / 2
+        else:
+            moved = points1 @ matrix.T
+            errors = np.linalg.norm(moved[:, :2] / moved[:, 2:] - control.xy2, axis=1)
+    return np.where(np.isnan(errors), math.inf, errors)
