@@ -137,3 +137,12 @@ def test_a_folder_alone_runs_the_parts_of_the_reference_recipe(run, tool, monkey
 def test_arguments_that_cannot_work_are_refused(run, arguments):
     with pytest.raises(SystemExit, match="2"):
         run(*arguments.split())
+
+
+def test_the_gpu_check_runs_on_the_cpu(tool, photos, monkeypatch, capsys):
+    options = "--device cpu --workers 1 --batch-size 1 --seconds 0.01 --no-tests"
+    monkeypatch.setattr("sys.argv", ["check_gpu", str(photos), *options.split()])
+    assert tool("check_gpu").main() == 0
+    rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines() if line.startswith("| `")]
+    assert [row[0] for row in rows] == ["`r2d2`", "`raft`", "`lightglue`"]
+    assert all(float(cell.replace(",", "")) > 0 for row in rows for cell in row[1:])

@@ -1,16 +1,18 @@
 """On a CUDA machine: run the CUDA tests, and print what the device stage costs and delivers.
 
 python tools/check_gpu.py [FOLDER]
+
+With --device cpu, the same steps run without a GPU. That checks this script, and says nothing about any GPU.
 """
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,9 +22,7 @@ from timing import print_head, print_row
 
 import pairdata
 from pairdata import recipes
-
-BATCH = 32
-SECONDS = 3
+from pairdata.cores import cores
 
 
 def run_tests() -> bool:
@@ -30,61 +30,87 @@ def run_tests() -> bool:
     return subprocess.run([sys.executable, "-m", "pytest", "-q", "-k", "cuda", tests], check=False).returncode == 0
 
 
-def finishing(loader: pairdata.PairLoader) -> tuple[float, float]:
-    """The median milliseconds of `finish` for a batch: on the host, and on a GPU that need not wait for the host."""
-    compact, host, gpu = loader.compact(), [], []
-    batches = [pairdata.collate([compact[BATCH * b + k, k % len(loader)] for k in range(BATCH)]) for b in range(4)]
-    for batch in pairdata.to_device(batches, "cuda") * 5:
+@dataclass(frozen=True)
+class Bench:
+    device: torch.device
+    workers: int
+    batch_size: int
+    seconds: float
+
+    def finishing(self, loader: pairdata.PairLoader) -> tuple[float, float]:
+        """The median milliseconds of `finish` for a batch: on the host, and on a GPU that need not wait for it."""
+        compact, size = loader.compact(), self.batch_size
+        batches = [pairdata.collate([compact[size * b + k, k % len(loader)] for k in range(size)]) for b in range(4)]
+        times = [self._finish_once(loader, batch) for batch in pairdata.to_device(batches, self.device) * 5]
+        return statistics.median(host for host, _ in times), statistics.median(device for _, device in times)
+
+    def _finish_once(self, loader: pairdata.PairLoader, batch: Any) -> tuple[float, float]:
+        if self.device.type != "cuda":
+            host = _milliseconds(loader.finish, batch)
+            return host, host
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         torch.cuda._sleep(100_000_000)  # The host queues all its launches meanwhile.  # noqa: SLF001
         start.record()
-        began = time.perf_counter()
-        loader.finish(batch)
-        host.append((time.perf_counter() - began) * 1e3)
+        host = _milliseconds(loader.finish, batch)
         end.record()
         end.synchronize()
-        gpu.append(start.elapsed_time(end))
-    return statistics.median(host), statistics.median(gpu)
+        return host, start.elapsed_time(end)
+
+    def delivered(self, loader: pairdata.PairLoader, finish_on: torch.device | None) -> float:
+        """Finished pairs per second on the device, once the workers are under way."""
+        keys = [divmod(k, len(loader)) for k in range(self.batch_size * 10_000)]
+        options: dict[str, Any] = {"sampler": keys, "device": finish_on}
+        batches = iter(pairdata.threaded_loader(loader, True, self.workers, self.batch_size, **options))
+        for batch in islice(batches, 6 * self.workers):
+            pairdata.to_device(batch, self.device)
+        start, count = self._now(), 0
+        for count, batch in enumerate(batches, 1):
+            pairdata.to_device(batch, self.device)
+            # Whole rounds, since the workers deliver together.
+            if count % self.workers == 0 and time.perf_counter() > start + self.seconds:
+                break
+        return count * self.batch_size / (self._now() - start)
+
+    def _now(self) -> float:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+    def print_rates(self, folder: str | None) -> None:
+        print(f"batches of {self.batch_size}, cached; pairs per second from {self.workers} workers")
+        name = self.device.type
+        print_head("recipe", "`finish`, host ms", f"`finish`, {name} ms", "finished by workers", f"finished on {name}")
+        makers: list[Callable[..., Any]] = [recipes.r2d2, recipes.raft, recipes.lightglue]
+        with tempfile.TemporaryDirectory() as cache:
+            for recipe in makers:
+                loader = recipe(folder, cache=cache, seed=0)
+                costs = [f"{cost:.1f}" for cost in self.finishing(loader)]
+                rates = [f"{self.delivered(loader, finish_on):,.0f}" for finish_on in (None, self.device)]
+                print_row(f"`{recipe.__name__}`", *costs, *rates)
 
 
-def delivered(loader: pairdata.PairLoader, workers: int, **options: Any) -> float:
-    """Finished pairs per second on the GPU, once the workers are under way."""
-    keys = [divmod(k, len(loader)) for k in range(BATCH * 10_000)]
-    batches = iter(pairdata.threaded_loader(loader, True, workers, BATCH, sampler=keys, **options))
-    for batch in islice(batches, 6 * workers):
-        pairdata.to_device(batch, "cuda")
-    torch.cuda.synchronize()
-    start, count = time.perf_counter(), 0
-    while count % workers or time.perf_counter() < start + SECONDS:  # Whole rounds, since workers deliver together.
-        pairdata.to_device(next(batches), "cuda")
-        count += 1
-    torch.cuda.synchronize()
-    return count * BATCH / (time.perf_counter() - start)
-
-
-def print_rates(folder: str | None, workers: int) -> None:
-    print(f"batches of {BATCH}, cached; pairs per second from {workers} workers")
-    print_head("recipe", "`finish`, host ms", "`finish`, GPU ms", "finished by workers", "finished on the GPU")
-    makers: list[Callable[..., Any]] = [recipes.r2d2, recipes.raft, recipes.lightglue]
-    with tempfile.TemporaryDirectory() as cache:
-        for recipe in makers:
-            loader = recipe(folder, cache=cache, seed=0)
-            costs = [f"{cost:.1f}" for cost in finishing(loader)]
-            rates = [f"{delivered(loader, workers, device=device):,.0f}" for device in (None, "cuda")]
-            print_row(f"`{recipe.__name__}`", *costs, *rates)
+def _milliseconds(function: Callable[[Any], Any], argument: Any) -> float:
+    began = time.perf_counter()
+    function(argument)
+    return (time.perf_counter() - began) * 1e3
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", help="photographs (default: generated scenes)")
-    parser.add_argument("--workers", type=int, default=max(1, min(os.cpu_count() or 1, 16) - 2))
+    parser.add_argument("--workers", type=int, default=max(1, min(cores(), 16) - 2))
+    parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
+    parser.add_argument("--batch-size", type=int, default=32)
+    parser.add_argument("--seconds", type=float, default=3, help="for each rate (default: %(default)s)")
+    parser.add_argument("--no-tests", action="store_true", help="only print the figures")
     args = parser.parse_args()
-    if not torch.cuda.is_available():
+    if args.device == "cuda" and not torch.cuda.is_available():
         print("check_gpu: torch finds no CUDA device, so nothing was checked", file=sys.stderr)
         return 2
-    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}", flush=True)
-    passed = run_tests()
-    print_rates(args.folder, args.workers)
+    name = torch.cuda.get_device_name() if args.device == "cuda" else "No GPU is checked: this runs on the CPU"
+    print(f"{name}, torch {torch.__version__}", flush=True)
+    passed = args.no_tests or run_tests()
+    Bench(torch.device(args.device), args.workers, args.batch_size, args.seconds).print_rates(args.folder)
     return 0 if passed else 1
 
 

@@ -102,10 +102,12 @@ def make_parser() -> argparse.ArgumentParser:
 
     summary = "turn videos into model-labelled pairs; the status is 1 on a bad file, or if there is no pair"
     label = commands.add_parser("label", help=summary, description=summary)
-    label.add_argument("input", metavar="INPUT", help="a video, a folder of frames, or a folder of those")
+    label.add_argument(
+        "input", metavar="INPUT", help="a video, a folder of frames, or a folder, zip file or URL of those"
+    )
     label.add_argument("folder", metavar="FOLDER", help="a new folder, or that of a run to go on with")
     label.add_argument("--model", default="dis", help="dis (the default), or a module.function that returns flow")
     label.add_argument("--gap", type=_at_least(1), default=1, metavar="K", help="pair frames K apart (default: 1)")
     label.add_argument("-n", type=_at_least(1), help="stop once FOLDER has this many pairs (default: no limit)")
-    label.add_argument("-j", "--workers", type=_at_least(1), default=cores(), help="default: %(default)s")
+    label.add_argument("-j", "--workers", type=_at_least(1), help="default: one for each core, as far as memory allows")
     return parser

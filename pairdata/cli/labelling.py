@@ -4,6 +4,7 @@ import os
 import sys
 from typing import Any
 
+from ..io.paths import without_credentials
 from ..labelling.pairs import Outcome
 from ..labelling.run import label
 from ..labelling.steps import FlowModel
@@ -24,7 +25,7 @@ def label_videos(args: Any) -> int:
         print(f"{output.table}: {output.kept} pair{'s' * (output.kept > 1)}, model-labelled by {model.name}")
     else:
         cause = "" if counts or problems else f": a clip needs at least {args.gap + 1} frames for --gap {args.gap}"
-        print(f"{args.input} gave no pairs{cause}")
+        print(f"{without_credentials(args.input)} gave no pairs{cause}")
     print(
         f"Left out: {counts[Outcome.CUT] + counts[Outcome.AFTER_CUT]} across a cut, "
         f"{counts[Outcome.STILL]} with no motion, {counts[Outcome.FEW]} with too few labels"

@@ -5,20 +5,42 @@ import io
 import os
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, BinaryIO, TypeVar
 
 from ..errors import DataError, OutageError, as_cause
 from ..transforms.basics.extras import optional
 from .packed import Child, Kind, Tree
 from .paths import without_credentials
-from .recent import recent
+from .recent import forget_recent, recent
 
 _T = TypeVar("_T")
 _LIBRARIES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs"}
 _OPTIONS = {"s3fs": {"max_concurrency": 1}}  # Otherwise it asks for a file's size before it asks for the file.
 _VERSIONS = ("ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified", "last_modified", "created")
 _PAUSES = (0.2, 1.0)  # Seconds between tries, for a library that makes only one.
+_NO_VERSION = zlib.crc32(b"")
+
+_is_confirming = ContextVar("pairdata_confirming", default=False)
+
+
+class ChangedError(Exception):
+    """A remote file is not the version that its listing gave. It is no `OSError`, since the file is not bad."""
+
+
+@contextmanager
+def confirming_versions() -> Iterator[None]:
+    """Within this block, a remote file that was replaced since it was listed raises `ChangedError` when it is read.
+
+    That costs one more request for each file, so it is only for what is to be kept under the file's version.
+    """
+    token = _is_confirming.set(True)
+    try:
+        yield
+    finally:
+        _is_confirming.reset(token)
 
 
 class Remote:
@@ -29,6 +51,7 @@ class Remote:
 
     def refresh(self, url: str) -> None:
         tree = _ask(url, _listing)
+        forget_recent()  # A file that was replaced and then rolled back has its old stamp again.
         self.listings = {top: old for top, old in self.listings.items() if not f"{top}/".startswith(f"{url}/")}
         if tree is not None:
             self.listings[url] = tree
@@ -41,8 +64,22 @@ class Remote:
         return (listings[top], url[len(top) + 1 :]) if top else None
 
     def open(self, path: str) -> BinaryIO:
-        key = path, *self.stamp(path)
-        return io.BytesIO(recent(key, lambda: _found(path, _ask(path, lambda system, name: system.cat_file(name)))))
+        stamp = self.stamp(path)
+        must_confirm = _is_confirming.get() and stamp[1] != _NO_VERSION
+
+        def fetch() -> bytes:
+            data = _found(path, _ask(path, lambda system, name: system.cat_file(name)))
+            if must_confirm:
+                self._confirm(path, stamp)
+            return data
+
+        return io.BytesIO(recent((path, *stamp, must_confirm), fetch))
+
+    def _confirm(self, path: str, stamp: list[int]) -> None:
+        current = _stamp(_found(path, _ask(path, _fresh_info)))
+        if current != stamp:
+            self.listings[path] = Tree({"": current})
+            raise ChangedError(without_credentials(path))
 
     def open_range(self, path: str, start: int, end: int) -> BinaryIO:
         data = _found(path, _ask(path, lambda system, name: system.cat_file(name, start=start, end=end)))
@@ -74,6 +111,11 @@ class Remote:
 
 
 def _info(system: Any, name: str) -> dict[str, Any]:
+    return system.info(name)
+
+
+def _fresh_info(system: Any, name: str) -> dict[str, Any]:
+    system.invalidate_cache()
     return system.info(name)
 
 

@@ -24,6 +24,7 @@ from .pairs import Outcome
 VERSION = 1  # Raise it also when the labels would change, so that no folder holds two kinds.
 
 _STATE, _LOCK, _PARTIAL = "label.json", ".label.lock", ".*." + "[0-9a-f]" * 12 + ".partial"
+_STATE_BYTES_PER_FRAME = 1000  # The state is written whole, so a long run writes it ever more rarely.
 _HEADER = "img1", "img2", "flow", "scene", "shot_id", "model_labelled_by"
 
 
@@ -51,6 +52,8 @@ class Output:
         self._folder, self._settings, self._names, self.table = folder, settings, names, folder / "pairs.csv"
         self.clips: list[dict[str, Any]] = self._stored() if (folder / _STATE).exists() else []
         self.kept = self.counts()[Outcome.KEPT]
+        self._has_outcomes = any(clip["outcomes"] for clip in self.clips)
+        self._unsaved = self._state_bytes = 0  # The changes since the state was last written, and its size then.
 
     def _stored(self) -> list[dict[str, Any]]:
         with reading(path := self._folder / _STATE, also=(AttributeError, KeyError, TypeError)):
@@ -95,18 +98,26 @@ class Output:
             if not self.kept:  # The folder must be known as ours before it holds anything else.
                 self._save()
             names = self._files(clip, len(self.clips[clip]["outcomes"]) + 1)
+            # A killed run may have left this flow, and a model on a GPU need not give the very same one again.
+            (self._folder / names[-1]).unlink(missing_ok=True)
             for path, content in zip((self._folder / name for name in names), contents, strict=True):
                 _add(path, content)
         self.clips[clip]["outcomes"] += outcome
         self.kept += outcome is Outcome.KEPT
-        self._save()
+        self._has_outcomes = True
+        self._note_change()
         if outcome is Outcome.KEPT and self.kept.bit_count() == 1:  # Ever more rarely, since it is written whole.
+            self.flush()  # The table must never be ahead of the state.
             self.write_table()
 
     def end(self, clip: int, problem: str | None) -> None:
         """A clip with a problem is tried again by the next run."""
         self.clips[clip].update(is_done=problem is None, problem=problem)
-        if any(clip["outcomes"] for clip in self.clips):  # Otherwise the folder stays free for another try.
+        if self._has_outcomes:  # Otherwise the folder stays free for another try.
+            self._note_change()
+
+    def flush(self) -> None:
+        if self._unsaved:
             self._save()
 
     def write_table(self) -> None:
@@ -115,10 +126,17 @@ class Output:
             with replacing(self.table) as file:
                 file.writelines(self._lines())
 
+    def _note_change(self) -> None:
+        self._unsaved += 1
+        if self._unsaved * _STATE_BYTES_PER_FRAME >= self._state_bytes:
+            self._save()
+
     def _save(self) -> None:
         state = {"version": VERSION, "labels": "model-labelled", **self._settings._asdict(), "clips": self.clips}
+        content = json.dumps(state, indent=1).encode()
+        self._unsaved, self._state_bytes = 0, len(content)
         with replacing(self._folder / _STATE) as file:
-            file.write(json.dumps(state, indent=1).encode())
+            file.write(content)
 
     def _stem(self, clip: int) -> str:
         return f"{clip:04}-{re.sub('[^A-Za-z0-9]+', '_', self._names[clip])[-60:]}"
@@ -157,7 +175,9 @@ def claimed(folder: Path, settings: Settings, names: Sequence[str]) -> Iterator[
             path.unlink()
         try:
             yield output
-        finally:  # From what was saved: after an interruption, `output` can be a pair ahead.
+        finally:
+            output.flush()
+            # From what was saved: if the interruption came as the state was written, `output` is ahead of it.
             Output(folder, settings, names).write_table()
 
 

@@ -20,6 +20,8 @@ Window = tuple[float, float, float, float]  # Left, top, width and height, with 
 _CELLS = 16
 _ENOUGH = 32  # Probes with truth below which a window's score is marked down.
 _TRIES_AT_ONCE = 16
+_SURVEY_GRIDS = 32, 256, 1024  # Points along each side.
+_SURVEYED = 128  # The most matches at which a survey measures the scale, on each grid.
 _EVEN = (np.arange(2 * _CELLS) + 0.5) / (2 * _CELLS)
 # Evenly spaced probes could all fall between the samples of a regular sparse grid.
 _UNEVEN = _EVEN + (np.arange(2 * _CELLS) * 0.618034 % 1 - 0.5) / (4 * _CELLS)
@@ -49,6 +51,22 @@ def evidence(pair: Pair) -> "Projected | Probed | Listed":
     if pair.truth.is_listed:
         return Listed(pair)
     return Projected(pair) if pair.closed_form is not None and all(pair.all_real) else Probed(pair)
+
+
+def surveyed_scales(pair: Pair, crop: Size) -> Iterator[float]:
+    """Yield the local scale at matches from all over the pair, found on ever finer grids. No random number is drawn."""
+    if pair.truth.is_listed:
+        yield from (anchor.scale for anchor in Listed(pair).anchors(crop, _SURVEYED, np.random.default_rng(0)))
+        return
+    probed = Probed(pair)
+    for count in _SURVEY_GRIDS:
+        columns, rows = (np.linspace(0, side - 1, min(count, side), dtype=np.float32) for side in pair.view1.size)
+        lands = pair.lands(*pair.probe(columns[None], rows[:, None]))
+        landing = np.argwhere(lands)
+        for row, column in np.random.default_rng(0).permutation(landing)[:_SURVEYED]:
+            yield probed.scale_at(float(columns[column]), float(rows[row]), crop)
+        if len(landing) >= _SURVEYED:
+            return
 
 
 class Projected:
@@ -117,9 +135,10 @@ class Probed:
                 good &= pair.view1.real(x, y)
             rows = np.flatnonzero(good.any(axis=1))
             for u, v, u2, v2 in np.array([x, y, x2, y2])[:, rows, good[rows].argmax(axis=1)].T.tolist():
-                yield Anchor(u, v, u2, v2, self._scale(u, v, crop))
+                yield Anchor(u, v, u2, v2, self.scale_at(u, v, crop))
 
-    def _scale(self, x: float, y: float, crop: Size) -> float:
+    def scale_at(self, x: float, y: float, crop: Size) -> float:
+        """Return how many pixels of view 2 one pixel of view 1 spans around a point; NaN if that is not known."""
         pair = self._pair
         ((u, v, unit),) = pair.view1.pixels_on_original([(x, y)])
         # Medians of slopes, over more of the image if need be: holes and motion edges do not move them.

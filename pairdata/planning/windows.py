@@ -13,7 +13,7 @@ from ..transforms.geometry.matrices import scaling
 from ..transforms.rendering.view import View
 from ..transforms.spec import parse
 from ..truth.pair import Pair
-from .probes import Anchor, Window, evidence
+from .probes import Anchor, Window, evidence, surveyed_scales
 
 _USUAL_SCALE = 5
 _TRIES_PER_SAMPLE = 50
@@ -50,11 +50,14 @@ class BestWindow(Search):
         check.number("BestWindow: max_scale", self.max_scale, 1.01, 100)
 
     def choose_windows(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
-        probes = evidence(pair)
-        # A zoomed-in image covers so much less of the other, so it takes that many more tries to hit it.
-        tries = round(_TRIES_PER_SAMPLE * n_samples * max(1, self.max_scale / _USUAL_SCALE) ** 2)
-        anchors = probes.anchors(crop, tries, rng)
-        usable = (anchor for anchor in anchors if 1 / self.max_scale < anchor.scale < self.max_scale)
+        probes, tries = evidence(pair), _TRIES_PER_SAMPLE * n_samples
+        if self.max_scale > _USUAL_SCALE:
+            # A zoomed-in image covers so much less of the other, so it takes that many more tries to hit it.
+            # That many tries take long, so first make sure that there is anything to hit.
+            if not any(map(self._allows, surveyed_scales(pair, crop))):
+                return None
+            tries = round(tries * (self.max_scale / _USUAL_SCALE) ** 2)
+        usable = (anchor for anchor in probes.anchors(crop, tries, rng) if self._allows(anchor.scale))
         room = _fit(crop, pair.view1.size), _fit(crop, pair.view2.size)
         windows = [self._around(anchor, pair, crop, room) for anchor in islice(usable, n_samples)]
         if not windows:
@@ -69,6 +72,9 @@ class BestWindow(Search):
             merit = np.where(overlap > 0, -np.abs(overlap - target), -2)
         best = int(merit.argmax())
         return _cut(pair, windows[best], crop, overlap[best]) if overlap[best] > 0 else None
+
+    def _allows(self, scale: float) -> bool:
+        return 1 / self.max_scale < scale < self.max_scale
 
     def _around(self, anchor: Anchor, pair: Pair, crop: Size, room: tuple[float, float]) -> tuple[Window, Window]:
         # A scale of 1 but for rounding must give whole-pixel windows, which are copied and not blurred.

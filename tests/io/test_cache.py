@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import struct
+import time
 
 import cv2
 import numpy as np
@@ -176,3 +177,19 @@ def test_a_sample_lets_go_of_its_entries_at_once(tmp_path):
         assert not any(type(each) is Entry for each in gc.get_objects())
     finally:
         gc.enable()
+
+
+@pytest.mark.filterwarnings("ignore:.*max_gb")
+@pytest.mark.parametrize("is_running", [False, True], ids=["in the next run", "in the same run"])
+@pytest.mark.parametrize("sampled", [2000, 1], ids=["counted", "sampled"])
+def test_a_cache_that_was_emptied_from_outside_fills_again(photos, tmp_path, monkeypatch, is_running, sampled):
+    monkeypatch.setattr("pairdata.io.cache.store._ENOUGH_ENTRIES", sampled)
+    cache = Cache(tmp_path, max_gb=0.002)
+    epochs(photos, 1, cache=cache)
+    full = cache.size()
+    for entry in tmp_path.rglob("*.entry"):
+        entry.unlink()
+    later = time.monotonic() + 600
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    epochs(photos, 1, cache=cache if is_running else Cache(tmp_path, max_gb=0.002))
+    assert 0 < cache.size() == full < 2e6

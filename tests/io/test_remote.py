@@ -119,7 +119,8 @@ def test_one_listing_then_one_request_per_file_and_none_once_cached(server, buck
     assert len(server.taken()) <= (4 if inside else 3)
     for each in (PairLoader(loader.dataset, 32, seed=0, what="aflow mask name"), loader):
         assert_same(each[0], local[0])
-        assert server.taken() == ["GET"] * 3
+        is_confirmed = each is loader and not inside  # A zip file's members have checksums of their own.
+        assert sorted(server.taken()) == ["GET"] * 3 + ["HEAD"] * 3 * is_confirmed
     assert_same(loader[1, 0], local[1, 0])
     assert server.taken() == []
 
@@ -238,3 +239,21 @@ def test_credentials_show_nowhere(server, bucket, folder, tmp_path, caplog, caps
         texts.append("".join(traceback.format_exception(caught.value)))
     texts += [(tmp_path / "page.html").read_text(), caplog.text, *capsys.readouterr()]
     assert "replaced" in caplog.text and [text[:300] for text in texts if secret in text] == []
+
+
+def test_a_file_that_is_replaced_during_a_run_is_cached_under_its_own_version(server, bucket, folder, tmp_path):
+    def put(number):
+        body = (folder / f"training/flow/a/frame_000{number}.flo").read_bytes()
+        server.client.put_object(Bucket=bucket, Key="data/training/flow/a/frame_0001.flo", Body=body)
+
+    def started():
+        return PairLoader(Sintel(f"s3://{bucket}/data"), what="flow", cache=tmp_path)
+
+    running = started()
+    put(3)
+    assert [running[0]["flow"][0, 5, 5] for _ in range(2)] == [3, 3]
+    server.taken()
+    assert running[0]["flow"][0, 5, 5] == 3
+    assert server.taken() == []
+    put(1)
+    assert started()[0]["flow"][0, 5, 5] == 1

@@ -3,12 +3,14 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import struct
 import sys
 import tracemalloc
 
 import cv2
+import fsspec
 import numpy as np
 import pytest
 from filelock import FileLock
@@ -19,6 +21,9 @@ from processes import run
 from pairdata import PairList, PairLoader, read_flow
 from pairdata.cli import main
 from pairdata.labelling.flows import agreed, chained
+from pairdata.labelling.output import Output, Settings
+from pairdata.labelling.pairs import Outcome
+from pairdata.labelling.run import threads_for
 
 SIZE = 96, 64
 
@@ -332,3 +337,49 @@ def test_short_clips_lost_files_and_twin_frames_are_named(tmp_path, out, capsys)
     assert label(clip, out) == 2 and "000001.npz: is missing" in capsys.readouterr().err
     save(clip / "f1.jpg", pan(1)[0])
     assert label(clip, tmp_path / "twins") == 2 and "2 frames named f1" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("place", ["zip", "url"])
+def test_a_zip_file_or_a_url_gives_the_labels_of_its_folder(tmp_path, out, place):
+    as_video(tmp_path / "in/a.mp4", pan(3))
+    as_folder(tmp_path / "in/b", pan(3, 2))
+    source = shutil.make_archive(tmp_path / "in", "zip", tmp_path / "in")
+    if place == "url":
+        source = f"memory://{tmp_path.name}"
+        fsspec.filesystem("memory").put(f"{tmp_path}/in/", source, recursive=True)
+    assert label(tmp_path / "in", tmp_path / "plain") == 0
+    assert label(source, out, "-n", 1) == 0
+    assert label(source, out) == 0
+    assert rows(out) == rows(tmp_path / "plain")
+    for row in rows(out):
+        assert (out / row["flow"]).read_bytes() == (tmp_path / "plain" / row["flow"]).read_bytes()
+
+
+def test_threads_fit_the_memory(monkeypatch):
+    monkeypatch.setattr("pairdata.labelling.run.cores", lambda: 64)
+    monkeypatch.setattr("pairdata.labelling.run.available_memory", lambda: 16e9)
+    assert [threads_for(width * height, 1) for width, height in ((320, 240), (3840, 2160), (8000, 8000))] == [64, 2, 1]
+
+
+def test_the_state_is_written_in_linear_time(tmp_path, monkeypatch):
+    def bytes_written(clips):
+        sizes = []
+        monkeypatch.setattr(os, "replace", lambda partial, _: sizes.append(partial.stat().st_size))
+        output = Output(tmp_path, Settings("dis", 1, ""), [""] * clips)
+        for clip in range(clips):
+            output.progress(clip)
+            output.record(clip, Outcome.STILL, [])
+            output.end(clip, None)
+        return sum(sizes)
+
+    assert bytes_written(2000) < 13 * bytes_written(200)
+
+
+def test_an_opencv_that_gives_junk_for_interlaced_video_is_named(tmp_path, out, monkeypatch, capsys):
+    """Such a release returns one buffer for every frame. A still video without loss looks the same."""
+    as_video(tmp_path / "in/junk.avi", pan(1) * 3, "FFV1")
+    as_video(tmp_path / "in/sound.avi", pan(3), "FFV1")
+    monkeypatch.setattr(cv2, "__version__", "4.13.0")
+    assert label(tmp_path / "in", out) == 1
+    assert "junk.avi: all its frames come out the same. OpenCV 4.13.0" in capsys.readouterr().err
+    assert len(rows(out)) == 2

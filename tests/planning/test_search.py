@@ -3,6 +3,7 @@ import pytest
 from helpers import Images, Pairs, dense_score, reference, warped_scene, waves
 
 from pairdata import BestWindow, DataError, DemoImages, ImgFolder, PairLoader, SyntheticPairDataset, WholeView
+from pairdata.planning.probes import Probed, Projected
 
 
 def zoom(aflow):
@@ -118,3 +119,16 @@ def test_a_whole_view_of_a_strip_keeps_one_row():
     strip = np.full((30, 4000, 3), 200, np.uint8)
     sample = PairLoader(Pairs((strip, strip, {"homography": np.eye(3)})), 64, norm=None, search=WholeView())[0]
     assert (sample["img1"][:, 0] == 200).all() and sample["mask"].sum(1).tolist() == [64] + [0] * 63
+
+
+@pytest.mark.parametrize("zoom", [1 / 150, 150, 1e6], ids=["all lands", "little lands", "nothing lands"])
+@pytest.mark.parametrize("truth", ["aflow", "homography"])
+def test_a_hopeless_search_at_the_largest_max_scale_draws_no_tries(zoom, truth, monkeypatch):
+    image = np.zeros((150, 260, 3), np.uint8)
+    matrix = np.array([[zoom, 0, 5 if zoom < 1e6 else 1e4], [0, zoom, 5], [0, 0, 1]])
+    aflow = np.indices((150, 260))[::-1].transpose(1, 2, 0) * zoom + matrix[:2, 2]
+    for evidence in (Probed, Projected):
+        monkeypatch.setattr(evidence, "anchors", None)
+    pairs = Pairs((image, image, {truth: matrix if truth == "homography" else aflow}))
+    with pytest.raises(DataError, match="no window"):
+        PairLoader(pairs, 64, search=BestWindow(max_scale=100), on_empty="raise")[0]

@@ -74,3 +74,17 @@ def test_an_upright_view_keeps_a_flat_colour_to_its_rim(size, zoom):
     pixels = np.full((size[1], size[0], 3), (0, 131, 255), np.uint8)
     shrunk = tuple(max(1, int(side / zoom)) for side in size)
     assert (render(View.of(pixels).warped(resizing(size, shrunk), shrunk)) == (0, 131, 255)).all()
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_steep_view_is_sharp_where_it_is_near_and_smooth_where_it_is_far(turns):
+    """A floor whose far edge is five times as far away: its rows are magnified at one end, and shrunk at the other."""
+    y, _ = np.mgrid[:400, :400]
+    quarter_turn = np.array([[0, 1, 0], [-1, 0, SIDE - 1], [0, 0, 1]])
+    floor = np.array([[0.8, -1, 100], [0, 0.8, 0], [0, -0.8 / SIDE, 1]])
+    view = view_of(128 + 100 * np.sin(y * 2 * np.pi / 8), floor @ np.linalg.matrix_power(quarter_turn, turns))
+    upright = np.rot90(view[..., 0], turns).astype(float)
+    rows = np.arange(12)
+    expected = 128 + 100 * np.sin(0.8 * rows / (1 - 0.8 * rows / SIDE) * 2 * np.pi / 8)
+    assert np.abs(upright[:12, 40] - expected).max() < 10
+    assert np.abs(upright[85:94, 40] - 128).max() < 20

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..basics.arguments import MAX_SIDE
 from ..basics.types import Array
-from ..geometry.matrices import Matrix, invert, keeps_axes, scaling
+from ..geometry.matrices import Matrix, invert, keeps_axes, scaling, translation
 from ..geometry.points import move_points
 from .footprint import Footprint, footprint
 from .pixels import Source, projected, remapped, shrink
@@ -20,6 +20,7 @@ from .view import Step, View
 
 # A level is itself made by averaging, which blurs and aliases. With this much stretch left, the prefilter hides both.
 _STRETCH_LEFT = 1.4
+_SMALLEST_PART = 8  # Pixels along a side, below which a steep view is not divided further.
 
 
 class _Span(NamedTuple):
@@ -57,15 +58,53 @@ def resample(views: Sequence[View], interpolation: int = cv2.INTER_LINEAR) -> li
     images = {}
     for source in dict.fromkeys(view.source for view in views):
         own = {k: place for k, place in enumerate(footprints) if place and views[k].source is source}
+        if interpolation != cv2.INTER_NEAREST:
+            for k in [k for k, place in own.items() if _is_steep(place)]:
+                images[k] = _in_parts(views[k], own.pop(k), interpolation)
         patches = _patches(source, list(own.values()), interpolation != cv2.INTER_NEAREST) if own else []
         for (k, place), patch in zip(own.items(), patches, strict=True):
-            view = views[k]
-            image = _warped(patch, view, place, interpolation)
-            images[k] = image if place.shown is None else cv2.copyTo(image, place.shown.view(np.uint8))
-            if view.sprites:
-                real = place.shown if view.usable is None else view.real_pixels()
-                paint(images[k], view.sprites, view.view_from_original.inverse(), real)
-    return [images[k] if k in images else np.zeros((*view.size[::-1], 3), np.uint8) for k, view in enumerate(views)]
+            images[k] = _warped(patch, views[k], place, interpolation)
+    return [
+        np.zeros((*view.size[::-1], 3), np.uint8) if place is None else _with_fill_and_sprites(images[k], view, place)
+        for k, (view, place) in enumerate(zip(views, footprints, strict=True))
+    ]
+
+
+def _with_fill_and_sprites(image: Array, view: View, place: Footprint) -> Array:
+    if place.shown is not None:
+        image = cv2.copyTo(image, place.shown.view(np.uint8))
+    if view.sprites:
+        real = place.shown if view.usable is None else view.real_pixels()
+        paint(image, view.sprites, view.view_from_original.inverse(), real)
+    return image
+
+
+def _is_steep(place: Footprint) -> bool:
+    """Whether the reduction that the view's far part needs would be coarser than the pixels of its near part."""
+    if max(place.most) < MOST_STRETCH:
+        return False
+    return any(int(_stretch(place, axis) / _STRETCH_LEFT) > max(place.least[axis], 1) for axis in (0, 1))
+
+
+def _in_parts(view: View, place: Footprint | None, interpolation: int) -> Array:
+    """Halve a steep view until each part can be read at a level of its own."""
+    width, height = view.size
+    if place is None:
+        return np.zeros((height, width, 3), np.uint8)
+    # The scale follows the homogeneous w, so the cut goes across the axis along which w changes most.
+    change_across, change_down = np.abs(place.source_from_view[2, :2]) * view.size
+    is_cut_vertical = change_across > change_down
+    if not _is_steep(place) or (width if is_cut_vertical else height) < 2 * _SMALLEST_PART:
+        (patch,) = _patches(view.source, [place], antialias=True)
+        return _warped(patch, view, place, interpolation)
+    if is_cut_vertical:
+        first = view.but(size=(width // 2, height))
+        second = view.warped(translation(-(width // 2), 0), (width - width // 2, height))
+    else:
+        first = view.but(size=(width, height // 2))
+        second = view.warped(translation(0, -(height // 2)), (width, height - height // 2))
+    halves = [_in_parts(half, footprint(half), interpolation) for half in (first, second)]
+    return np.hstack(halves) if is_cut_vertical else np.vstack(halves)
 
 
 def _warped(patch: _Patch, view: View, place: Footprint, interpolation: int) -> Array:

@@ -1,7 +1,9 @@
 """`Cache`: finds, builds and writes entries, within a budget that all processes share."""
 
 import hashlib
+import math
 import os
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -19,11 +21,15 @@ from ...transforms.rendering.pixels import Box, Plane, read_reduced
 from ..image_file import ImageFile, ImageOptions
 from ..images import Header
 from ..paths import absolute, is_url
+from ..remote import ChangedError, confirming_versions
 from ..storage import storage_of
 from ..store import Store
 from .entry import Entry, encode
 
 _LEVELS = 4
+_PATIENCE = 200  # After a failed write, the cache waits this many times as long as that took before it tries again.
+_ENOUGH_ENTRIES = 2000  # To estimate the size of a large cache from.
+_FOLDERS = 256  # Entries are spread evenly over these, by the first two digits of their hash.
 Build = Callable[[], tuple[dict[str, Any], Sequence[Array]]]
 
 
@@ -52,6 +58,11 @@ class Cache(Store):
     def notices(self) -> Notices:
         return Notices(warnings.warn)
 
+    @lazy
+    def _next_try(self) -> list[float]:
+        """The time until which nothing is written, since the cache was full. Someone may make room meanwhile."""
+        return [-math.inf]
+
     def __repr__(self) -> str:
         return f"Cache({self.folder!r}, max_gb={self.max_gb})"
 
@@ -72,8 +83,14 @@ class Cache(Store):
             return None  # The plain reader will say what is wrong, or find a stand-in.
 
         def rebuild() -> tuple[dict[str, Any], Sequence[Array]]:
-            facts, arrays = build()
-            self._write(target, list(encode({**facts, "stamp": stamp}, arrays)))
+            started = time.monotonic()
+            try:
+                with confirming_versions():
+                    facts, arrays = build()
+            except ChangedError:  # The stamp is out of date. The next read caches the file under its new one.
+                return build()
+            if not self._write(target, list(encode({**facts, "stamp": stamp}, arrays))):
+                self._next_try[0] = started + (time.monotonic() - started) * _PATIENCE
             return facts, arrays
 
         try:
@@ -84,19 +101,18 @@ class Cache(Store):
             if entry.facts.get("stamp") == stamp:
                 return Found(entry.facts, partial(entry.plane, rebuild=lambda: rebuild()[1]))
             entry.close()  # Windows replaces no file that is open.
-        if self.notices.causes:
+        if time.monotonic() < self._next_try[0]:
             return None
         facts, arrays = rebuild()
         return Found(facts, arrays.__getitem__)
 
-    def _write(self, target: str, pieces: Sequence[Any]) -> None:
+    def _write(self, target: str, pieces: Sequence[Any]) -> bool:
+        """Write an entry, and return whether that was possible."""
         try:
             os.makedirs(os.path.dirname(target), exist_ok=True)
             with FileLock(os.path.join(self._home, "lock")):
-                usage = self._usage()
-                total = usage + sum(map(len, pieces)) - (os.path.getsize(target) if os.path.isfile(target) else 0)
-                if self.max_gb is not None and total > max(usage, self.max_gb * 1e9):
-                    raise OSError(f"it has reached max_gb={self.max_gb:g}")
+                replaced = os.path.getsize(target) if os.path.isfile(target) else 0
+                usage = self._usage_after(sum(map(len, pieces)) - replaced)
                 # Writers take turns, so one staging name serves all, and a killed run leaves at most that file.
                 staging = Path(self._home, "staging")
                 try:
@@ -105,18 +121,44 @@ class Cache(Store):
                     os.replace(staging, target)
                 finally:
                     staging.unlink(missing_ok=True)
-                Path(self._home, "usage").write_bytes(b"%20d\n" % total)
+                self._record_usage(usage)
         except OSError as error:
             cause = error.strerror or error
             self.notices.record(
                 0, f"the cache in {self.folder} takes no more ({cause}); loading goes on from the files"
             )
+            return False
+        return True
 
-    def _usage(self) -> int:
-        """The size as the last writer noted it, which spares adding up all entries."""
+    def _usage_after(self, growth: int) -> int:
+        """Return the cache's size once it has grown by that many bytes. Raise `OSError` if that is over its budget."""
+        budget = math.inf if self.max_gb is None else self.max_gb * 1e9
+        usage = self._recorded_usage()
+        if growth > 0 and usage + growth > budget:
+            if self._has_lost_entries(usage):
+                usage = self.size()
+                self._record_usage(usage)
+            if usage + growth > budget:
+                raise OSError(f"it has reached max_gb={self.max_gb:g}")
+        return usage + growth
+
+    def _recorded_usage(self) -> int:
+        """Return the size as the last writer noted it, which spares adding up all entries."""
         note = Path(self._home, "usage")
         recorded = note.read_bytes() if note.exists() else b""
         return int(recorded) if len(recorded) == 21 and recorded.strip().isdigit() else self.size()
+
+    def _record_usage(self, usage: int) -> None:
+        Path(self._home, "usage").write_bytes(b"%20d\n" % usage)
+
+    def _has_lost_entries(self, recorded: int) -> bool:
+        """Whether something else, such as a cleaner of scratch files, has removed entries. A large cache is sampled."""
+        sizes: list[int] = []
+        for folder in range(_FOLDERS):
+            sizes += [path.stat().st_size for path in Path(self._home, f"{folder:02x}").glob("*.entry")]
+            if len(sizes) >= _ENOUGH_ENTRIES:
+                return sum(sizes) * _FOLDERS / (folder + 1) < 0.8 * recorded
+        return sum(sizes) < recorded
 
     def size(self) -> int:
         """The bytes that the entries take."""
