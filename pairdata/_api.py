@@ -31,15 +31,15 @@ from .datasets.adapters.tartanair import TartanAir
 from .datasets.adapters.wai import WAI
 from .datasets.adapters.web import RandomWebImages, web_images
 from .datasets.base import Dataset
-from .datasets.demo import DemoImages
 from .datasets.images import CatDataset, ImgFolder
 from .datasets.own.folders import PairFolders
 from .datasets.own.frames import PosedFrames
 from .datasets.own.table import PairList
 from .datasets.own.torchvision import FromTorchvision
 from .datasets.pairs import CatPairDataset, PairDataset
-from .datasets.parallax import ParallaxPairs
-from .datasets.synthetic import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
+from .datasets.synthetic.demo import DemoImages
+from .datasets.synthetic.pairs import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
+from .datasets.synthetic.parallax import ParallaxPairs
 from .device.epipolar import epipolar_distance
 from .device.matching import coarse_matches, match_keypoints
 from .device.sampling import gather, masked_mean, sample_matches, to_grid, warp
@@ -47,8 +47,8 @@ from .errors import DataError, OutageError
 from .evaluation.comparison import compare
 from .evaluation.protocols import PROTOCOLS, Protocol
 from .evaluation.run import evaluate
-from .io.cache.store import Cache
-from .io.flow import read_flow, write_flow
+from .io.cache.disk import Cache
+from .io.maps.flow import read_flow, write_flow
 from .loading.batches import threaded_loader
 from .loading.loader import PairLoader
 from .loading.mix import Mix

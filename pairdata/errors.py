@@ -1,16 +1,17 @@
-"""Errors about data. Each takes one message, so that a DataLoader can raise it again outside the worker."""
+"""Errors and warnings about data. Each error takes one message, so that a DataLoader can raise it again."""
 
 import os
 import struct
+import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import cv2
 from PIL import Image
 
-from .transforms.basics.credentials import without_credentials
+from .transforms.core.messages import without_credentials
 
 StrPath = str | os.PathLike[str]
 
@@ -74,3 +75,28 @@ def reading(path: StrPath, kind: type[DataError] = DataError, also: tuple[Any, .
 def as_cause(error: BaseException, about: StrPath) -> BaseException | None:
     """The cause for a traceback, unless it is about a URL with credentials, which it might quote."""
     return error if without_credentials(str(about)) == str(about) else None
+
+
+class Notices:
+    """Messages that are each given once, however many workers come upon them."""
+
+    def __init__(self, emit: Callable[[str], None]) -> None:
+        self.causes: dict[int, str] = {}
+        self.unsent: dict[int, str] | None = None  # In a worker that leaves the telling to its parent.
+        self._emit = emit
+
+    def record(self, subject: int, cause: str) -> None:
+        if subject in self.causes:
+            return
+        cause = self.causes[subject] = without_credentials(cause)
+        if self.unsent is None:
+            self._emit(cause)
+        else:
+            self.unsent[subject] = cause
+
+
+FILE_NOTICES = Notices(warnings.warn)
+
+
+def warn_once(message: str) -> None:
+    FILE_NOTICES.record(zlib.crc32(message.encode(errors="replace")), message)

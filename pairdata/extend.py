@@ -1,25 +1,25 @@
 """What a plug-in may use to add a dataset, a transform, an effect or a kind of truth. See docs/extending.md."""
 
 from .datasets.images import ListedImages
-from .datasets.listed import ListedPairs
-from .datasets.posed import PosedPairs
-from .datasets.posed_frame import PosedFrame
+from .datasets.listed.base import ListedPairs
+from .datasets.posed.base import PosedPairs
+from .datasets.posed.frame import PosedFrame
 from .errors import DataError, ExpectedDataError, StrPath
-from .io.cache.store import Cache
-from .io.containers import read_array
-from .io.descriptions import image_size, read_json
-from .io.flow import read_flow
-from .io.images import IMAGE_ENDINGS
-from .io.listing import Folder
-from .io.maps import read_disparity
-from .io.masks import read_mask
-from .io.numbers import read_matrix, read_numbers
-from .io.paths import absolute
-from .io.pickles import read_index
-from .io.storage import open_file
-from .io.text import read_lines
-from .transforms.basics.arguments import Tones, interval, one_of, whole_number
-from .transforms.basics.extras import optional
+from .io.arrays.containers import read_array
+from .io.arrays.pickles import read_index
+from .io.cache.disk import Cache
+from .io.images.decoding import IMAGE_ENDINGS
+from .io.images.file import image_size
+from .io.maps.depth import read_disparity
+from .io.maps.flow import read_flow
+from .io.maps.masks import read_mask
+from .io.storage.access import open_file
+from .io.storage.folder import Folder
+from .io.storage.paths import absolute
+from .io.text.lines import read_json, read_lines
+from .io.text.numbers import read_matrix, read_numbers
+from .transforms.core.arguments import Tones, interval, one_of, whole_number
+from .transforms.core.messages import optional
 from .transforms.geometric.custom import GeometricTransform
 from .transforms.geometry.camera import pose_from_quaternion
 from .transforms.photometric.effect import Effect

@@ -8,10 +8,10 @@ from typing import Any
 from . import recipes
 from .datasets.images import ImgFolder
 from .errors import MissingError
-from .io.paths import without_credentials
-from .io.storage import kind_of
+from .io.storage.access import kind_of
+from .io.storage.paths import without_credentials
 from .loading.base import Loader
-from .training.skew import SkewFreePairs
+from .training.recipes import SkewFreePairs
 from .transforms.spec import REGISTERED, parse
 
 # Functions that act, and do not describe data, have no place in a spec.

@@ -7,7 +7,7 @@ import struct
 import numpy as np
 from helpers import png
 
-from pairdata.io.maps import nearness, read_depth
+from pairdata.io.maps.depth import nearness, read_depth
 
 NAN = np.nan
 FLO = b"PIEH" + struct.pack("<ii4f", 1, 2, 1.5, -2, 1e10, 1e10)

@@ -82,7 +82,7 @@ def test_links_lead_somewhere(page):
         ]
 
 
-@pytest.mark.parametrize("module", ["geometry.matrices", "basics.no_data", "r2d2", "chain"])
+@pytest.mark.parametrize("module", ["geometry.matrices", "core.arrays", "r2d2", "chain"])
 def test_examples_in_docstrings(module):
     failed, tried = doctest.testmod(importlib.import_module(f"pairdata.transforms.{module}"))
     assert tried and not failed

@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader, DistributedSampler, get_worker_info
 import pairdata as p
 from pairdata.loading import batches
 from pairdata.loading.memory import tensor_on
-from pairdata.transforms.basics.on_cpu import on_cpu
+from pairdata.transforms.core.torch_modes import on_cpu
 
 
 def test_pinning_calls_a_batchs_own_method():

@@ -12,7 +12,7 @@ from timing import print_head, print_row, take_turns
 
 import pairdata
 from pairdata import recipes
-from pairdata.io.recent import forget_recent
+from pairdata.io.storage.recent import forget_recent
 
 METHODS = {"stored": zipfile.ZIP_STORED, "deflated": zipfile.ZIP_DEFLATED}
 ROWS = {

@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from .basics.arguments import as_plain
-from .basics.on_cpu import on_cpu
-from .basics.randomness import Rng, ambient_rng
+from .core.arguments import as_plain
+from .core.randomness import Rng
+from .core.torch_modes import on_cpu
+from .core.user_code import ambient_rng
 from .r2d2 import call_alone
 from .rendering.view import View
 from .spec import register

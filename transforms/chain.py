@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from .base import BILINEAR, Transform
-from .basics.arguments import is_sequence
-from .basics.randomness import Fork, Rng, SeededRng, SharedRng
+from .core.arguments import is_sequence
+from .core.randomness import Fork, Rng, SeededRng, SharedRng
 from .r2d2 import FOREIGN_HINT, apply_foreign
 from .rendering.view import View
 from .spec import REGISTERED, parse, register

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .base import Transform
-from .basics import arguments as check
-from .basics.randomness import Rng
 from .chain import Chain, instanciate_transformation
+from .core import arguments as check
+from .core.randomness import Rng
 from .rendering.view import View
 from .spec import register
 

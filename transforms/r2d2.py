@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .basics.bugs import users_bugs
-from .basics.randomness import Rng, user_code
-from .basics.types import Array, Size
+from .core.arrays import Array, Size
+from .core.randomness import Rng
+from .core.user_code import user_code, users_bugs
 from .geometry.matrices import Matrix, from_coefficients, from_corner_origin, project, to_corner_origin
 from .geometry.warp import Warp
 from .rendering.pixels import Blank

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from PIL import Image
 
-from .basics.arguments import suggestion
-from .basics.credentials import without_credentials
+from .core.arguments import suggestion
+from .core.messages import without_credentials
 
 REGISTERED: dict[str, Any] = {}
 

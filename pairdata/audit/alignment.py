@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ..transforms.basics.types import Array, Size
+from ..transforms.core.arrays import Array, Size
 from ..transforms.geometry.matrices import Points, inside, pixel_grid
 from ..transforms.rendering.render import resample
 from ..transforms.rendering.view import View

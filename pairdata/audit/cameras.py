@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
-from ..datasets.misread import Frames, Mistake, agreement, misreadings, reread
+from ..datasets.posed.misread import Frames, Mistake, agreement, misreadings, reread
 from ..truth.depth import Depth
 from ..truth.pair import Pair
 from .alignment import Evidence, visible

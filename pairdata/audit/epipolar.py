@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import torch
 
-from ..datasets.misread import Frames
+from ..datasets.posed.misread import Frames
 from ..evaluation.models import sift
 from ..transforms.geometry.matrices import invert
 from ..transforms.rendering.render import resample

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..datasets.misread import Mistake, spread_over
 from ..datasets.pairs import identify
+from ..datasets.posed.misread import Mistake, spread_over
 from ..errors import READ_ERRORS, SizeError
-from ..io.paths import without_credentials
+from ..io.storage.paths import without_credentials
 from ..loading.loader import PairLoader
 from ..planning.probes import evidence
 from ..planning.windows import whole_overlap
-from ..transforms.basics.bugs import is_users_bug
+from ..transforms.core.user_code import is_users_bug
 from ..truth.pair import Pair
 from . import masks, mistakes
 from .alignment import Evidence, is_posed

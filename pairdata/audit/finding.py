@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..datasets.misread import Mistake
+from ..datasets.posed.misread import Mistake
 
 ALIGNED = 0.2  # The least alignment that a correction must reach to be believed.
 UNREAD = "unreadable", "size mismatch"

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.misread import REREADINGS
+from ..datasets.posed.misread import REREADINGS
 from ..loading.loader import PairLoader
 from ..planning.plan import Plan
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
 from ..transforms.geometry.matrices import Points
 from ..truth.base import Truth
 from ..truth.depth import Depth

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..datasets.misread import Mistake
-from ..transforms.basics.types import Array
+from ..datasets.posed.misread import Mistake
+from ..transforms.core.arrays import Array
 from ..truth.base import Truth
 from .alignment import Evidence, is_posed
 from .finding import Guess

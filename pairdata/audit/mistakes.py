@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.misread import Mistake
-from ..io.image_file import oriented
-from ..transforms.basics.types import Array, Size
+from ..datasets.posed.misread import Mistake
+from ..io.images.file import oriented
+from ..transforms.core.arrays import Array, Size
 from ..transforms.geometry.matrices import Points, invert, project, scaling
 from ..transforms.rendering.pixels import Blank
 from ..transforms.rendering.view import View

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..datasets.misread import Mistake
-from ..transforms.basics.types import Array
+from ..datasets.posed.misread import Mistake
+from ..transforms.core.arrays import Array
 from .alignment import Evidence
 
 OFFSET = "constant offset"

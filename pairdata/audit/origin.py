@@ -4,15 +4,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ..datasets.base import overrides
-from ..datasets.listed import ListedPairs
-from ..datasets.misread import Frames, Passed, borrowing
+from ..datasets.listed.base import ListedPairs
+from ..datasets.listed.rows import Row
 from ..datasets.own.folders import PairFolders
 from ..datasets.own.frames import PosedFrames
 from ..datasets.own.table import PairList
 from ..datasets.pairs import PairDataset, Routed
-from ..datasets.rows import Row
-from ..io.paths import joined, without_credentials
-from ..io.table import read_table
+from ..datasets.posed.misread import Frames, Passed, borrowing
+from ..io.storage.paths import joined, without_credentials
+from ..io.text.table import read_table
 from .finding import SIDES_SWAPPED, UNREAD, Finding
 
 # ruff: noqa: SLF001

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..cores import cores
-from ..io.text import printable
+from ..io.text.lines import printable
 from ..loading.loader import PairLoader
 from ..loading.mix import pairs_of
 from ..loading.parallel import in_parallel
-from ..transforms.basics.arguments import whole_number
+from ..transforms.core.arguments import whole_number
 from .examine import examine
 from .finding import UNREAD, Finding
 from .origin import locate

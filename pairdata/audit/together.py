@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.misread import Mistake
-from ..datasets.posed import PosedPairs
-from ..io.paths import without_credentials
+from ..datasets.posed.base import PosedPairs
+from ..datasets.posed.misread import Mistake
+from ..io.storage.paths import without_credentials
 from ..loading.loader import PairLoader
 from ..loading.parallel import in_parallel
 from .cameras import Cameras, Trial

@@ -12,7 +12,7 @@ _SPEC = "a loader or a dataset, as in \"PairLoader(auto_pairs(ImgFolder('photos'
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        from ..io.paths import without_credentials
+        from ..io.storage.paths import without_credentials
 
         self.exit(2, f"{self.prog}: error: {without_credentials(message)} (see --help)\n")
 

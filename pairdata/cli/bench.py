@@ -18,7 +18,7 @@ from ..loading.recovery import Attempts
 from ..loading.transfer import checked_device, to_device
 from ..samples.collation import collate_into
 from ..samples.sample import Sample
-from ..transforms.basics.types import Array, Size
+from ..transforms.core.arrays import Array, Size
 from ..transforms.rendering.pixels import Box, Source
 from ..transforms.rendering.render import resample
 

@@ -11,7 +11,7 @@ from .shared import published, users_module
 
 
 def _built(args: Any) -> Any:
-    from .specs import build
+    from .shared import build
 
     return build(args.spec, _imported(args.modules))
 
@@ -36,7 +36,7 @@ def _naming_words(args: Any) -> list[str]:
 def _viz(args: Any) -> int:
     from ..loading.mix import pairs_of
     from ..viz import command
-    from .specs import build_transform
+    from .shared import build_transform
 
     if args.transform is not None:
         if args.out and not args.out.lower().endswith(".png"):
@@ -89,7 +89,7 @@ def _bench(args: Any) -> int:
 
 
 def _cache(args: Any) -> int:
-    from ..io.cache.store import Cache
+    from ..io.cache.disk import Cache
     from ..loading.fill import fill
     from ..loading.mix import pairs_of
 
@@ -123,7 +123,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if os.environ.get("PAIRDATA_DEBUG"):
             raise
         from ..errors import OutageError
-        from ..io.paths import without_credentials
+        from ..io.storage.paths import without_credentials
 
         lines = without_credentials(str(error)).strip().splitlines() or [""]
         # An error from a worker process carries its traceback, and ends with the message.

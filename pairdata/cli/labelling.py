@@ -4,7 +4,7 @@ import os
 import sys
 from typing import Any
 
-from ..io.paths import without_credentials
+from ..io.storage.paths import without_credentials
 from ..labelling.pairs import Outcome
 from ..labelling.run import label
 from ..labelling.steps import FlowModel

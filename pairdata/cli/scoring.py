@@ -6,7 +6,7 @@ from typing import Any
 
 from ..evaluation.models import BUILT_IN
 from ..evaluation.run import Run, evaluate
-from ..transforms.basics.seeding import rank_and_world
+from ..seeding import rank_and_world
 from ..viz import command, scored
 from .shared import published, users_module
 

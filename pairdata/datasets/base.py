@@ -12,13 +12,14 @@ import numpy as np
 from PIL import Image
 
 from ..errors import DataError, ExpectedDataError, StrPath
-from ..io.image_file import ImageOptions
-from ..io.paths import absolute, joined
+from ..io.images.file import ImageOptions
+from ..io.storage.paths import absolute, joined
 from ..io.store import Store
-from ..transforms.basics.arguments import Tones, checked_tones, number, whole_number
-from ..transforms.basics.randomness import Rng, ambient_rng, user_code
-from ..transforms.basics.seeding import fresh_rng
-from ..transforms.basics.types import Array
+from ..seeding import fresh_rng
+from ..transforms.core.arguments import Tones, checked_tones, number, whole_number
+from ..transforms.core.arrays import Array
+from ..transforms.core.randomness import Rng
+from ..transforms.core.user_code import ambient_rng, user_code
 from ..transforms.geometry.matrices import pixel_grid
 from ..transforms.rendering.view import View
 from ..truth.poses import POSE_KEYS

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..errors import DataError, StrPath
-from ..io.images import IMAGE_ENDINGS
-from ..io.listing import Folder, Names, existing_folder, image_files
-from ..io.text import read_lines
-from ..io.writing import replacing
-from ..transforms.basics.arguments import Tones
-from ..transforms.basics.lazy import lazy
+from ..io.images.decoding import IMAGE_ENDINGS
+from ..io.images.listing import image_files
+from ..io.storage.folder import Folder, Names, existing_folder
+from ..io.storage.paths import replacing
+from ..io.text.lines import read_lines
+from ..transforms.core.arguments import Tones
+from ..transforms.core.plain import lazy
 from .base import Dataset, RoutedImages, checked_images, checked_index, image_count, locate
 from .specified import call_text
 

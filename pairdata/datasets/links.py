@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError
-from ..io.paths import without_credentials
-from ..transforms.basics.types import Array
-from .posed_frame import PosedFrame, frame_row
-from .rows import Row, Rows
+from ..io.storage.paths import without_credentials
+from ..transforms.core.arrays import Array
+from .listed.rows import Row, Rows
+from .posed.frame import PosedFrame, frame_row
 from .splitting import Ties
 
 Scene = tuple[Sequence[PosedFrame], Any]  # Its frames, and (M, 2) indices into them or None.

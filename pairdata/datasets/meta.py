@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import DataError, SizeError
-from ..io.carried import checked_map
-from ..io.flow import with_unknowns
-from ..io.masks import is_set
-from ..io.matches import checked_matches
+from ..errors import DataError, SizeError, warn_once
+from ..io.maps.carried import checked_map
+from ..io.maps.flow import with_unknowns
+from ..io.maps.masks import is_set
 from ..io.store import MapFile, as_array, masked
-from ..notices import warn_once
-from ..transforms.basics.types import Array, Size
+from ..io.text.matches import checked_matches
+from ..transforms.core.arrays import Array, Size
 from ..transforms.geometry.matrices import checked_matrix, pixel_grid
 from ..transforms.rendering.maps import cut_map
 from ..transforms.rendering.pixels import Plane, lookup
@@ -30,7 +29,7 @@ from ..truth.matches import Matches
 from ..truth.pair import Pair
 from ..truth.poses import POSE_KEYS, pose_keys
 from .base import Request
-from .posed_meta import frames_from_meta
+from .posed.meta import frames_from_meta
 
 META_KEYS = ("aflow", "flow", "mask", "occluded", "mask2", "homography", "corres")
 TRUTH_KEYS, BACKWARD_KEYS = ("aflow", "flow", "homography", "corres"), ("aflow21", "flow21")

@@ -9,13 +9,13 @@ import numpy as np
 from PIL import Image
 
 from ..errors import DataError
-from ..io.paths import without_credentials
-from ..transforms.basics.arguments import whole_number
-from ..transforms.basics.compiled import compile_with_the_rest
-from ..transforms.basics.lazy import lazy
-from ..transforms.basics.on_cpu import on_cpu
-from ..transforms.basics.randomness import user_code
-from ..transforms.basics.types import Array
+from ..io.storage.paths import without_credentials
+from ..transforms.core.arguments import whole_number
+from ..transforms.core.arrays import Array
+from ..transforms.core.compiled import compile_with_the_rest
+from ..transforms.core.plain import lazy
+from ..transforms.core.torch_modes import on_cpu
+from ..transforms.core.user_code import user_code
 from ..transforms.geometry import camera, lens
 from ..transforms.rendering.render import render_all
 from ..transforms.rendering.view import View

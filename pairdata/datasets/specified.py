@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import is_dataclass
 from typing import Any, Self, TypeVar
 
-from ..io.cache.store import Cache
-from ..io.paths import without_credentials
+from ..io.cache.disk import Cache
+from ..io.storage.paths import without_credentials
 from ..transforms.base import Transform
 from ..transforms.chain import Chain
 

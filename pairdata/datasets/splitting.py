@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
 
 
 class Ties(NamedTuple):

@@ -6,7 +6,7 @@ import torch
 from torch.nn.functional import pad
 
 from ..loading.transfer import together
-from ..transforms.basics.arguments import number, one_of, whole_number
+from ..transforms.core.arguments import number, one_of, whole_number
 from ..transforms.geometry.matrices import inside
 from .following import Direction, direction, land
 from .local_motion import labels_at, shared_slope, times

@@ -7,9 +7,9 @@ import torch
 from torch.nn.functional import grid_sample
 
 from ..loading.transfer import move, together
-from ..transforms.basics.arguments import sides, whole_number
-from ..transforms.basics.precision import full_precision
-from ..transforms.basics.types import Size
+from ..transforms.core.arguments import sides, whole_number
+from ..transforms.core.arrays import Size
+from ..transforms.core.torch_modes import full_precision
 from ..transforms.geometry.matrices import inside
 
 Batch = Mapping[str, Any]

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .measured import RESAMPLES, Tally, middle
 from .result import Result
-from .scores import RESAMPLES, Tally, middle
 
 # The fields of a protocol that change what a score means, and not just its value.
 _MEANING = "task thresholds pixels valid max_truth subpixels mean_error mean_rates rates corners transform"

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from ..transforms.basics.extras import optional
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
+from ..transforms.core.messages import optional
 from ..transforms.geometry.matrices import Matrix, invert, project
 from .protocols import Protocol
 from .trial import Matches

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..transforms.basics.types import Array, Size
+from ..transforms.core.arrays import Array, Size
 from ..transforms.geometry.camera import project_points
 from ..transforms.geometry.matrices import invert, pixel_grid, project
 from ..truth.pair import Pair

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ..datasets.posed_meta import CAMERA_KEYS
+from ..datasets.posed.meta import CAMERA_KEYS
 from ..errors import DataError
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
 from ..transforms.geometry.matrices import Matrix, corners, invert, project
 from ..truth.pair import Pair
 from ..truth.poses import pose_keys

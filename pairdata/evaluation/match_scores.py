@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..transforms.basics.types import Array, Size
+from ..transforms.core.arrays import Array, Size
 from ..transforms.geometry.matrices import Matrix
 from ..truth.matches import local_jacobians
 from ..truth.pair import Pair

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 import torch
 
-from ..transforms.basics.arguments import one_of
-from ..transforms.basics.types import Array
+from ..transforms.core.arguments import one_of
+from ..transforms.core.arrays import Array
 
 Model = Callable[[torch.Tensor, torch.Tensor], Any]
 

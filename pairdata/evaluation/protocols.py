@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from ..transforms.basics import arguments as check
-from ..transforms.basics.types import Size
+from ..transforms.core import arguments as check
+from ..transforms.core.arrays import Size
 
 FIELD_TASKS = "flow", "disparity"  # The tasks whose model gives a value for each pixel.
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch.distributed as dist
 
-from ..transforms.basics.seeding import rank_and_world
+from ..seeding import rank_and_world
 
 _CHUNK = 1 << 20  # A store refuses values of over 8 MB.
 _rounds = count()

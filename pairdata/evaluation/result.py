@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..io.text import counted, printable
-from ..transforms.basics.lazy import lazy
+from ..io.text.lines import counted, printable
+from ..transforms.core.plain import lazy
 from .geometry_scores import NO_BASELINE
-from .measured import JUDGED, Coverage, Measured, curve_thresholds
+from .measured import JUDGED, Coverage, Measured, Tally, curve_thresholds
 from .protocols import FIELD_TASKS, PROTOCOLS, Protocol, settings_of
-from .scores import Tally
 
 VERSION = 1
 

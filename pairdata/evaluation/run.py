@@ -13,18 +13,18 @@ import torch
 from tqdm import tqdm
 
 from ..datasets.pairs import identify
-from ..datasets.synthetic import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
+from ..datasets.synthetic.pairs import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
 from ..errors import DataError
 from ..loading.base import Loader, is_loader
 from ..loading.loader import PairLoader
 from ..loading.transfer import Device, checked_device
 from ..loading.wrapped import members_of, with_all_members
 from ..planning.plan import Plan
-from ..transforms.basics.arguments import one_of, whole_number
-from ..transforms.basics.extras import optional
-from ..transforms.basics.on_cpu import on_cpu
-from ..transforms.basics.randomness import seeded_model_call
-from ..transforms.basics.seeding import rank_and_world, seeded_rng
+from ..seeding import rank_and_world, seeded_rng
+from ..transforms.core.arguments import one_of, whole_number
+from ..transforms.core.messages import optional
+from ..transforms.core.torch_modes import on_cpu
+from ..transforms.core.user_code import seeded_model_call
 from ..truth.poses import POSE_KEYS
 from .flow_scores import measure_flow
 from .geometry_scores import measure_homography, measure_pose

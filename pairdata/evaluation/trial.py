@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ..datasets.posed_meta import CAMERA_KEYS
-from ..transforms.basics.arguments import MAX_SIDE, check_pixels
-from ..transforms.basics.types import Array, Size
+from ..datasets.posed.meta import CAMERA_KEYS
+from ..transforms.core.arguments import MAX_SIDE, check_pixels
+from ..transforms.core.arrays import Array, Size
 from ..transforms.geometry.matrices import Matrix, inside, invert, pixel_grid, project, resizing, scaling
 from ..transforms.rendering.render import render_all
 from ..truth.pair import Pair

@@ -8,19 +8,18 @@ from typing import Any, Literal, SupportsIndex, TypeVar
 import numpy as np
 
 from ..errors import SizeError, reading
-from ..transforms.basics.lazy import lazy
-from ..transforms.basics.plain import Plain
-from ..transforms.basics.types import Array, Size
+from ..transforms.core.arrays import Array, Size
+from ..transforms.core.plain import Plain, lazy
 from ..transforms.rendering.pixels import Plane
-from .carried import checked_map
-from .fit import check_not_turned
-from .flow import read_flow, with_unknowns
-from .image_file import ImageFile, ImageOptions
-from .maps import nearness, read_disparity
-from .masks import is_set
-from .paths import without_credentials
-from .reader_names import reader_name
-from .storage import Listings, adopt_listings, known_listings, storage_of
+from .cache.reader_names import reader_name
+from .images.file import ImageFile, ImageOptions
+from .maps.carried import checked_map
+from .maps.depth import nearness, read_disparity
+from .maps.flow import read_flow, with_unknowns
+from .maps.masks import is_set
+from .maps.sizes import check_not_turned
+from .storage.access import Listings, adopt_listings, known_listings, storage_of
+from .storage.paths import without_credentials
 
 Reader = Callable[[str], Any]
 _P = TypeVar("_P", bound=Plane)

@@ -15,10 +15,11 @@ import numpy as np
 
 from ..datasets.images import ImgFolder
 from ..errors import DataError, MissingError, reading
-from ..io.listing import Folder, existing_folder, image_files
-from ..io.paths import without_credentials
-from ..io.storage import kind_of, open_file, storage_of
-from ..transforms.basics.types import Array
+from ..io.images.listing import image_files
+from ..io.storage.access import kind_of, open_file, storage_of
+from ..io.storage.folder import Folder, existing_folder
+from ..io.storage.paths import without_credentials
+from ..transforms.core.arrays import Array
 
 VIDEO_ENDINGS = ".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".3gp"
 _TRIES = 100  # A damaged frame looks like the end, except that more follow.

@@ -6,7 +6,7 @@ from functools import reduce
 import cv2
 import numpy as np
 
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
 from ..transforms.geometry.matrices import inside
 
 _AGREEMENT = 0.5  # Pixels by which a round trip may miss its start.

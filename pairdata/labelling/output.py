@@ -16,9 +16,9 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from ..errors import DataError, reading
-from ..io.text import printable
-from ..io.writing import replacing
-from ..transforms.basics.types import Array
+from ..io.storage.paths import replacing
+from ..io.text.lines import printable
+from ..transforms.core.arrays import Array
 from .pairs import Outcome
 
 VERSION = 1  # Raise it also when the labels would change, so that no folder holds two kinds.

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
 from .flows import agreed, chained, length
 from .steps import Step
 

@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 from ..cores import available_memory, cores
 from ..errors import DataError
-from ..io.paths import absolute, is_url
-from ..transforms.basics.types import Array
+from ..io.storage.paths import absolute, is_url
+from ..transforms.core.arrays import Array
 from .clips import Clip, find_clips, fingerprint
 from .output import Output, Settings, claimed, flow_bytes, frame_bytes
 from .pairs import Outcome, label_pair

@@ -11,8 +11,8 @@ from ..datasets.meta import assemble
 from ..evaluation.models import Model, checked_model, device_of, dis
 from ..evaluation.protocols import PROTOCOLS
 from ..evaluation.trial import Flow, Trial
-from ..transforms.basics.randomness import seeded_model_call
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
+from ..transforms.core.user_code import seeded_model_call
 from ..transforms.rendering.view import View
 from .flows import agreed, landing
 

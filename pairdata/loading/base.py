@@ -11,12 +11,12 @@ import torch
 
 from ..datasets.base import checked_index
 from ..datasets.specified import Specified, made_by
-from ..notices import Notices
+from ..errors import Notices
 from ..planning.plan import Output, Plan
 from ..samples.compact import finish_batch, render_compact
 from ..samples.sample import Sample, render_sample
-from ..transforms.basics.arguments import whole_number
-from ..transforms.basics.on_cpu import on_cpu
+from ..transforms.core.arguments import whole_number
+from ..transforms.core.torch_modes import on_cpu
 from .epochs import building_sample, current_epoch
 from .frameworks import is_read_by_dataloader
 from .recovery import Attempts, Ledger

@@ -13,9 +13,9 @@ from torch.utils.data._utils.pin_memory import pin_memory
 
 from ..samples.collation import collate
 from ..samples.sealed import SealedBatch
-from ..transforms.basics.arguments import one_of, whole_number
-from ..transforms.basics.lazy import lazy
-from ..transforms.basics.seeding import draw_seed, entropy_from
+from ..seeding import draw_seed, entropy_from
+from ..transforms.core.arguments import one_of, whole_number
+from ..transforms.core.plain import lazy
 from . import resume
 from .base import Loader, is_loader
 from .frameworks import load_pending_lightning_state

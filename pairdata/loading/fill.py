@@ -9,10 +9,10 @@ from torch.utils.data import get_worker_info
 from ..datasets.base import Request
 from ..datasets.pairs import describe
 from ..errors import READ_ERRORS
-from ..io.cache.store import Cache
-from ..io.paths import without_credentials
-from ..transforms.basics.bugs import is_users_bug
-from ..transforms.basics.seeding import seeded_rng
+from ..io.cache.disk import Cache
+from ..io.storage.paths import without_credentials
+from ..seeding import seeded_rng
+from ..transforms.core.user_code import is_users_bug
 from .parallel import in_parallel
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch.utils.data import Dataset, get_worker_info
 
-from ..notices import Notices
+from ..errors import Notices
 from ..samples.collation import collate, collate_into
-from ..transforms.basics.on_cpu import on_cpu
+from ..transforms.core.torch_modes import on_cpu
 from .epochs import building_batch
 from .memory import Pool, Space, can_lend, can_reuse_shared_memory, new_block, pool_of
 from .parcel import SHORTAGE, Parcel, is_shortage, pack

@@ -11,24 +11,23 @@ import numpy as np
 from ..datasets.base import Request
 from ..datasets.pairs import Identity, checked_pairs, describe, identify
 from ..datasets.specified import call_text
-from ..errors import StrPath
-from ..io.cache.store import Cache
+from ..errors import FILE_NOTICES, Notices, StrPath
+from ..io.cache.disk import Cache
 from ..io.store import Store
-from ..notices import FILE_NOTICES, Notices
 from ..planning.plan import Plan
 from ..planning.planner import Recipe, blank_pair, plan_windows
 from ..planning.windows import BestWindow, Search, checked_search
 from ..samples.norm_check import UsersNorm
 from ..samples.normalize import norm_RGB
 from ..samples.sample import checked_output
-from ..transforms.basics import arguments as check
-from ..transforms.basics.bugs import users_bugs
-from ..transforms.basics.compiled import compile_all, compile_before_forks
-from ..transforms.basics.on_cpu import on_cpu
-from ..transforms.basics.randomness import Fork
-from ..transforms.basics.seeding import fresh_rng, rank_and_world, seeded_rng
-from ..transforms.basics.types import Size
+from ..seeding import fresh_rng, rank_and_world, seeded_rng
 from ..transforms.chain import instanciate_transformation
+from ..transforms.core import arguments as check
+from ..transforms.core.arrays import Size
+from ..transforms.core.compiled import compile_all, compile_before_forks
+from ..transforms.core.randomness import Fork
+from ..transforms.core.torch_modes import on_cpu
+from ..transforms.core.user_code import users_bugs
 from ..transforms.geometric.resizing import RandomCrop
 from .base import Loader
 from .recovery import Attempts, Ledger, NoWindowError

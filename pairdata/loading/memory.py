@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
 
 SMALL = 1 << 16  # Tensors of fewer bytes stay out of blocks, so that keeping an index does not keep a whole batch.
 _ALIGNMENT = 64

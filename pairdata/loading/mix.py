@@ -9,10 +9,10 @@ from typing import Any, Self
 
 from ..datasets.pairs import CatPairDataset, PairDataset, Repeated, Routed, checked_pairs
 from ..datasets.specified import Specified
-from ..datasets.synthetic import SyntheticPairDataset, TransformedPairs
-from ..notices import Notices
-from ..transforms.basics.arguments import is_sequence
-from ..transforms.basics.seeding import draw_seed
+from ..datasets.synthetic.pairs import SyntheticPairDataset, TransformedPairs
+from ..errors import Notices
+from ..seeding import draw_seed
+from ..transforms.core.arguments import is_sequence
 from .base import Loader, is_loader
 from .recovery import Attempts
 from .schedule import Schedule

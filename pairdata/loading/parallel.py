@@ -6,7 +6,7 @@ from typing import Any
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
-from ..transforms.basics.on_cpu import on_cpu
+from ..transforms.core.torch_modes import on_cpu
 from .base import prepare_worker
 
 

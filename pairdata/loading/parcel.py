@@ -15,7 +15,7 @@ import torch
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from ..samples.collation import is_plain
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
 from .memory import SMALL, Pool, Space, can_lend, can_reuse_shared_memory, new_block, pool_of, tensor_on
 
 SHORTAGE = (

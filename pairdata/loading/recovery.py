@@ -7,10 +7,9 @@ from typing import Any, Protocol
 
 from ..datasets.base import Request
 from ..datasets.pairs import describe, identify
-from ..errors import READ_ERRORS, DataError, ExpectedDataError, as_cause
-from ..notices import Notices
+from ..errors import READ_ERRORS, DataError, ExpectedDataError, Notices, as_cause
 from ..planning.plan import Plan
-from ..transforms.basics.bugs import is_users_bug
+from ..transforms.core.user_code import is_users_bug
 from ..truth.pair import Pair
 
 logger = logging.getLogger("pairdata")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..datasets.pairs import identify
-from ..transforms.basics.arguments import whole_number
+from ..transforms.core.arguments import whole_number
 from .base import is_loader
 from .mix import Mix
 from .sampler import EpochSampler, Position

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch.utils.data import DistributedSampler
 
-from ..transforms.basics.arguments import whole_number
-from ..transforms.basics.seeding import draw_seed, rank_and_world
+from ..seeding import draw_seed, rank_and_world
+from ..transforms.core.arguments import whole_number
 from . import frameworks
 
 _ORDER = 0x5A3B  # Keeps the order's stream apart from the samples'.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..datasets.base import locate
-from ..transforms.basics.arguments import number, whole_number
+from ..transforms.core.arguments import number, whole_number
 
 
 class Schedule:

@@ -8,7 +8,7 @@ import torch
 
 from ..samples.collation import as_tensor
 from ..samples.sealed import SealedBatch
-from ..transforms.basics.arguments import one_of
+from ..transforms.core.arguments import one_of
 
 Device = torch.device | str | int
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..transforms.basics.plain import Plain, is_same, summary
-from ..transforms.basics.randomness import Fork
+from ..transforms.core.plain import Plain, is_same, summary
+from ..transforms.core.randomness import Fork
 from ..truth.pair import Pair
 
 

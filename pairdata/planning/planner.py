@@ -9,8 +9,8 @@ from ..datasets.base import Request
 from ..datasets.pairs import describe
 from ..errors import DataError
 from ..transforms.base import Transform
-from ..transforms.basics.randomness import Rng
-from ..transforms.basics.types import Size
+from ..transforms.core.arrays import Size
+from ..transforms.core.randomness import Rng
 from ..transforms.geometry.camera import meeting_depths
 from ..transforms.geometry.matrices import resizing
 from ..transforms.rendering.pixels import Blank

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..transforms.basics.compiled import Doubles1, Doubles2, Doubles3, Floats2, kernel
-from ..transforms.basics.randomness import Rng
-from ..transforms.basics.types import Array, Size
+from ..transforms.core.arrays import Array, Size
+from ..transforms.core.compiled import Doubles1, Doubles2, Doubles3, Floats2, kernel
+from ..transforms.core.randomness import Rng
 from ..transforms.geometry.matrices import inside, invert
 from ..transforms.geometry.points import HORIZON
 from ..truth.field import median_slope

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..transforms.basics import arguments as check
-from ..transforms.basics.randomness import Rng
-from ..transforms.basics.types import Size
+from ..transforms.core import arguments as check
+from ..transforms.core.arrays import Size
+from ..transforms.core.randomness import Rng
 from ..transforms.geometry.matrices import scaling
 from ..transforms.rendering.view import View
 from ..transforms.spec import parse

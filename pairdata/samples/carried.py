@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..datasets.meta import MAP_NAME
-from ..transforms.basics.arguments import one_of
-from ..transforms.basics.types import Array
+from ..transforms.core.arguments import one_of
+from ..transforms.core.arrays import Array
 from ..transforms.rendering.maps import METHODS, cut_map
 from ..truth.pair import Pair
 

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import torch
 
-from ..transforms.basics.types import Size
+from ..transforms.core.arrays import Size
 from ..transforms.geometry.matrices import inside
 from ..transforms.geometry.points import HORIZON
 

@@ -15,8 +15,8 @@ import numpy as np
 import torch
 
 from ..planning.plan import Output, Plan
-from ..transforms.basics.precision import full_precision
-from ..transforms.basics.types import Array, Size
+from ..transforms.core.arrays import Array, Size
+from ..transforms.core.torch_modes import full_precision
 from ..transforms.photometric.effect import MAX_PARAMETERS, Drawn
 from ..transforms.photometric.effect_codes import can_travel
 from ..transforms.rendering.render import apply_steps, resample

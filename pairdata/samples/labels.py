@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..transforms.basics.types import Array, Size
+from ..transforms.core.arrays import Array, Size
 from ..transforms.geometry.matrices import resizing
 from ..truth.pair import Pair
 

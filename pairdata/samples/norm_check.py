@@ -9,12 +9,11 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ..transforms.basics.bugs import users_bugs
-from ..transforms.basics.lazy import lazy
-from ..transforms.basics.plain import Plain
-from ..transforms.basics.randomness import Fork, user_code
-from ..transforms.basics.seeding import seeded_rng
-from ..transforms.basics.types import Array, Size
+from ..seeding import seeded_rng
+from ..transforms.core.arrays import Array, Size
+from ..transforms.core.plain import Plain, lazy
+from ..transforms.core.randomness import Fork
+from ..transforms.core.user_code import user_code, users_bugs
 from ..transforms.photometric.stillness import orientations
 
 _REMEDY = (

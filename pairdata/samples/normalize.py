@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
 from ..transforms.photometric.effect import grey
 from ..transforms.photometric.loops import normalised
 from ..transforms.photometric.tables import uploaded

@@ -11,8 +11,8 @@ from ..datasets.meta import BACKWARD_KEYS, META_KEYS
 from ..datasets.pairs import requested
 from ..planning.plan import Output, Plan
 from ..planning.windows import whole_overlap
-from ..transforms.basics.arguments import one_of
-from ..transforms.basics.types import Array, Size
+from ..transforms.core.arguments import one_of
+from ..transforms.core.arrays import Array, Size
 from ..transforms.rendering.pixels import Blank
 from ..transforms.rendering.render import render_all
 from ..truth.poses import POSE_KEYS, pose_keys

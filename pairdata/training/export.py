@@ -14,8 +14,8 @@ from torch.nn import functional
 from ..device.sampling import Batch, exact, require, size_of, to_grid, visible_flow
 from ..loading.transfer import together
 from ..samples.normalize import Normalize, norm_RGB
-from ..transforms.basics.arguments import one_of
-from ..transforms.basics.types import Size
+from ..transforms.core.arguments import one_of
+from ..transforms.core.arrays import Size
 from ..transforms.photometric.effect import grey
 from ..truth.poses import POSE_KEYS
 from .metrics import known_flow

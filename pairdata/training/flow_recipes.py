@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.synthetic import SyntheticPairDataset, TransformedPairs
+from ..datasets.synthetic.pairs import SyntheticPairDataset, TransformedPairs
 from ..loading.loader import PairLoader
 from ..planning.windows import SameWindow
-from ..transforms.basics import arguments as check
+from ..transforms.core import arguments as check
 from ..transforms.geometry.matrices import pixel_grid
 from ..truth.pair import Pair
 from .recipes import pairs_from

@@ -9,7 +9,7 @@ from ..device.matching import distances
 from ..device.sampling import Batch, as_flags, at_least_float32, check_shape, exact, masked_mean, require, size_of
 from ..loading.transfer import together
 from ..samples.labels import displacements
-from ..transforms.basics.arguments import number, sides
+from ..transforms.core.arguments import number, sides
 from ..transforms.geometry.matrices import inside
 
 

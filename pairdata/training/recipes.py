@@ -4,13 +4,19 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from ..datasets.demo import DemoImages
+import numpy as np
+
+from ..datasets.base import Request
 from ..datasets.images import ImgFolder
-from ..datasets.synthetic import SyntheticPairDataset, auto_pairs
+from ..datasets.synthetic.demo import DemoImages
+from ..datasets.synthetic.pairs import SyntheticPairDataset, TransformedPairs, auto_pairs
 from ..loading.base import Loader, is_loader
 from ..loading.loader import PairLoader
 from ..planning.windows import BestWindow
-from .skew import SkewFreePairs
+from ..transforms.geometry.matrices import about_centre
+from ..transforms.rendering.view import View
+from ..truth.frame import Frame
+from ..truth.pair import Pair
 
 
 def r2d2(data: Any = None, **options: Any) -> PairLoader:
@@ -54,3 +60,25 @@ def pairs_from(data: Any, from_images: Callable[[Any], Any]) -> Any:
         else data
     )
     return data if hasattr(data, "get_pair") else from_images(data)
+
+
+class SkewFreePairs(TransformedPairs):
+    """`TransformedPairs`, except that a sample which is to have a K is sheared until that has no skew."""
+
+    def describe_pair(self, i: int, request: Request) -> Pair:
+        pair = super().describe_pair(i, request)
+        if not request.pinhole or pair.truth.frames is None:
+            return pair
+        return pair.with_views(*map(_without_skew, pair.views, pair.truth.frames))
+
+
+def _without_skew(view: View, frame: Frame) -> View:
+    if (matrix := view.view_from_original.matrix) is None:  # After an elastic warp there is no K.
+        return view
+    # The projection is K @ R. Its second row, less the part along the third, is fy times the camera's downward axis;
+    # and the first row has as much of that axis as K has skew.
+    first, second, third = matrix @ frame.camera.intrinsics
+    down = second - (second @ third) / (third @ third) * third
+    lean = (first @ down) / (down @ down)
+    zoom = 1 + abs(lean) * view.size[1] / view.size[0]  # Just enough that the shear brings in no fill.
+    return view.warped(about_centre(np.array([[zoom, -zoom * lean, 0], [0, zoom, 0], [0, 0, 1]]), view.size))

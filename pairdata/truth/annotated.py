@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
 from ..transforms.geometry.matrices import Matrix, Points, invert
 from ..transforms.rendering.pixels import Plane, lookup
 from ..transforms.rendering.view import View
-from .base import Truth
-from .custom import Custom
+from .base import Custom, Truth
 from .depth import Depth
 from .frame import Frame
 

@@ -1,7 +1,7 @@
 """Truth from depth and pose, projected only at the points asked for."""
 
-from ..transforms.basics.lazy import lazy
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
+from ..transforms.core.plain import lazy
 from ..transforms.geometry.camera import project_pixels, projected_depth
 from ..transforms.geometry.matrices import Matrix, Points
 from .base import Truth

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from ..transforms.basics.types import Array, Size
+from ..transforms.core.arrays import Array, Size
 from ..transforms.geometry.matrices import Matrix, Points, project_grid, resizing
 from ..transforms.geometry.points import f32, flat_points, is_grid, locate_pixels
 from ..transforms.rendering.pixels import Plane

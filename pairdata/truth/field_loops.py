@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..transforms.basics.compiled import Doubles1, Doubles2, Floats1, Floats2, Floats3, Ints1, helper, rare_kernel
+from ..transforms.core.compiled import Doubles1, Doubles2, Floats1, Floats2, Floats3, Ints1, helper, rare_kernel
 from ..transforms.geometry.points import f32
 
 RUN = 256

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..transforms.basics.lazy import lazy
-from ..transforms.basics.types import Array, Size
+from ..transforms.core.arrays import Array, Size
+from ..transforms.core.plain import lazy
 from ..transforms.geometry.matrices import Points
 from ..transforms.geometry.points import f32
 from ..transforms.rendering.pixels import Plane

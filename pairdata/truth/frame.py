@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..transforms.basics.lazy import lazy
-from ..transforms.basics.plain import Plain
-from ..transforms.basics.types import Array, Size
+from ..transforms.core.arrays import Array, Size
+from ..transforms.core.plain import Plain, lazy
 from ..transforms.geometry.camera import Camera
 from ..transforms.geometry.lens import Lens
 from ..transforms.geometry.matrices import Matrix

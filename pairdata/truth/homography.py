@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..transforms.basics.types import Array, Size
+from ..transforms.core.arrays import Array, Size
 from ..transforms.geometry.matrices import IDENTITY, Matrix, Points, inside, invert, project, project_corners
 from ..transforms.rendering.view import View
 from .base import Truth

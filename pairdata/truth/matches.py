@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
 from ..transforms.geometry.matrices import Points, inside
 from ..transforms.rendering.view import View
 from .base import Truth

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..transforms.basics.lazy import lazy
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
+from ..transforms.core.plain import lazy
 from ..transforms.geometry.matrices import Points
 from ..transforms.rendering.sprite import Sprite, carry, topmost
 from ..transforms.rendering.view import View

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..transforms.base import Transform
-from ..transforms.basics.lazy import lazy
-from ..transforms.basics.plain import Plain
-from ..transforms.basics.randomness import Rng
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
+from ..transforms.core.plain import Plain, lazy
+from ..transforms.core.randomness import Rng
 from ..transforms.geometry.matrices import Matrix, Points, inside
 from ..transforms.geometry.points import move_grid, on_image
 from ..transforms.geometry.warp import Warp

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..transforms.basics.lazy import lazy
-from ..transforms.basics.plain import Plain
-from ..transforms.basics.types import Array, Size
+from ..transforms.core.arrays import Array, Size
+from ..transforms.core.plain import Plain, lazy
 from ..transforms.geometry.camera import Camera, project_pixels, projected_depth
 from ..transforms.geometry.matrices import Matrix, Points, invert
 from ..transforms.geometry.points import f32, flat_points, move_points

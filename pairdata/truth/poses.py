@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
 from ..transforms.geometry.camera import projected_depth
 from ..transforms.geometry.matrices import Matrix, invert
 from ..transforms.rendering.view import View

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..transforms.basics.compiled import Doubles1, Doubles3, Floats1, Floats2, helper, rare_kernel
+from ..transforms.core.compiled import Doubles1, Doubles3, Floats1, Floats2, helper, rare_kernel
 
 # Relief that the other camera would see stretched or squeezed by more than this is no surface, but a gap between two.
 _STEEPEST = 0.6

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
 from ..truth.pair import Pair
 from .direction import COLOURS, Status
 

@@ -13,10 +13,9 @@ import numpy as np
 from PIL import Image
 
 from ..datasets.base import checked_index
-from ..datasets.demo import DemoImages
-from ..io.image_file import ImageFile, ImageOptions
-from ..io.paths import without_credentials
-from ..io.writing import replacing
+from ..datasets.synthetic.demo import DemoImages
+from ..io.images.file import ImageFile, ImageOptions
+from ..io.storage.paths import replacing, without_credentials
 from ..loading.base import Loader
 from ..training.recipes import as_loader
 from ..transforms.chain import instanciate_transformation

@@ -7,8 +7,8 @@ import torch
 from PIL import Image
 
 from ..samples.normalize import tensor2img
-from ..transforms.basics.arguments import whole_number
-from ..transforms.basics.types import Array
+from ..transforms.core.arguments import whole_number
+from ..transforms.core.arrays import Array
 from ..transforms.rendering.rgb import as_rgb
 from .prediction import tiles_for
 from .sheet import contact_sheet

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
 from .direction import COLOURS, Direction, Status
 from .shown import Shown
 

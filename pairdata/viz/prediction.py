@@ -5,7 +5,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ..transforms.basics.types import Array, Size
+from ..transforms.core.arrays import Array, Size
 from ..transforms.geometry.matrices import project, resizing
 from .direction import COLOURS, Status
 from .sheet import flow_colours

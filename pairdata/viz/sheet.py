@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
 from .direction import COLOURS, Status
 from .shown import Shown, Tile
 

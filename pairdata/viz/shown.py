@@ -8,18 +8,17 @@ import cv2
 import numpy as np
 import torch
 
-from ..io.paths import without_credentials
+from ..io.storage.paths import without_credentials
 from ..planning.plan import Output, Plan
 from ..samples.normalize import tensor2img
 from ..samples.sample import render_sample
 from ..samples.sealed import SealedBatch
-from ..transforms.basics.types import Array
+from ..transforms.core.arrays import Array
 from ..transforms.geometry.matrices import at_most, corners, inside, resizing
 from ..transforms.rendering.render import render_all
 from ..transforms.rendering.view import View
 from .cameras import depth_tiles, rays_of
-from .direction import COLOURS, Direction, Status, direction_of
-from .inverse import completed
+from .direction import COLOURS, Direction, Status, completed, direction_of
 
 _THUMBNAIL = 320
 _EVERYTHING = Output(("aflow", "visible", "aflow21", "visible21", "real1", "real2"), "known", None)

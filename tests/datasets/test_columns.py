@@ -7,7 +7,7 @@ import pytest
 from helpers import save, waves
 
 from pairdata import DataError, PairList, PairLoader, write_flow
-from pairdata.cli.specs import build
+from pairdata.cli.shared import build
 
 SHIFT = "1,0,2.5,0,1,-1,0,0,1"
 RIGHT_HALF = np.tile(np.arange(8) > 3, (6, 1))

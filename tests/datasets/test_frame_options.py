@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import pairdata as p
 from pairdata import DataError, PairLoader, PosedFrames
-from pairdata.io.storage import storage_of
+from pairdata.io.storage.access import storage_of
 
 SIZE = 160, 120
 K = np.array([[110, 0, 79.5], [0, 110, 59.5], [0, 0, 1]])

@@ -197,6 +197,6 @@ def test_heic_without_its_library_is_left_out_with_a_warning(tmp_path, monkeypat
     for name in ("a.png", "a.heic", "b.HEIC"):
         (tmp_path / name).touch()
     assert pairdata.ImgFolder(tmp_path).imgs == ["a.png", "b.HEIC"]
-    monkeypatch.setattr("pairdata.io.images.find_spec", lambda name: None)
+    monkeypatch.setattr("pairdata.io.images.decoding.find_spec", lambda name: None)
     with pytest.warns(UserWarning, match="'heif' extra"):
         assert pairdata.ImgFolder(tmp_path).imgs == ["a.png"]

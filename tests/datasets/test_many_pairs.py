@@ -69,7 +69,7 @@ def test_later_rows_are_checked_too(tmp_path, row, message):
 
 @pytest.mark.parametrize("cached", [False, True])
 def test_matches_are_parsed_once_unless_they_change(tmp_path, monkeypatch, cached):
-    from pairdata.io import matches
+    from pairdata.io.text import matches
 
     save(tmp_path / "a.png", waves((64, 48))), save(tmp_path / "m.txt", "1 2 3 4\n")
     table, parsed = save(tmp_path / "t.csv", "img1,img2,corres\na.png,a.png,m.txt\n"), []

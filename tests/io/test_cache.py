@@ -38,7 +38,7 @@ def entries(cache):
 def forbid_decoding(monkeypatch):
     monkeypatch.setattr(cv2, "imdecode", None)
     monkeypatch.setattr("simplejpeg.decode_jpeg", None)
-    monkeypatch.setattr("pairdata.io.containers._rest", None)
+    monkeypatch.setattr("pairdata.io.arrays.containers._rest", None)
 
 
 def test_samples_are_the_same_cold_warm_and_without_a_cache(folder, tmp_path, monkeypatch):
@@ -183,7 +183,7 @@ def test_a_sample_lets_go_of_its_entries_at_once(tmp_path):
 @pytest.mark.parametrize("is_running", [False, True], ids=["in the next run", "in the same run"])
 @pytest.mark.parametrize("sampled", [2000, 1], ids=["counted", "sampled"])
 def test_a_cache_that_was_emptied_from_outside_fills_again(photos, tmp_path, monkeypatch, is_running, sampled):
-    monkeypatch.setattr("pairdata.io.cache.store._ENOUGH_ENTRIES", sampled)
+    monkeypatch.setattr("pairdata.io.cache.disk._ENOUGH_ENTRIES", sampled)
     cache = Cache(tmp_path, max_gb=0.002)
     epochs(photos, 1, cache=cache)
     full = cache.size()

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from stored import FLOWS, containers, read_nearness
 
 from pairdata import Cache, DataError, ImgFolder, PairList, instanciate_transformation, read_flow
-from pairdata.io.image_file import ImageOptions
-from pairdata.io.jpeg import shortened
-from pairdata.io.matches import read_matches
-from pairdata.io.numbers import read_homography
-from pairdata.io.pickles import read_index
-from pairdata.io.text import read_text
+from pairdata.io.arrays.pickles import read_index
+from pairdata.io.images.file import ImageOptions
+from pairdata.io.images.jpeg import shortened
+from pairdata.io.text.lines import read_text
+from pairdata.io.text.matches import read_matches
+from pairdata.io.text.numbers import read_homography
 from pairdata.transforms.spec import REGISTERED
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::PIL.Image.DecompressionBombWarning")

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from pairdata import DataError, ImgFolder
-from pairdata.io.image_file import ImageFile, ImageOptions
-from pairdata.io.jpeg import shortened
+from pairdata.io.images.file import ImageFile, ImageOptions
+from pairdata.io.images.jpeg import shortened
 
 NOISE = np.random.default_rng(0).integers(256, size=(203, 77, 3), dtype=np.uint8)
 REDUCED = cv2.IMREAD_COLOR, cv2.IMREAD_REDUCED_COLOR_2, cv2.IMREAD_REDUCED_COLOR_4, cv2.IMREAD_REDUCED_COLOR_8

@@ -18,7 +18,7 @@ from stored import npy
 
 from pairdata import DataError, ImgFolder, PairList, PairLoader, PosedFrames, read_flow
 from pairdata.extend import read_index
-from pairdata.io.maps import read_depth
+from pairdata.io.maps.depth import read_depth
 
 U, V = np.float32([[1, 2, 3], [4, 5, 6]]), np.float32([[-1, 0, 1], [7, 8, 9]])
 FLOW = np.dstack([U, V])

@@ -13,8 +13,8 @@ from stored import FLO, FLOWS, NAN, containers, npy, read_nearness
 
 from pairdata import DataError, read_flow, write_flow
 from pairdata.datasets.adapters.tartanair import _read_packed_depth
-from pairdata.io.maps import read_disparity
-from pairdata.io.pickles import read_index
+from pairdata.io.arrays.pickles import read_index
+from pairdata.io.maps.depth import read_disparity
 
 COLUMN = [[[1.5, -2]], [[NAN, NAN]]]  # One pixel wide and two high; the lower is unknown.
 

@@ -20,9 +20,9 @@ import pairdata
 from pairdata import DataError, ImgFolder, PairList, PairLoader, Sintel, read_flow
 from pairdata.cli import main
 from pairdata.errors import OutageError
-from pairdata.io import remote
-from pairdata.io.paths import without_credentials
-from pairdata.io.recent import forget_recent
+from pairdata.io.storage import remote
+from pairdata.io.storage.paths import without_credentials
+from pairdata.io.storage.recent import forget_recent
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*DataLoader will create")
 

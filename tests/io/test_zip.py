@@ -16,7 +16,7 @@ import pairdata
 from pairdata import DataError, ImgFolder, PairFolders, PairList, PairLoader, PosedFrames, read_flow
 from pairdata.cli import main
 from pairdata.extend import Folder, open_file
-from pairdata.io import archive
+from pairdata.io.storage import archive
 
 REAL = {
     "Sintel": "flow/sintel",

@@ -12,7 +12,7 @@ from scene import frames
 
 import pairdata
 from pairdata import PairLoader, recipes
-from pairdata.transforms.basics import compiled
+from pairdata.transforms.core import compiled
 
 ONE_LOOP = """
 import numpy as np

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from ..base import Transform
-from ..basics.arguments import sides
-from ..basics.bugs import users_bugs
-from ..basics.plain import Plain
-from ..basics.randomness import Rng
-from ..basics.types import Array
+from ..core.arguments import sides
+from ..core.arrays import Array
+from ..core.plain import Plain
+from ..core.randomness import Rng
+from ..core.user_code import users_bugs
 from ..geometry.matrices import Points, checked_matrix, corners
 from ..geometry.warp import Bend, Warp
 from ..rendering.view import View

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base import Transform, transform
-from ..basics import arguments as check
-from ..basics.compiled import Doubles2, Floats1, Floats2, compile_with_the_rest, rare_kernel
-from ..basics.randomness import Rng
-from ..basics.types import Array
+from ..core import arguments as check
+from ..core.arrays import Array
+from ..core.compiled import Doubles2, Floats1, Floats2, compile_with_the_rest, rare_kernel
+from ..core.randomness import Rng
 from ..geometry.matrices import Points
 from ..geometry.points import f32, flat_points
 from ..geometry.warp import Warp

@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 
 from ..base import Transform, transform
-from ..basics import arguments as check
-from ..basics.compiled import compile_with_the_rest
-from ..basics.lazy import lazy
-from ..basics.randomness import Rng, log_uniform
-from ..basics.types import Array
+from ..core import arguments as check
+from ..core.arrays import Array
+from ..core.compiled import compile_with_the_rest
+from ..core.plain import lazy
+from ..core.randomness import Rng, log_uniform
 from ..geometry.matrices import rotation
 from ..rendering.pixels import Box, Source, read_reduced
 from ..rendering.sprite import LOOPS, Sprite

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ..base import Transform, transform
-from ..basics import arguments as check
-from ..basics.randomness import Rng, log_uniform
+from ..core import arguments as check
+from ..core.randomness import Rng, log_uniform
 from ..geometry.matrices import about_centre, between_quads, corners, rotation, scaling, translation
 from ..rendering.view import View
 

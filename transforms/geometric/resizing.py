@@ -6,9 +6,9 @@ from numbers import Integral
 import numpy as np
 
 from ..base import BILINEAR, Transform, opencv_filter, transform
-from ..basics import arguments as check
-from ..basics.randomness import Rng, SharedRng, log_uniform
-from ..basics.types import Size
+from ..core import arguments as check
+from ..core.arrays import Size
+from ..core.randomness import Rng, SharedRng, log_uniform
 from ..geometry.matrices import resizing, translation
 from ..rendering.view import View
 

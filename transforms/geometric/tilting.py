@@ -6,8 +6,8 @@ import re
 import numpy as np
 
 from ..base import BILINEAR, Transform, opencv_filter, transform
-from ..basics import arguments as check
-from ..basics.randomness import Rng
+from ..core import arguments as check
+from ..core.randomness import Rng
 from ..geometry.matrices import about_centre, from_coefficients, from_corner_origin, invert, rotation
 from ..rendering.view import View
 from ..spec import REGISTERED

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..basics.compiled import Floats1, Floats2, rare_kernel
-from ..basics.lazy import lazy
-from ..basics.plain import Plain
-from ..basics.types import Array
+from ..core.arrays import Array
+from ..core.compiled import Floats1, Floats2, rare_kernel
+from ..core.plain import Plain, lazy
 from .lens import Lens
 from .matrices import Matrix, Points, invert, project
 from .points import f32, flat_points, is_grid

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..basics.arguments import one_of
-from ..basics.compiled import Floats1, Floats2, helper, rare_kernel
-from ..basics.extras import optional
-from ..basics.types import Array
+from ..core.arguments import one_of
+from ..core.arrays import Array
+from ..core.compiled import Floats1, Floats2, helper, rare_kernel
+from ..core.messages import optional
 from .matrices import Matrix, Points
 from .points import flat_points, move_points
 

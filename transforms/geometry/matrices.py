@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ..basics.types import Array, Size
+from ..core.arrays import Array, Size
 from .points import HORIZON, is_grid, move_points
 
 Matrix = NDArray[np.float64]

@@ -5,8 +5,8 @@ They work in single precision, which is twice as fast as double and rounds by 0.
 
 import numpy as np
 
-from ..basics.compiled import Bools1, Doubles2, Floats1, Floats2, Floats3, Ints1, kernel
-from ..basics.types import Array, Size
+from ..core.arrays import Array, Size
+from ..core.compiled import Bools1, Doubles2, Floats1, Floats2, Floats3, Ints1, kernel
 
 HORIZON = 1e-9  # A point whose homogeneous w is below this has no position.
 NOWHERE = -(2**31)  # In place of an index, for a point that is NaN.

@@ -4,9 +4,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..basics.lazy import lazy
-from ..basics.plain import Plain
-from ..basics.types import Array, Size
+from ..core.arrays import Array, Size
+from ..core.plain import Plain, lazy
 from .matrices import IDENTITY, Matrix, Points, invert, keeps_axes, pixel_grid, project, project_corners, project_grid
 from .points import move_grid, move_points
 

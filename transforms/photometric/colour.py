@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from ..base import transform
-from ..basics import arguments as check
-from ..basics.arguments import Range
-from ..basics.randomness import Rng
-from ..basics.types import Array
+from ..core import arguments as check
+from ..core.arguments import Range
+from ..core.arrays import Array
+from ..core.randomness import Rng
 from ..geometry.matrices import IDENTITY
 from .effect import Effect, grey, mean_colour, per_image
 from .loops import GREY, mean_of

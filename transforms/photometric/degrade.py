@@ -11,11 +11,11 @@ import torch
 from torch.nn.functional import conv2d, pad
 
 from ..base import Transform, transform
-from ..basics import arguments as check
-from ..basics.arguments import Range
-from ..basics.compiled import compile_with_the_rest
-from ..basics.randomness import Rng, log_uniform
-from ..basics.types import Array
+from ..core import arguments as check
+from ..core.arguments import Range
+from ..core.arrays import Array
+from ..core.compiled import compile_with_the_rest
+from ..core.randomness import Rng, log_uniform
 from ..rendering.view import View
 from .effect import Effect, mean_colour, per_image, positions
 from .loops import BLUR_STEPS, blur_loop, blurred, checked, mean_of

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from ..base import Transform
-from ..basics.bugs import users_bugs
-from ..basics.plain import Plain, summary
-from ..basics.randomness import Rng
-from ..basics.types import Array
+from ..core.arrays import Array
+from ..core.plain import Plain, summary
+from ..core.randomness import Rng
+from ..core.user_code import users_bugs
 from ..rendering.view import View
 from .effect_codes import Code, claim, new_code
 from .loops import GREY

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from ..base import transform
-from ..basics import arguments as check
-from ..basics.compiled import compile_with_the_rest
-from ..basics.randomness import Rng, log_uniform
-from ..basics.types import Array
+from ..core import arguments as check
+from ..core.arrays import Array
+from ..core.compiled import compile_with_the_rest
+from ..core.randomness import Rng, log_uniform
 from ..rendering.view import View
 from .effect import Effect, by_value, grey, per_image, positions
 from .loops import greyed, mapped, shade_loop, shaded

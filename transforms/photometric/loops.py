@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from ..basics.compiled import Bytes1, Bytes2, Floats1, Floats2, Ints1, Shorts1, helper, kernel, rare_kernel
-from ..basics.types import Array
+from ..core.arrays import Array
+from ..core.compiled import Bytes1, Bytes2, Floats1, Floats2, Ints1, Shorts1, helper, kernel, rare_kernel
 
 GREY = (0.299, 0.587, 0.114)
 BLUR_STEPS = 2048  # A blur's weights are whole numbers that add up to this.

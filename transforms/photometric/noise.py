@@ -7,8 +7,8 @@ from statistics import NormalDist
 import numpy as np
 import torch
 
-from ..basics.randomness import Rng
-from ..basics.types import Array
+from ..core.arrays import Array
+from ..core.randomness import Rng
 from .loops import with_noise_from, with_uniform_noise
 from .tables import looked_up, uploaded
 

@@ -7,10 +7,10 @@ from typing import Any
 from PIL import Image
 
 from ..base import Transform
-from ..basics.bugs import users_bugs
-from ..basics.plain import Plain
-from ..basics.randomness import Fork, Rng, user_code
-from ..basics.types import Array
+from ..core.arrays import Array
+from ..core.plain import Plain
+from ..core.randomness import Fork, Rng
+from ..core.user_code import user_code, users_bugs
 from ..rendering.rgb import as_rgb
 from ..rendering.view import View
 from .stillness import check_still

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..basics.types import Array
+from ..core.arrays import Array
 
 _RUN = 16  # Pixels of one row that are compared before whole images are.
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from ..basics.types import Array
+from ..core.arrays import Array
 
 
 def uploaded(values: Array, device: torch.device) -> torch.Tensor:

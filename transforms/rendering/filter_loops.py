@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..basics.compiled import Bytes1, Bytes2, Doubles2, Ints2, Longs1, Shorts1, Shorts2, helper, kernel
+from ..core.compiled import Bytes1, Bytes2, Doubles2, Ints2, Longs1, Shorts1, Shorts2, helper, kernel
 
 REACH = 5  # Pixels to either side, for the greatest stretch.
 RIM = 3 * (REACH + 2)  # Values to either side of a line, in which its edge is repeated.

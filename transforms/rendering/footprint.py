@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..basics.arguments import MAX_SIDE, check_pixels
-from ..basics.types import Array
+from ..core.arguments import MAX_SIDE, check_pixels
+from ..core.arrays import Array
 from ..geometry.matrices import Matrix, translation
 from ..geometry.points import HORIZON, flat_points, locate_pixels, on_image
 from ..geometry.warp import Warp

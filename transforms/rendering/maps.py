@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..basics.types import Array
+from ..core.arrays import Array
 from ..geometry.matrices import project_grid, resizing
 from ..geometry.points import f32, on_image
 from .pixels import Plane

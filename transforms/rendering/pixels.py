@@ -5,9 +5,9 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from ..basics.compiled import Bools1, Ints1, kernel
-from ..basics.plain import Plain
-from ..basics.types import Array, Size
+from ..core.arrays import Array, Size
+from ..core.compiled import Bools1, Ints1, kernel
+from ..core.plain import Plain
 from ..geometry.points import NOWHERE, flat_points, locate_pixels
 
 Box = tuple[int, int, int, int]  # Left, top, right, bottom; the last two exclusive.

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ..basics.types import Array
+from ..core.arrays import Array
 from ..geometry.matrices import Matrix
 from .filter_loops import BLOCK, REACH, RIM, STEPS, UNIT, filter_rows
 

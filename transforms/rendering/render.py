@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..basics.arguments import MAX_SIDE
-from ..basics.types import Array
+from ..core.arguments import MAX_SIDE
+from ..core.arrays import Array
 from ..geometry.matrices import Matrix, invert, keeps_axes, scaling, translation
 from ..geometry.points import move_points
 from .footprint import Footprint, footprint

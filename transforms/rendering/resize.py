@@ -7,7 +7,7 @@ import functools
 
 import numpy as np
 
-from ..basics.types import Array, Size
+from ..core.arrays import Array, Size
 from ..geometry.matrices import Matrix
 from .filter_loops import PHASES, REACH, RIM, UNIT, resize_rows
 from .prefilter import as_run, step_for, taps

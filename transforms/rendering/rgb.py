@@ -8,9 +8,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ..basics.arguments import Tones, check_pixels
-from ..basics.no_data import no_data
-from ..basics.types import Array
+from ..core.arguments import Tones, check_pixels
+from ..core.arrays import Array, no_data
 
 _NEARLY_BLACK = 40
 

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from ..basics.compiled import Floats1, Floats2, Floats3, Ints2, Shorts1, helper, rare_kernel
-from ..basics.lazy import lazy
-from ..basics.plain import Plain
-from ..basics.types import Array, Size
+from ..core.arrays import Array, Size
+from ..core.compiled import Floats1, Floats2, Floats3, Ints2, Shorts1, helper, rare_kernel
+from ..core.plain import Plain, lazy
 from ..geometry.matrices import Matrix, Points, invert, resizing, scaling, translation
 from ..geometry.points import f32, flat_points, move_points
 from ..geometry.warp import Warp

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from ..basics.randomness import Rng
-from ..basics.types import Array, Size
+from ..core.arrays import Array, Size
+from ..core.randomness import Rng
 
 
 def clouds(size: Size, rng: Rng, coarsest: int = 192) -> Array:

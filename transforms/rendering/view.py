@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..basics.arguments import Tones
-from ..basics.plain import Plain
-from ..basics.types import Array, Size
+from ..core.arguments import Tones
+from ..core.arrays import Array, Size
+from ..core.plain import Plain
 from ..geometry.matrices import Matrix, Points, at_most, resizing
 from ..geometry.points import on_image
 from ..geometry.warp import Warp

@@ -12,7 +12,7 @@ import numpy as np
 from ...extend import DataError, Folder, PosedFrame, PosedPairs, StrPath, Tones, absolute, whole_number
 from .colmap_model import read_model
 from .names import parts
-from .sizes import StoredSizes, scaled
+from .posed_layouts import StoredSizes, scaled
 
 
 class Colmap(PosedPairs):

@@ -20,7 +20,7 @@ from ...extend import (
 )
 from .mvsnet_text import read_camera, read_partners
 from .names import by_stem, first_of, parts
-from .scenes import is_complete
+from .posed_layouts import is_complete
 
 # DTU's training cameras are for depth maps of 160 x 128. Its images are the raw frame, halved and then cropped.
 _IMAGE_FROM_DEPTH = np.diag([4.0, 4, 1])

@@ -21,8 +21,7 @@ from ...extend import (
 )
 from .json_cameras import Entry, camera_in, file_name, frames_in, intrinsics_of, lens_of, pose_of, size_of
 from .names import first_of, parts
-from .scenes import describing
-from .sizes import StoredSizes, scaled
+from .posed_layouts import StoredSizes, describing, scaled
 
 _read_static = partial(read_mask, invert=True)
 

@@ -9,7 +9,7 @@ import numpy as np
 from ...extend import IMAGE_ENDINGS, Cache, Folder, PosedFrame, PosedPairs, StrPath, Tones, absolute, read_index
 from .names import by_stem, first_of, parts
 from .npz_lists import LISTS, listed_scenes
-from .scenes import describing, read_float_depth
+from .posed_layouts import describing, read_float_depth
 
 _INTRINSICS, _POSES = ("intrinsics", "camera_intrinsics", "intrinsic"), ("cam2world", "camera_pose", "pose")
 _KEYS = (*_INTRINSICS, *_POSES, "R_cam2world", "t_cam2world", "maximum_depth", "distortion")

@@ -23,7 +23,7 @@ from ...extend import (
 )
 from .json_cameras import Entry, camera_in, file_name, frames_in, intrinsics_of, lens_of, pose_of, size_of
 from .names import parts
-from .scenes import describing, is_complete, read_float_depth
+from .posed_layouts import describing, is_complete, read_float_depth
 
 _read_not_sky = partial(read_mask, invert=True)
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ...io.listing import Folder
-from ...io.matches import COORDINATES
-from ...io.numbers import COULD_BE_THOUSANDS, NumberLines, as_matrix
-from ...io.table import plain_name
-from ...transforms.basics.arguments import one_of
-from ...transforms.basics.no_data import no_data
+from ...io.storage.folder import Folder
+from ...io.text.matches import COORDINATES
+from ...io.text.numbers import COULD_BE_THOUSANDS, NumberLines, as_matrix
+from ...io.text.table import plain_name
+from ...transforms.core.arguments import one_of
+from ...transforms.core.arrays import no_data
 from ...transforms.geometry.matrices import checked_matrix
 from ..meta import MAP_NAME
 from .suspects import as_number, could_be_map, count_numbers, refuse_suspects, suspects

@@ -6,11 +6,12 @@ import warnings
 from collections.abc import Iterator
 
 from ...errors import StrPath
-from ...io.listing import Folder, check_folder, existing_folder, image_files
-from ...io.paths import absolute, under_one_root, without_credentials
-from ...transforms.basics.arguments import Tones
-from ..listed import ListedPairs
-from ..rows import Row
+from ...io.images.listing import image_files
+from ...io.storage.folder import Folder, check_folder, existing_folder
+from ...io.storage.paths import absolute, under_one_root, without_credentials
+from ...transforms.core.arguments import Tones
+from ..listed.base import ListedPairs
+from ..listed.rows import Row
 
 
 class PairFolders(ListedPairs):

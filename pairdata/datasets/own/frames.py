@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from ...errors import StrPath
-from ...io.cache.store import Cache
-from ...io.listing import Folder
-from ...io.maps import read_depth
-from ...io.paths import under_one_root
-from ...transforms.basics import arguments as check
-from ...transforms.basics.arguments import Tones
-from ...transforms.basics.types import Array
+from ...io.cache.disk import Cache
+from ...io.maps.depth import read_depth
+from ...io.storage.folder import Folder
+from ...io.storage.paths import under_one_root
+from ...transforms.core import arguments as check
+from ...transforms.core.arguments import Tones
+from ...transforms.core.arrays import Array
 from ...transforms.geometry.camera import pose_from_quaternion
 from ..links import Scene
-from ..misread import Passed, likeliest_misreading
-from ..posed import PosedPairs
-from ..posed_frame import AXES, PosedFrame
-from ..rows import Row
+from ..listed.rows import Row
+from ..posed.base import PosedPairs
+from ..posed.frame import AXES, PosedFrame
+from ..posed.misread import Passed, likeliest_misreading
 from ..specified import call_text, made_by
 from .tum import read_tum
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ...io.table import plain_name
-from ..rows import Row
+from ...io.text.table import plain_name
+from ..listed.rows import Row
 from .columns import PATHS, TEXTS, is_file_name
 from .suspects import is_harmless
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from ...io.listing import Folder
-from ...io.numbers import NUMBER, unjoined
-from ...io.table import plain_name
+from ...io.storage.folder import Folder
+from ...io.text.numbers import NUMBER, unjoined
+from ...io.text.table import plain_name
 
 _TRUTH_ENDINGS = ".flo", ".flo5", ".pfm", ".npy", ".npz", ".h5", ".hdf5", ".dsp5", ".txt", ".csv", ".png", ".exr"
 _PHOTO_ENDINGS = ".jpg", ".jpeg", ".webp", ".heic", ".avif"

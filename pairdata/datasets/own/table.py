@@ -10,24 +10,24 @@ from typing import Any
 import numpy as np
 
 from ...errors import DataError, MissingError, StrPath
-from ...io.flow import ENCODINGS, read_flow
-from ...io.listing import Folder
-from ...io.maps import read_disparity
-from ...io.masks import MASK_ENCODINGS, read_mask
-from ...io.matches import read_matches
-from ...io.numbers import read_homography
-from ...io.paths import without_credentials
-from ...io.storage import kind_of
+from ...io.maps.depth import read_disparity
+from ...io.maps.flow import ENCODINGS, read_flow
+from ...io.maps.masks import MASK_ENCODINGS, read_mask
+from ...io.storage.access import kind_of
+from ...io.storage.folder import Folder
+from ...io.storage.paths import without_credentials
 from ...io.store import Reader
-from ...io.table import plain_name, read_table
-from ...transforms.basics.arguments import Tones, number, numbers, one_of
-from ...transforms.basics.bugs import users_bugs
-from ...transforms.basics.types import Array
+from ...io.text.matches import read_matches
+from ...io.text.numbers import read_homography
+from ...io.text.table import plain_name, read_table
+from ...transforms.core.arguments import Tones, number, numbers, one_of
+from ...transforms.core.arrays import Array
+from ...transforms.core.user_code import users_bugs
 from ...truth.pair import Pair
 from ..base import Request, overrides
-from ..listed import ListedPairs
+from ..listed.base import ListedPairs
+from ..listed.rows import Alike, Row, Rows
 from ..pairs import Identity
-from ..rows import Alike, Row, Rows
 from .columns import LABELLER, PATHS, TEXTS, TRUTH, checked_columns, sort_cells
 from .model_rows import Model
 

@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 from ...errors import DataError
-from ...io.flow import with_unknowns
-from ...io.maps import read_disparity
-from ...io.masks import is_set
-from ...transforms.basics.types import Array
+from ...io.maps.depth import read_disparity
+from ...io.maps.flow import with_unknowns
+from ...io.maps.masks import is_set
+from ...transforms.core.arrays import Array
 from ...transforms.rendering.rgb import as_rgb
 from ..base import checked_index
 from ..pairs import Identity, PairDataset, requested

@@ -3,12 +3,12 @@
 import numpy as np
 
 from ...errors import DataError, StrPath, reading
-from ...io.listing import Folder, existing_folder
-from ...io.numbers import read_numbers
-from ...io.text import read_lines
-from ...transforms.basics.types import Array
+from ...io.storage.folder import Folder, existing_folder
+from ...io.text.lines import read_lines
+from ...io.text.numbers import read_numbers
+from ...transforms.core.arrays import Array
 from ...transforms.geometry.camera import pose_from_quaternion
-from ..cameras import has_pose
+from ..posed.checks import has_pose
 
 
 def read_tum(root: StrPath, max_delay: float) -> list[tuple[str, str, Array]]:

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ...transforms.basics.compiled import Words1, kernel
-from ...transforms.basics.types import Array
+from ...transforms.core.arrays import Array
+from ...transforms.core.compiled import Words1, kernel
 
 VERSION = 2  # Raise it when the layout changes, or what any reader makes of a file.
 

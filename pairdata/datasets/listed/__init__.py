@@ -1,0 +1,1 @@
+"""The base for pairs that are listed as files, each with its stored ground truth."""

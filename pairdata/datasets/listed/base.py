@@ -1,0 +1,182 @@
+"""The base for pairs that are listed as files."""
+
+import os
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...errors import DataError, MissingError, StrPath, reading
+from ...io.cache.parsed import parsed_once
+from ...io.maps.carried import read_map
+from ...io.maps.flow import read_flow
+from ...io.maps.masks import read_mask
+from ...io.maps.sizes import NOT_ALIGNED, check_not_turned
+from ...io.storage.folder import Folder, existing_folder
+from ...io.storage.paths import absolute, joined
+from ...io.store import MapFile, Reader
+from ...io.text.matches import checked_matches, read_matches
+from ...io.text.numbers import read_homography
+from ...io.text.table import plain_name
+from ...transforms.core.arguments import Tones, one_of
+from ...transforms.core.plain import lazy
+from ...transforms.geometry.matrices import checked_matrix, resizing
+from ...transforms.rendering.view import View
+from ...truth.base import checked_truth
+from ...truth.pair import Pair
+from ..base import Request, checked_index, view_of
+from ..meta import MAP_NAME, assemble, with_maps
+from ..pairs import Identity, PairDataset
+from .rows import Row, Rows, path_and_reader
+
+# For each map: what it is, its usual reader, and the image (0 or 1) on whose pixels it lies.
+_MAPS: dict[str, tuple[Any, Reader, int]] = {
+    "flow": ("flow", read_flow, 0),
+    "flow21": ("flow", read_flow, 1),
+    "mask": ("mask", read_mask, 0),
+    "mask2": ("mask", read_mask, 1),
+    "occluded": ("mask", read_mask, 0),
+    "occluded21": ("mask", read_mask, 1),
+}
+# For the other kinds of truth: the usual reader, if there is one, and the check of what is read.
+_WHOLE_FILES: dict[str, tuple[Any, Callable[[Any], Any]]] = {
+    "homography": (read_homography, partial(checked_matrix, name="the homography")),
+    "corres": (read_matches, checked_matches),
+    "truth": (None, checked_truth),
+}
+_SHAPES = {"homography": (3, 3), "corres": (-1, 2, 2)}
+_TRUTHS = {"flow", *_WHOLE_FILES}
+_KEYS = ("img1", "img2", "scene", "maps", *_MAPS, *_WHOLE_FILES)
+
+
+def _expected_instead(key: str, cell: Any) -> str:
+    """What a row should hold under that key; empty if the cell will do."""
+    is_name = isinstance(cell, str | os.PathLike)
+    is_read = (
+        isinstance(cell, tuple) and len(cell) == 2 and isinstance(cell[0], str | os.PathLike) and callable(cell[1])
+    )
+    if key in ("img1", "img2"):
+        return "" if is_name else "a name"
+    if key in _MAPS:
+        return "" if is_name or is_read else "a name or (name, reader)"
+    if key == "maps":
+        is_named = isinstance(cell, dict) and all(isinstance(name, str) and MAP_NAME.fullmatch(name) for name in cell)
+        return "" if is_named else "a dict from names that end in 1 or 2 to files"
+    if key == "truth":
+        return "" if is_read else "(name, reader)"
+    return "" if key == "scene" or is_name or is_read or np.asarray(cell, object).ndim > 1 else "a name or an array"
+
+
+class ListedPairs(PairDataset):
+    """Base for pairs of image files. A subclass implements `list_pairs`, and says in `layout` what it expects.
+
+    `exif` turns images upright, and `levels` is (lo, hi) or 'auto'. Pair i has images 2i and 2i + 1. Set `is_lazy` to
+    list at first use, and `flow_samples` if flow files have more than one sample per pixel along each axis.
+    """
+
+    layout = "the files that list_pairs looks for"
+    is_lazy = False
+    flow_samples = 1
+
+    def __init__(self, root: StrPath, *, exif: bool = False, levels: Tones = None) -> None:
+        self.root = os.path.expanduser(root)
+        self._configure(exif, levels)
+        if not self.is_lazy:
+            self.npairs = len(self._rows)
+
+    def list_pairs(self, folder: Folder) -> Iterable[dict[str, Any]]:
+        """Yield a dict for each pair: `img1`, `img2`, perhaps a `scene`, and its truth. With none it is aligned.
+
+        The truth is any of `flow`, `mask`, `occluded`, `flow21`, `occluded21`, `mask2`, `homography`, `corres` and
+        `truth`. Each is a name in `folder`, or (name, reader) for a function from a path to an array (for `truth`,
+        to a `Truth`). `homography` and `corres` may also be the array itself. `maps` is a dict such as
+        {'seg1': name}, of files that a loader can carry.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define list_pairs(folder)")
+
+    def _table(self, folder: Folder) -> Any:
+        return Rows(map(self._checked, self.list_pairs(folder)))
+
+    def _checked(self, row: Row) -> Row:
+        for key in row.keys() - _KEYS:  # Truth under another name would make the pair an aligned one.
+            one_of(f"a row of {type(self).__name__}", key, _KEYS)
+        row = {key: cell for key, cell in row.items() if cell is not None or key in _TRUTHS}
+        if "img1" not in row or "img2" not in row:
+            raise TypeError(f"a row of {type(self).__name__} needs 'img1' and 'img2'; got {row!r:.200}")
+        for key, cell in row.items():
+            if expected := _expected_instead(key, cell):
+                raise TypeError(f"the {key!r} of the pair {row['img1']!r:.80} must be {expected}, got {cell!r:.80}")
+        if ("flow21" in row and "flow" not in row) or ("occluded21" in row and "flow21" not in row):
+            raise ValueError(f"the pair {row['img1']!r}: 'flow21' needs a 'flow', and 'occluded21' a 'flow21'")
+        return row | {"maps": list(row["maps"].items())} if "maps" in row else row
+
+    @lazy
+    def _rows(self) -> Rows:
+        folder = existing_folder(self.root, self.layout)
+        if not (rows := self._table(folder)):
+            raise DataError(f"{self.root}: no pairs found. Expected {self.layout}.")
+        # One missing file is for the loader's policy. If none of a sample is there, a download is missing.
+        for key in ("img1", "img2"):
+            names = [rows[i][key] for i in range(0, len(rows), len(rows) // 20 + 1)]
+            if not any(map(folder.kind, names)):
+                raise MissingError(f"{folder.path(names[0])}: no such file. Expected {self.layout}.")
+        return rows
+
+    @lazy
+    def npairs(self) -> int:  # type: ignore[override]
+        return len(self._rows)
+
+    @lazy
+    def nimg(self) -> int:  # type: ignore[override]
+        return 2 * self.npairs
+
+    def get_key(self, i: int) -> str:
+        pair, side = divmod(checked_index(i, self.nimg), 2)
+        return self._rows[pair][f"img{side + 1}"]
+
+    def identify_pair(self, i: int, epoch: int) -> Identity:
+        return self._identity(self._rows[i])
+
+    def _identity(self, row: Row) -> Identity:
+        scene = row["img1"] if row.get("scene") in (None, "") else row["scene"]  # A scene may be the number 0.
+        return Identity(type(self).__name__, f"{row['img1']} -> {row['img2']}", str(scene))
+
+    def images_in_item(self, i: int) -> Iterable[Hashable]:
+        row = self._rows[i]
+        return [absolute(self._path(row[key])) for key in ("img1", "img2")]
+
+    def describe_pair(self, i: int, request: Request) -> Pair:
+        return self._pair(self._rows[i], view_of(self, 2 * i, request), view_of(self, 2 * i + 1, request), request)
+
+    def _path(self, name: str) -> str:
+        return joined(self.root, name)
+
+    def _pair(self, row: Row, view1: View, view2: View, request: Request) -> Pair:
+        sizes, parts = (view1.size, view2.size), dict[str, Any]()
+        for key, (role, usual_reader, side) in _MAPS.items():
+            if key in row and not (key == "mask" and request.unmasked):
+                name, reader = path_and_reader(row[key], usual_reader)
+                samples = (1, self.flow_samples) if role == "flow" else (1,)
+                parts[key] = MapFile(
+                    self._path(name), role, reader, request.store, f"image {side + 1}", sizes[side], samples
+                )
+        for key, (usual_reader, checked) in _WHOLE_FILES.items():
+            if isinstance(cell := row.get(key), list):
+                parts[key] = checked(np.array(cell))
+            elif cell is not None:
+                name, reader = path_and_reader(cell, usual_reader)
+                if key in _SHAPES:
+                    parts[key] = parsed_once(self._path(name), reader, checked, request.store).reshape(_SHAPES[key])
+                else:
+                    with reading(self._path(name)):
+                        parts[key] = checked(reader(self._path(name)))
+        if not parts.keys() & _TRUTHS:
+            check_not_turned(self._path(row["img2"]), sizes[1], sizes[0], NOT_ALIGNED)
+            parts["homography"] = resizing(*sizes)
+        files, maps = {plain_name(name): file for name, file in row.get("maps", ())}, dict[str, Any]()
+        for name in sorted(request.maps):
+            if (file := files.get(plain_name(name))) is not None:
+                size = sizes[name[-1] == "2"]
+                maps[name] = MapFile(self._path(file), "map", read_map, request.store, "its image", size, ())
+        return assemble(*with_maps((view1, view2), maps), parts)

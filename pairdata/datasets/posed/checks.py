@@ -1,0 +1,58 @@
+"""Checks that poses are poses, and that intrinsics can belong to the images that they come with."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...errors import DataError
+from ...transforms.core.arrays import Array, Size, no_data
+from ...transforms.geometry.matrices import Matrix
+
+_WIDEST = 150  # Degrees that a pinhole camera can be believed to see.
+_OFF_CENTRE = 1.3  # A principal point this many times too near or too far, on both axes, is that of another size.
+
+
+def check_intrinsics(name: str, intrinsics: Matrix, size: Size, remedy: str) -> None:
+    """Refuse a K that is for another size, in other units, or of a turned image."""
+    (fx, _, cx), (_, fy, cy), _ = intrinsics.tolist()
+    width, height = size
+    across, down = (cx + 0.5) / (width / 2), (cy + 0.5) / (height / 2)  # 1 at the centre, and 2 at the far edge.
+    turned = (cx + 0.5) / (height / 2), (cy + 0.5) / (width / 2)
+    if 2 * math.degrees(math.atan(max(width / fx, height / fy) / 2)) > _WIDEST:
+        cause = f"a focal length of {min(fx, fy):g} is not in pixels, or the camera is no pinhole"
+    elif abs(across - 1) > 0.15 and max(abs(turned[0] - 1), abs(turned[1] - 1)) < 0.05:
+        cause = f"the principal point ({cx:g}, {cy:g}) is that of the image turned by 90 degrees"
+    elif min(across, down) <= 0:
+        cause = f"the principal point ({cx:g}, {cy:g}) lies outside it"
+    elif max(across, down) >= 2 or min(across, down) > _OFF_CENTRE or max(across, down) < 1 / _OFF_CENTRE:
+        cause = f"the principal point ({cx:g}, {cy:g}) is that of an image of about {2 * cx + 1:.0f} x {2 * cy + 1:.0f}"
+    else:
+        return
+    raise DataError(f"{name}: its intrinsics do not fit its {width} x {height} pixels: {cause}. {remedy}")
+
+
+def has_pose(pose: Array) -> bool:
+    """False for what trackers write when they are lost: NaN, inf, a marker, or one value for the whole rotation."""
+    is_marked = ~(np.abs(pose) < 1e30) | (no_data(pose) & (np.abs(pose) < 1e6))
+    return not is_marked.any() and not (pose.ndim == 2 and np.ptp(pose[:3, :3]) == 0)
+
+
+def checked_intrinsics(intrinsics: Any, name: str) -> Array:
+    matrix = np.asarray(intrinsics, np.float64)
+    if matrix.shape != (3, 3) or not np.isfinite(matrix).all() or np.tril(matrix, -1).any() or not matrix[2, 2] > 0:
+        raise DataError(f"{name}: its intrinsics must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], got {matrix.tolist()}")
+    if not (matrix[0, 0] > 0 and matrix[1, 1] > 0):
+        raise DataError(
+            f"{name}: its intrinsics have a focal length that is not positive, ({matrix[0, 0]:g}, {matrix[1, 1]:g}). "
+            "A negative one means that the camera's axis points the other way: negate it, and that axis of the poses."
+        )
+    return matrix / matrix[2, 2]
+
+
+def checked_pose(pose: Array, name: str) -> Array:
+    """A (3, 4) or (4, 4) rotation and translation, as (4, 4)."""
+    rigid = pose.shape in ((3, 4), (4, 4)) and not pose[3:, :3].any()
+    if not rigid or np.abs(pose[:3, :3] @ pose[:3, :3].T - np.eye(3)).max() > 1e-2:
+        raise DataError(f"{name}: its pose must be a rotation and a translation, as [R | t], got {pose.tolist()}")
+    return np.array([*pose[:3], (0, 0, 0, 1)])

@@ -1,0 +1,92 @@
+"""How an adapter describes one image with its camera, and how that is stored."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from ...errors import reading
+from ...io.maps.depth import read_depth
+from ...transforms.core.arguments import number, one_of
+from ...transforms.geometry.lens import check_lens
+from ..listed.rows import Row, path_and_reader
+from .checks import checked_intrinsics, checked_pose, has_pose
+
+_HALF_PIXEL = np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])
+AXES = {"opencv": np.eye(4), "opengl": np.diag([1.0, -1, -1, 1])}  # Our camera from one with those axes.
+
+
+@dataclass(frozen=True)
+class PosedFrame:
+    """One image with its camera.
+
+    Args:
+        image: a name in the dataset's folder.
+        depth: a name, (name, reader) or None. The map holds z at any resolution, and 0 where unknown.
+        intrinsics: K, (3, 3), with pixel centres at integers unless `corner_origin` puts their corners there.
+        pose: (4, 4) or (3, 4), camera from world unless `to_world`. With NaN, or None, the frame is left out.
+        scene: frames of one scene stay on one side of a split.
+        depth_scale: units of the depth map per unit of the poses.
+        depth_intrinsics: the depth map's own K, if it is not a resized image.
+        lens: the name of a COLMAP camera model, and its parameters after the focal lengths and the centre.
+        size: the (width, height) that the image must have, if the camera says.
+        is_depth_resized: whether the depth map may have another size than the image.
+        axes: 'opencv' for a camera with x right, y down and z forward, or 'opengl' for y up and z backward.
+        intrinsics_size: the (width, height) for which `intrinsics` were made; they are scaled to the image.
+            (1, 1) is for shares of the sides, which always count from the corner.
+        mask: a name or (name, reader), at any resolution: set where the image is to be used.
+        is_distance: the map holds distances along the rays, and not z.
+        max_depth: in the poses' units. What the map has beyond that is unknown.
+    """
+
+    image: str
+    depth: Any
+    intrinsics: Any
+    pose: Any
+    scene: str = ""
+    _: KW_ONLY
+    to_world: bool = False
+    corner_origin: bool = False
+    depth_scale: float = 1
+    depth_intrinsics: Any = None
+    lens: tuple[str, Sequence[float]] | None = None
+    size: tuple[int, int] | None = None
+    is_depth_resized: bool = True
+    axes: str = "opencv"
+    intrinsics_size: tuple[int, int] | None = None
+    mask: Any = None
+    is_distance: bool = False
+    max_depth: float | None = None
+
+    @property
+    def has_pose(self) -> bool:
+        """False for what trackers write when they are lost: NaN, inf, a marker, or one value for the whole rotation."""
+        return self.pose is not None and has_pose(np.asarray(self.pose, np.float64))
+
+
+def frame_row(frame: PosedFrame) -> Row:
+    """A frame as it is stored: checked, in one convention, and without what has its default."""
+    if not frame.has_pose:
+        return {"image": frame.image}
+    pose = checked_pose(np.asarray(frame.pose, np.float64), frame.image)
+    ours_from_camera = AXES[one_of("axes", frame.axes, AXES)]
+    row = {
+        "image": frame.image,
+        "depth": frame.depth,
+        "scene": frame.scene,
+        "pose": (ours_from_camera @ (np.linalg.inv(pose) if frame.to_world else pose))[:3],
+    }
+    for key, matrix in (("K", frame.intrinsics), ("depth_K", frame.depth_intrinsics)):
+        if key == "K" or (matrix is not None and frame.depth is not None):
+            name = frame.image if key == "K" else path_and_reader(frame.depth, read_depth)[0]
+            is_in_shares = key == "K" and np.array_equal(np.asarray(frame.intrinsics_size), (1, 1))
+            row[key] = checked_intrinsics(matrix, name) - (frame.corner_origin and not is_in_shares) * _HALF_PIXEL
+    if frame.lens is not None:
+        with reading(frame.image):
+            check_lens(*frame.lens)
+    number(f"the depth_scale of {frame.image}", frame.depth_scale, 1e-9)
+    if frame.max_depth is not None:
+        number("max_depth", frame.max_depth, 1e-9)
+    rare = "depth_scale", "lens", "size", "is_depth_resized", "intrinsics_size", "mask", "is_distance", "max_depth"
+    return row | {key: value for key in rare if (value := getattr(frame, key)) is not getattr(PosedFrame, key)}

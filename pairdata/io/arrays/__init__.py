@@ -1,0 +1,1 @@
+"""Files that hold arrays of numbers, whatever those mean."""

@@ -1,0 +1,1 @@
+"""Image files: their headers, and one decoder for each format."""

@@ -1,0 +1,185 @@
+"""Decoding images. Pillow reads headers and rare formats; faster or deeper decoders do the rest."""
+
+import io
+import struct
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any, BinaryIO, NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image, TiffImagePlugin, UnidentifiedImageError, features
+
+from ...errors import warn_once
+from ...transforms.core.arguments import MAX_PIXELS, check_pixels
+from ...transforms.core.arrays import Array, Size
+from ...transforms.core.messages import optional
+from ...transforms.rendering.rgb import as_rgb
+from . import tiff
+from .jpeg import decode_jpeg
+
+NEWER_ENDINGS = (".heic", ".heif", ".avif")
+IMAGE_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", *NEWER_ENDINGS)
+# Pictures that a listing leaves out, but not in silence.
+OTHER_ENDINGS = (".hif", ".gif", ".jp2", ".jfif", ".jpe", ".pnm", ".pbm", ".mpo")
+UNREAD_ENDINGS = (".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
+
+_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000") + ("AVIF",) * ("avif" in features.modules)
+_AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | cv2.IMREAD_ANYDEPTH
+
+
+def has_decoder(ending: str) -> bool:
+    """For one of `NEWER_ENDINGS`."""
+    return "AVIF" in _FORMATS if ending == ".avif" else find_spec("pillow_heif") is not None
+
+
+class Header(NamedTuple):
+    size: Size  # Of the decoded pixels.
+    format: str
+    mode: str  # Pillow's, or "deep" for a TIFF that Pillow does not read in full.
+    orientation: int
+    white: int | None = None  # The stored value of white, if the header gives one.
+    is_inverted: bool = False  # Zero is white.
+    markers: Sequence[float] | None = None  # If pixels can lack data: the values that say so, besides the usual.
+
+
+def read_header(file: BinaryIO, name: str) -> Header:
+    """Read what comes before the pixels, and refuse an image that is too large."""
+    try:
+        image = Image.open(file, formats=_FORMATS)
+    except Image.DecompressionBombError as error:
+        raise ValueError(f"the image is over the limit of {MAX_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        file.seek(0)
+        start = file.read(12)
+        brand = start[8:] if start[4:8] == b"ftyp" else b""
+        if brand.startswith(b"avi") and "AVIF" not in _FORMATS:
+            raise ValueError("AVIF needs Pillow 11.3 or later: run `pip install -U pillow`") from error
+        if brand.startswith(_HEIF_BRANDS):
+            header = Header(heif_size(start + file.read(), name), "HEIF", "RGB", 1)
+        elif start.startswith(tiff.SIGNATURES):
+            header = _deep_tiff_header(tiff.read_tags(file))
+        else:
+            raise ValueError("not an image, or its header is damaged" if start else "the file is empty") from error
+    else:
+        kind = "JPEG" if image.format == "MPO" else str(image.format)
+        header = Header(image.size, kind, image.mode, _orientation(image, name), _white(image))
+        if isinstance(image, TiffImagePlugin.TiffImageFile):
+            tags = image.tag_v2
+            header = (
+                _deep_tiff_header(tags) if tiff.is_deep(tags) else header._replace(markers=tiff.no_data_markers(tags))
+            )
+        elif image.mode == "F":
+            header = header._replace(markers=[])
+    check_pixels("the image", header.size)
+    return header
+
+
+def _deep_tiff_header(tags: tiff.Tags) -> Header:
+    width, height, orientation = tags.get(tiff.WIDTH), tags.get(tiff.HEIGHT), tags.get(tiff.ORIENTATION, 1)
+    if not (isinstance(width, int) and isinstance(height, int)):
+        raise ValueError("the TIFF header is damaged or the file is truncated")
+    size = (height, width) if orientation in (5, 6, 7, 8) else (width, height)
+    return Header(size, "TIFF", "deep", orientation, None, tiff.is_inverted(tags), tiff.no_data_markers(tags))
+
+
+def _white(image: Image.Image) -> int | None:
+    """The largest value that a PPM or PGM declares. OpenCV scales by it only in 8-bit text files."""
+    codec, _, _, arguments = image.tile[0] if image.format == "PPM" else ("", 0, 0, 0)  # type: ignore[attr-defined]
+    if codec not in ("ppm", "ppm_plain") or not isinstance(arguments, tuple) or arguments[-1] is None:
+        return None
+    return arguments[-1] if codec == "ppm" or arguments[-1] > 255 else None
+
+
+def _orientation(image: Image.Image, name: str) -> int:
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        return image.tag_v2.get(tiff.ORIENTATION, 1)
+    if "exif" not in image.info:  # `getexif` would decode a PNG to look further.
+        return 1
+    exif = Image.Exif()
+    try:
+        exif.load(image.info["exif"])
+        orientation = exif.get(tiff.ORIENTATION, 1)
+    except (SyntaxError, ValueError, struct.error):
+        warn_once(f"{name} has unreadable EXIF data, and is used as it is stored")
+        return 1
+    return orientation if isinstance(orientation, int) else 1
+
+
+def decode_image(data: bytes, header: Header) -> Array:
+    """Return (H, W[, C]) pixels at their own depth."""
+    if header.mode == "deep":
+        pixels = tiff.decode_deep(data)
+    elif header.format in ("PNG", "PPM") and header.mode not in ("CMYK", "F"):
+        pixels = _by_opencv(data, header, _AS_STORED)
+    else:
+        try:
+            is_heif = header.format == "HEIF"
+            image = decode_heif(data) if is_heif else Image.open(io.BytesIO(data), formats=_FORMATS)
+            pixels = np.asarray(image) if image.mode == "F" or image.mode.startswith("I") else as_rgb(image)
+        except RuntimeError as error:  # What the HEIC and AVIF decoders raise for damage.
+            raise ValueError(f"the {header.format} data is truncated or damaged: {error}") from error
+    if pixels.shape[1::-1] != header.size:
+        raise ValueError(f"the {header.format} data is truncated or damaged")
+    return pixels
+
+
+def _by_opencv(data: bytes, header: Header, flags: int) -> Array:
+    pixels = cv2.imdecode(np.frombuffer(without_metadata(data) if header.format == "PNG" else data, np.uint8), flags)
+    if pixels is None:
+        raise ValueError(f"the {header.format} data is truncated or damaged")
+    return pixels
+
+
+def decode_raw(data: bytes, name: str) -> tuple[Array, Header]:
+    header = read_header(io.BytesIO(data), name)
+    if header.format == "HEIF":
+        raise ValueError("HEIC is read for images only, and not for masks or other truth")
+    if header.format == "JPEG" and header.mode != "CMYK":
+        return decode_jpeg(data, header.size, 0, header.size[1], name)[..., ::-1], header
+    if header.format == "GIF":  # Older OpenCV does not read it.
+        return np.asarray(Image.open(io.BytesIO(data)).convert("RGBA"))[..., [2, 1, 0, 3]], header
+    if header.mode != "deep":
+        return _by_opencv(data, header, cv2.IMREAD_UNCHANGED), header
+    pixels = tiff.decode_deep(data)
+    if header.markers:  # A type with no NaN gets the zero that is unknown in depth, disparity and masks alike.
+        pixels = np.where(np.isin(pixels, np.array(header.markers)), np.nan if pixels.dtype.kind == "f" else 0, pixels)
+    return pixels[..., [2, 1, 0, 3][: pixels.shape[2]]] if pixels.shape[2:] in ((3,), (4,)) else pixels, header
+
+
+_NEEDED = b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"
+
+
+def without_metadata(data: bytes) -> bytes:
+    """The PNG with only the chunks that make its pixels. One that is cut short is refused here, not by libpng."""
+    kept, start, position, kind = [], 0, 8, b""
+    while kind != b"IEND":
+        if position + 12 > len(data):
+            raise ValueError("the PNG data is truncated or damaged")
+        length, kind = struct.unpack_from(">I4s", data, position)
+        end = position + 12 + length  # Length, kind, content and checksum.
+        if kind not in _NEEDED:
+            kept.append(memoryview(data)[start:position])
+            start = end
+        position = end
+    return b"".join([*kept, memoryview(data)[start:position]]) if kept else data
+
+
+_HEIF_BRANDS = b"hei", b"hev", b"mif", b"msf"
+
+
+def heif_size(data: bytes, name: str) -> Size:
+    """The upright size. In this format the turn is part of decoding, and the EXIF orientation only repeats it."""
+    try:
+        return _open_heif(data, name).size
+    except RuntimeError as error:
+        raise ValueError(str(error)) from error
+
+
+def decode_heif(data: bytes) -> Image.Image:
+    return _open_heif(data, "HEIC").to_pillow()
+
+
+def _open_heif(data: bytes, name: str) -> Any:
+    """The library's plug-in for Pillow is not registered, since that would change `Image.open` for everyone."""
+    return optional("pillow_heif", f"reading {name}").open_heif(io.BytesIO(data))

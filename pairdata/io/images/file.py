@@ -1,0 +1,129 @@
+"""An image on disk, as the source of a view."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+
+from ...errors import DataError, reading
+from ...transforms.core.arguments import Tones
+from ...transforms.core.arrays import Array, Size
+from ...transforms.core.plain import Plain, lazy
+from ...transforms.geometry.matrices import translation
+from ...transforms.rendering.pixels import Box, Plane, Source, read_reduced
+from ...transforms.rendering.rgb import as_rgb, has_data
+from ...transforms.rendering.view import View
+from ..storage.access import storage_of
+from ..storage.paths import without_credentials
+from .decoding import Header, decode_image, read_header
+from .jpeg import MOST_REDUCTION, decode_jpeg
+
+# For each EXIF orientation, the upright x and y axes in terms of the stored ones.
+_AXES = {
+    2: ((-1, 0), (0, 1)),
+    3: ((-1, 0), (0, -1)),
+    4: ((1, 0), (0, -1)),
+    5: ((0, 1), (1, 0)),
+    6: ((0, -1), (1, 0)),
+    7: ((0, -1), (-1, 0)),
+    8: ((0, 1), (-1, 0)),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class ImageOptions(Plain):
+    exif: bool = False
+    tones: Tones = None
+    error: type[DataError] = DataError
+
+
+class ImageFile(Source):
+    """An image on disk. Its header and its pixels are each read when first needed, and kept."""
+
+    def __init__(self, path: str, options: ImageOptions) -> None:
+        self.path, self.options = path, options
+
+    def __repr__(self) -> str:
+        return without_credentials(super().__repr__())
+
+    @property
+    def size(self) -> Size:
+        return self.header.size
+
+    @lazy
+    def _decoded(self) -> dict[int, Array]:
+        """The upper rows of a JPEG, by level."""
+        return {}
+
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
+        with reading(self.path, self.options.error), storage_of(self.path).open(self.path) as file:
+            yield file
+
+    @lazy
+    def header(self) -> Header:
+        with self._opened() as file:
+            return read_header(file, self.path)
+
+    @lazy
+    def usable(self) -> Plane | None:
+        """Where pixels have data, if some have none. Only a float image is decoded to tell."""
+        return None if self.header.markers is None else has_data(self._stored, self.header.markers)
+
+    @lazy
+    def _stored(self) -> Array:
+        with self._opened() as file:
+            data, header = file.read(), self.header
+            is_jpeg = header.format == "JPEG" and header.mode != "CMYK"
+            return decode_jpeg(data, self.size, 0, self.size[1], self.path) if is_jpeg else decode_image(data, header)
+
+    @lazy
+    def _whole(self) -> Array:
+        header, tones = self.header, self.options.tones
+        with reading(self.path, self.options.error):
+            # Naming the folder, not the file, makes one warning serve a whole dataset.
+            name = f"an image in {os.path.dirname(without_credentials(self.path)) or '.'}"
+            tones = (0, header.white) if tones is None and header.white else tones
+            pixels = as_rgb(self._stored, tones, name, self.usable)
+        return 255 - pixels if header.is_inverted else pixels
+
+    def read(self, level: int, box: Box) -> Array:
+        # A plain JPEG can be decoded coarsely, or in part, with no effect on the colours.
+        if self.header.format != "JPEG" or self.header.mode == "CMYK" or self.options.tones is not None:
+            return read_reduced(self._whole, level, box)
+        reduction = min(level, MOST_REDUCTION)
+        rows = min(box[3] << (level - reduction), -(-self.size[1] >> reduction))
+        if len(self._decoded.get(reduction, ())) < rows:
+            with self._opened() as file:
+                pixels = decode_jpeg(file.read(), self.size, reduction, rows, self.path)
+                if len(pixels) < rows or pixels.shape[1] != -(-self.size[0] >> reduction):
+                    raise ValueError("the JPEG data is truncated or damaged")
+                self._decoded[reduction] = pixels
+        return read_reduced(self._decoded[reduction], level - reduction, box)
+
+    def view(self) -> View:
+        """The whole image, upright if the options say so and otherwise in its stored order."""
+        view = View.of(self) if self.usable is None else View.of(self).but(usable=self.usable[:])
+        decoded_upright = self.header.format == "TIFF"  # Neither library can be told not to turn a TIFF.
+        if self.header.orientation not in _AXES or self.options.exif == decoded_upright:
+            return view
+        # All orientations but the two quarter turns undo themselves.
+        orientation = self.header.orientation
+        return oriented(view, {6: 8, 8: 6}.get(orientation, orientation) if decoded_upright else orientation)
+
+
+def oriented(view: View, orientation: int) -> View:
+    """Apply an EXIF orientation from 2 to 8. Truth is taken to speak of the result."""
+    turn = np.eye(3)
+    turn[:2, :2] = _AXES[orientation]
+    (width, height), size = view.size, view.size if turn[0, 0] else view.size[::-1]
+    to_centre = translation((1 - width) / 2, (1 - height) / 2)
+    return view.warped(translation((size[0] - 1) / 2, (size[1] - 1) / 2) @ turn @ to_centre, size).as_original()
+
+
+def image_size(path: str, exif: bool = False) -> tuple[int, int]:
+    """Return an image's (width, height) from its header; with `exif`, that of the upright image."""
+    return ImageFile(path, ImageOptions(exif)).view().size

@@ -1,0 +1,81 @@
+"""TIFFs with more than eight bits a sample, or with a sign: Pillow narrows or misreads those."""
+
+import io
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+import cv2
+import numpy as np
+from PIL import TiffImagePlugin
+
+from ...transforms.core.arrays import Array
+from ...transforms.core.messages import optional
+
+SIGNATURES = b"II*\0", b"MM\0*", b"II+\0"
+WIDTH, HEIGHT, ORIENTATION = 256, 257, 274
+
+_BITS, _PHOTOMETRIC, _SAMPLES, _PLANAR, _SAMPLE_FORMAT, _NO_DATA = 258, 262, 277, 284, 339, 42113
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _INKS = 0, 1, 2, 5
+_UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3
+# What OpenCV 4 and 5 both read, as (sample format, bits). It scales 10 to 14 bits up to 16.
+_BY_OPENCV = {(_UNSIGNED, bits) for bits in (10, 12, 14, 16)} | {(_SIGNED, 16), (_SIGNED, 32), (_FLOAT, 32)}
+
+Tags = Mapping[int, Any]
+
+
+def read_tags(file: BinaryIO) -> Tags:
+    file.seek(0)
+    start = file.read(16)
+    tags = TiffImagePlugin.ImageFileDirectory_v2(start if start[2:3] == b"+" else start[:8])
+    file.seek(tags.next)
+    tags.load(file)
+    return tags
+
+
+def _first(tags: Tags, tag: int, default: int) -> Any:
+    value = tags.get(tag, default)
+    return value[0] if isinstance(value, tuple) and value else value
+
+
+def is_deep(tags: Tags) -> bool:
+    if tags.get(_PHOTOMETRIC) == _INKS:  # Only Pillow turns those into colours.
+        return False
+    return _first(tags, _BITS, 1) > 8 or _first(tags, _SAMPLE_FORMAT, _UNSIGNED) != _UNSIGNED
+
+
+def is_inverted(tags: Tags) -> bool:
+    return tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO
+
+
+def no_data_markers(tags: Tags) -> list[float] | None:
+    """None if every pixel has data. Floats may be NaN, and GDAL names a further value in a tag of its own."""
+    if _NO_DATA in tags:
+        return [float(str(tags[_NO_DATA]).strip("\0 "))]
+    return None if _first(tags, _SAMPLE_FORMAT, _UNSIGNED) == _UNSIGNED else []
+
+
+def decode_deep(data: bytes) -> Array:
+    """The first page's stored numbers, upright, as (H, W) or as (H, W, C) in the file's order of channels."""
+    tags = read_tags(io.BytesIO(data))
+    if tags.get(_PHOTOMETRIC, _BLACK_IS_ZERO) not in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB):
+        raise ValueError("a TIFF of over 8 bits must be grey or RGB: convert it")
+    samples, kind = _first(tags, _SAMPLES, 1), (_first(tags, _SAMPLE_FORMAT, _UNSIGNED), _first(tags, _BITS, 1))
+    is_planar = samples > 1 and tags.get(_PLANAR) == 2  # OpenCV would read the planes as if they were interleaved.
+    is_usual = samples == 1 or (samples in (3, 4) and tags.get(_PHOTOMETRIC) == _RGB)
+    if kind in _BY_OPENCV and is_usual and not is_planar:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+        if pixels is None:
+            raise ValueError("the TIFF data is truncated or damaged")
+        return pixels if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+
+    tifffile = optional("tifffile", "a TIFF that is stored plane by plane, or in a rare type,")
+    try:
+        pixels = tifffile.imread(io.BytesIO(data), key=0)
+    except (KeyError, IndexError, TypeError, RuntimeError, ZeroDivisionError) as error:
+        raise ValueError(f"the TIFF cannot be decoded ({error})") from error
+    return _upright(np.moveaxis(pixels, 0, -1) if is_planar else pixels, _first(tags, ORIENTATION, 1))
+
+
+def _upright(pixels: Array, orientation: int) -> Array:
+    pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]

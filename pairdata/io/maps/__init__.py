@@ -1,0 +1,1 @@
+"""Per-pixel ground truth in files: flow, depth, disparity, masks and further maps."""

@@ -1,0 +1,125 @@
+"""Flow files, read as float32 pixels with NaN where unknown."""
+
+import io
+import os
+import struct
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ...errors import DataError, StrPath
+from ...transforms.core.arguments import one_of
+from ...transforms.core.arrays import Array, no_data
+from ...transforms.core.messages import optional
+from ..arrays.containers import array_in, container_in
+from ..storage.access import open_file
+from ..storage.paths import replacing
+from .flow_png import PNG_ENCODINGS, decode_flow_png
+
+ENCODINGS = (*PNG_ENCODINGS, "pfm")
+
+_LEAST_MARKER = 999  # No customary marker is nearer to zero.
+_FARTHEST = 1e6  # No motion is as large.
+
+
+def with_unknowns(values: Array) -> Array:
+    """Return (H, W[, 2]) values as float32, with NaN for each pixel that has a NaN, an inf or a marker."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = np.ascontiguousarray(values, dtype=np.float32)
+        if values.min() > -_LEAST_MARKER and values.max() < _LEAST_MARKER:
+            return values
+        unknown = no_data(values, (9999, 32767)) | (np.abs(values) >= _FARTHEST)
+        if values.ndim == 3:  # A round number that both parts share is a marker too.
+            is_shared = (values[..., 0] == values[..., 1]) & np.isin(np.abs(values[..., 0]), (999, 1e4, 1e5))
+            unknown = (unknown[..., 0] | unknown[..., 1] | is_shared)[..., None]
+    return np.where(unknown, np.float32(np.nan), values)
+
+
+def read_flow(path: StrPath, encoding: str | None = None) -> Array:
+    """Return the displacements in a flow file as float32 (H, W, 2), in pixels, with NaN where unknown.
+
+    The format is told by content: .flo, PFM, .flo5, .npy, .npz, EXR, or KITTI's, TartanAir V2's or Aachen's PNG.
+    Other PNGs look much the same, so their `encoding` must be named: 'dsec', 'vkitti', 'kubric' or 'parallel-domain'.
+    'kitti', 'tartanair', 'aachen' and 'pfm' read a file that would be refused for not looking like its kind.
+    """
+    path = os.fspath(path)
+    fitting = None if encoding is None else "pfm" if one_of("encoding", encoding, ENCODINGS) == "pfm" else "png"
+    with open_file(path) as file:
+        if (kind := container_in(file)) in ("other", "colmap"):
+            raise ValueError("not a flow file; expected .flo (starting with 'PIEH'), PFM, PNG, EXR, .flo5 or .npy/.npz")
+        if fitting not in (None, kind):
+            raise ValueError(f"the encoding {encoding!r} is not that of a {kind} file. Name no encoding for it.")
+        values = array_in(file, kind, path, "flow")
+    if kind == "png":
+        return decode_flow_png(values, encoding, path)
+    if kind == "pfm":
+        if encoding is None and np.fmin.reduce(values[..., 2:], None, initial=np.inf) < _finite_max(values[..., 2:]):
+            raise DataError(
+                f"{path}: a flow's third channel is unused, but this one varies: it may be a mask, or the file a "
+                "picture. To take the first two channels as they are, name the encoding 'pfm'."
+            )
+        values = values[..., :2]
+    if values.ndim == 3 and len(values) == 2 and values.shape[2] > 3:
+        values = values.transpose(1, 2, 0)
+    if values.shape[2:] != (2,):
+        raise DataError(f"{path}: a flow must have shape (H, W, 2), got {values.shape}")
+    if values.dtype in (np.uint8, np.uint16) and np.median(values) > np.iinfo(values.dtype).max / 4:
+        raise DataError(f"{path}: these are the raw values of some encoding, not pixels. Decode them first.")
+    return with_unknowns(values)
+
+
+def _finite_max(values: Array) -> float:
+    return float(values.max(initial=-np.inf, where=np.isfinite(values)))
+
+
+def write_flow(path: StrPath, flow: Any, mask: Any = None) -> None:
+    """Write (H, W, 2) displacements, in pixels, as .flo, .pfm, .flo5, .npy or KITTI's .png, by the path's extension.
+
+    Pixels that are NaN, or zero in the (H, W) `mask`, are stored as unknown. The file appears whole or not at all.
+    """
+    path, flow = os.fspath(path), np.asarray(flow)
+    encode = _ENCODERS[one_of(f"the extension of {path}", os.path.splitext(path)[1].lower(), _ENCODERS)]
+    if flow.shape[2:] != (2,) or not flow.size:
+        raise ValueError(
+            f"flow must have shape (H, W, 2), got {flow.shape}. If channels-first, pass flow.transpose(1, 2, 0)."
+        )
+    if mask is not None:
+        if np.shape(mask) != flow.shape[:2]:
+            raise ValueError(f"mask must have shape {flow.shape[:2]}, got {np.shape(mask)}")
+        flow = np.where(np.asarray(mask)[..., None], flow, np.nan)
+    data = encode(with_unknowns(flow))
+    with replacing(path) as file:
+        file.write(data)
+
+
+def _as_flo(flow: Array) -> bytes:
+    return b"PIEH" + struct.pack("<ii", *flow.shape[1::-1]) + np.nan_to_num(flow, nan=1e10).astype("<f4").tobytes()
+
+
+def _as_pfm(flow: Array) -> bytes:
+    return (
+        b"PF\n%d %d\n-1.0\n" % flow.shape[1::-1] + np.pad(flow[::-1], ((0, 0), (0, 0), (0, 1))).astype("<f4").tobytes()
+    )
+
+
+def _as_kitti_png(flow: Array) -> bytes:
+    coded = np.rint(np.nan_to_num(flow.astype(np.float64)) * 64 + 32768)
+    if coded.min() < 0 or coded.max() > 65535:
+        raise ValueError(f"a KITTI PNG holds flow within ±512 px, got {np.nanmax(np.abs(flow)):.0f}. Use .flo.")
+    pixels = np.dstack([np.isfinite(flow[..., 0]), coded[..., 1], coded[..., 0]]).astype(np.uint16)
+    return cv2.imencode(".png", pixels)[1].tobytes()
+
+
+def _as_flo5(flow: Array) -> bytes:
+    with optional("h5py", "writing .flo5").File(buffer := io.BytesIO(), "w") as file:
+        file.create_dataset("flow", data=flow, compression="gzip")
+    return buffer.getvalue()
+
+
+def _as_npy(flow: Array) -> bytes:
+    np.save(buffer := io.BytesIO(), flow)
+    return buffer.getvalue()
+
+
+_ENCODERS = {".flo": _as_flo, ".pfm": _as_pfm, ".png": _as_kitti_png, ".flo5": _as_flo5, ".npy": _as_npy}

@@ -1,0 +1,140 @@
+"""Masks as people save them: as numbers, in a palette, in an alpha channel, or lossily compressed."""
+
+import io
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from ...errors import reading
+from ...transforms.core.arguments import one_of
+from ...transforms.core.arrays import Array
+from ..arrays.containers import container_of, read_array
+from ..images import tiff
+from ..images.decoding import decode_raw
+from ..storage.access import open_file
+
+MASK_ENCODINGS = ("nonzero", "bright", "alpha", "index")
+
+
+def read_mask(path: str, encoding: str | None = None, invert: bool = False) -> Array:
+    """Return (H, W) bool: where a picture or array is set, or with `invert` where it is not.
+
+    `encoding` is `PairList`'s `mask_encoding`. Without it, a picture that can be read in two ways is refused.
+    """
+    mask = _read_mask(path, None if encoding is None else one_of("encoding", encoding, MASK_ENCODINGS))
+    return ~mask if invert else mask
+
+
+def _read_mask(path: str, encoding: str | None) -> Array:
+    if container_of(path) not in ("png", "other"):
+        values = read_array(path, "mask")
+        with reading(path):
+            return _from_channels(values, encoding, False)
+    with open_file(path) as file:
+        data = file.read()
+        pixels, header = decode_raw(data, path)
+        if encoding == "index" or (encoding is None and header.mode == "P"):
+            mask = _from_palette(Image.open(io.BytesIO(data)), encoding)
+            if mask is not None:
+                return mask
+        if header.format == "TIFF" and tiff.is_inverted(tiff.read_tags(io.BytesIO(data))):
+            if encoding is None:
+                raise _unclear(
+                    "its header says that zero is white, so it shows the opposite of its numbers", "nonzero", "bright"
+                )
+            if (encoding == "nonzero") != (header.mode == "deep"):  # Only a deep TIFF is decoded as it is stored.
+                pixels = pixels.max() - pixels if pixels.any() else pixels + 1
+        is_lossy = header.format in ("JPEG", "AVIF") or (header.format == "WEBP" and b"VP8L" not in data)
+        return _from_channels(pixels, encoding, is_lossy)
+
+
+def is_set(values: Array) -> Array:
+    """Where numbers are not zero. NaN is no answer, and beside positive numbers a negative one is none either."""
+    if values.dtype.kind in "bu":
+        return values != 0
+    return positive if (positive := values > 0).any() else values < 0
+
+
+def _unclear(cause: str, *encodings: str) -> ValueError:
+    return ValueError(f"{cause}. Say which pixels count, by mask_encoding={' or '.join(map(repr, encodings))}.")
+
+
+def _from_palette(image: Image.Image, encoding: str | None) -> Array | None:
+    """By the indices, where the colours say nothing: none of them is black or transparent."""
+    if image.mode != "P":
+        raise ValueError("mask_encoding='index' needs a picture with a palette")
+    indices = np.asarray(image)
+    if encoding == "index":
+        return indices != 0
+    used, colours = np.unique(indices), np.array(image.getpalette(), int).reshape(-1, 3)
+    brightness = np.pad(colours.sum(axis=1), (0, 256))
+    if image.has_transparency_data or (brightness[used] == 0).sum() == 1:
+        return None
+    # Index 0 is off if it is the darker of two. The other way round, the picture shows the opposite of its numbers.
+    if (used.max() <= 1 and brightness[0] < brightness[1]) or not brightness.any():
+        return indices != 0
+    if len(used) == 1:
+        return None
+    raise _unclear("its palette has not one black, so its colours and its indices may disagree", "index", "bright")
+
+
+def _from_channels(values: Array, encoding: str | None, is_lossy: bool) -> Array:
+    if values.ndim != 2 and (values.ndim != 3 or values.shape[2] > 4):
+        raise ValueError(f"a mask must have shape (H, W), got {values.shape}")
+    channels = list(np.moveaxis(np.atleast_3d(values), 2, 0))
+    alpha = channels.pop() if len(channels) in (2, 4) else None
+    if encoding == "index" or (encoding == "alpha" and alpha is None):
+        raise ValueError(f"mask_encoding={encoding!r} does not fit this file, which has no such part")
+    if alpha is not None and encoding == "alpha":
+        return _upper_half(alpha)
+    if encoding == "bright":
+        return _upper_half(np.add.reduce(channels, dtype=np.float32) / len(channels))
+    brightness = channels[0] if len(channels) == 1 else np.maximum.reduce(channels)
+    if encoding == "nonzero":
+        return is_set(brightness)
+    if alpha is None or alpha.min() == alpha.max():
+        if alpha is not None and not alpha.any() and brightness.min() == brightness.max():
+            return alpha != 0
+        return _from_brightness(brightness, channels, is_lossy)
+
+    opaque = _upper_half(alpha)
+    shown, hidden = brightness[opaque], brightness[~opaque]
+    # The alpha is the mask unless the opaque part holds a black and white mask of its own, which differs.
+    has_own_mask = (shown == 0).mean() > 0.01 and np.isin(shown, (0, shown.max())).mean() > 0.9
+    if not has_own_mask or brightness.min() == brightness.max():
+        return opaque
+    if shown.any() and not hidden.any():
+        return opaque & is_set(brightness)
+    raise _unclear("its colours and its alpha channel are different masks", "alpha", "nonzero")
+
+
+def _from_brightness(brightness: Array, channels: list[Array], is_lossy: bool) -> Array:
+    if brightness.dtype != np.uint8:
+        return is_set(brightness)
+    counts = cv2.calcHist([np.ascontiguousarray(brightness)], [0], None, [256], [0, 256]).ravel() / brightness.size
+    used = np.flatnonzero(counts)
+    top = int(used[-1])
+    is_two_toned = counts[int(0.3 * top) + 1 : int(0.7 * top) + 1].sum() < 0.05
+    if is_lossy and top:
+        if top < 32 or not is_two_toned:
+            raise _unclear("it is lossily compressed, and not plainly black and white", "bright", "nonzero")
+        return brightness > top / 2
+    # Soft edges, or the ripples of a JPEG that was saved again, are never flat, as the regions of a map of labels are.
+    if top >= 200 and len(used) > 3 and min(counts[:40].sum(), counts[top - 40 :].sum()) > 0.001:
+        plane, square = np.ascontiguousarray(brightness), np.ones((3, 3), np.uint8)
+        between = (plane > 0) & (plane < top)
+        is_flat = cv2.dilate(plane, square) == cv2.erode(plane, square)
+        is_rippled = is_two_toned and min((used < 40).sum(), (used > top - 40).sum()) > 4
+        if is_rippled or (between.mean() < 0.5 and is_flat[between].mean() < 0.1 and (plane[between] > top / 2).any()):
+            return brightness > top / 2
+    is_coloured = any((channel != channels[0]).any() for channel in channels[1:])
+    if used[0] and (len(used) == 2 or (is_coloured and any(np.ptp(channel) for channel in channels))):
+        raise _unclear("it has several colours, and none of them is black", "bright", "nonzero")
+    return brightness != 0
+
+
+def _upper_half(values: Array) -> Array:
+    """Where values are nearer to their largest than to their least; of a uniform picture, whether it is light."""
+    low, high = float(values.min()), float(values.max())
+    return values > (low + high) / 2 if low < high else values >= (128 if high > 1 else 1)

@@ -1,0 +1,1 @@
+"""Where bytes come from: folders, zip files and URLs, behind one interface."""

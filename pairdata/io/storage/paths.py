@@ -1,0 +1,56 @@
+"""Paths that may be URLs, and writing a file so that no reader, and no crash, ever sees half of it."""
+
+import os
+import re
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from ...errors import MissingError, StrPath
+from ...transforms.core.messages import without_credentials as without_credentials
+
+_SCHEME = re.compile(r"[a-zA-Z][\w+.:-]+://")
+
+
+def is_url(path: StrPath) -> bool:
+    return bool(_SCHEME.match(os.fspath(path)))
+
+
+def absolute(path: StrPath) -> str:
+    """Return a name for a file that does not depend on the current folder."""
+    path = os.fspath(path)
+    if found := _SCHEME.match(path):
+        return found[0] + os.path.normpath(path[found.end() :]).replace(os.sep, "/")
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def under_one_root(paths: Iterable[StrPath]) -> tuple[str, list[str]]:
+    """The deepest folder that holds all the files, and their names within it. With no such folder, it is empty."""
+    whole = [absolute(path) for path in paths]
+    shared = os.path.commonprefix(whole)  # noqa: RUF071 (commonpath would spoil the two slashes of a URL)
+    start = max(shared.rfind("/"), shared.rfind(os.sep)) + 1
+    if shared[:start].endswith("://"):
+        return "", whole
+    return absolute(shared[:start]) if start else "", [path[start:] for path in whole]
+
+
+def joined(root: str, name: StrPath) -> str:
+    """`os.path.join`, to which a URL is as absolute as a path from the top."""
+    name = os.fspath(name)
+    return name if "://" in name and is_url(name) else os.path.join(root, name)
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[BinaryIO]:
+    target = Path(path)
+    if not target.parent.is_dir():
+        raise MissingError(f"{target}: there is no folder {str(target.parent)!r} to write it in")
+    partial = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex[:12]}.partial")
+    try:
+        with open(partial, "xb") as file:
+            yield file
+        os.replace(partial, target)
+    finally:
+        partial.unlink(missing_ok=True)

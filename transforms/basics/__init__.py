@@ -1,1 +1,0 @@
-"""What every layer needs: checks of arguments, randomness, and plain data."""

@@ -1,0 +1,129 @@
+"""Checks of users' arguments, with errors that name the argument."""
+
+import difflib
+import math
+from collections.abc import Collection, Sequence
+from numbers import Integral, Real
+from typing import Any, Literal
+
+import numpy as np
+
+from .arrays import Size
+
+MAX_PIXELS = 100_000_000
+MAX_SIDE = 32_000  # Of a rendered image: OpenCV 4 warps with 16-bit coordinates.
+
+Range = float | tuple[float, float]
+
+
+def number(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float | Real):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    if not (low <= value <= high and abs(value) < 1e300):  # type: ignore[operator]
+        limits = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+        raise ValueError(f"{name} must be finite and {limits}, got {value!r}")
+    return float(value)
+
+
+def whole_number(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
+    """Return the argument `name` as an int from `low` to `high`, or say what is wrong with it."""
+    if type(value) is int and low <= value <= high:  # Each sample comes this way.
+        return value
+    if not isinstance(value, int | Integral):
+        raise TypeError(f"{name} must be a whole number, got {value!r}")
+    number(name, value, low, high)
+    return int(value)
+
+
+def numbers(name: str, value: Any) -> tuple[float, ...]:
+    """One number of either sign, or several. NaN and inf are left out."""
+    given = value if is_sequence(value) else [value]
+    return tuple(number(name, each, -math.inf) for each in given if not isinstance(each, float) or math.isfinite(each))
+
+
+def is_sequence(value: Any) -> bool:
+    """A tuple or a list, or their like from a config file."""
+    return isinstance(value, tuple | list) or (isinstance(value, Sequence) and not isinstance(value, str | bytes))
+
+
+def as_plain(value: Any) -> Any:
+    """A config file's sequence as a tuple, which is faster to read and cannot change. Anything else stays."""
+    return tuple(map(as_plain, value)) if is_sequence(value) and not isinstance(value, tuple | list) else value
+
+
+def interval(name: str, value: Any, low: float = 0, high: float = math.inf) -> tuple[float, float]:
+    """Return the argument `name` as a range within `low` and `high`, or say what is wrong with it."""
+    if not is_sequence(value) or len(value) != 2:
+        raise TypeError(f"{name} must be a pair (low, high), got {value!r}")
+    start, stop = (number(name, end, low, high) for end in value)
+    if start > stop:
+        raise ValueError(f"{name} must be (low, high) with low <= high, got {value!r}")
+    return start, stop
+
+
+def fixed_or_interval(name: str, value: Any, low: float = 0, high: float = math.inf) -> tuple[float, float]:
+    """A range given as a pair, or as one number for both ends."""
+    return interval(name, value if is_sequence(value) else (value, value), low, high)
+
+
+def spread(name: str, value: Any, centre: float, low: float, high: float) -> tuple[float, float]:
+    """A range given as a pair, or as one number for `centre` plus or minus that."""
+    if is_sequence(value):
+        return interval(name, value, low, high)
+    radius = number(name, value, 0, high - centre)
+    return max(low, centre - radius), centre + radius
+
+
+def ratios(name: str, value: Any) -> tuple[float, float]:
+    """A range of factors given as a pair, or as one number r for 1/r to r."""
+    if is_sequence(value):
+        return interval(name, value, 1e-3, 1e3)
+    ratio = number(name, value, 1e-3, 1e3)
+    return min(ratio, 1 / ratio), max(ratio, 1 / ratio)
+
+
+def sides(name: str, value: Any) -> tuple[int, int]:
+    """Two lengths in pixels, given as a pair or as one for both."""
+    pair = value if is_sequence(value) else (value, value)
+    if len(pair) != 2:
+        raise TypeError(f"{name} must be a whole number or a pair of them, got {value!r}")
+    return whole_number(name, pair[0], 1), whole_number(name, pair[1], 1)
+
+
+def check_pixels(name: str, size: Size, max_side: float = math.inf) -> None:
+    """Refuse an image size before anything is allocated for it."""
+    if min(size) < 1:
+        raise ValueError(f"{name} is empty: {size[0]} x {size[1]} pixels")
+    if size[0] * size[1] > MAX_PIXELS:
+        raise ValueError(f"{name} is {size[0]} x {size[1]} pixels, over the limit of {MAX_PIXELS:,} pixels")
+    if max(size) > max_side:
+        raise ValueError(f"{name} is {size[0]} x {size[1]} pixels, over the limit of {max_side:,} pixels a side")
+
+
+def suggestion(word: Any, known: Collection[str]) -> str:
+    """A sentence that offers the nearest known name, or all of them."""
+    by_lower = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(str(word)[:100].lower(), by_lower, n=1)
+    return f"Did you mean {by_lower[nearest[0]]!r}?" if nearest else f"Choose from: {', '.join(known)}."
+
+
+def one_of(name: str, value: Any, known: Collection[str]) -> str:
+    """Return the argument `name` if it is one of `known`, or offer the nearest."""
+    if not isinstance(value, str) or value not in known:
+        raise ValueError(f"{name}: unknown value {value!r}. {suggestion(value, known)}")
+    return value
+
+
+# The stored values of black and white: what users pass as `levels`. A "level" elsewhere is a reduction by 2**level.
+Tones = tuple[float, float] | Literal["auto"] | None
+
+
+def checked_tones(levels: Any) -> Tones:
+    if levels is None:
+        return None
+    if isinstance(levels, str) and levels == "auto":
+        return "auto"
+    low, high = interval("levels (unless 'auto')", levels, -np.inf)
+    if low == high:
+        raise ValueError(f"levels must be (low, high) with low < high, got {levels!r}")
+    return low, high

@@ -1,0 +1,86 @@
+"""Running a user's code: with the global generators seeded, and with its exceptions told from those of bad files."""
+
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from types import TracebackType
+
+import cv2
+import numpy as np
+import torch
+
+from .randomness import Fork, Rng, SeededRng
+
+_MARK = "_from_users_transform"
+
+
+class users_bugs:
+    """A `with` block around a user's transform, effect or norm. What it raises is marked, and goes on unchanged."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if error is not None:
+            vars(error)[_MARK] = True
+
+
+def is_users_bug(error: BaseException) -> bool:
+    """Whether `error` came out of a `users_bugs` block, however many datasets lie in between."""
+    return _MARK in vars(error)
+
+
+_ambient: ContextVar[Rng | None] = ContextVar("pairdata_rng", default=None)
+
+
+_globals_lock = threading.RLock()
+
+
+def ambient_rng() -> Rng | None:
+    """The generator of the sample on whose behalf a user's code is running, if any."""
+    return _ambient.get()
+
+
+@contextmanager
+def user_code(rng: Rng | Fork) -> Iterator[None]:
+    """Run a user's code for a sample: built-ins that it calls draw from the sample, as do the globals if seeded."""
+    with ExitStack() as stack:
+        own = (rng if isinstance(rng, Fork) else Fork(rng))()
+        stack.callback(_ambient.reset, _ambient.set(own))
+        if isinstance(own, SeededRng):
+            stack.enter_context(_globals_seeded(own))
+        yield
+
+
+@contextmanager
+def seeded_model_call(rng: Rng) -> Iterator[None]:
+    """Run a user's model with every generator that it may draw from seeded by `rng`, those of the GPUs too."""
+    with ExitStack() as stack:
+        stack.enter_context(_globals_seeded(rng))
+        seed = int(rng.integers(1 << 32))
+        if torch.cuda.is_initialized():
+            for generator in torch.cuda.default_generators:
+                stack.callback(generator.set_state, generator.get_state())
+                generator.manual_seed(seed)
+        cv2.setRNGSeed(seed >> 1)  # FLANN draws from it. It belongs to this thread, and cannot be read to put it back.
+        stack.callback(_ambient.reset, _ambient.set(rng))
+        yield
+
+
+@contextmanager
+def _globals_seeded(rng: Rng) -> Iterator[None]:
+    """Seed the global generators of Python, NumPy and torch's CPU, and put them back afterwards.
+
+    All threads share those generators, so only one thread at a time can be within this block.
+    """
+    with _globals_lock, ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        python_seed, numpy_seed, torch_seed = rng.integers(1 << 32, size=3).tolist()
+        random.seed(python_seed)
+        np.random.seed(numpy_seed)
+        torch.default_generator.manual_seed(torch_seed)  # torch.manual_seed would reseed the GPUs too.
+        yield
