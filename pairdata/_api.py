@@ -1,201 +1,92 @@
-"""The public names of `pairdata`."""
+"""The public names of `pairdata`. A name is public by being imported here."""
 
-from typing import Any
+from types import ModuleType as _Module
 
-from . import specs
-from .audit.report import check
-from .datasets.adapters.aachen import (
-    AachenImages,
-    AachenImages_DB,
-    AachenPairs_OpticalFlow,
-    AachenPairs_StyleTransferDayNight,
-    aachen_db_images,
-    aachen_flow_pairs,
-    aachen_style_transfer_pairs,
-)
-from .datasets.adapters.colmap import Colmap
-from .datasets.adapters.eth3d import ETH3DStereo
-from .datasets.adapters.flying import FlyingChairs, FlyingThings3D
-from .datasets.adapters.hpatches import HPatches
-from .datasets.adapters.kitti import HD1K, KittiFlow, KittiStereo
-from .datasets.adapters.megadepth import MegaDepth
-from .datasets.adapters.middlebury import MiddleburyFlow, MiddleburyStereo
-from .datasets.adapters.mvsnet import MVSNet
-from .datasets.adapters.nerfstudio import NerfStudio
-from .datasets.adapters.npz_frames import NpzFrames
-from .datasets.adapters.scannet import ScanNet
-from .datasets.adapters.sceneflow import SceneFlow
-from .datasets.adapters.sintel import Sintel, SintelStereo
-from .datasets.adapters.spring import Spring
-from .datasets.adapters.tartanair import TartanAir
-from .datasets.adapters.wai import WAI
-from .datasets.adapters.web import RandomWebImages, web_images
-from .datasets.base import Dataset
-from .datasets.images import CatDataset, ImgFolder
-from .datasets.own.folders import PairFolders
-from .datasets.own.frames import PosedFrames
-from .datasets.own.table import PairList
-from .datasets.own.torchvision import FromTorchvision
-from .datasets.pairs import CatPairDataset, PairDataset
-from .datasets.synthetic.demo import DemoImages
-from .datasets.synthetic.pairs import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
-from .datasets.synthetic.parallax import ParallaxPairs
-from .device.epipolar import epipolar_distance
-from .device.matching import coarse_matches, match_keypoints
-from .device.sampling import gather, masked_mean, sample_matches, to_grid, warp
-from .errors import DataError, OutageError
-from .evaluation.comparison import compare
-from .evaluation.protocols import PROTOCOLS, Protocol
-from .evaluation.run import evaluate
-from .io.cache.disk import Cache
-from .io.maps.flow import read_flow, write_flow
-from .loading.batches import threaded_loader
-from .loading.loader import PairLoader
-from .loading.mix import Mix
-from .loading.profiling import profile
-from .loading.transfer import to_device
-from .planning.windows import BestWindow, SameWindow, WholeView
-from .samples.collation import collate
-from .samples.normalize import Normalize, RGB_mean, RGB_std, norm_RGB, tensor2img
-from .training.export import to_gluefactory, to_loftr, to_raft, to_roma, unpad_raft
-from .transforms.chain import instanciate_transformation
-from .transforms.choice import OneOf, RandomApply
-from .transforms.geometric.elastic import RandomElastic
-from .transforms.geometric.occluders import RandomOccluders
-from .transforms.geometric.perspective import RandomAffine, RandomFlip, RandomHomography
-from .transforms.geometric.resizing import CenterCrop, RandomCrop, RandomScale, Scale
-from .transforms.geometric.tilting import RandomRotation, RandomTilt, RandomTilting, Tilt
-from .transforms.photometric.colour import ColorJitter, PixelNoise
-from .transforms.photometric.degrade import GaussianNoise, RandomBlur, RandomErasing, RandomJPEG
-from .transforms.photometric.effect import Effect
-from .transforms.photometric.lighting import RandomGamma, RandomGrayscale, RandomShade
-from .transforms.photometric.still import Photometric, StillTransform
-from .transforms.r2d2 import grab_img, persp_apply, persp_mul, update_img_and_labels
-from .transforms.spec import register
-from .viz.notebook import show, show_flow
+from .audit.report import check as check
+from .datasets.adapters.aachen import AachenImages as AachenImages
+from .datasets.adapters.aachen import AachenImages_DB as AachenImages_DB
+from .datasets.adapters.aachen import AachenPairs_OpticalFlow as AachenPairs_OpticalFlow
+from .datasets.adapters.aachen import AachenPairs_StyleTransferDayNight as AachenPairs_StyleTransferDayNight
+from .datasets.adapters.aachen import aachen_db_images as aachen_db_images
+from .datasets.adapters.aachen import aachen_flow_pairs as aachen_flow_pairs
+from .datasets.adapters.aachen import aachen_style_transfer_pairs as aachen_style_transfer_pairs
+from .datasets.adapters.colmap import Colmap as Colmap
+from .datasets.adapters.eth3d import ETH3DStereo as ETH3DStereo
+from .datasets.adapters.flying import FlyingChairs as FlyingChairs
+from .datasets.adapters.flying import FlyingThings3D as FlyingThings3D
+from .datasets.adapters.hpatches import HPatches as HPatches
+from .datasets.adapters.kitti import HD1K as HD1K
+from .datasets.adapters.kitti import KittiFlow as KittiFlow
+from .datasets.adapters.kitti import KittiStereo as KittiStereo
+from .datasets.adapters.megadepth import MegaDepth as MegaDepth
+from .datasets.adapters.middlebury import MiddleburyFlow as MiddleburyFlow
+from .datasets.adapters.middlebury import MiddleburyStereo as MiddleburyStereo
+from .datasets.adapters.mvsnet import MVSNet as MVSNet
+from .datasets.adapters.nerfstudio import NerfStudio as NerfStudio
+from .datasets.adapters.npz_frames import NpzFrames as NpzFrames
+from .datasets.adapters.scannet import ScanNet as ScanNet
+from .datasets.adapters.sceneflow import SceneFlow as SceneFlow
+from .datasets.adapters.sintel import Sintel as Sintel
+from .datasets.adapters.sintel import SintelStereo as SintelStereo
+from .datasets.adapters.spring import Spring as Spring
+from .datasets.adapters.tartanair import TartanAir as TartanAir
+from .datasets.adapters.wai import WAI as WAI
+from .datasets.adapters.web import RandomWebImages as RandomWebImages
+from .datasets.adapters.web import web_images as web_images
+from .datasets.base import Dataset as Dataset
+from .datasets.images import CatDataset as CatDataset
+from .datasets.images import ImgFolder as ImgFolder
+from .datasets.own.folders import PairFolders as PairFolders
+from .datasets.own.frames import PosedFrames as PosedFrames
+from .datasets.own.table import PairList as PairList
+from .datasets.own.torchvision import FromTorchvision as FromTorchvision
+from .datasets.pairs import CatPairDataset as CatPairDataset
+from .datasets.pairs import PairDataset as PairDataset
+from .datasets.synthetic.demo import DemoImages as DemoImages
+from .datasets.synthetic.pairs import StillPairDataset as StillPairDataset
+from .datasets.synthetic.pairs import SyntheticPairDataset as SyntheticPairDataset
+from .datasets.synthetic.pairs import TransformedPairs as TransformedPairs
+from .datasets.synthetic.pairs import auto_pairs as auto_pairs
+from .datasets.synthetic.parallax import ParallaxPairs as ParallaxPairs
+from .device.epipolar import epipolar_distance as epipolar_distance
+from .device.matching import coarse_matches as coarse_matches
+from .device.matching import match_keypoints as match_keypoints
+from .device.sampling import gather as gather
+from .device.sampling import masked_mean as masked_mean
+from .device.sampling import sample_matches as sample_matches
+from .device.sampling import to_grid as to_grid
+from .device.sampling import warp as warp
+from .errors import DataError as DataError
+from .errors import OutageError as OutageError
+from .evaluation.comparison import compare as compare
+from .evaluation.protocols import PROTOCOLS as PROTOCOLS
+from .evaluation.protocols import Protocol as Protocol
+from .evaluation.run import evaluate as evaluate
+from .io.cache.disk import Cache as Cache
+from .io.maps.flow import read_flow as read_flow
+from .io.maps.flow import write_flow as write_flow
+from .loading.batches import threaded_loader as threaded_loader
+from .loading.loader import PairLoader as PairLoader
+from .loading.mix import Mix as Mix
+from .loading.profiling import profile as profile
+from .loading.transfer import to_device as to_device
+from .planning.windows import BestWindow as BestWindow
+from .planning.windows import SameWindow as SameWindow
+from .planning.windows import WholeView as WholeView
+from .samples.collation import collate as collate
+from .samples.normalize import Normalize as Normalize
+from .samples.normalize import RGB_mean as RGB_mean
+from .samples.normalize import RGB_std as RGB_std
+from .samples.normalize import norm_RGB as norm_RGB
+from .samples.normalize import tensor2img as tensor2img
+from .specs import from_spec as from_spec
+from .training.export import to_gluefactory as to_gluefactory
+from .training.export import to_loftr as to_loftr
+from .training.export import to_raft as to_raft
+from .training.export import to_roma as to_roma
+from .training.export import unpad_raft as unpad_raft
+from .transforms import *  # noqa: F403
+from .viz.notebook import show as show
+from .viz.notebook import show_flow as show_flow
 
-__all__ = [
-    "HD1K",
-    "PROTOCOLS",
-    "WAI",
-    "AachenImages",
-    "AachenImages_DB",
-    "AachenPairs_OpticalFlow",
-    "AachenPairs_StyleTransferDayNight",
-    "BestWindow",
-    "Cache",
-    "CatDataset",
-    "CatPairDataset",
-    "CenterCrop",
-    "Colmap",
-    "ColorJitter",
-    "DataError",
-    "Dataset",
-    "DemoImages",
-    "ETH3DStereo",
-    "Effect",
-    "FlyingChairs",
-    "FlyingThings3D",
-    "FromTorchvision",
-    "GaussianNoise",
-    "HPatches",
-    "ImgFolder",
-    "KittiFlow",
-    "KittiStereo",
-    "MVSNet",
-    "MegaDepth",
-    "MiddleburyFlow",
-    "MiddleburyStereo",
-    "Mix",
-    "NerfStudio",
-    "Normalize",
-    "NpzFrames",
-    "OneOf",
-    "OutageError",
-    "PairDataset",
-    "PairFolders",
-    "PairList",
-    "PairLoader",
-    "ParallaxPairs",
-    "Photometric",
-    "PixelNoise",
-    "PosedFrames",
-    "Protocol",
-    "RGB_mean",
-    "RGB_std",
-    "RandomAffine",
-    "RandomApply",
-    "RandomBlur",
-    "RandomCrop",
-    "RandomElastic",
-    "RandomErasing",
-    "RandomFlip",
-    "RandomGamma",
-    "RandomGrayscale",
-    "RandomHomography",
-    "RandomJPEG",
-    "RandomOccluders",
-    "RandomRotation",
-    "RandomScale",
-    "RandomShade",
-    "RandomTilt",
-    "RandomTilting",
-    "RandomWebImages",
-    "SameWindow",
-    "Scale",
-    "ScanNet",
-    "SceneFlow",
-    "Sintel",
-    "SintelStereo",
-    "Spring",
-    "StillPairDataset",
-    "StillTransform",
-    "SyntheticPairDataset",
-    "TartanAir",
-    "Tilt",
-    "TransformedPairs",
-    "WholeView",
-    "aachen_db_images",
-    "aachen_flow_pairs",
-    "aachen_style_transfer_pairs",
-    "auto_pairs",
-    "check",
-    "coarse_matches",
-    "collate",
-    "compare",
-    "epipolar_distance",
-    "evaluate",
-    "from_spec",
-    "gather",
-    "grab_img",
-    "instanciate_transformation",
-    "masked_mean",
-    "match_keypoints",
-    "norm_RGB",
-    "persp_apply",
-    "persp_mul",
-    "profile",
-    "read_flow",
-    "register",
-    "sample_matches",
-    "show",
-    "show_flow",
-    "tensor2img",
-    "threaded_loader",
-    "to_device",
-    "to_gluefactory",
-    "to_grid",
-    "to_loftr",
-    "to_raft",
-    "to_roma",
-    "unpad_raft",
-    "update_img_and_labels",
-    "warp",
-    "web_images",
-    "write_flow",
-]
-
-
-def from_spec(text: str) -> Any:
-    """Build the dataset or loader that a spec describes, as the commands do. Nothing in it is evaluated as Python."""
-    return specs.build(text, {name: globals()[name] for name in __all__}, {})
+__all__ = [name for name, value in vars().items() if not name.startswith("_") and not isinstance(value, _Module)]

@@ -2,7 +2,6 @@
 
 import os
 import struct
-import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,16 +10,21 @@ from typing import Any
 import cv2
 from PIL import Image
 
+from .transforms.core.messages import warn as warn
 from .transforms.core.messages import without_credentials
 
 StrPath = str | os.PathLike[str]
 
 
-class DataError(ValueError, OSError):
-    """A file, folder or pair cannot be used. The message names it and the cause."""
+class _WithoutCredentials(Exception):
+    """An error whose message may be written with any path or URL, since its secrets are taken out here."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*(without_credentials(arg) if isinstance(arg, str) else arg for arg in args))
+
+
+class DataError(_WithoutCredentials, ValueError, OSError):
+    """A file, folder or pair cannot be used. The message names it and the cause."""
 
 
 class MissingError(DataError, FileNotFoundError):
@@ -39,7 +43,7 @@ class ExpectedDataError(DataError):
     """A bad file in a dataset that is known to have some: the loader replaces the pair whatever its policy."""
 
 
-class OutageError(Exception):
+class OutageError(_WithoutCredentials):
     """Remote storage does not answer, or refuses to. It is no `OSError`, so that nothing takes it for a bad file."""
 
 
@@ -95,7 +99,7 @@ class Notices:
             self.unsent[subject] = cause
 
 
-FILE_NOTICES = Notices(warnings.warn)
+FILE_NOTICES = Notices(warn)
 
 
 def warn_once(message: str) -> None:

@@ -1,62 +1,41 @@
 """What a plug-in may use to add a dataset, a transform, an effect or a kind of truth. See docs/extending.md."""
 
-from .datasets.images import ListedImages
-from .datasets.listed.base import ListedPairs
-from .datasets.posed.base import PosedPairs
-from .datasets.posed.frame import PosedFrame
-from .errors import DataError, ExpectedDataError, StrPath
-from .io.arrays.containers import read_array
-from .io.arrays.pickles import read_index
-from .io.cache.disk import Cache
-from .io.images.decoding import IMAGE_ENDINGS
-from .io.images.file import image_size
-from .io.maps.depth import read_disparity
-from .io.maps.flow import read_flow
-from .io.maps.masks import read_mask
-from .io.storage.access import open_file
-from .io.storage.folder import Folder
-from .io.storage.paths import absolute
-from .io.text.lines import read_json, read_lines
-from .io.text.numbers import read_matrix, read_numbers
-from .transforms.core.arguments import Tones, interval, one_of, whole_number
-from .transforms.core.messages import optional
-from .transforms.geometric.custom import GeometricTransform
-from .transforms.geometry.camera import pose_from_quaternion
-from .transforms.photometric.effect import Effect
-from .transforms.spec import register
-from .truth.base import Truth
+from types import ModuleType as _Module
 
-__all__ = [
-    "IMAGE_ENDINGS",
-    "Cache",
-    "DataError",
-    "Effect",
-    "ExpectedDataError",
-    "Folder",
-    "GeometricTransform",
-    "ListedImages",
-    "ListedPairs",
-    "PosedFrame",
-    "PosedPairs",
-    "StrPath",
-    "Tones",
-    "Truth",
-    "absolute",
-    "image_size",
-    "interval",
-    "one_of",
-    "open_file",
-    "optional",
-    "pose_from_quaternion",
-    "read_array",
-    "read_disparity",
-    "read_flow",
-    "read_index",
-    "read_json",
-    "read_lines",
-    "read_mask",
-    "read_matrix",
-    "read_numbers",
-    "register",
-    "whole_number",
-]
+from .datasets.images import ListedImages as ListedImages
+from .datasets.listed.base import ListedPairs as ListedPairs
+from .datasets.posed.base import PosedPairs as PosedPairs
+from .datasets.scenes.frame import PosedFrame as PosedFrame
+from .datasets.scenes.scene import Scene as Scene
+from .errors import DataError as DataError
+from .errors import ExpectedDataError as ExpectedDataError
+from .errors import StrPath as StrPath
+from .io.arrays.containers import read_array as read_array
+from .io.arrays.pickles import read_index as read_index
+from .io.cache.disk import Cache as Cache
+from .io.images.decoding import IMAGE_ENDINGS as IMAGE_ENDINGS
+from .io.images.file import image_size as image_size
+from .io.maps.depth import read_disparity as read_disparity
+from .io.maps.flow import read_flow as read_flow
+from .io.maps.masks import read_mask as read_mask
+from .io.storage.access import open_file as open_file
+from .io.storage.folder import Folder as Folder
+from .io.storage.paths import absolute as absolute
+from .io.text.lines import read_json as read_json
+from .io.text.lines import read_lines as read_lines
+from .io.text.numbers import read_matrix as read_matrix
+from .io.text.numbers import read_numbers as read_numbers
+from .transforms.core.arguments import IntensityRange as IntensityRange
+from .transforms.core.arguments import interval as interval
+from .transforms.core.arguments import one_of as one_of
+from .transforms.core.arguments import whole_number as whole_number
+from .transforms.core.messages import optional as optional
+from .transforms.geometric.custom import GeometricTransform as GeometricTransform
+from .transforms.geometry.camera import pose_from_quaternion as pose_from_quaternion
+from .transforms.photometric.effect import Effect as Effect
+from .transforms.spec import register as register
+from .truth.base import Truth as Truth
+
+Tones = IntensityRange  # Its name in 0.2.0.
+
+__all__ = [name for name, value in vars().items() if not name.startswith("_") and not isinstance(value, _Module)]

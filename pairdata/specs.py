@@ -1,5 +1,6 @@
 """Specs of whole pipelines: a loader, a dataset or a folder of images, as text."""
 
+import importlib
 import os
 import re
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from .io.storage.access import kind_of
 from .io.storage.paths import without_credentials
 from .loading.base import Loader
 from .training.recipes import SkewFreePairs
+from .transforms.chain import instanciate_transformation
 from .transforms.spec import REGISTERED, parse
 
 # Functions that act, and do not describe data, have no place in a spec.
@@ -25,17 +27,24 @@ def _range(*ends: int) -> range:
     return numbers
 
 
-def build(spec: str, public: Mapping[str, Any], own_names: Mapping[str, Any]) -> Any:
-    """Return the loader or dataset that `spec` describes, given pairdata's public names and a user's own."""
+def from_spec(text: str) -> Any:
+    """Build the dataset or loader that a spec describes, as the commands do. Nothing in it is evaluated as Python."""
+    return build(text)
+
+
+def build(spec: str, own_names: Mapping[str, Any] | None = None) -> Any:
+    """Return the loader or dataset that `spec` describes, with pairdata's public names and a user's own."""
     if not isinstance(spec, str):
         raise TypeError(f"a spec is a string such as \"raft(Sintel('data'))\", got {spec!r:.80}")
     spec = spec.strip()
     if spec and kind_of(os.path.expanduser(spec)) == "folder":
         return ImgFolder(spec, recursive=True)
+    package = importlib.import_module(__package__)
+    public = {name: getattr(package, name) for name in package.__all__}
     names = {name: value for name, value in public.items() if name in _FUNCTIONS or type(value).__name__ != "function"}
     del names["profile"]
     names |= {prefix + name: getattr(recipes, name) for name in recipes.__all__ for prefix in ("", "recipes.")}
-    names |= {"range": _range, "SkewFreePairs": SkewFreePairs, **REGISTERED, **own_names}
+    names |= {"range": _range, "SkewFreePairs": SkewFreePairs, **REGISTERED, **(own_names or {})}
     if "(" not in spec and spec not in names and not re.search(r"\w+_(images|pairs)$", spec):
         raise MissingError(
             f"{spec}: not a folder, and not a spec such as \"PairLoader(auto_pairs(ImgFolder('photos')))\""
@@ -46,3 +55,7 @@ def build(spec: str, public: Mapping[str, Any], own_names: Mapping[str, Any]) ->
     ):
         raise ValueError(f"spec {without_credentials(spec)!r} must describe one loader or dataset")
     return built[0]
+
+
+def build_transform(spec: str, own_names: Mapping[str, Any]) -> Any:
+    return instanciate_transformation(parse(spec, {**REGISTERED, **own_names}))

@@ -7,7 +7,7 @@ import struct
 import numpy as np
 from helpers import png
 
-from pairdata.io.maps.depth import nearness, read_depth
+from pairdata.io.maps.depth import read_depth, to_inverse_depth
 
 NAN = np.nan
 FLO = b"PIEH" + struct.pack("<ii4f", 1, 2, 1.5, -2, 1e10, 1e10)
@@ -35,4 +35,4 @@ def containers(index):
 
 
 def read_nearness(path, markers=()):
-    return nearness(read_depth(path, markers))
+    return to_inverse_depth(read_depth(path, markers))

@@ -120,17 +120,12 @@ def test_the_table_times_what_is_there_and_names_what_is_not(run, tmp_path):
     assert "Skipped `raft`, dense flow (Sintel)" in err
 
 
-def test_a_folder_alone_runs_the_parts_of_the_reference_recipe(run, tool, monkeypatch):
-    calls = []
-    for name in ("speed", "peers", "workers"):
-
-        def part(*arguments, name=name):
-            calls.append((name, *arguments))
-
-        part.__name__ = name
-        monkeypatch.setattr(tool("benchmark"), name, part)
-    run("photos")
-    assert calls == [("speed", "photos", 9), ("peers", "photos", 9), ("workers", "photos", 9)]
+def test_a_folder_alone_is_timed_with_the_reference_recipe(run, tmp_path):
+    Image.fromarray(waves((320, 240), 24, seed=0)).save(tmp_path / "0.jpg")
+    out, _ = run(tmp_path, "--parts", "speed", "--rounds", 1)
+    rows = [line for line in out.splitlines() if line.startswith("|")][2:]
+    assert len(rows) >= 2
+    assert all(float(row.split(" | ")[1]) > 0 for row in rows)
 
 
 @pytest.mark.parametrize("arguments", ["", "--parts speed", "--parts table", "--data . --only none", "x --rounds 0"])

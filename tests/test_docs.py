@@ -70,7 +70,8 @@ def test_code_blocks_run(page, example_files, request):
             if program == "make":  # It would start this very suite; what `make demo` runs is tested with the viewer.
                 subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
             else:
-                assert program == "pairdata" and main(arguments) == 0
+                assert program == "pairdata"
+                assert main(arguments) == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -85,4 +86,15 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("module", ["geometry.matrices", "core.arrays", "r2d2", "chain"])
 def test_examples_in_docstrings(module):
     failed, tried = doctest.testmod(importlib.import_module(f"pairdata.transforms.{module}"))
-    assert tried and not failed
+    assert tried
+    assert not failed
+
+
+def test_each_name_that_the_architecture_points_to_is_in_that_file():
+    top = Path(__file__).parents[1]
+    places = re.findall(r"`([\w/]+\.py)`: ((?:`\w+`(?:, )?)+)", (top / "docs/architecture.md").read_text())
+    assert len(places) > 15
+    for file, names in places:
+        source = (top / "pairdata" / file).read_text()
+        for name in re.findall(r"\w+", names):
+            assert re.search(rf"(def|class) {name}\b", source), f"{file} has no {name}"

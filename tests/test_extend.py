@@ -1,6 +1,7 @@
 """The example plug-in gets all that the built-in datasets have, and a wrong plug-in gets a clear error."""
 
 import ast
+import dataclasses
 import importlib
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ import simplejpeg
 from helpers import MEASURED, assert_same, is_exact, loader_errors, save, waves
 
 import pairdata
-from pairdata import DataError, PairLoader, extend
+from pairdata import DataError, Mix, PairLoader, extend, threaded_loader
 from pairdata.cli import main
 
 PLUGIN = Path(__file__).parent.parent / "examples/plugin.py"
@@ -48,7 +49,8 @@ def test_its_jpegs_are_decoded_coarsely_and_its_flow_only_once(plugin, tmp_path,
     decode, widths = simplejpeg.decode_jpeg, []
     monkeypatch.setattr(simplejpeg, "decode_jpeg", lambda *a, **k: widths.append(k["min_width"]) or decode(*a, **k))
     PairLoader(plugin.Slides(tmp_path), 40, search=pairdata.WholeView())[0]
-    assert len(widths) == 2 and max(widths) <= 100
+    assert len(widths) == 2
+    assert max(widths) <= 100
     cached = PairLoader(plugin.Slides(tmp_path), 40, cache=tmp_path)
     cached[0]
     monkeypatch.setattr(extend, "open_file", None)
@@ -170,12 +172,29 @@ def test_plans_with_a_bend_of_ones_own_print_and_compare_by_content(plugin, tmp_
         PairLoader(plugin.Slides(tmp_path), 128, distort=drawing((Sway(amount), (400, 320))), seed=0).plan(0)
         for amount in (5, 5, 5.001)
     ]
-    assert plans[0] == plans[1] != plans[2] and "Sway(amount=5" in repr(plans[0])
+    assert plans[0] == plans[1] != plans[2]
+    assert "Sway(amount=5" in repr(plans[0])
 
 
 def test_the_sign_of_a_drawn_matrix_does_not_matter(plugin, tmp_path):
     loaders = [PairLoader(plugin.Slides(tmp_path), distort=drawing((k * np.eye(3), (400, 320)))) for k in (1, -1)]
     assert_same([loaders[0][0]], [loaders[1][0]])
+
+
+@pytest.mark.parametrize("wrap", [lambda loader: loader, lambda loader: Mix([loader])], ids=["alone", "in a mix"])
+@pytest.mark.parametrize("device", [None, "cpu"])
+def test_a_sample_is_what_a_subclass_plans_and_renders(plugin, tmp_path, wrap, device):
+    class Marked(PairLoader):
+        def plan(self, key):
+            return dataclasses.replace(super().plan(key), name="planned")
+
+        def render(self, plan):
+            return {**super().render(plan), "mark": 7}
+
+    loader = wrap(Marked(plugin.Slides(tmp_path), 64, what="name"))
+    batch = next(iter(threaded_loader(loader, device=device)))
+    assert batch["name"] == ["planned"]
+    assert batch["mark"].tolist() == [7]
 
 
 def test_a_subclass_keeps_its_own_render(plugin, tmp_path):
@@ -209,7 +228,8 @@ def test_wrong_scenes(plugin, tmp_path, options, pairs, message):
 def test_the_example_runs(tmp_path, plugin, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     plugin.main(tmp_path / "made")
-    assert "none with a fault" in capsys.readouterr().out and (tmp_path / "pairdata-plugin.png").exists()
+    assert "none with a fault" in capsys.readouterr().out
+    assert (tmp_path / "pairdata-plugin.png").exists()
 
 
 @pytest.mark.parametrize(

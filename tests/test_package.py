@@ -1,9 +1,11 @@
+import ast
 import inspect
 import pickle
 import shutil
 import subprocess
 import sys
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import pairdata
@@ -14,7 +16,8 @@ ROOT = Path(__file__).parent.parent
 def test_public_names_pickle():
     for name in pairdata.__all__:
         value = getattr(pairdata, name)
-        assert not inspect.ismodule(value) and type(pickle.loads(pickle.dumps(value))) is type(value)
+        assert not inspect.ismodule(value)
+        assert type(pickle.loads(pickle.dumps(value))) is type(value)
 
 
 SCRIPT = """
@@ -59,3 +62,14 @@ def test_the_wheel_works_beside_a_users_own_modules(tmp_path):
         [sys.executable, "train.py", site], cwd=project, env={"PYTHONPATH": str(site)}, capture_output=True, text=True
     )
     assert done.stdout.endswith("page.html\n0 True\n"), done.stderr
+
+
+def source_trees():
+    for folder in ("pairdata", "transforms"):
+        for path in (Path(__file__).parents[1] / folder).rglob("*.py"):
+            yield path, ast.parse(path.read_text())
+
+
+def test_no_class_name_means_two_things():
+    names = Counter(node.name for _, tree in source_trees() for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []

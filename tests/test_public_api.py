@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pairdata
 from pairdata.cli.arguments import make_parser
+from pairdata.samples.sample import KEYS
 
 PIN = Path(__file__).with_name("public_api.txt")
 RETURNED = {
@@ -22,9 +23,10 @@ RETURNED = {
 
 
 # How the stages call one another. These have no underscore because other modules use them, but are no promise.
-INTERNAL = """all_notices apply apply_to_batch attempts_at choose_windows describe_image describe_pair fetch_entry
-identify_image identify_pair image_source join_loaders images_in_item map_pixels map_plane name_image nearness notices
-plan_pair probe spec_methods is_known has_only_cameras samples_per_pixel ties undo_on_batch with_seed"""
+INTERNAL = """all_notices apply apply_to_batch choose_windows describe_frames describe_image describe_pair fetch_entry
+first_attempt frames_beside identify_image identify_pair image_source images_in_item is_known join_loaders lines_of
+map_pixels map_plane name_image notices open_frame plan_attempt probe provenance samples_per_pixel scene_table
+spec_methods split_units undo_on_batch with_seed"""
 
 
 def signature(function):
@@ -71,6 +73,24 @@ def methods(cls):
     }
 
 
+def public_bases(cls):
+    """The classes that a user may test for with `isinstance`: exported ones, and those of Python and torch."""
+    exported = {id(value) for value in public().values()}
+    return [
+        base.__name__ if id(base) in exported else f"{base.__module__.partition('.')[0]}.{base.__name__}"
+        for base in cls.__mro__[1:]
+        if id(base) in exported or (base.__module__.startswith(("torch", "builtins")) and base is not object)
+    ]
+
+
+def sample_keys():
+    """Each key that a pair's sample can have, with its type and shape."""
+    loader = pairdata.PairLoader(pairdata.auto_pairs(pairdata.DemoImages(1)), (12, 16), what=KEYS, seed=0)
+    for key, value in sorted(loader[0].items()):
+        form = f" {value.dtype} {tuple(value.shape)}" if hasattr(value, "shape") else ""
+        yield f"sample[{key!r}] {type(value).__name__}{form}"
+
+
 def lines():
     for name, value in public().items():
         is_alias = "." in name and getattr(pairdata, name.split(".")[1], None) is value
@@ -80,8 +100,13 @@ def lines():
             if is_callable and not is_alias and name not in RETURNED
             else ""
         )
+        if inspect.isclass(value) and not is_alias and (bases := public_bases(value)):
+            yield f"{name} is a {', '.join(bases)}"
         for method, member in methods(value).items() if inspect.isclass(value) and not is_alias else ():
             yield f"{name}.{method}{signature(member) if callable(member) else ''}"
+    for kind, mix in zip(("datasets", "loaders"), both_kinds_of_mix(), strict=True):
+        yield f"a Mix of {kind} is a {', '.join(public_bases(type(mix)))}"
+    yield from sample_keys()
     for command, parser in make_parser()._subparsers._group_actions[0].choices.items():  # noqa: SLF001
         yield f"pairdata {command} " + " ".join(
             "|".join(action.option_strings) or action.metavar
@@ -95,7 +120,7 @@ def test_the_interface_is_the_pinned_one():
 
 def test_everything_public_has_a_docstring_of_its_own():
     for name, value in public().items():
-        if name in ("extend.IMAGE_ENDINGS", "extend.StrPath", "extend.Tones"):  # A constant and two types.
+        if name in ("extend.IMAGE_ENDINGS", "extend.StrPath", "extend.Tones", "extend.IntensityRange"):  # No classes.
             continue
         assert value.__doc__ and not value.__doc__.startswith(f"{name}("), name
         for method, member in methods(value).items() if inspect.isclass(value) else ():

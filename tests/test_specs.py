@@ -34,7 +34,8 @@ BUILT = [
 
 def assert_rebuilds(built):
     twin = from_spec(repr(built))
-    assert repr(twin) == repr(built) and len(twin) == len(built)
+    assert repr(twin) == repr(built)
+    assert len(twin) == len(built)
     a, b = (each if getattr(each, "is_loader", False) else PairLoader(each, 32, seed=0) for each in (built, twin))
     assert_same([a[1, i] for i in (0, -1)], [b[1, i] for i in (0, -1)])
 
@@ -59,7 +60,8 @@ def test_what_a_spec_cannot_hold_is_refused():
         npairs, get_pair = 1, None
 
     long = p.auto_pairs(p.DemoImages(20_000)).subset(np.arange(20_000))
-    assert len(repr(long)) < 200 and str(long).endswith("(20000 pairs)")
+    assert len(repr(long)) < 200
+    assert str(long).endswith("(20000 pairs)")
     with pytest.raises(ValueError, match="cannot hold"):
         from_spec(repr(long))
     with pytest.raises(ValueError, match="unknown name 'Mine'"):

@@ -24,7 +24,7 @@ from pairdata.transforms.core.torch_modes import on_cpu
 
 
 def test_pinning_calls_a_batchs_own_method():
-    """loading/parcel.py and batches.py."""
+    """loading/packing.py and batches.py."""
     from torch.utils.data._utils.pin_memory import pin_memory
 
     class Pinnable:
@@ -78,7 +78,7 @@ except RuntimeError as error:
 
 
 def test_a_failure_to_get_shared_memory_names_the_file_and_the_cause(tmp_path):
-    """loading/parcel.py reads this message. A limit on file sizes takes the place of a full disk."""
+    """loading/packing.py reads this message. A limit on file sizes takes the place of a full disk."""
     pytest.importorskip("resource")
     (tmp_path / "script.py").write_text(NO_ROOM)
     message = run(tmp_path, "script.py")

@@ -63,7 +63,7 @@ def in_frames(pairs: Any, folder: Path) -> Planted:
     found: dict[str, Any] = {}
     for i in range(len(pairs)):
         names = pairs.identify_pair(i, 0).name.split(" -> ")
-        found |= dict(zip(names, pairs.describe_pair(i, Request()).truth.frames, strict=True))
+        found |= dict(zip(names, pairs.describe_pair(i, Request()).frames, strict=True))
     names = sorted(found, key=lambda name: (len(name), name))[:_MOST_FRAMES]
     images, frames = [Path(pairs.root, name) for name in names], [found[name] for name in names]
     poses = np.array([frame.camera.world_from_camera for frame in frames])
@@ -75,7 +75,7 @@ def in_frames(pairs: Any, folder: Path) -> Planted:
             return None
         for k, frame in enumerate(frames):
             y, x = np.indices(frame.size[::-1], np.float32)
-            depth = np.nan_to_num(1 / frame.nearness(x, y, False))
+            depth = np.nan_to_num(1 / frame.inverse_depth_at(x, y, False))
             np.save(folder / f"{name}{k}.npy", change(depth, *frame.camera.rays(x, y)))
         return [folder / f"{name}{k}.npy" for k in range(len(frames))]
 

@@ -12,7 +12,7 @@ from timing import print_head, print_row, take_turns
 
 import pairdata
 from pairdata import recipes
-from pairdata.io.storage.recent import forget_recent
+from pairdata.io.storage.recent import RECENT_FILES
 
 METHODS = {"stored": zipfile.ZIP_STORED, "deflated": zipfile.ZIP_DEFLATED}
 ROWS = {
@@ -28,7 +28,7 @@ ROWS = {
 
 
 def first_visit(loader: Any, k: int) -> Any:
-    forget_recent()  # As in a large dataset, no pair finds its files left over from an earlier one.
+    RECENT_FILES.clear()  # As in a large dataset, no pair finds its files left over from an earlier one.
     return loader[divmod(k, len(loader))]
 
 

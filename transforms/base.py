@@ -1,7 +1,6 @@
 """What all transforms share: they change a view, can be called alone, and print as their spec."""
 
 import dataclasses
-import enum
 from typing import Any, TypeVar, dataclass_transform
 
 import cv2
@@ -9,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from .core.arguments import as_plain
+from .core.printing import PrintsAsSpec, literal
 from .core.randomness import Rng
 from .core.torch_modes import on_cpu
 from .core.user_code import ambient_rng
@@ -29,7 +29,7 @@ _OPENCV_FILTERS: dict[int, int] = {
 }
 
 
-class Transform:
+class Transform(PrintsAsSpec):
     """Base of all transforms. A subclass implements `apply`."""
 
     def apply(self, view: View, rng: Rng) -> View:
@@ -77,13 +77,5 @@ def spec_of(instance: Any) -> str:
             positional = False
             continue
         positional = positional and not isinstance(value, bool)
-        arguments.append(_literal(value) if positional else f"{field.name}={_literal(value)}")
+        arguments.append(literal(value) if positional else f"{field.name}={literal(value)}")
     return f"{type(instance).__name__}({', '.join(arguments)})"
-
-
-def _literal(value: Any) -> str:
-    if isinstance(value, enum.Enum):
-        return value.name
-    if isinstance(value, tuple) and len(value) > 1:
-        return f"({', '.join(map(_literal, value))})"
-    return repr(value.item() if isinstance(value, np.generic) else value)

@@ -7,7 +7,7 @@ from typing import Any
 
 from .base import BILINEAR, Transform
 from .core.arguments import is_sequence
-from .core.randomness import Fork, Rng, SeededRng, SharedRng
+from .core.randomness import FrozenRng, Rng, SeededRng, SharedRng
 from .r2d2 import FOREIGN_HINT, apply_foreign
 from .rendering.view import View
 from .spec import REGISTERED, parse, register
@@ -89,10 +89,13 @@ class Chain(Transform):
     def __repr__(self) -> str:
         return ", ".join(map(repr, self.transforms))
 
+    def _as_argument(self) -> str:
+        return repr(repr(self))  # In quotes, or its members would be taken for several arguments.
+
 
 def apply_to_both(transform: Transform, first: View, second: View, rng: Rng) -> tuple[View, View]:
     """Transform two views with one draw, whatever their sizes."""
-    one_draw = Fork(rng)
+    one_draw = FrozenRng(rng)
     bits1, bits2 = one_draw().bit_generator, one_draw().bit_generator
     for member in transform.transforms if isinstance(transform, Chain) else [transform]:
         # Both kinds are seeded, so that a user's transform also draws the same twice.

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ..transforms.core.arrays import Array, Size
+from ..transforms.core.arrays import Array
 from ..transforms.geometry.matrices import Points, inside, pixel_grid
 from ..transforms.rendering.render import resample
 from ..transforms.rendering.view import View
@@ -64,7 +64,8 @@ class Evidence:
         self._views = views = [view.original(_LONGEST) for view in pair.views]
         self._images = resample(views)
         self.truth, self.sizes = scene_of(pair.truth), [view.original_size for view in views]
-        (self.x, self.y), (self.x2, self.y2) = _known_points(self.truth, views[0], self.sizes[1], rng)
+        self.frames, self.is_posed = pair.frames, is_posed(pair)
+        (self.x, self.y), (self.x2, self.y2) = _known_points(pair, views[0], rng)
         self._reduction = max(1, math.prod(self.sizes[0]) / math.prod(self.sizes[1]))  # Of the area, from 1 to 2.
         shrinks = [view.size[0] / view.original_size[0] for view in views]
         known = np.isfinite(self.x2)
@@ -133,9 +134,9 @@ def _spread(x: Array, y: Array) -> float:
     return float(np.median(np.abs(areas))) ** 0.5 + 1e-9
 
 
-def is_posed(truth: Truth) -> bool:
+def is_posed(pair: Pair) -> bool:
     """Whether the truth follows from the cameras of two photographs, and so can have their mistakes."""
-    return truth.frames is not None and not truth.is_listed and all(frame.is_photograph for frame in truth.frames)
+    return pair.frames is not None and not pair.truth.is_listed and all(frame.is_photograph for frame in pair.frames)
 
 
 def visible(truth: Truth, x: Array, y: Array) -> Points:
@@ -147,16 +148,18 @@ def visible(truth: Truth, x: Array, y: Array) -> Points:
     return x2, y2
 
 
-def _known_points(truth: Truth, shrunk: View, size2: Size, rng: np.random.Generator) -> tuple[Points, Points]:
+def _known_points(pair: Pair, shrunk: View, rng: np.random.Generator) -> tuple[Points, Points]:
     """Points with truth, in random order. Those that wrong poses may have hidden are kept, and land at NaN."""
+    truth, size2 = scene_of(pair.truth), pair.view2.original_size
     if truth.is_listed:
         (x, y), (x2, y2) = rng.permutation(truth.matches)[:_POINTS].transpose(1, 2, 0)  # type: ignore[arg-type]
         return (x, y), (x2, y2)
     x, y = (np.rint(axis).ravel() for axis in shrunk.view_from_original.inverse()(*pixel_grid(shrunk.size)))
     x2, y2 = truth.probe(x, y)
     known, landing = np.flatnonzero(np.isfinite(x2)), np.flatnonzero(inside(x2, y2, size2))
-    if is_posed(truth) and len(known) < len(x) / 4:  # The others may be behind a camera that is wrongly placed.
-        with_depth = np.flatnonzero(np.isfinite(truth.nearness(x, y)))
+    if pair.frames and is_posed(pair) and len(known) < len(x) / 4:
+        # The others may be behind a camera that is wrongly placed.
+        with_depth = np.flatnonzero(np.isfinite(pair.frames[0].inverse_depth_at(x, y)))
         known = with_depth if len(with_depth) > 2 * len(known) else known
     chosen = rng.choice(known, min(len(known), _POINTS), replace=False)
     if not len(chosen):
@@ -165,5 +168,5 @@ def _known_points(truth: Truth, shrunk: View, size2: Size, rng: np.random.Genera
         chosen = rng.permutation(np.union1d(chosen[: _POINTS // 2], rng.permutation(landing)[: _POINTS // 2]))
     x, y = x[chosen], y[chosen]
     x2, y2 = visible(truth, x, y)
-    kept = np.isfinite(x2 + y2) | is_posed(truth)
+    kept = np.isfinite(x2 + y2) | is_posed(pair)
     return (x[kept], y[kept]), (x2[kept], y2[kept])

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..datasets.pairs import identify
+from ..datasets.pairs import identify, provenance
 from ..datasets.posed.misread import Mistake, spread_over
 from ..errors import READ_ERRORS, SizeError
-from ..io.storage.paths import without_credentials
 from ..loading.loader import PairLoader
 from ..planning.probes import evidence
 from ..planning.windows import whole_overlap
@@ -17,12 +16,11 @@ from ..transforms.core.user_code import is_users_bug
 from ..truth.pair import Pair
 from . import masks, mistakes
 from .alignment import Evidence, is_posed
-from .cameras import Cameras, Trial
+from .cameras import Cameras, CorrectionScore
 from .epipolar import Features
 from .finding import ALIGNED, SIDES_SWAPPED, Finding, Guess, blame, is_clearly_better
 from .fixes import corrected_pair, planned
 from .offset import LEAST_OFFSET, best_offset, off_by
-from .origin import Origin
 
 MISALIGNED = "misaligned"
 _WEAK = 0.45  # Under this alignment, the images may be of two kinds of sensor, or the mask may be to blame.
@@ -31,12 +29,12 @@ _LEAST_GAIN = 0.02
 
 class Examined(NamedTuple):
     finding: Finding
-    suspects: list[tuple[Mistake, Trial]]  # Mistakes with cameras and depth, which one pair seldom proves.
+    suspects: list[tuple[Mistake, CorrectionScore]]  # Mistakes with cameras and depth, which one pair seldom proves.
 
 
 def examine(loader: PairLoader, index: int) -> Examined:
     """Judge a pair of a loader that has no crop. A bad pair is the finding, so nothing stands in for it."""
-    finding = Finding(index, without_credentials(identify(loader.dataset, index).name))
+    finding = Finding(index, identify(loader.dataset, index).name)
     try:
         pair, seen = looked_at(loader, index)
     except SizeError as error:
@@ -45,24 +43,24 @@ def examine(loader: PairLoader, index: int) -> Examined:
     except READ_ERRORS as error:
         if is_users_bug(error):
             raise
-        finding.cause, finding.detail = "unreadable", without_credentials(str(error))
+        finding.cause, finding.detail = "unreadable", str(error)
         return Examined(finding, [])
     finding = _by_features(finding, pair, seen) if isinstance(seen, Features) else _by_pixels(finding, pair, seen)
-    if isinstance(seen, Evidence) and not is_posed(seen.truth) and (finding.alignment or 0) < _WEAK:
+    if isinstance(seen, Evidence) and not seen.is_posed and (finding.alignment or 0) < _WEAK:
         _blame_the_mask(finding, loader, seen)
-    if finding.alignment is None or not is_posed(pair.truth):
+    if finding.alignment is None or not is_posed(pair):
         return Examined(finding, [])
-    cameras = Cameras(pair, Origin.of(loader.dataset, index), seen)
+    cameras = Cameras(pair, provenance(loader.dataset, index), seen)
     trials = [(mistake, tried(cameras, mistake)) for mistake in cameras.mistakes()]
     return Examined(finding, [(m, t) for m, t in trials if t and t.gain > _LEAST_GAIN and t.score > 0.75 * ALIGNED])
 
 
 def looked_at(loader: PairLoader, index: int) -> tuple[Pair, Evidence | Features]:
     pair = planned(loader, index).pair
-    return pair, Features(pair) if pair.truth.has_only_cameras else Evidence(pair, np.random.default_rng(index))
+    return pair, Features(pair) if pair.has_only_cameras else Evidence(pair, np.random.default_rng(index))
 
 
-def tried(cameras: Cameras, mistake: Mistake) -> Trial | None:
+def tried(cameras: Cameras, mistake: Mistake) -> CorrectionScore | None:
     try:
         return cameras.trial(mistake.correction)
     except READ_ERRORS:
@@ -81,11 +79,11 @@ def _size_hint(error: SizeError) -> str:
 
 
 def _by_features(finding: Finding, pair: Pair, seen: Features) -> Finding:
-    if not seen.are_enough or pair.truth.frames is None:
+    if not seen.are_enough or pair.frames is None:
         return replace(finding, detail="not judged: too few features match")
-    if np.isnan(distances := seen.distances(pair.truth.frames)).all():
+    if np.isnan(distances := seen.distances(pair.frames)).all():
         return replace(finding, detail="not judged: the cameras are in one place")
-    finding.alignment = seen.score(pair.truth.frames)
+    finding.alignment = seen.score(pair.frames)
     if finding.alignment < 0.5 * ALIGNED:
         detail = f"features that match lie {np.nanmedian(distances):.1f} px from their epipolar lines, at the median"
         return replace(finding, cause=MISALIGNED, detail=detail)
@@ -101,7 +99,7 @@ def _by_pixels(finding: Finding, pair: Pair, seen: Evidence) -> Finding:
         finding.scale = float(np.median(scales))
     if seen.is_textured():
         verdicts = [_judged(finding, seen)]
-        if not seen.truth.frames and _best_score(verdicts[0]) < _WEAK:
+        if not seen.frames and _best_score(verdicts[0]) < _WEAK:
             verdicts.append(_judged(finding, seen.of_edges()))
         finding = max(verdicts, key=_best_score)
     if finding.cause is None and not seen.lands().any():
@@ -118,7 +116,7 @@ def _best_score(finding: Finding) -> float:
 def _judged(finding: Finding, seen: Evidence) -> Finding:
     given = seen.score(seen.x2, seen.y2)
     finding, best = replace(finding, alignment=given), Guess(Mistake("", "", ()), -1)
-    is_of_depth = seen.truth.frames and not seen.truth.is_listed  # It holds no flow that could have been misread.
+    is_of_depth = seen.frames and not seen.truth.is_listed  # It holds no flow that could have been misread.
     for guess in [mistakes.best_orientation(seen)] if is_of_depth else mistakes.guesses(seen):
         best = guess if guess.score > best.score + 0.01 else best
     shift = best_offset(seen, wide=given < 0.6)
@@ -141,7 +139,7 @@ def _judged(finding: Finding, seen: Evidence) -> Finding:
         if doubt < 1 and shift.scatter < max(0.8 * seen.pixel, length / 2):
             finding.offset = -shift.x, -shift.y
         # Measured poses are noisy, and move each pair by a few pixels of its own. Only a shared offset is a mistake.
-        least = 10 if seen.truth.frames else max(doubt, LEAST_OFFSET) * seen.pixel
+        least = 10 if seen.frames else max(doubt, LEAST_OFFSET) * seen.pixel
         if length >= least and length > 1.15 * shift.scatter and shifted > given + (doubt > 1) * seen.chance:
             blame(finding, off_by(-shift.x, -shift.y), shifted)
     return finding

@@ -1,10 +1,10 @@
 """A pair as it would be with a finding's fix."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..datasets.pairs import provenance
 from ..datasets.posed.misread import REREADINGS
 from ..loading.loader import PairLoader
 from ..planning.plan import Plan
@@ -12,14 +12,14 @@ from ..transforms.core.arrays import Array
 from ..transforms.geometry.matrices import Points
 from ..truth.base import Truth
 from ..truth.depth import Depth
-from ..truth.matches import Matches
+from ..truth.matches import ListedMatches
 from ..truth.occluders import scene_of
 from ..truth.pair import Pair
+from .alignment import is_posed
 from .cameras import corrected_frames
 from .finding import Finding
 from .masks import stored_values
 from .mistakes import moved, turned
-from .origin import Origin
 
 
 def fixed_pair(dataset: Any, finding: Finding, seed: int) -> Pair | None:
@@ -34,42 +34,43 @@ def fixed_pair(dataset: Any, finding: Finding, seed: int) -> Pair | None:
 
 def planned(loader: PairLoader, index: int, unmasked: bool = False) -> Plan:
     """The plan of the pair that the audit examines, the same each time."""
-    return loader.plan_pair(index, replace(loader.attempts_at(0, index).request, unmasked=unmasked))
+    return loader.first_attempt(0, index).asking(unmasked=unmasked).plan()
 
 
 def corrected_pair(loader: PairLoader, index: int, correction: tuple[Any, ...]) -> Pair | None:
     pair, (name, *values) = planned(loader, index).pair, correction
     views, truth = [view.original(max(view.original_size)) for view in pair.views], scene_of(pair.truth)
-    if truth.frames is not None and name in (*REREADINGS, "exchange", "frames"):
-        frames = corrected_frames(truth.frames, correction, Origin.of(loader.dataset, index), pair.is_swapped)
-        return frames and Pair(views[0], views[1], Depth(*frames), pair.is_swapped)
+    if pair.frames is not None and name in (*REREADINGS, "exchange", "frames"):
+        frames = corrected_frames(pair.frames, correction, provenance(loader.dataset, index), pair.is_swapped)
+        return frames and Pair(views[0], views[1], Depth(*frames), frames, pair.is_swapped)
     if name == "other view":
-        return Pair(views[1], views[0], _moved(truth, ("stretch", *values * 2)), not pair.is_swapped)
+        return Pair(views[1], views[0], _moved(truth, ("stretch", *values * 2)), None, not pair.is_swapped)
     if name == "turn":
         turns = [turned(view.size, orientation) for view, orientation in zip(views, values, strict=True)]
         views = [v.warped(turn.view_from_source, turn.size).as_original() for v, turn in zip(views, turns, strict=True)]
-    elif name == "mask":
+        return Pair(views[0], views[1], truth, pair.frames, pair.is_swapped)
+    if name == "mask":
         truth = _complement(scene_of(planned(loader, index, unmasked=True).pair.truth), truth)
     elif name == "holes":
-        truth = _WithHoles(truth, complex(*values))
+        truth = _WithHoles(truth, (pair.frames[0] if pair.frames and is_posed(pair) else None, complex(*values)))
     elif name == "occlusion":
         truth = _OcclusionInverted(truth)
     else:
         truth = _moved(truth, correction)
-    return Pair(views[0], views[1], truth, pair.is_swapped)
+    return Pair(views[0], views[1], truth, None, pair.is_swapped)
 
 
 def _moved(truth: Truth, correction: tuple[Any, ...]) -> Truth:
     if truth.matches is None or not truth.is_listed:
         return _Moved(truth, correction)
     landed = moved(truth, correction, *truth.matches.reshape(-1, 4).T)
-    return Matches(np.stack([truth.matches[:, 0], np.stack(landed, axis=1)], axis=1))
+    return ListedMatches(np.stack([truth.matches[:, 0], np.stack(landed, axis=1)], axis=1))
 
 
 def _complement(whole: Truth, kept: Truth) -> Truth:
     if whole.matches is None or kept.matches is None or not whole.is_listed:
         return _Complement(whole, kept)
-    return Matches(whole.matches[~np.isin(whole.matches[:, 0] @ (1, 1j), kept.matches[:, 0] @ (1, 1j))])
+    return ListedMatches(whole.matches[~np.isin(whole.matches[:, 0] @ (1, 1j), kept.matches[:, 0] @ (1, 1j))])
 
 
 class _Changed(Truth):
@@ -102,7 +103,8 @@ class _Complement(_Changed):
 
 class _WithHoles(_Changed):
     def map(self, x: Array, y: Array) -> Points:
-        return self._without(stored_values(self._truth, x, y) == self._change, x, y)
+        with_depth, marker = self._change
+        return self._without(stored_values(self._truth, with_depth, x, y) == marker, x, y)
 
 
 class _OcclusionInverted(_Changed):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..cores import cores
+from ..io.storage.paths import without_credentials
 from ..io.text.lines import printable
 from ..loading.loader import PairLoader
 from ..loading.mix import pairs_of
@@ -15,7 +16,7 @@ from ..loading.parallel import in_parallel
 from ..transforms.core.arguments import whole_number
 from .examine import examine
 from .finding import UNREAD, Finding
-from .origin import locate
+from .remedies import add_remedies
 from .together import judge_together
 
 _VERSION = 1
@@ -96,5 +97,9 @@ def check(
     examined = list(in_parallel(partial(examine, loader), indices, workers, "checking" if progress else None))
     judge_together(loader, examined, workers)
     report = Report(total, [each.finding for each in examined])
-    locate(dataset, report.pairs)
+    add_remedies(dataset, report.pairs)
+    for finding in report.pairs:
+        vars(finding).update(
+            {key: without_credentials(text) for key, text in vars(finding).items() if isinstance(text, str)}
+        )
     return report

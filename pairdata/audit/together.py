@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ..datasets.pairs import provenance
 from ..datasets.posed.base import PosedPairs
 from ..datasets.posed.misread import Mistake
-from ..io.storage.paths import without_credentials
 from ..loading.loader import PairLoader
 from ..loading.parallel import in_parallel
-from .cameras import Cameras, Trial
+from .cameras import Cameras, CorrectionScore
 from .examine import MISALIGNED, Examined, looked_at, tried
 from .finding import ALIGNED, UNREAD, Finding, blame
 from .offset import LEAST_OFFSET, OFFSET, off_by
-from .origin import Origin
 
 _POOL = 5  # Pairs needed to speak of an offset that they share.
 _JURY = 12  # Pairs on which each suspected mistake is tried.
@@ -30,12 +29,12 @@ def judge_together(loader: PairLoader, examined: Sequence[Examined], workers: in
     """Revise the findings, for each dataset that they come from."""
     groups: dict[int, list[Examined]] = {}
     for each in examined:
-        groups.setdefault(id(Origin.of(loader.dataset, each.finding.index).dataset), []).append(each)
+        groups.setdefault(id(provenance(loader.dataset, each.finding.index).dataset), []).append(each)
     for group in groups.values():
         findings = [each.finding for each in group]
-        own = Origin.of(loader.dataset, findings[0].index).dataset
+        own = provenance(loader.dataset, findings[0].index).dataset
         # A user's own text for a dataset may be huge, or secret.
-        root = without_credentials(str(getattr(own, "root", "")))
+        root = str(getattr(own, "root", ""))
         name = type(own).__name__ + f" in {root}" * bool(root)
         if not _blame_the_cameras(loader, group, workers, name):
             for finding, suspects in group:
@@ -47,7 +46,7 @@ def judge_together(loader: PairLoader, examined: Sequence[Examined], workers: in
                 _doubt_unlike_offsets(findings)
 
 
-def _best(suspects: Sequence[tuple[Mistake, Trial]]) -> tuple[Mistake, Trial]:
+def _best(suspects: Sequence[tuple[Mistake, CorrectionScore]]) -> tuple[Mistake, CorrectionScore]:
     """The first that gains about as much as any."""
     most = max(trial.gain for _, trial in suspects)
     return next(suspect for suspect in suspects if suspect[1].gain > most - 0.01)
@@ -67,7 +66,7 @@ def _blame_the_cameras(loader: PairLoader, group: Sequence[Examined], workers: i
             # A correction that is right harms next to no pair, though it cannot help those that share no view.
             helped, harmed = (gains > 0.02).mean(), (gains < -0.03).mean()
             if gains.mean() > _LEAST_GAIN and scores.max() > ALIGNED and helped >= 0.4 and harmed < 0.15:
-                verdicts.append((mistake, Trial(float(np.median(scores)), float(gains.mean()))))
+                verdicts.append((mistake, CorrectionScore(float(np.median(scores)), float(gains.mean()))))
     if not verdicts:
         return False
     mistake, usual = _best(verdicts)
@@ -96,9 +95,9 @@ def _suspected(group: Sequence[Examined], judged: int) -> list[Mistake]:
     return [mistake for mistake in gains if mistake in kept]
 
 
-def _try(loader: PairLoader, mistakes: Sequence[Mistake], index: int) -> list[Trial | None]:
+def _try(loader: PairLoader, mistakes: Sequence[Mistake], index: int) -> list[CorrectionScore | None]:
     pair, seen = looked_at(loader, index)
-    cameras = Cameras(pair, Origin.of(loader.dataset, index), seen)
+    cameras = Cameras(pair, provenance(loader.dataset, index), seen)
     return [tried(cameras, mistake) for mistake in mistakes]
 
 

@@ -10,11 +10,13 @@ from typing import Any
 import cv2
 import torch
 
+from ..datasets.base import Request
+from ..datasets.pairs import describe
 from ..loading.base import Loader
 from ..loading.batches import threaded_loader
 from ..loading.memory import Space, pool_of
-from ..loading.parcel import pack
-from ..loading.recovery import Attempts
+from ..loading.packing import pack
+from ..loading.recovery import Attempt, with_retries
 from ..loading.transfer import checked_device, to_device
 from ..samples.collation import collate_into
 from ..samples.sample import Sample
@@ -75,13 +77,15 @@ def stages(loader: Loader, pairs: int, batch_size: int, device: Any = None) -> d
     """Seconds per pair in each stage, in one thread. The stages are run apart, so loading itself carries no timers."""
     spent, renderer = defaultdict[str, float](float), loader if device is None else loader.compact()
 
-    def measured(attempts: Attempts) -> Sample:
-        plan, planned = timed(attempts.plan)
-        described = min(planned, timed(attempts.describe)[1])
-        sources = {id(view.source): _Recorded(view.source) for view in plan.pair.views}
-        recorded = [view.but(source=sources[id(view.source)]) for view in plan.pair.views]
+    def measured(attempt: Attempt) -> Sample:
+        plan, planned = timed(attempt.plan)
+        # Describing is the part of planning that reads files. It is timed again, with a generator of its own.
+        again = replace(attempt.request, rng=Request().rng)
+        described = min(planned, timed(lambda: describe(attempt.loader.dataset, attempt.number, again))[1])
+        sources = {id(view.source): _Recorded(view.source) for view in plan.views.views}
+        recorded = [view.but(source=sources[id(view.source)]) for view in plan.views.views]
         resampled, read = timed(lambda: resample(recorded))[1], sum(source.seconds for source in sources.values())
-        sample, built = timed(lambda: renderer.render(replace(plan, pair=plan.pair.with_views(*recorded))))
+        sample, built = timed(lambda: renderer.render(replace(plan, views=plan.views.with_views(*recorded))))
         spent["read and decode"] += described + read
         spent["plan"] += planned - described
         spent["render"] += resampled - read if device is None else built
@@ -89,10 +93,7 @@ def stages(loader: Loader, pairs: int, batch_size: int, device: Any = None) -> d
         return sample
 
     def sample_at(k: int) -> Sample:
-        attempts = loader.attempts_at(*divmod(k, len(loader)))
-        while True:
-            with attempts:
-                return measured(attempts)
+        return with_retries(loader.first_attempt(*divmod(k, len(loader))), measured)
 
     pool = pool_of(shared=True)
     pool.capacity = max(pool.capacity, 1)
@@ -102,8 +103,8 @@ def stages(loader: Loader, pairs: int, batch_size: int, device: Any = None) -> d
         """The way of a worker's batch: through a reused shared block, and for CUDA through pinned memory."""
         block = pool.take()
         space = Space(None if block is None else block.numpy())
-        parcel = pack(collate_into(samples, len(samples), space.empty), block, space)
-        batch = parcel.pin_memory() if is_pinned else parcel.open()
+        packed = pack(collate_into(samples, len(samples), space.empty), block, space)
+        batch = packed.pin_memory() if is_pinned else packed.open()
         return batch if device is None else to_device(batch, device)
 
     steps = -(-pairs // batch_size)

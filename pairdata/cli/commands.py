@@ -11,7 +11,7 @@ from .shared import published, users_module
 
 
 def _built(args: Any) -> Any:
-    from .shared import build
+    from ..specs import build
 
     return build(args.spec, _imported(args.modules))
 
@@ -35,8 +35,8 @@ def _naming_words(args: Any) -> list[str]:
 
 def _viz(args: Any) -> int:
     from ..loading.mix import pairs_of
+    from ..specs import build_transform
     from ..viz import command
-    from .shared import build_transform
 
     if args.transform is not None:
         if args.out and not args.out.lower().endswith(".png"):

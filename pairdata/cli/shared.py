@@ -3,14 +3,9 @@
 import importlib
 import os
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TextIO
-
-from .. import _api, specs
-from ..transforms.chain import instanciate_transformation
-from ..transforms.spec import REGISTERED, parse
 
 
 def users_module(name: str) -> ModuleType:
@@ -36,11 +31,3 @@ def published(report: Any, json_path: str | None) -> TextIO:
         with replacing(json_path) as file:
             file.write(report.to_json().encode())
     return said
-
-
-def build(spec: str, own_names: Mapping[str, Any] | None = None) -> Any:
-    return specs.build(spec, {name: getattr(_api, name) for name in _api.__all__}, own_names or {})
-
-
-def build_transform(spec: str, own_names: Mapping[str, Any]) -> Any:
-    return instanciate_transformation(parse(spec, {**REGISTERED, **own_names}))

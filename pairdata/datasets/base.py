@@ -16,15 +16,16 @@ from ..io.images.file import ImageOptions
 from ..io.storage.paths import absolute, joined
 from ..io.store import Store
 from ..seeding import fresh_rng
-from ..transforms.core.arguments import Tones, checked_tones, number, whole_number
+from ..transforms.core.arguments import IntensityRange, checked_intensity_range, number, whole_number
 from ..transforms.core.arrays import Array
+from ..transforms.core.printing import call_text, literal
 from ..transforms.core.randomness import Rng
 from ..transforms.core.user_code import ambient_rng, user_code
 from ..transforms.geometry.matrices import pixel_grid
 from ..transforms.rendering.view import View
-from ..truth.poses import POSE_KEYS
-from .specified import Specified, call_text, literal, made_by
-from .splitting import Ties, first_part
+from ..truth.labels import POSE_KEYS
+from .specified import Specified, made_by
+from .splitting import SplitUnits, first_part
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class Dataset(Specified):
     img_dir: str = ""
     nimg: int = 0
     exif: bool = True
-    levels: Tones = None
+    levels: IntensityRange = None
     has_bad_files = (
         False  # Some files are known to be unreadable, so a loader replaces their pairs whatever its policy.
     )
@@ -122,7 +123,7 @@ class Dataset(Specified):
     def split(self, fraction: float, seed: int = 0) -> tuple[Any, Any]:
         """Return about `fraction` of the items, and the rest. Scenes stay whole, and no image is on both sides."""
         fraction, seed = number("fraction", fraction, 0, 1), whole_number("seed", seed)
-        if (first := first_part(self.ties(np.arange(len(self))), fraction, seed)) is None:
+        if (first := first_part(self.split_units(np.arange(len(self))), fraction, seed)) is None:
             raise ValueError(
                 f"{self} is one scene, or its pairs are all linked by shared images, so split would keep it on one "
                 "side. Use subset(indices)."
@@ -141,9 +142,9 @@ class Dataset(Specified):
     def _image_options(self) -> ImageOptions:
         return ImageOptions(self.exif, self.levels, ExpectedDataError if self.has_bad_files else DataError)
 
-    def ties(self, indices: Array) -> Ties:
+    def split_units(self, indices: Array) -> SplitUnits:
         """What `split` must keep together, among the items at `indices`."""
-        return Ties(np.arange(len(indices)), [(self._scene(i), self.images_in_item(i)) for i in indices.tolist()])
+        return SplitUnits(np.arange(len(indices)), [(self._scene(i), self.images_in_item(i)) for i in indices.tolist()])
 
     def _scene(self, i: int) -> str:
         return str(i)
@@ -159,8 +160,8 @@ class Dataset(Specified):
     def name_image(self, i: int) -> str:
         return str(self.get_key(i)) if overrides(self, Dataset, "get_key") else str(i)
 
-    def _configure(self, exif: bool, levels: Tones) -> None:
-        self.exif, self.levels = bool(exif), checked_tones(levels)
+    def _configure(self, exif: bool, levels: IntensityRange) -> None:
+        self.exif, self.levels = bool(exif), checked_intensity_range(levels)
 
 
 class RoutedImages(Dataset):

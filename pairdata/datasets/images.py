@@ -11,10 +11,10 @@ from ..io.images.listing import image_files
 from ..io.storage.folder import Folder, Names, existing_folder
 from ..io.storage.paths import replacing
 from ..io.text.lines import read_lines
-from ..transforms.core.arguments import Tones
+from ..transforms.core.arguments import IntensityRange
 from ..transforms.core.plain import lazy
+from ..transforms.core.printing import call_text
 from .base import Dataset, RoutedImages, checked_images, checked_index, image_count, locate
-from .specified import call_text
 
 _LIST_VERSION = 1
 _UNLISTABLE = re.compile(r"[\\\n\r\ud800-\udfff]")
@@ -29,7 +29,7 @@ class ListedImages(Dataset):
 
     layout = ""
 
-    def __init__(self, root: StrPath, *, exif: bool = True, levels: Tones = None, lazy: bool = False) -> None:
+    def __init__(self, root: StrPath, *, exif: bool = True, levels: IntensityRange = None, lazy: bool = False) -> None:
         self.root = os.path.expanduser(root)
         self._configure(exif, levels)
         if not lazy:
@@ -70,7 +70,7 @@ class ImgFolder(ListedImages):
         recursive: bool = False,
         *,
         exif: bool = True,
-        levels: Tones = None,
+        levels: IntensityRange = None,
     ) -> None:
         self._endings = tuple(
             "." + ext.lower().lstrip(".") for ext in (exts.split() if isinstance(exts, str) else exts)

@@ -1,6 +1,5 @@
 """Between a `Pair` and the `meta` dict of `get_pair`, in both directions."""
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
@@ -25,21 +24,21 @@ from ..truth.base import Truth
 from ..truth.depth import Depth
 from ..truth.flow import Flow
 from ..truth.homography import Homography, facing_forward
-from ..truth.matches import Matches
+from ..truth.labels import BACKWARD, CARRIED_KEY, FORWARD, POSE_KEYS, carried_label
+from ..truth.matches import ListedMatches
 from ..truth.pair import Pair
-from ..truth.poses import POSE_KEYS, pose_keys
+from ..truth.poses import pose_keys
 from .base import Request
 from .posed.meta import frames_from_meta
 
 META_KEYS = ("aflow", "flow", "mask", "occluded", "mask2", "homography", "corres")
-TRUTH_KEYS, BACKWARD_KEYS = ("aflow", "flow", "homography", "corres"), ("aflow21", "flow21")
+TRUTH_KEYS, BACKWARD_FLOWS = ("aflow", "flow", "homography", "corres"), ("aflow21", "flow21")
 _ALIASES = {key: ["mask"] for key in ("valid", "valid_mask", "valid_flow_mask", "flow_mask")}
 _ALIASES |= {key: ["occluded"] for key in ("occ", "occlusion", "occlusions")}
-MAP_NAME = re.compile(r"[^\W\d_][\w -]*[12]")  # Of a further map, which lies on that image.
 
-# Parts of the truth by name. Besides the keys of `meta`, except `aflow`, there are `flow21` and `occluded21` for the
-# way back, a ready `truth`, and the two `frames`. A flow is
-# float32 (H, W, 2), or (H, W) if horizontal, and NaN if unknown.
+# Parts of the ground truth by name. Besides the keys of `meta`, except `aflow`, there are `flow21` and `occluded21`
+# from image 2 to image 1, a ready `truth`, and the two `frames`. A flow is float32 (H, W, 2), or (H, W) if it is
+# horizontal, with NaN where it is unknown.
 Parts = Mapping[str, Any]
 
 
@@ -59,7 +58,8 @@ def assemble(view1: View, view2: View, parts: Parts) -> Pair:
         view2 = ignoring(view2, mask2)
 
     truth: Truth
-    frames, backward = parts.get("frames"), None
+    backward: Truth | None = None
+    frames = parts.get("frames")
     if "flow21" in parts:
         backward = Annotated(Flow(parts["flow21"], view2.size), None, parts.get("occluded21"), None, None)
     if "truth" in parts:
@@ -69,7 +69,7 @@ def assemble(view1: View, view2: View, parts: Parts) -> Pair:
     elif homography is not None:
         truth = Homography(homography)
     elif matches is not None:
-        truth = Matches(matches)
+        truth = ListedMatches(matches)
     elif frames is not None:
         truth = Depth(*frames)
     else:
@@ -77,14 +77,17 @@ def assemble(view1: View, view2: View, parts: Parts) -> Pair:
             "there is no ground truth: meta needs one of 'aflow', 'flow', 'homography' or 'corres', or else "
             "'K1', 'K2' and 'T_1to2', with 'depth1' for dense labels"
         )
-    return Pair(view1, view2, Annotated(truth, valid, parts.get("occluded"), homography, matches, frames, backward))
+    if backward is None and frames is not None and not truth.inverse().is_known:
+        backward = Depth(frames[1], frames[0])
+    return Pair(view1, view2, Annotated(truth, valid, parts.get("occluded"), homography, matches, backward), frames)
 
 
 def with_maps(views: tuple[View, View], maps: Mapping[str, Plane]) -> tuple[View, View]:
-    """The whole images with their further maps."""
+    """Return the whole images with their further maps, which are given by their keys."""
+    labelled = [(carried_label(key), plane) for key, plane in maps.items()]
     first, second = (
-        view.but(maps=tuple((name[:-1], plane) for name, plane in maps.items() if name[-1] == side))
-        for side, view in zip("12", views, strict=True)
+        view.but(maps=tuple((label.kind, plane) for label, plane in labelled if label.view == number))
+        for number, view in enumerate(views)
     )
     return first, second
 
@@ -102,14 +105,16 @@ def pair_from_meta(view1: View, view2: View, meta: Mapping[str, Any], request: R
     def arrays(keys: Collection[str]) -> dict[str, Array]:
         return {key: as_array(meta[key]) for key in keys if meta.get(key) is not None}
 
-    given, sizes = arrays((*META_KEYS, *BACKWARD_KEYS)), (view1.size, view2.size)
+    given, sizes = arrays((*META_KEYS, *BACKWARD_FLOWS)), (view1.size, view2.size)
     _warn_of_lost_keys(tuple(key for key in meta if isinstance(key, str) and key not in request.maps))
     parts: dict[str, Any] = {}
-    for way, size in zip(("", "21"), sizes, strict=True):
-        flow, aflow = f"flow{way}", f"aflow{way}"
+    for link in (FORWARD, BACKWARD):
+        flow, aflow, size = link.key("flow"), link.key("aflow"), sizes[link.view]
         fields = {key: with_unknowns(_shaped(key, given[key], size, (2,))) for key in (flow, aflow) if key in given}
-        if fields:
-            parts[flow] = _without_padding(fields[aflow]) - _positions(size) if aflow in fields else fields[flow]
+        if aflow in fields:
+            parts[flow] = _without_padding(fields[aflow]) - _positions(size)
+        elif flow in fields:
+            parts[flow] = fields[flow]
     # Beside other truth, these names may be the user's own, so they are left alone until a sample needs them.
     if request.pinhole or not given.keys() & TRUTH_KEYS:
         parts["frames"] = frames_from_meta(arrays(POSE_KEYS), sizes)
@@ -127,14 +132,15 @@ def pair_from_meta(view1: View, view2: View, meta: Mapping[str, Any], request: R
         parts["homography"] = checked_matrix(given["homography"], "homography")
     if "corres" in given:
         parts["corres"] = checked_matches(given["corres"])
-    maps = {name: checked_map(name, values, sizes[name[-1] == "2"]) for name, values in arrays(request.maps).items()}
+    carried = arrays(request.maps)
+    maps = {key: checked_map(key, values, sizes[carried_label(key).view]) for key, values in carried.items()}
     return assemble(*with_maps((view1, view2), maps), parts)
 
 
 @lru_cache(maxsize=256)
 def _lost_keys(keys: tuple[str, ...]) -> list[tuple[str, str]]:
     """Those that look like truth or a mask that the dict does not have, each with the name that would be read."""
-    known = (*META_KEYS, *BACKWARD_KEYS, *POSE_KEYS)
+    known = (*META_KEYS, *BACKWARD_FLOWS, *POSE_KEYS)
     meant = {key: _ALIASES.get(key.lower()) or get_close_matches(key.lower(), known, 1, 0.85) for key in keys}
     return [(key, names[0]) for key, names in meant.items() if names and key not in known and names[0] not in keys]
 
@@ -183,11 +189,13 @@ def meta_from_pair(pair: Pair, output: Collection[str]) -> dict[str, Array]:
         meta["homography"] = pair.homography / (pair.homography[2, 2] or 1)
     if pair.truth.matches is not None:
         meta["corres"] = pair.matches().astype(np.float32)
-    if not set(BACKWARD_KEYS).isdisjoint(output) and (backward := pair.reversed()).truth.is_known:
+    if not set(BACKWARD_FLOWS).isdisjoint(output) and (backward := pair.reversed()).truth.is_known:
         meta["aflow21"] = np.ascontiguousarray(backward.dense(False)[0].transpose(1, 2, 0))
         meta["flow21"] = meta["aflow21"] - _positions(pair.view2.size)
-    if pair.truth.frames is not None and not set(POSE_KEYS).isdisjoint(output):
+    if pair.frames is not None and not set(POSE_KEYS).isdisjoint(output):
         meta |= pose_keys(pair, output)
-    for side, view in zip("12", pair.views, strict=True):
-        meta |= {name + side: cut_map(view, name, "nearest") for name, _ in view.maps}
+    for key in filter(CARRIED_KEY.fullmatch, output):
+        label = carried_label(key)
+        if label.kind in dict(pair.views[label.view].maps):
+            meta[key] = cut_map(pair.views[label.view], label.kind, "nearest")
     return {key: value for key, value in meta.items() if key in output}

@@ -12,31 +12,46 @@ from ..errors import DataError
 from ..io.storage.paths import without_credentials
 from ..transforms.core.arguments import whole_number
 from ..transforms.core.arrays import Array
-from ..transforms.core.compiled import compile_with_the_rest
 from ..transforms.core.plain import lazy
+from ..transforms.core.printing import literal
 from ..transforms.core.torch_modes import on_cpu
 from ..transforms.core.user_code import user_code
-from ..transforms.geometry import camera, lens
 from ..transforms.rendering.render import render_all
 from ..transforms.rendering.view import View
-from ..truth import field_loops
+from ..truth.labels import BACKWARD_KEYS, CARRIED_KEY, POSE_KEYS
 from ..truth.pair import Pair
-from ..truth.poses import POSE_KEYS
 from .base import Dataset, Request, checked_index, locate, overrides
-from .meta import BACKWARD_KEYS, MAP_NAME, META_KEYS, TRUTH_KEYS, meta_from_pair, pair_from_meta
-from .specified import literal, made_by
-from .splitting import Ties
-
-TRUTH_LOOPS = *field_loops.LOOPS, *camera.LOOPS, *lens.LOOPS  # For flow, depth and cameras.
+from .meta import BACKWARD_FLOWS, META_KEYS, TRUTH_KEYS, meta_from_pair, pair_from_meta
+from .specified import made_by
+from .splitting import SplitUnits
 
 
 class Identity(NamedTuple):
     """What is known of a pair without opening a file."""
 
     origin: str  # The dataset that it comes from.
-    name: str
+    names: tuple[str, ...]  # Of its images, or one name for the whole pair.
     scene: str  # Pairs of one scene must not be split between training and validation.
     labelled_by: str = ""  # The model whose estimates are its labels, if they are no ground truth.
+
+    @property
+    def name(self) -> str:
+        return " -> ".join(self.names)
+
+
+class StoredFile(NamedTuple):
+    path: str
+    reader: Any = None  # The function that reads it, if that is not the usual one.
+
+
+class Provenance(NamedTuple):
+    """Where a pair comes from."""
+
+    dataset: Any  # With no subset, sum or mix around it.
+    number: int  # The pair's index there.
+    files: Mapping[str, StoredFile] = {}  # By what they hold, such as 'img1', 'flow' or 'depth1'.
+    options: Mapping[str, Any] = {}  # The dataset's arguments that say how those files are read.
+    table: str | None = None  # The file that lists the pair, if there is one.
 
 
 def requested(output: str | Iterable[str]) -> list[str]:
@@ -54,7 +69,6 @@ class PairDataset(Dataset):
     is_stereo: bool = False
     model_labelled_by: str = ""
     exif: bool = False
-    _loops: tuple[Any, ...] = TRUTH_LOOPS  # The rare kernels that it may need.
 
     def __len__(self) -> int:
         return self.npairs
@@ -67,7 +81,7 @@ class PairDataset(Dataset):
         `corres` is (N, 2, 2) as [n, image, xy]; `K1`, `K2`, `T_1to2`, `depth1` and `depth2` are as in a sample.
         """
         names = requested(output)
-        maps = frozenset(filter(MAP_NAME.fullmatch, names)) - {*META_KEYS, *BACKWARD_KEYS, *POSE_KEYS}
+        maps = frozenset(filter(CARRIED_KEY.fullmatch, names)) - {*META_KEYS, *BACKWARD_FLOWS, *POSE_KEYS}
         with on_cpu():
             pair = self.describe_pair(checked_index(i, self.npairs), Request(wanted=frozenset(names), maps=maps))
             first, second = map(Image.fromarray, render_all(pair.views))
@@ -99,7 +113,10 @@ class PairDataset(Dataset):
         raise NotImplementedError(f"{type(self).__name__} must define get_pair(i, output=())")
 
     def identify_pair(self, i: int, epoch: int) -> Identity:
-        return Identity(type(self).__name__, str(i), str(i))
+        return Identity(type(self).__name__, (str(i),), str(i))
+
+    def provenance(self, i: int) -> Provenance:
+        return Provenance(self, i)
 
     def _scene(self, i: int) -> str:
         return self.identify_pair(i, 0).scene
@@ -113,9 +130,9 @@ def describe(dataset: Any, i: int, request: Request) -> Pair:
     if not overrides(dataset, PairDataset, "get_pair"):
         return dataset.describe_pair(i, request)
     further = sorted(request.maps)
-    if not request.wanted.isdisjoint(("aflow21", "flow21", "mask21", "visible21", "no_match21")):
-        further += ["aflow21", "flow21"]
-    img1, img2, meta = _asked(dataset, i, [*further, *POSE_KEYS * request.pinhole], request)
+    if not request.wanted.isdisjoint(BACKWARD_KEYS):
+        further += BACKWARD_FLOWS
+    img1, img2, meta = _asked(dataset, i, [*further, *POSE_KEYS] if request.pinhole else further, request)
     if not request.pinhole and all(meta.get(key) is None for key in (*TRUTH_KEYS, *POSE_KEYS)):
         img1, img2, meta = _asked(dataset, i, [*further, *POSE_KEYS], request)  # Its only truth may be posed.
     levels = getattr(dataset, "levels", None)
@@ -133,12 +150,23 @@ def _asked(dataset: Any, i: int, further: list[str], request: Request) -> tuple[
 
 
 def identify(dataset: Any, i: int, epoch: int = 0) -> Identity:
+    """Return the identity of pair `i` of any pair dataset. It goes into samples and reports, so it has no secrets."""
     if isinstance(dataset, PairDataset):
-        origin, name, scene, labelled_by = dataset.identify_pair(i, epoch)
+        origin, names, scene, labelled_by = dataset.identify_pair(i, epoch)
     else:
-        origin, name, scene, labelled_by = Identity(type(dataset).__name__, str(i), str(i))
-    labelled_by = labelled_by or getattr(dataset, "model_labelled_by", "")
-    return Identity(origin, without_credentials(str(name)), without_credentials(str(scene)), labelled_by)
+        origin, names, scene, labelled_by = Identity(type(dataset).__name__, (str(i),), str(i))
+    *shown, scene = (without_credentials(str(text)) for text in (*names, scene))
+    return Identity(origin, tuple(shown), scene, labelled_by or getattr(dataset, "model_labelled_by", ""))
+
+
+def provenance(dataset: Any, i: int) -> Provenance:
+    """Return where pair `i` of any pair dataset comes from. A user's own `get_pair` may deliver anything."""
+    is_routed = isinstance(dataset, Routed)
+    return (
+        dataset.provenance(i)
+        if is_routed or not overrides(dataset, PairDataset, "get_pair")
+        else Provenance(dataset, i)
+    )
 
 
 def checked_pairs(dataset: Any) -> Any:
@@ -150,16 +178,11 @@ def checked_pairs(dataset: Any) -> Any:
         hint = " Use auto_pairs(ImgFolder(path)), or from_spec(text)." if is_path else ""
         hint = " Make pairs of its images with auto_pairs(dataset)." if hasattr(dataset, "get_image") else hint
         raise TypeError(f"expected a pair dataset, with npairs and get_pair, got {dataset!r:.200}.{hint}")
-    # Each dataset that a loader reads comes by here, also from within others.
-    is_users = overrides(dataset, PairDataset, "get_pair")
-    compile_with_the_rest(*getattr(dataset, "_loops", ()), *TRUTH_LOOPS * is_users)
     return dataset
 
 
 class Routed(PairDataset):
     """Pairs that are other datasets' pairs."""
-
-    _loops = ()
 
     def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
         """The dataset, its index, and the epoch that it is to see."""
@@ -172,20 +195,24 @@ class Routed(PairDataset):
     def identify_pair(self, i: int, epoch: int) -> Identity:
         return identify(*self._route(i, epoch))
 
+    def provenance(self, i: int) -> Provenance:
+        dataset, index, _ = self._route(i, 0)
+        return provenance(dataset, index)
+
     def _route_all(self, indices: Array) -> list[tuple[Any, Any, Array]]:
         """`_route` for many, if that is quicker: each dataset, which of `indices` it has, and its own for them."""
         return []
 
-    def ties(self, indices: Array) -> Ties:
+    def split_units(self, indices: Array) -> SplitUnits:
         routes = self._route_all(indices)
         if not routes or not all(isinstance(dataset, PairDataset) for dataset, _, _ in routes):
-            return super().ties(indices)
+            return super().split_units(indices)
         unit_of, units = np.empty(len(indices), np.int32), list[Any]()
         for dataset, places, own in routes:
-            ties = dataset.ties(own)
-            unit_of[places] = ties.unit_of + len(units)
-            units += ties.units
-        return Ties(unit_of, units)
+            part = dataset.split_units(own)
+            unit_of[places] = part.unit_of + len(units)
+            units += part.units
+        return SplitUnits(unit_of, units)
 
     def images_in_item(self, i: int) -> Iterable[Hashable]:
         dataset, index, _ = self._route(i, 0)

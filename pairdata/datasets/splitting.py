@@ -8,14 +8,14 @@ import numpy as np
 from ..transforms.core.arrays import Array
 
 
-class Ties(NamedTuple):
+class SplitUnits(NamedTuple):
     """What holds a dataset's items together. Many items may share one unit, so that millions need no Python loop."""
 
     unit_of: Array  # For each item, its place in `units`.
     units: Sequence[tuple[str, Iterable[Hashable]]]  # A scene, and what tells its images from all others.
 
 
-def first_part(ties: Ties, fraction: float, seed: int) -> Array | None:
+def first_part(ties: SplitUnits, fraction: float, seed: int) -> Array | None:
     """Which items make up about `fraction` of all, in whole groups. None if there is only one group."""
     counts = np.bincount(ties.unit_of, minlength=len(ties.units))
     used = np.flatnonzero(counts)

@@ -7,6 +7,7 @@ import torch
 from ..loading.transfer import together
 from ..samples.labels import is_hidden
 from ..transforms.geometry.matrices import inside
+from ..truth.labels import FORWARD, Link
 from .local_motion import labels_at, moved_by
 from .sampling import Batch, as_flags, check_shape, exact, size_of, visible_flow
 
@@ -25,12 +26,12 @@ class Landing(NamedTuple):
     visible: torch.Tensor  # (B, n).
 
 
-def direction(batch: Batch, way: str = "") -> Direction:
-    """The labels from image 1 to image 2, or with `way='21'` the other way."""
-    aflow, visible, mask = together(*visible_flow(batch, way), batch.get(f"mask{way}", True))
+def direction(batch: Batch, link: Link = FORWARD) -> Direction:
+    """Return the labels from image 1 to image 2, or for `BACKWARD` from image 2 to image 1."""
+    aflow, visible, mask = together(*visible_flow(batch, link), batch.get(link.key("mask"), True))
     placed = aflow.isfinite().all(1) & as_flags(mask, aflow)
-    if f"no_match{way}" in batch:
-        no_match = as_flags(together(aflow, batch[f"no_match{way}"])[1], aflow)
+    if link.key("no_match") in batch:
+        no_match = as_flags(together(aflow, batch[link.key("no_match")])[1], aflow)
         known, visible = placed | no_match, visible & ~no_match
     else:
         known = placed | is_hidden(aflow)

@@ -8,6 +8,7 @@ from torch.nn.functional import pad
 from ..loading.transfer import together
 from ..transforms.core.arguments import number, one_of, whole_number
 from ..transforms.geometry.matrices import inside
+from ..truth.labels import BACKWARD
 from .following import Direction, direction, land
 from .local_motion import labels_at, shared_slope, times
 from .sampling import Batch, check_shape, exact, size_of
@@ -43,7 +44,7 @@ def match_keypoints(
     kpts1, kpts2 = (pad(kpts.detach(), (0, 0, 0, 1), value=torch.nan) for kpts in (kpts1, kpts2))
     size2 = size_of(batch.get("img2", aflow))
     forward = land(kpts1, Direction(aflow, known, visible))
-    backward = land(kpts2, direction(batch, "21")) if "aflow21" in batch else None
+    backward = land(kpts2, direction(batch, BACKWARD)) if "aflow21" in batch else None
     on_image2 = inside(kpts2[..., 0], kpts2[..., 1], size2)
 
     # Unless it is known where a keypoint of image 2 comes from, one of image 1 without truth might be its match.

@@ -11,6 +11,7 @@ from ..transforms.core.arguments import sides, whole_number
 from ..transforms.core.arrays import Size
 from ..transforms.core.torch_modes import full_precision
 from ..transforms.geometry.matrices import inside
+from ..truth.labels import FORWARD, Link, key_of
 
 Batch = Mapping[str, Any]
 
@@ -57,17 +58,17 @@ def as_flags(mask: torch.Tensor, flow: torch.Tensor) -> torch.Tensor:
     return (mask.reshape(len(flow), *flow.shape[2:]) if mask.ndim else mask) != 0
 
 
-def visible_flow(batch: Batch, way: str = "") -> tuple[torch.Tensor, torch.Tensor]:
-    """Return `aflow` (with `way='21'`, `aflow21`) and where it can be seen in the other image, on one device."""
-    require(batch, f"aflow{way}")
-    masks = [batch[key] for key in (f"visible{way}", f"mask{way}") if key in batch]
-    aflow, *masks = together(batch[f"aflow{way}"], *masks)
-    check_shape(f"aflow{way}", aflow, "B 2 H W")
-    aflow = exact(f"aflow{way}", aflow)
-    if f"visible{way}" in batch:
+def visible_flow(batch: Batch, link: Link = FORWARD) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return a link's `aflow` and where it can be seen in the other image, on one device."""
+    require(batch, link.key("aflow"))
+    masks = [batch[key] for key in (link.key("visible"), link.key("mask")) if key in batch]
+    aflow, *masks = together(batch[link.key("aflow")], *masks)
+    check_shape(link.key("aflow"), aflow, "B 2 H W")
+    aflow = exact(link.key("aflow"), aflow)
+    if link.key("visible") in batch:
         visible = aflow.isfinite().all(1)
     else:
-        visible = inside(aflow[:, 0], aflow[:, 1], size_of(batch.get("img1" if way else "img2", aflow)))
+        visible = inside(aflow[:, 0], aflow[:, 1], size_of(batch.get(key_of("image", link.other), aflow)))
     for mask in masks:
         visible = visible & as_flags(mask, aflow)
     return aflow, visible

@@ -7,14 +7,14 @@ from ..transforms.core.arrays import Array
 from ..transforms.core.messages import optional
 from ..transforms.geometry.matrices import Matrix, invert, project
 from .protocols import Protocol
-from .trial import Matches
+from .trial import PredictedMatches
 
 Pose = tuple[Array, Array]  # A rotation, and the direction of a translation.
 
 FEWEST_MATCHES = {"affine": 3, "homography": 4, "fundamental": 8}
 
 
-def _distinct(matches: Matches) -> tuple[Array, Array]:
+def _distinct(matches: PredictedMatches) -> tuple[Array, Array]:
     """Without repeats, in their order. SIFT gives a point once for each orientation, which can break OpenCV."""
     kept = np.sort(np.unique(np.hstack(matches), axis=0, return_index=True)[1])
     return matches.xy1[kept], matches.xy2[kept]
@@ -29,7 +29,7 @@ def _poselib_options(protocol: Protocol, threshold: str) -> dict[str, float]:
     }
 
 
-def estimate_homography(matches: Matches, protocol: Protocol) -> Matrix | None:
+def estimate_homography(matches: PredictedMatches, protocol: Protocol) -> Matrix | None:
     xy1, xy2 = _distinct(matches)
     if len(xy1) < 4:
         return None
@@ -44,7 +44,7 @@ def estimate_homography(matches: Matches, protocol: Protocol) -> Matrix | None:
         return None
 
 
-def estimate_transform(matches: Matches, protocol: Protocol) -> Matrix | None:
+def estimate_transform(matches: PredictedMatches, protocol: Protocol) -> Matrix | None:
     """Fit the protocol's `transform`, as a (3, 3) matrix."""
     if protocol.transform == "homography":
         return estimate_homography(matches, protocol)
@@ -61,7 +61,7 @@ def estimate_transform(matches: Matches, protocol: Protocol) -> Matrix | None:
     return None if affine is None else np.vstack([affine, (0, 0, 1)])
 
 
-def estimate_pose(matches: Matches, first: Matrix, second: Matrix, protocol: Protocol) -> Pose | None:
+def estimate_pose(matches: PredictedMatches, first: Matrix, second: Matrix, protocol: Protocol) -> Pose | None:
     """`first` and `second` are the two K."""
     points = _distinct(matches)
     if len(points[0]) < 5:

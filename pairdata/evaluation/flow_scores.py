@@ -116,7 +116,7 @@ def _at_pixels(pair: Pair, flow: Array, protocol: Protocol) -> _Comparison:
             truths.append(np.array([x2 - (x + dx), y2 - (y + dy)]))
 
     excluded = {}
-    if protocol.valid == "consistent" and pair.truth.frames is not None:
+    if protocol.valid == "consistent" and pair.frames is not None:
         excluded = {"with no depth in image 2 that agrees": ~_is_consistent(pair, aflow)}
     elif needs_visibility:
         excluded = _not_visible(pair, aflow[0], aflow[1], occluded)

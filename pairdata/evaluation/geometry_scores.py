@@ -13,15 +13,15 @@ from ..truth.poses import pose_keys
 from .estimators import estimate_homography, estimate_pose
 from .measured import JUDGED, Measured, curve_thresholds
 from .protocols import Protocol
-from .trial import Matches, Trial
+from .trial import PredictedMatches, Trial
 
 NO_BASELINE = "with almost no baseline, so that no model can tell the direction of the camera's motion"
 
 _LEAST_PARALLAX = 2  # Pixels.
-_FEWEST_WITNESSES = 20  # Matches from which the parallax can be judged.
+_FEWEST_WITNESSES = 20  # PredictedMatches from which the parallax can be judged.
 
 
-def measure_homography(trial: Trial, matches: Matches, protocol: Protocol) -> Measured:
+def measure_homography(trial: Trial, matches: PredictedMatches, protocol: Protocol) -> Measured:
     truth = trial.scored.homography
     if truth is None:
         raise ValueError("it has no homography: use the protocol 'matches'")
@@ -37,7 +37,7 @@ def measure_homography(trial: Trial, matches: Matches, protocol: Protocol) -> Me
     return _by_error("homography_auc", math.inf if math.isnan(error) else error, matches, protocol)
 
 
-def measure_pose(trial: Trial, matches: Matches, protocol: Protocol) -> Measured:
+def measure_pose(trial: Trial, matches: PredictedMatches, protocol: Protocol) -> Measured:
     keys = pose_keys(trial.scored, CAMERA_KEYS)
     intrinsics1, intrinsics2, motion = (keys[key].astype(np.float64) for key in CAMERA_KEYS)
     if not np.isfinite(motion).all():
@@ -56,13 +56,13 @@ def measure_pose(trial: Trial, matches: Matches, protocol: Protocol) -> Measured
     return measured
 
 
-def _lacks_baseline(pair: Pair, matches: Matches, by_rotation: Matrix) -> bool:
+def _lacks_baseline(pair: Pair, matches: PredictedMatches, by_rotation: Matrix) -> bool:
     """Whether the cameras are at one place, or their rotation alone explains the motion of four points in five.
 
     Poses have no unit, so only the images can say whether a baseline is short. The ground truth speaks for them if
     there is any, and otherwise the model's matches do.
     """
-    centre1, centre2 = (frame.camera.world_from_camera[:3, 3] for frame in pair.truth.frames or ())
+    centre1, centre2 = (frame.camera.world_from_camera[:3, 3] for frame in pair.frames or ())
     if np.linalg.norm(centre1 - centre2) <= 1e-9 * np.linalg.norm(centre1):
         return True
     witnesses = _some_true_matches(pair)
@@ -88,7 +88,7 @@ def _some_true_matches(pair: Pair) -> Array:
     return np.stack([x, y, x2, y2], axis=1)[pair.lands(x2, y2)].reshape(-1, 2, 2)
 
 
-def _by_error(score: str, error: float, matches: Matches, protocol: Protocol) -> Measured:
+def _by_error(score: str, error: float, matches: PredictedMatches, protocol: Protocol) -> Measured:
     """Give the pair's part of the area under a curve of steps. `Tally` makes it the area under straight lines."""
     parts = {f"{score}@{t:g}": (max(0, 1 - error / t), 1.0) for t in protocol.thresholds}
     parts |= {name: (float(error < t), 1.0) for name, t in curve_thresholds(protocol).items()}

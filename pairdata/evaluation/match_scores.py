@@ -1,18 +1,17 @@
 """Scoring matches one by one, and on sparse ground truth also by a transform that is fitted to them."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from ..transforms.core.arrays import Array, Size
-from ..transforms.geometry.matrices import Matrix
+from ..transforms.geometry.matrices import Matrix, inside
 from ..truth.matches import local_jacobians
 from ..truth.pair import Pair
 from .estimators import FEWEST_MATCHES, estimate_transform
 from .measured import JUDGED, NO_TRUTH, Measured, Parts, account, curve_thresholds
 from .protocols import Protocol
-from .trial import Matches
+from .trial import PredictedMatches
 
 _RIM = 2  # Pixels by which a keypoint may overshoot its image.
 _ENOUGH = 10  # Judged matches that may speak for a pair, if they are fewer than half of its matches.
@@ -20,7 +19,7 @@ _TOO_FEW = f"in pairs where fewer than {_ENOUGH} have ground truth"
 _TRANSFORM_NAMES = {"homography": "homography", "affine": "affine map", "fundamental": "fundamental matrix"}
 
 
-def measure_matches(pair: Pair, matches: Matches, protocol: Protocol) -> Measured:
+def measure_matches(pair: Pair, matches: PredictedMatches, protocol: Protocol) -> Measured:
     if not pair.truth.is_known:
         raise ValueError("it has cameras but no dense truth: use the protocol 'pose'")
     one_by_one = _one_by_one(pair, matches, protocol)
@@ -28,7 +27,7 @@ def measure_matches(pair: Pair, matches: Matches, protocol: Protocol) -> Measure
         return one_by_one
     fitted = _at_control_points(pair, matches, protocol)
     parts, coverage = one_by_one.parts | fitted.parts, one_by_one.coverage | fitted.coverage
-    return Measured(parts, fitted.error, one_by_one.judged, coverage, fitted.cautions)
+    return Measured(parts, fitted.error, one_by_one.judged, coverage, one_by_one.cautions + fitted.cautions)
 
 
 def true_matches(pair: Pair, xy1: Array) -> Array:
@@ -65,7 +64,7 @@ def _pixel_numbers(points: Array, size: Size) -> Array:
     return rows * (size[0] + 2) + columns
 
 
-def _one_by_one(pair: Pair, matches: Matches, protocol: Protocol) -> Measured:
+def _one_by_one(pair: Pair, matches: PredictedMatches, protocol: Protocol) -> Measured:
     errors = np.linalg.norm(true_matches(pair, matches.xy1) - matches.xy2, axis=1)
     # A point that is not even in image 1 has no truth, but is wrong. The model may be answering at another size.
     size = np.array(pair.view1.size)
@@ -87,39 +86,55 @@ def _one_by_one(pair: Pair, matches: Matches, protocol: Protocol) -> Measured:
     else:
         error = math.nan if are_too_few else math.inf
         parts["median_error"] = 0, 0
-    return Measured(parts, error, len(errors), {"matches": counts})
+    is_repetitive = len(np.unique(np.hstack(matches), axis=0)) < len(matches.xy1) / 2
+    cautions = ("in which most matches are copies of others, and count as often as they are given",)
+    return Measured(parts, error, len(errors), {"matches": counts}, cautions if is_repetitive else ())
 
 
-def _at_control_points(pair: Pair, matches: Matches, protocol: Protocol) -> Measured:
+def _at_control_points(pair: Pair, matches: PredictedMatches, protocol: Protocol) -> Measured:
     """Few matches start on a control point. A transform that is fitted to them all can be measured at every point."""
-    control = Matches(*pair.matches(in_both_views=False).transpose(1, 0, 2))
+    control = PredictedMatches(*pair.matches(in_both_views=False).transpose(1, 0, 2))
     count = len(control.xy1)
     if not count:
         return Measured({}, math.nan, 0, {"control points": {JUDGED: 0}})
     errors = _residuals(estimate_transform(matches, protocol), control, protocol.transform)
     parts: Parts = {f"pck@{t:g}": (float((errors <= t).mean()), 1) for t in protocol.thresholds}
     cautions = []
-    if not _transform_can_fit(control, protocol):
-        name = _TRANSFORM_NAMES[protocol.transform]
-        cautions.append(
-            f"with control points that no {name} fits, so that even exact matches lose pck. For a rigid scene that is "
-            "not flat, pass transform='fundamental'"
+    if (missed := _largest_threshold_missed(control, protocol)) is not None:
+        caution = (
+            f"with control points that no {_TRANSFORM_NAMES[protocol.transform]} fits within {missed:g} px, so that "
+            "even exact matches lose pck there"
         )
+        if protocol.transform != "fundamental":
+            caution += ". For a rigid scene that is not flat, pass transform='fundamental'"
+        cautions.append(caution)
     return Measured(parts, float(np.median(errors)), count, {"control points": {JUDGED: count}}, tuple(cautions))
 
 
-def _transform_can_fit(control: Matches, protocol: Protocol) -> bool:
-    """Whether the transform that is fitted to the control points themselves brings nearly all within the threshold."""
+def _largest_threshold_missed(control: PredictedMatches, protocol: Protocol) -> float | None:
+    """Fit a transform to the control points themselves. Return the largest threshold that over a tenth still miss."""
     if len(control.xy1) <= FEWEST_MATCHES[protocol.transform]:
-        return True
-    lenient = replace(protocol, ransac_threshold=max(protocol.ransac_threshold, 3))  # People click to a pixel or two.
-    best = estimate_transform(control, lenient)
+        return None
+    best = estimate_transform(control, protocol)
     if best is None:  # The points are degenerate, as on one line, so many transforms fit them.
-        return True
-    return bool((_residuals(best, control, protocol.transform) <= lenient.ransac_threshold).mean() >= 0.8)
+        return None
+    errors = _residuals(best, control, protocol.transform)
+    return max((t for t in protocol.thresholds if (errors > t).mean() > 0.1), default=None)
 
 
-def _residuals(matrix: Matrix | None, control: Matches, transform: str) -> Array:
+def with_unseen_control_points(measured: Measured, pair: Pair) -> Measured:
+    """Account for the listed matches that do not start on a real pixel of view 1, and so were not measured."""
+    listed, counts = pair.truth.matches, measured.coverage.get("control points")
+    if listed is None or counts is None or len(listed) == sum(counts.values()):
+        return measured
+    counts = {**counts, "outside image 1 or masked there": len(listed) - sum(counts.values())}
+    cautions = measured.cautions
+    if inside(listed[:, 0, 0], listed[:, 0, 1], pair.view1.original_size).mean() < 0.9:
+        cautions += ("with many control points outside image 1: they may be for the image at another size",)
+    return measured._replace(coverage={**measured.coverage, "control points": counts}, cautions=cautions)
+
+
+def _residuals(matrix: Matrix | None, control: PredictedMatches, transform: str) -> Array:
     """Return by how many pixels a transform misses each control point; infinite if there is no transform."""
     if matrix is None:
         return np.full(len(control.xy1), math.inf)

@@ -124,8 +124,11 @@ def _check_size(name: str, rule: Any, other_values: list[str | None]) -> None:
         forms = ", ".join(map(repr, [*other_values, "short 480", "long 840"]))
         raise ValueError(f"{name} must be one of {forms} and '640x480', or the like; got {rule!r}")
     # Refuse at once what is too large for any image. Each pair's own size is checked when it is scored.
-    most_favourable = (check.MAX_SIDE, 1) if rule.startswith("long") else (1, 1)
-    width, height = sized(most_favourable, rule)
+    if rule.startswith("long"):
+        if int(rule.split()[1]) > check.MAX_SIDE:
+            raise ValueError(f"{name}={rule!r} is over the limit of {check.MAX_SIDE:,} pixels for a side")
+        return
+    width, height = sized((1, 1), rule)
     check.check_pixels(f"{name}={rule!r}", (math.ceil(width), math.ceil(height)), check.MAX_SIDE)
 
 

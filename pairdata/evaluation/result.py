@@ -23,7 +23,7 @@ _FILTERS = {
 }
 
 
-class Entry(NamedTuple):
+class ScoredPair(NamedTuple):
     """One scored pair."""
 
     index: int  # type: ignore[assignment]
@@ -35,7 +35,9 @@ class Entry(NamedTuple):
 class Result(Mapping[str, float]):
     """A model's scores by name; shares are from 0 to 1. Print it for a table that says how they came about."""
 
-    def __init__(self, protocol: Protocol, entries: Sequence[Entry], total: int, model: str, is_jittered: bool) -> None:
+    def __init__(
+        self, protocol: Protocol, entries: Sequence[ScoredPair], total: int, model: str, is_jittered: bool
+    ) -> None:
         self.protocol, self._entries, self._total, self._model = protocol, list(entries), total, model
         self._is_jittered, self._pairs = is_jittered, [entry.measured for entry in entries]
         names = dict.fromkeys(name for pair in self._pairs for name in pair.parts if not name.startswith("curve"))

@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,7 +14,7 @@ from tqdm import tqdm
 from ..datasets.pairs import identify
 from ..datasets.synthetic.pairs import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
 from ..errors import DataError
-from ..loading.base import Loader, is_loader
+from ..loading.base import Loader, is_loader, stage
 from ..loading.loader import PairLoader
 from ..loading.transfer import Device, checked_device
 from ..loading.wrapped import members_of, with_all_members
@@ -25,16 +24,16 @@ from ..transforms.core.arguments import one_of, whole_number
 from ..transforms.core.messages import optional
 from ..transforms.core.torch_modes import on_cpu
 from ..transforms.core.user_code import seeded_model_call
-from ..truth.poses import POSE_KEYS
+from ..truth.labels import POSE_KEYS
 from .flow_scores import measure_flow
 from .geometry_scores import measure_homography, measure_pose
-from .match_scores import measure_matches
+from .match_scores import measure_matches, with_unseen_control_points
 from .measured import Measured, UnfitProtocolError
 from .models import Model, checked_model, device_of, name_of
 from .protocols import OWN_PROTOCOLS, PROTOCOLS, Protocol, varied
 from .ranks import from_all_ranks
-from .result import Entry, Result
-from .trial import Flow, Matches, Trial
+from .result import Result, ScoredPair
+from .trial import PredictedFlow, PredictedMatches, Trial
 
 _AHEAD = 2  # Pairs that may wait for the model, and answers that may wait to be scored.
 
@@ -100,7 +99,9 @@ def _why_nothing_was_judged(result: Result) -> str:
     return f"{message}. If the pairs have cameras but no depth, use the protocol 'pose'."
 
 
-def _on_all_ranks(run: "Run", indices: list[int], protocol: Protocol, is_shared: bool, progress: bool) -> list[Entry]:
+def _on_all_ranks(
+    run: "Run", indices: list[int], protocol: Protocol, is_shared: bool, progress: bool
+) -> list[ScoredPair]:
     rank, world = rank_and_world() if is_shared else (0, 1)
     if world == 1:
         return run.entries(indices, protocol, progress)
@@ -115,18 +116,20 @@ def _on_all_ranks(run: "Run", indices: list[int], protocol: Protocol, is_shared:
         if isinstance(report, dict):
             message = f"rank {other} failed: {report['error']}"
             raise UnfitProtocolError(message, report["instead"]) if report["instead"] else RuntimeError(message)
-        entries += [Entry(index, name, Measured(*measured), checksum) for index, name, measured, checksum in report]
+        entries += [
+            ScoredPair(index, name, Measured(*measured), checksum) for index, name, measured, checksum in report
+        ]
     return sorted(entries, key=lambda entry: entry.index)
 
 
-def _measure(trial: Trial, answer: Flow | Matches, protocol: Protocol) -> Measured:
+def _measure(trial: Trial, answer: PredictedFlow | PredictedMatches, protocol: Protocol) -> Measured:
     if protocol.task == "matches":
         return measure_matches(trial.scored, trial.matches(answer), protocol)
     if protocol.task == "homography":
         return measure_homography(trial, trial.matches(answer), protocol)
     if protocol.task == "pose":
         return measure_pose(trial, trial.matches(answer), protocol)
-    if not isinstance(answer, Flow):
+    if not isinstance(answer, PredictedFlow):
         message = f"the protocol {protocol.name!r} scores flow, but the model gives matches: use 'matches'"
         raise UnfitProtocolError(message, "matches")
     return measure_flow(trial.scored, trial.flow(answer), protocol)
@@ -169,24 +172,23 @@ class Run:
         if all(getattr(source, "is_stereo", False) for source in self._sources):
             return PROTOCOLS["stereo"]
         with self._naming(0):
-            truth = self.plan(0, PROTOCOLS["pose"]).pair.truth
-        if truth.frames is not None:
+            pair = self.plan(0, PROTOCOLS["pose"]).pair
+        if pair.frames is not None:
             return PROTOCOLS["pose"]
-        return PROTOCOLS["flow" if truth.homography is None else "matches"]
+        return PROTOCOLS["flow" if pair.truth.homography is None else "matches"]
 
     def plan(self, index: int, protocol: Protocol) -> Plan:
-        attempts = self.loader.attempts_at(0, index)
         is_posed = protocol.task == "pose" or protocol.valid == "consistent"
         wanted = frozenset(POSE_KEYS if is_posed else ())
-        attempts.request = replace(attempts.request, wanted=wanted, unmasked=protocol.valid == "all")
-        return attempts.plan()
+        attempt = self.loader.first_attempt(0, index).asking(wanted=wanted, unmasked=protocol.valid == "all")
+        return stage(self.loader, "plan")(self.loader, attempt)
 
     def trial(self, index: int, protocol: Protocol) -> tuple[Plan, Trial]:
         with self._naming(index), on_cpu():
             plan = self.plan(index, protocol)
             return plan, Trial(plan.pair, protocol)
 
-    def answer(self, index: int, trial: Trial) -> Flow | Matches:
+    def answer(self, index: int, trial: Trial) -> PredictedFlow | PredictedMatches:
         images = trial.tensors(self._device)
         try:
             with seeded_model_call(seeded_rng(self._seed, 1, index)):
@@ -200,12 +202,12 @@ class Run:
         with self._naming(index):
             return trial.checked(answer)
 
-    def entries(self, indices: Sequence[int], protocol: Protocol, progress: bool) -> list[Entry]:
+    def entries(self, indices: Sequence[int], protocol: Protocol, progress: bool) -> list[ScoredPair]:
         """Load in one thread, run the model in this one, and score in a third.
 
         One thread loads all pairs, in order, so that a dataset with a generator of its own draws alike in each run.
         """
-        loading, scoring, entries = deque[Future[tuple[Plan, Trial]]](), deque[Future[Entry]](), list[Entry]()
+        loading, scoring, entries = deque[Future[tuple[Plan, Trial]]](), deque[Future[ScoredPair]](), list[ScoredPair]()
         with self.running(), ExitStack() as stack:
             loader, scorer = ThreadPoolExecutor(1, "pairdata"), ThreadPoolExecutor(1, "pairdata")
             stack.callback(loader.shutdown, cancel_futures=True)
@@ -221,14 +223,16 @@ class Run:
                     entries.append(scoring.popleft().result())
             return entries + [future.result() for future in scoring]
 
-    def _entry(self, index: int, plan: Plan, trial: Trial, answer: Flow | Matches, protocol: Protocol) -> Entry:
+    def _entry(
+        self, index: int, plan: Plan, trial: Trial, answer: PredictedFlow | PredictedMatches, protocol: Protocol
+    ) -> ScoredPair:
         with self._naming(index):
-            measured = _measure(trial, answer, protocol)
+            measured = with_unseen_control_points(_measure(trial, answer, protocol), trial.scored)
         parts = {name: (float(total), float(weight)) for name, (total, weight) in measured.parts.items()}  # For JSON.
         cautions = measured.cautions
         if plan.labelled_by and protocol.task != "pose":  # A pose is judged by the cameras, and not by the labels.
             cautions += (f"model-labelled by {plan.labelled_by}, whose estimates are no ground truth",)
-        return Entry(index, plan.name, measured._replace(parts=parts, cautions=cautions), trial.checksum())
+        return ScoredPair(index, plan.name, measured._replace(parts=parts, cautions=cautions), trial.checksum())
 
     @contextmanager
     def running(self) -> Iterator[None]:

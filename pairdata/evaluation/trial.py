@@ -18,11 +18,11 @@ from ..truth.poses import pose_keys
 from .protocols import FIELD_TASKS, Protocol, sized
 
 
-class Flow(NamedTuple):
+class PredictedFlow(NamedTuple):
     values: Array  # (2, H, W), on the padded image 1.
 
 
-class Matches(NamedTuple):
+class PredictedMatches(NamedTuple):
     xy1: Array  # (N, 2) each.
     xy2: Array
 
@@ -54,7 +54,7 @@ class Trial:
     def checksum(self) -> int:
         """Of the truth, so that other pairs under the same names are not taken for the same."""
         pair = self.scored
-        if pair.truth.frames is not None:  # A pose needs no depth map, and so must not read one.
+        if pair.frames is not None:  # A pose needs no depth map, and so must not read one.
             numbers = [value for _, value in sorted(pose_keys(pair, CAMERA_KEYS).items())]
         else:
             x, y = (np.linspace(0, 1, 9)[1:-1] * (side - 1) for side in pair.view1.size)
@@ -65,23 +65,23 @@ class Trial:
     def tensors(self, device: torch.device) -> list[torch.Tensor]:
         return [torch.from_numpy(image).to(device).permute(2, 0, 1).contiguous().float() / 255 for image in self.inputs]
 
-    def checked(self, answer: Any) -> Flow | Matches:
+    def checked(self, answer: Any) -> PredictedFlow | PredictedMatches:
         """What a model returned, as arrays, or an error that says what is wrong with it."""
         shape = (2, *self.inputs[0].shape[:2])
         expected = f"a model must return two (N, 2) arrays of matches, or a flow of shape {shape}"
         is_pair = isinstance(answer, tuple | list) and len(answer) == 2
         parts = [_as_array(part, expected) for part in (answer if is_pair else [answer])]
         if is_pair and not parts[0].size and not parts[1].size:
-            return Matches(np.zeros((0, 2)), np.zeros((0, 2)))
+            return PredictedMatches(np.zeros((0, 2)), np.zeros((0, 2)))
         if is_pair and (parts[0].shape[1:] != (2,) or parts[0].shape != parts[1].shape):
             raise ValueError(f"{expected}, but its matches have shapes {parts[0].shape} and {parts[1].shape}")
         if not is_pair and parts[0].shape != shape:
             raise ValueError(f"{expected}, got shape {parts[0].shape}")
         if count := sum(int((~np.isfinite(part)).sum()) for part in parts):
             raise ValueError(f"the model returned {count:,} numbers that are NaN or infinite")
-        return Matches(*(part.astype(np.float64) for part in parts)) if is_pair else Flow(parts[0])
+        return PredictedMatches(*(part.astype(np.float64) for part in parts)) if is_pair else PredictedFlow(parts[0])
 
-    def flow(self, answer: Flow) -> Array:
+    def flow(self, answer: PredictedFlow) -> Array:
         """Displacements on the scored pair, (2, H, W). After a resize they are interpolated."""
         flow, (first, second) = self._unpadded(answer), self._scored_from_given
         if np.allclose([first, second], np.eye(3), rtol=0, atol=1e-9):
@@ -92,9 +92,9 @@ class Trial:
         x2, y2 = project(second, u + flow[0], v + flow[1])
         return np.array([x2 - x, y2 - y])
 
-    def matches(self, answer: Flow | Matches) -> Matches:
+    def matches(self, answer: PredictedFlow | PredictedMatches) -> PredictedMatches:
         """Matches on the scored pair. Of a flow, an even spread of those that land in image 2."""
-        if isinstance(answer, Matches):
+        if isinstance(answer, PredictedMatches):
             given = [xy - (pads[0][0], pads[1][0]) for xy, pads in zip(answer, self._pads, strict=True)]
         else:
             flow = self._unpadded(answer)
@@ -103,9 +103,11 @@ class Trial:
             kept = np.flatnonzero(inside(landed[0], landed[1], self._given_sizes[1]))
             kept = np.random.default_rng(0).choice(kept, min(len(kept), self._protocol.samples), replace=False)
             given = [places[:, kept].T, landed[:, kept].T]
-        return Matches(*(np.stack(project(m, *xy.T), 1) for m, xy in zip(self._scored_from_given, given, strict=True)))
+        return PredictedMatches(
+            *(np.stack(project(m, *xy.T), 1) for m, xy in zip(self._scored_from_given, given, strict=True))
+        )
 
-    def _unpadded(self, answer: Flow) -> Array:
+    def _unpadded(self, answer: PredictedFlow) -> Array:
         ((left, _), (top, _)), (width, height) = self._pads[0], self._given_sizes[0]
         flow = answer.values[:, top : top + height, left : left + width]
         return flow + np.array([[[left - self._pads[1][0][0]]], [[top - self._pads[1][1][0]]]], np.float32)

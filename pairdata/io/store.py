@@ -14,15 +14,31 @@ from ..transforms.rendering.pixels import Plane
 from .cache.reader_names import reader_name
 from .images.file import ImageFile, ImageOptions
 from .maps.carried import checked_map
-from .maps.depth import nearness, read_disparity
+from .maps.depth import read_disparity, to_inverse_depth
 from .maps.flow import read_flow, with_unknowns
 from .maps.masks import is_set
 from .maps.sizes import check_not_turned
 from .storage.access import Listings, adopt_listings, known_listings, storage_of
-from .storage.paths import without_credentials
 
 Reader = Callable[[str], Any]
 _P = TypeVar("_P", bound=Plane)
+
+
+class Readers:
+    """The distinct readers of a dataset's files, so that each of millions of files need only hold a number."""
+
+    def __init__(self) -> None:
+        self.listed: list[Reader] = []
+        self._numbers: dict[str | int, int] = {}
+
+    def number_of(self, reader: Reader) -> int:
+        for number, known in enumerate(self.listed[:16]):  # Naming a reader is slow, and most datasets have few.
+            if known is reader:
+                return number
+        number = self._numbers.setdefault(reader_name(reader) or id(reader), len(self.listed))
+        if number == len(self.listed):
+            self.listed.append(reader)
+        return number
 
 
 class Store(Plain):
@@ -61,9 +77,6 @@ class MapFile(Plain):
     remedy: str = ""
     mask: "MapFile | None" = None  # For a flow: where it is known. Read together, they are cached as one array.
 
-    def __repr__(self) -> str:
-        return without_credentials(super().__repr__())
-
     @property
     def shape(self) -> tuple[int, ...]:
         return self._plane.shape
@@ -79,7 +92,7 @@ class MapFile(Plain):
                 kind += f" {mask_kind} {self.mask.path} {storage_of(self.mask.path).stamp(self.mask.path)}"
         elif self.mask is not None:
             kind = None
-        # The plane keeps `read`. It is a twin's, or the cycle would keep rows and an open file for many samples.
+        # Bind `read` to a copy of self: a reference cycle would keep the file open until garbage collection.
         read = replace(self)._read  # noqa: SLF001
         return self._fitting(read() if kind is None else self.store.map_plane(self.path, kind, read))
 
@@ -111,7 +124,7 @@ class MapFile(Plain):
         if self.role == "mask":
             return np.ascontiguousarray(values if values.dtype == bool else is_set(values))
         if self.role == "depth":
-            return nearness(values)
+            return to_inverse_depth(values)
         is_ours = getattr(self.reader, "func", self.reader) in (read_flow, read_disparity)
         flow = values if is_ours else with_unknowns(values)
         return flow if self.mask is None else masked(self._fitting(flow), replace(self.mask, store=Store())[:])

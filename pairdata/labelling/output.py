@@ -45,7 +45,7 @@ def flow_bytes(flow: Array) -> bytes:
     return buffer.getvalue()
 
 
-class Output:
+class LabelFolder:
     """For each clip that was begun, `clips` has its `outcomes` (a letter for each frame but the first) and its end."""
 
     def __init__(self, folder: Path, settings: Settings, names: Sequence[str]) -> None:
@@ -157,7 +157,7 @@ class Output:
 
 
 @contextmanager
-def claimed(folder: Path, settings: Settings, names: Sequence[str]) -> Iterator[Output]:
+def claimed(folder: Path, settings: Settings, names: Sequence[str]) -> Iterator[LabelFolder]:
     """The folder, if it is empty or holds this very run, and no other process writes to it."""
     folder.mkdir(parents=True, exist_ok=True)
     others = (path for path in folder.iterdir() if path.name != _LOCK and not path.match(f".{_STATE}.*.partial"))
@@ -168,7 +168,7 @@ def claimed(folder: Path, settings: Settings, names: Sequence[str]) -> Iterator[
     except Timeout as error:
         raise DataError(f"{folder}: another `pairdata label` is writing to it") from error
     with lock:
-        output = Output(folder, settings, names)
+        output = LabelFolder(folder, settings, names)
         output.check_table()
         output.check_files()
         for path in folder.rglob(_PARTIAL):  # What a killed run was writing.
@@ -178,7 +178,7 @@ def claimed(folder: Path, settings: Settings, names: Sequence[str]) -> Iterator[
         finally:
             output.flush()
             # From what was saved: if the interruption came as the state was written, `output` is ahead of it.
-            Output(folder, settings, names).write_table()
+            LabelFolder(folder, settings, names).write_table()
 
 
 def _add(path: Path, content: bytes) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..transforms.core.arrays import Array
 from .flows import agreed, chained, length
-from .steps import Step
+from .steps import FlowStep
 
 _LEAST_LABELLED = 0.2  # The share of all pixels.
 _MOTION, _LEAST_MOVING = 0.5, 0.01  # So many pixels of motion, on that share of the pixels that can be followed.
@@ -24,7 +24,7 @@ class Outcome(StrEnum):
     EARLY = "e"  # The pair would begin before the clip does.
 
 
-def label_pair(steps: Sequence[Step | None], gap: int) -> tuple[Outcome, Array | None]:
+def label_pair(steps: Sequence[FlowStep | None], gap: int) -> tuple[Outcome, Array | None]:
     """`steps` are the last `gap` up to a frame, or all that there are."""
     whole = [step for step in steps if step is not None]
     if steps[-1] is None:

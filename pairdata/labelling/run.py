@@ -15,9 +15,9 @@ from ..errors import DataError
 from ..io.storage.paths import absolute, is_url
 from ..transforms.core.arrays import Array
 from .clips import Clip, find_clips, fingerprint
-from .output import Output, Settings, claimed, flow_bytes, frame_bytes
+from .output import LabelFolder, Settings, claimed, flow_bytes, frame_bytes
 from .pairs import Outcome, label_pair
-from .steps import FlowModel, Step, step_between
+from .steps import FlowModel, FlowStep, step_between
 
 # For each pixel of a frame: the bytes that one thread takes with `dis`, and those of each step that a gap holds.
 _THREAD_BYTES, _STEP_BYTES = 400, 20
@@ -30,10 +30,10 @@ class _Link(NamedTuple):
     last: int  # The number of the second.
     first: Array
     second: Array
-    step: Step | None = None
+    step: FlowStep | None = None
 
 
-def label(source: str, folder: str, model: FlowModel, gap: int, n: int | None, workers: int | None) -> Output:
+def label(source: str, folder: str, model: FlowModel, gap: int, n: int | None, workers: int | None) -> LabelFolder:
     """Label until the input ends or the folder has `n` pairs, going on from what it holds.
 
     Without a number of `workers`, each clip gets as many threads as there are cores and as fit in memory.

@@ -10,7 +10,7 @@ import torch
 from ..datasets.meta import assemble
 from ..evaluation.models import Model, checked_model, device_of, dis
 from ..evaluation.protocols import PROTOCOLS
-from ..evaluation.trial import Flow, Trial
+from ..evaluation.trial import PredictedFlow, Trial
 from ..transforms.core.arrays import Array
 from ..transforms.core.user_code import seeded_model_call
 from ..transforms.rendering.view import View
@@ -37,18 +37,18 @@ class FlowModel:
             if self._model is not dis:  # A user's model may draw random numbers. This also keeps it to one thread.
                 stack.enter_context(seeded_model_call(np.random.default_rng(0)))
             answer = trial.checked(self._model(*images))
-        if not isinstance(answer, Flow):
+        if not isinstance(answer, PredictedFlow):
             raise ValueError(f"the model {self.name} returns matches, but labelling needs a (2, H, W) flow, as of dis")
         return np.ascontiguousarray(trial.flow(answer).transpose(1, 2, 0), np.float32)
 
 
-class Step(NamedTuple):
+class FlowStep(NamedTuple):
     forward: Array  # Each only where the other agrees.
     backward: Array
     followed: Array  # The textured pixels of the first frame that look the same where they land.
 
 
-def step_between(first: Array, second: Array, model: FlowModel) -> Step | None:
+def step_between(first: Array, second: Array, model: FlowModel) -> FlowStep | None:
     """None at a cut."""
     if first.shape != second.shape:
         return None
@@ -71,7 +71,7 @@ def step_between(first: Array, second: Array, model: FlowModel) -> Step | None:
     textured = variance1 > _TEXTURED**2
     followed = textured & is_alike & np.isfinite(forward[..., 0])
     is_cut = followed.sum() <= _LEAST_FOLLOWED * max(textured.sum(), (variance2 > _TEXTURED**2).sum())
-    return None if is_cut else Step(forward, backward, followed)
+    return None if is_cut else FlowStep(forward, backward, followed)
 
 
 def _covariance(a: Array, b: Array) -> Array:

@@ -22,8 +22,8 @@ from .frameworks import load_pending_lightning_state
 from .jobs import LocalJobs, Orders, WorkerJobs, all_notices
 from .memory import Pool, pool_of
 from .mix import has_epochs_that_differ
+from .packing import PackedBatch
 from .parallel import started, unchanged
-from .parcel import Parcel
 from .passes import BatchKeys, Passes
 from .sampler import EpochSampler
 from .transfer import Device, checked_device, prefetched
@@ -223,11 +223,11 @@ class Batches(DataLoader[Any]):
             if may_persist:
                 self._persistent = workers
         own_notices = all_notices(self._source)
-        for parcel, unsent in started(workers):
+        for packed, unsent in started(workers):
             for notices, causes in zip(own_notices, unsent, strict=True):
                 for index, cause in causes.items():
                     notices.record(index, cause)
-            yield parcel.open() if isinstance(parcel, Parcel) else parcel  # Pinning has opened it already.
+            yield packed.open() if isinstance(packed, PackedBatch) else packed  # Pinning has opened it already.
 
     def _from_threads(self) -> Generator[Any]:
         self._use_pool(shared=False, in_flight=self.threads * self.depth)

@@ -6,11 +6,12 @@ skip pairs.
 """
 
 import inspect
-import warnings
 from collections.abc import Iterator
 from itertools import islice
 from types import FrameType
 from typing import Any
+
+from ..errors import warn
 
 # Accelerate's classes that decide what each rank gets. With one data shard, DataLoaderShard gives each rank everything.
 _SHARDING = {"BatchSamplerShard", "DataLoaderDispatcher"}
@@ -113,5 +114,5 @@ def load_pending_lightning_state() -> None:
             try:
                 loader.load_state_dict(state)
             except ValueError as error:  # Going on with other data is common, and Lightning itself allows it here.
-                warnings.warn(f"the batches do not go on from Lightning's checkpoint: {error}", stacklevel=2)
+                warn(f"the batches do not go on from Lightning's checkpoint: {error}")
     states.clear()

@@ -14,7 +14,7 @@ from ..samples.collation import collate, collate_into
 from ..transforms.core.torch_modes import on_cpu
 from .epochs import building_batch
 from .memory import Pool, Space, can_lend, can_reuse_shared_memory, new_block, pool_of
-from .parcel import SHORTAGE, Parcel, is_shortage, pack
+from .packing import SHORTAGE, PackedBatch, is_shortage, pack
 from .passes import BatchKeys
 from .wrapped import loaders_in, unwrapped
 
@@ -56,7 +56,7 @@ class LocalJobs(_Jobs):
 
 
 class WorkerJobs(_Jobs):
-    """In a worker process, an order gives a parcel, and the notices that the parent is to give once."""
+    """In a worker process, an order gives a packed, and the notices that the parent is to give once."""
 
     def __init__(
         self, dataset: Any, collate_fn: Callable[[Any], Any], on_start: Callable[[int], None] | None, blocks: int
@@ -73,28 +73,28 @@ class WorkerJobs(_Jobs):
         if self._on_start is not None:
             self._on_start(worker_id)
 
-    def __getitem__(self, order: Order) -> tuple[Parcel, list[dict[int, str] | None]]:
+    def __getitem__(self, order: Order) -> tuple[PackedBatch, list[dict[int, str] | None]]:
         keys, block = order
         if block is not None and self._mapped.keep(block):
             block[::_MAPPED_AT_ONCE].max()  # Reading first saves most of the page faults.
         space = Space(None if block is None else block.numpy())
         try:
-            parcel = pack(self._batch(keys, space), block, space)
+            packed = pack(self._batch(keys, space), block, space)
         except RuntimeError as error:
             if is_shortage(error):  # A user's collate_fn can ask for shared memory of its own.
                 raise RuntimeError(SHORTAGE) from error
             raise
-        if parcel.block is not None and can_reuse_shared_memory():
-            self._mapped.keep(parcel.block)
+        if packed.block is not None and can_reuse_shared_memory():
+            self._mapped.keep(packed.block)
         unsent = []
         for notices in self._notices:
             unsent.append(notices.unsent)
             notices.unsent = {}
-        return parcel, unsent
+        return packed, unsent
 
 
 class Orders:
-    """Pairs each batch of keys with an idle block. Only its parcel brings it back, so abandoned ones are freed."""
+    """Pairs each batch of keys with an idle block. Only its packed brings it back, so abandoned ones are freed."""
 
     def __init__(self, batch_sampler: Iterable[BatchKeys], pool: Pool, in_flight: int) -> None:
         self._batch_sampler, self._pool, self._in_flight = batch_sampler, pool, in_flight

@@ -9,8 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..datasets.base import Request
-from ..datasets.pairs import Identity, checked_pairs, describe, identify
-from ..datasets.specified import call_text
+from ..datasets.pairs import checked_pairs, describe, identify
 from ..errors import FILE_NOTICES, Notices, StrPath
 from ..io.cache.disk import Cache
 from ..io.store import Store
@@ -25,15 +24,17 @@ from ..transforms.chain import instanciate_transformation
 from ..transforms.core import arguments as check
 from ..transforms.core.arrays import Size
 from ..transforms.core.compiled import compile_all, compile_before_forks
-from ..transforms.core.randomness import Fork
+from ..transforms.core.printing import call_text
+from ..transforms.core.randomness import FrozenRng
 from ..transforms.core.torch_modes import on_cpu
 from ..transforms.core.user_code import users_bugs
 from ..transforms.geometric.resizing import RandomCrop
+from ..truth.pair import Pair
 from .base import Loader
-from .recovery import Attempts, Ledger, NoWindowError
+from .recovery import Attempt, NoWindowError, SkippedPairs
+from .wrapped import effects_of
 
 _BEST_WINDOW = BestWindow()
-_NAMELESS = Identity("", "", "")
 
 
 class PairLoader(Loader):
@@ -90,9 +91,10 @@ class PairLoader(Loader):
         with on_cpu():  # A user's norm is tried here.
             self.output_spec = checked_output(what, valid, norm, self._crop, carry)
         self._store = Store() if cache is None else cache if isinstance(cache, Cache) else Cache(cache)
-        self.ledger = Ledger()
+        self.skipped_pairs = SkippedPairs()
         self.follows_epoch = seed is not None and not idx_as_rng_seed
         self._parent_rank = 0
+        self.effects = effects_of(self)
         compile_before_forks()
 
     @property
@@ -119,12 +121,13 @@ class PairLoader(Loader):
             "what": " ".join(output.what),
             "valid": output.valid,
             "cache": self._store if isinstance(self._store, Cache) else None,
-            "carry": dict(output.carry) or None,
+            "carry": {each.key: each.method for each in output.carry} or None,
         }
         for name in ("idx_as_rng_seed", "seed", "search", "on_empty", "on_error", "n_samples"):
             options[name] = getattr(self, name)
         changed = {name: value for name, value in options.items() if value != usual[name].default}
-        return call_text(type(self).__name__, self.dataset, **changed) + ".compact()" * self.is_compact
+        text = call_text(type(self).__name__, self.dataset, **changed)
+        return f"{text}.compact()" if self.is_compact else text
 
     def _summary(self) -> str:
         return f"{type(self).__name__}({self.dataset}, crop={self._crop and self._crop[::-1]})"
@@ -136,41 +139,47 @@ class PairLoader(Loader):
         return {**self.__dict__, "_parent_rank": rank_and_world()[0] or self._parent_rank}
 
     def with_seed(self, seed: int) -> Self:
-        twin = copy.copy(self)
-        twin.seed = seed
-        return twin
+        seeded = copy.copy(self)
+        seeded.seed = seed
+        return seeded
 
     def all_notices(self) -> list[Notices]:
-        return [self.ledger, FILE_NOTICES, *([self._store.notices] if isinstance(self._store, Cache) else [])]
+        return [self.skipped_pairs, FILE_NOTICES, *([self._store.notices] if isinstance(self._store, Cache) else [])]
 
-    def attempts_at(self, epoch: int | None, index: int) -> Attempts:
+    def first_attempt(self, epoch: int | None, index: int) -> Attempt:
         if self.seed is not None:
             epoch = 0 if self.idx_as_rng_seed else epoch or 0
             rng = seeded_rng(self.seed, epoch, index)
         else:
             rng = fresh_rng(index, rank_and_world()[0] or self._parent_rank)
             epoch = int(rng.integers(1 << 31)) if epoch is None else epoch
-        wanted, maps = frozenset(self.output_spec.what), frozenset(dict(self.output_spec.carry))
-        return Attempts(self, index, Request(rng, self._store, epoch, wanted, maps))
+        wanted, maps = frozenset(self.output_spec.what), frozenset(each.key for each in self.output_spec.carry)
+        return Attempt(self, index, Request(rng, self._store, epoch, wanted, maps))
 
-    def plan_pair(self, index: int, request: Request, named: bool = True) -> Plan:
-        """The plan of that very pair, with no stand-in."""
+    def plan_attempt(self, attempt: Attempt) -> Plan:
+        index, request = attempt.number, attempt.request
+        pair, overlap = self._windows(index, request)
+        identity = identify(self.dataset, index, request.epoch)
+        if pair.is_swapped:
+            identity = identity._replace(names=identity.names[::-1])
+        norm_rngs: tuple[FrozenRng, ...] = ()
+        if isinstance(self.output_spec.norm, UsersNorm):
+            norm_rngs = FrozenRng(request.rng), FrozenRng(request.rng)
+        name, origin, scene, labelled_by = identity.name, identity.origin, identity.scene, identity.labelled_by
+        return Plan(index, name, origin, overlap, pair, self.output_spec, norm_rngs, scene, labelled_by)
+
+    def _windows(self, index: int, request: Request) -> tuple[Pair, float | None]:
+        """Return the pair with both views cut to the crop, and their overlap."""
         with users_bugs():
             n_samples = check.whole_number("n_samples", self.n_samples, 1)
         recipe = Recipe(self.scale, self.distort, self._crop, self.search, n_samples)
-        if (chosen := plan_windows(self.dataset, index, request, recipe)) is None:
-            if self.on_empty != "blank" or self._crop is None:
-                limit = getattr(self.search, "max_scale", None)
-                scales = "" if limit is None else f", at scales within 1:{limit:g} (BestWindow's max_scale)"
-                raise NoWindowError(f"no window in which the images overlap{scales}")
-            chosen = blank_pair(self._crop, describe(self.dataset, index, request) if request.maps else None), 0.0
-        named = named or not request.wanted.isdisjoint(("name", "source", "scene"))
-        identity, (pair, overlap) = identify(self.dataset, index, request.epoch) if named else _NAMELESS, chosen
-        forks = (Fork(request.rng), Fork(request.rng)) if isinstance(self.output_spec.norm, UsersNorm) else ()
-        name = " -> ".join(identity.name.split(" -> ")[::-1]) if pair.is_swapped else identity.name
-        return Plan(
-            index, name, identity.origin, overlap, pair, self.output_spec, forks, identity.scene, identity.labelled_by
-        )
+        if (chosen := plan_windows(self.dataset, index, request, recipe)) is not None:
+            return chosen
+        if self.on_empty == "blank" and self._crop is not None:
+            return blank_pair(self._crop, describe(self.dataset, index, request) if request.maps else None), 0.0
+        limit = getattr(self.search, "max_scale", None)
+        scales = "" if limit is None else f", at scales within 1:{limit:g} (BestWindow's max_scale)"
+        raise NoWindowError(f"no window in which the images overlap{scales}")
 
 
 def _crop_size(crop: Any) -> Size | None:

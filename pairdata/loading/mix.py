@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import warnings
 import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
@@ -10,13 +9,15 @@ from typing import Any, Self
 from ..datasets.pairs import CatPairDataset, PairDataset, Repeated, Routed, checked_pairs
 from ..datasets.specified import Specified
 from ..datasets.synthetic.pairs import SyntheticPairDataset, TransformedPairs
-from ..errors import Notices
+from ..errors import Notices, warn
+from ..planning.plan import Plan
+from ..samples.sample import Sample
 from ..seeding import draw_seed
 from ..transforms.core.arguments import is_sequence
-from .base import Loader, is_loader
-from .recovery import Attempts
+from .base import Loader, is_loader, stage
+from .recovery import Attempt
 from .schedule import Schedule
-from .wrapped import with_all_members
+from .wrapped import effects_of, with_all_members
 
 
 class _MixType(type):
@@ -90,10 +91,9 @@ class _OfDatasets(Routed):
         """Return the pairs that are at `indices` in the first epoch."""
         for member, weight, count in zip(self.members, self.schedule.weights, self.schedule.counts, strict=True):
             if weight and not count:
-                warnings.warn(
+                warn(
                     f"a subset or split of a Mix keeps the first epoch's pairs, and the weight of {member} is too "
-                    "small for it to be among them. Split the members before mixing them.",
-                    stacklevel=2,
+                    "small for it to be among them. Split the members before mixing them."
                 )
         return super().subset(indices)
 
@@ -121,6 +121,7 @@ class _OfLoaders(Loader):
                 members[k] = members[k].with_seed(zlib.crc32(f"{seed} {k}".encode()))
         self.seed = None if None in seeds else zlib.crc32(repr(seeds).encode())
         self.follows_epoch = any(member.follows_epoch for member in members)
+        self.effects = effects_of(self)
         self.is_compact = all(member.is_compact for member in members)
 
     def compact(self) -> Self:
@@ -130,11 +131,27 @@ class _OfLoaders(Loader):
             raise ValueError("a batch is finished as a whole, so mixed loaders must have the same `norm` and `valid`")
         return super().compact()
 
-    def attempts_at(self, epoch: int | None, index: int) -> Attempts:
+    def plan(self, key: Any) -> Plan:
+        """Return the plan of the sample at `index` or `(epoch, index)`, as the member that has it makes it."""
+        if isinstance(key, Attempt) and isinstance(key.loader, Loader):
+            return stage(key.loader, "plan")(key.loader, key)
+        return super().plan(key)
+
+    def _build(self, attempt: Attempt) -> Sample:
+        plan = stage(self, "plan")(self, attempt)
+        member: Any = attempt.loader
+        if stage(self, "render") is not Loader.render or stage(member, "render") is Loader.render:
+            return stage(self, "render")(self, plan)
+        # The member renders in its own way, but it is the mix that finishes the batch.
+        member = copy.copy(member)
+        member.is_compact, member.effects = self.is_compact, self.effects
+        return member.render(plan)
+
+    def first_attempt(self, epoch: int | None, index: int) -> Attempt:
         if epoch is None:
             epoch = draw_seed() >> 32 if self.seed is None else 0
         member, lap, pair = self.schedule.place(epoch, index)
-        return self.members[member].attempts_at(lap, pair)
+        return self.members[member].first_attempt(lap, pair)
 
     def with_seed(self, seed: int) -> Self:
         seeded = copy.copy(self)

@@ -10,7 +10,7 @@ from ..transforms.core.torch_modes import on_cpu
 from .base import prepare_worker
 
 
-class _Jobs(Dataset[Any]):
+class _Calls(Dataset[Any]):
     def __init__(self, job: Callable[[int], Any]) -> None:
         self._job = job
 
@@ -32,5 +32,5 @@ def started(loader: DataLoader[Any]) -> Iterator[Any]:
 def in_parallel(job: Callable[[int], Any], indices: Sequence[int], workers: int, title: str | None) -> Iterator[Any]:
     """Yield the results in order. Without a `title` there is no bar."""
     workers = min(workers, len(indices)) if len(indices) > 1 else 0
-    results = DataLoader(_Jobs(job), None, sampler=indices, num_workers=workers, collate_fn=unchanged)
+    results = DataLoader(_Calls(job), None, sampler=indices, num_workers=workers, collate_fn=unchanged)
     yield from tqdm(started(results), title, len(indices), unit="pair", leave=False, disable=title is None, delay=0.5)

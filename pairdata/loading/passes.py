@@ -4,11 +4,11 @@ Each pass is the next epoch. A *peek*, as in `next(iter(batches))`, is a pass th
 training loop nothing: neither a position that was just restored, nor the place of a pass that is under way.
 """
 
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..errors import warn
 from .frameworks import is_read_by_lightning
 from .sampler import EpochSampler, Position
 
@@ -105,7 +105,7 @@ class Passes:
             sampler.restored = position
         elif not self.are_nested:
             self._peeks_at_restored = 0
-            warnings.warn(
+            warn(
                 f"{_MOST_PEEKS} passes since load_state_dict have each taken only the first batch, as "
                 "next(iter(batches)) does. After this one, each pass starts a new epoch. Keep one iterator.",
                 stacklevel=4,
@@ -114,7 +114,7 @@ class Passes:
     def _warn_of_peeked_epoch(self, current: Pass) -> None:
         peeked, self._peeked_epoch = self._peeked_epoch, None
         if self._epochs_differ and peeked == current.start.epoch - 1 and current is self._latest:
-            warnings.warn(
+            warn(
                 f"the last pass took one batch, as next(iter(batches)) does, and used up epoch {peeked}. A Mix has "
                 f"other pairs in each epoch, so those are skipped. Call batches.set_epoch({peeked}) after such a peek.",
                 stacklevel=4,

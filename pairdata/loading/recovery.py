@@ -1,112 +1,124 @@
-"""What happens to pairs that cannot be delivered: which ones stand in, what is logged, and when to give up."""
+"""What happens to pairs that cannot be delivered: which ones replace them, what is logged, and when to give up."""
 
 import logging
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from types import TracebackType
-from typing import Any, Protocol
+from typing import Any, Protocol, Self, TypeVar
 
 from ..datasets.base import Request
-from ..datasets.pairs import describe, identify
+from ..datasets.pairs import identify
 from ..errors import READ_ERRORS, DataError, ExpectedDataError, Notices, as_cause
 from ..planning.plan import Plan
 from ..transforms.core.user_code import is_users_bug
-from ..truth.pair import Pair
+from .keys import Key
 
 logger = logging.getLogger("pairdata")
 
-_STAND_INS = 30
+_REPLACEMENTS = 30
 _JUDGE_AFTER = 30  # Distinct bad pairs. Fewer may be bad luck in a small dataset.
 
+_Result = TypeVar("_Result")
 
-class Attempts:
-    """The tries at one sample: its own pair, and then others in its place. Every retry goes through this loop:
 
-    while True:
-        with attempts:  # A failure that the policy forgives moves on to the next pair.
-            return render(attempts.plan())
-    """
+class Planner(Protocol):
+    """What an `Attempt` needs of the loader whose pair it is."""
 
-    def __init__(self, loader: "Planner", index: int, request: Request) -> None:
-        self.request, self._loader, self._index = request, loader, index
-        self._stand_ins: list[int] | None = None
-        self._failures: list[tuple[int, str]] = []
+    dataset: Any
+    on_empty: str
+    on_error: str
+    skipped_pairs: "SkippedPairs"
 
-    def plan(self, named: bool = True) -> Plan:
-        """The plan of the pair whose turn it is. Unless `named`, it has names only if its sample needs them."""
-        return self._loader.plan_pair(self._index, self.request, named)
+    def __len__(self) -> int: ...
 
-    def describe(self) -> Pair:
-        """That pair as its dataset gives it, with a draw of its own. This is the part of planning that reads files."""
-        return describe(self._loader.dataset, self._index, replace(self.request, rng=Request().rng))
+    def plan_attempt(self, attempt: "Attempt") -> Plan: ...
 
-    def __enter__(self) -> None:
-        pass
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
-        loader = self._loader
-        if error is None:
-            for failed in self._failures:
-                loader.ledger.record(*failed)
-            loader.ledger.count(self._failures[0][1] if self._failures else None)
-            return False
-        if not isinstance(error, READ_ERRORS) or is_users_bug(error):
-            return False
-        identity = identify(loader.dataset, self._index, self.request.epoch)
-        failure = f"pair {self._index} ({identity.origin} {identity.name}): {error}"
-        if isinstance(error, NoWindowError):
-            if loader.on_empty == "raise":
-                raise DataError(f"{failure}. Check its ground truth, or set on_empty='resample' or 'blank'.") from None
-        elif loader.on_error == "raise" and not isinstance(error, ExpectedDataError):
-            raise (type(error) if isinstance(error, DataError) else DataError)(failure) from as_cause(error, str(error))
-        self._failures.append((self._index, failure))
-        self._move_on()
-        return True
+class Attempt(Key):
+    """The key of one try at a sample: one pair of one loader, with the generator that draws its jitter."""
 
-    def _move_on(self) -> None:
-        if self._stand_ins is None:
-            length = len(self._loader)
-            offsets = self.request.rng.choice(length - 1, min(length - 1, _STAND_INS), replace=False)
-            self._stand_ins = ((self._index + 1 + offsets) % length).tolist()
-        if not self._stand_ins:
-            raise DataError(
-                f"no usable pair among the {len(self._failures)} tried. The first was {self._failures[0][1]}"
-            )
-        self._index = self._stand_ins.pop(0)
+    loader: Planner
+    request: Request
+
+    def __new__(cls, loader: Planner, index: int, request: Request) -> Self:
+        attempt = super().__new__(cls, request.epoch, index)
+        attempt.loader, attempt.request = loader, request
+        return attempt
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.loader, self.number, self.request
+
+    def plan(self) -> Plan:
+        """Return the plan of this very pair, or raise if it cannot be used."""
+        return self.loader.plan_attempt(self)
+
+    def asking(self, **changes: Any) -> "Attempt":
+        """Return the same attempt with other fields in its request."""
+        return Attempt(self.loader, self.number, replace(self.request, **changes))
+
+
+def with_retries(first: Attempt, build: Callable[[Attempt], _Result]) -> _Result:
+    """Build a sample from its own pair or, where the loader's policy allows, from another in its place."""
+    failures: dict[int, str] = {}
+    for attempt in _attempts(first):
+        try:
+            result = build(attempt)
+        except READ_ERRORS as error:
+            if is_users_bug(error):
+                raise
+            failures[attempt.number] = _forgiven(attempt, error)
+        else:
+            first.loader.skipped_pairs.count_sample(failures)
+            return result
+    raise DataError(f"no usable pair among the {len(failures)} tried. The first was {failures[first.number]}")
+
+
+def _attempts(first: Attempt) -> Iterator[Attempt]:
+    """Yield the sample's own pair, and then its replacements. They are drawn only when the first has failed."""
+    yield first
+    length = len(first.loader)
+    for offset in first.request.rng.choice(length - 1, min(length - 1, _REPLACEMENTS), replace=False).tolist():
+        yield Attempt(first.loader, (first.number + 1 + offset) % length, first.request)
+
+
+def _forgiven(attempt: Attempt, error: Exception) -> str:
+    """Return the line that describes a failure, or raise it if the loader's policy is not to replace the pair."""
+    loader = attempt.loader
+    identity = identify(loader.dataset, attempt.number, attempt.epoch)
+    failure = f"pair {attempt.number} ({identity.origin} {identity.name}): {error}"
+    if isinstance(error, NoWindowError):
+        if loader.on_empty == "raise":
+            raise DataError(f"{failure}. Check its ground truth, or set on_empty='resample' or 'blank'.") from None
+    elif loader.on_error == "raise" and not isinstance(error, ExpectedDataError):
+        kind = type(error) if isinstance(error, DataError) else DataError
+        raise kind(failure) from as_cause(error, str(error))
+    return failure
 
 
 class NoWindowError(DataError):
     """A pair has no windows in which its images overlap."""
 
 
-class Planner(Protocol):
-    """What `Attempts` needs of a loader."""
-
-    dataset: Any
-    on_empty: str
-    on_error: str
-    ledger: "Ledger"
-
-    def __len__(self) -> int: ...
-
-    def plan_pair(self, index: int, request: Request, named: bool) -> Plan: ...
-
-
 def _log(cause: str) -> None:
     logger.warning("replaced %s", cause)
 
 
-class Ledger(Notices):
+class SkippedPairs(Notices):
     """The pairs that a loader has replaced, by index."""
 
     def __init__(self) -> None:
         super().__init__(_log)
         self._asked = self._failed = 0
 
-    def count(self, failure: str | None) -> None:
-        """Count one sample, whose own pair failed as given. Raise once most have."""
+    def count_sample(self, failures: dict[int, str]) -> None:
+        """Count one delivered sample, and the pairs that failed before it. Raise once most samples have failed."""
         self._asked += 1
-        self._failed += failure is not None
-        if failure and min(self._failed, len(self.causes)) >= _JUDGE_AFTER and self._failed > 0.6 * self._asked:
+        if not failures:
+            return
+        self._failed += 1
+        for index, cause in failures.items():
+            self.record(index, cause)
+        if min(self._failed, len(self.causes)) >= _JUDGE_AFTER and self._failed > 0.6 * self._asked:
+            example = next(iter(failures.values()))
             raise DataError(
-                f"most of the dataset is unusable: {self._failed} of {self._asked} pairs so far, such as {failure}"
+                f"most of the dataset is unusable: {self._failed} of {self._asked} pairs so far, such as {example}"
             )

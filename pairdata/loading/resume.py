@@ -26,7 +26,8 @@ def fingerprint(loader: Any) -> int:
     if not is_loader(loader):
         return zlib.crc32(type(loader).__name__.encode())
     dataset = loader.dataset
-    names = [identify(dataset, i)[:2] for i in range(0, dataset.npairs, dataset.npairs // _NAMES + 1)]
+    sampled = (identify(dataset, i) for i in range(0, dataset.npairs, dataset.npairs // _NAMES + 1))
+    names = [(identity.origin, identity.name) for identity in sampled]
     return zlib.crc32(ascii((names, loader.schedule.counts if isinstance(loader, Mix) else None)).encode())
 
 

@@ -1,17 +1,22 @@
 """One global order per epoch, split among ranks, with the epoch travelling beside each index."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from torch.utils.data import DistributedSampler
 
+from ..errors import warn
 from ..seeding import draw_seed, rank_and_world
 from ..transforms.core.arguments import whole_number
 from . import frameworks
+from .keys import Key
 
 _ORDER = 0x5A3B  # Keeps the order's stream apart from the samples'.
+
+# For each of Lightning's training loops, how many epochs it has counted as done that were cut short.
+_epochs_ahead: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
 
 class Position(NamedTuple):
@@ -61,14 +66,16 @@ class EpochSampler(DistributedSampler[Any]):
         loop = frameworks.lightning_fit_loop()
         if loop is not None and self.trained is not None:
             self._go_on_under_lightning(self.trained, epoch, loop.trainer.num_training_batches)
+            _epochs_ahead[loop] = max(0, epoch - self.epoch)
+        elif loop is not None and _epochs_ahead.get(loop):  # Lightning has asked for new batches since the stop.
+            self.seek(Position(max(0, epoch - _epochs_ahead[loop]), 0))
         elif self.restored is not None and epoch == self.restored.epoch:
             self.seek(self.restored)
         else:
             if self.restored is not None and self.restored.consumed:
-                warnings.warn(
+                warn(
                     f"set_epoch({epoch}) drops the restored position, so the rest of epoch {self.restored.epoch} is "
-                    f"skipped. To go on from there, call set_epoch({self.restored.epoch}), or do not call it.",
-                    stacklevel=2,
+                    f"skipped. To go on from there, call set_epoch({self.restored.epoch}), or do not call it."
                 )
             self.restored = None
             self.seek(Position(epoch, 0))
@@ -79,7 +86,7 @@ class EpochSampler(DistributedSampler[Any]):
         if batches_done >= batches_per_epoch:  # It ended at limit_train_batches.
             position = Position(position.epoch + 1, 0)
         elif batches_done and lightning_epoch > position.epoch and self.restored is not None:
-            warnings.warn(
+            warn(
                 "Lightning has counted an epoch as done that was stopped early. pairdata goes on after batch "
                 f"{batches_done:.0f} of epoch {position.epoch}, so no pair is skipped. But Lightning's count is ahead, "
                 "and reaches max_epochs too soon. Go by max_steps, or raise max_epochs by one for each stop.",
@@ -127,10 +134,9 @@ class EpochSampler(DistributedSampler[Any]):
         self.epoch, self.start, self.restored = epoch + 1, 0, None
         self.is_counted, share = not frameworks.is_read_by_accelerate(), self._share(start)
         if self._seed is None and self.num_replicas > 1 and frameworks.has_one_accelerate_shard():
-            warnings.warn(
+            warn(
                 "Accelerate expects the same batches on all ranks here, but an unseeded loader draws other jitter "
-                "on each. Give the loader a seed.",
-                stacklevel=2,
+                "on each. Give the loader a seed."
             )
         order: Any = range(self.length)
         if self.shuffle:  # This is `permutation`, in the narrowest type: there may be a hundred million.
@@ -138,4 +144,4 @@ class EpochSampler(DistributedSampler[Any]):
             np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(epoch, _ORDER, 0))).shuffle(order)
         for place in share:
             index = int(order[place % self.length])
-            yield (epoch, index) if self._keyed else index
+            yield Key(epoch, index) if self._keyed else index

@@ -8,6 +8,8 @@ from typing import Any
 from torch.utils.data import Dataset
 
 from ..datasets.pairs import Routed
+from ..samples.deferred import Effects
+from ..transforms.photometric.effect import built_in_effects, effects_in
 from .base import Loader, is_loader
 from .epochs import building_batch
 
@@ -26,6 +28,12 @@ def members_of(dataset: Any) -> list[Any]:
 def with_all_members(dataset: Any) -> list[Any]:
     """Return the dataset, its members, their members, and so on."""
     return [dataset, *(part for member in members_of(dataset) for part in with_all_members(member))]
+
+
+def effects_of(loader: Loader) -> Effects:
+    """Return pairdata's own classes of effect, and then those of a user's that the loader or its datasets hold."""
+    held = [effect for part in with_all_members(loader) for effect in effects_in(part)]
+    return tuple(dict.fromkeys([*built_in_effects(), *held]))
 
 
 def loaders_in(dataset: Any) -> list[Loader]:

@@ -1,21 +1,32 @@
 """A plan: everything about a sample but its pixels."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..transforms.core.plain import Plain, is_same, summary
-from ..transforms.core.randomness import Fork
+from ..transforms.core.plain import Plain, is_same
+from ..transforms.core.printing import literal
+from ..transforms.core.randomness import FrozenRng
+from ..truth.labels import Label
 from ..truth.pair import Pair
+from ..truth.views import Views
+
+
+class CarriedMap(NamedTuple):
+    """A further map that is cut along with an image."""
+
+    key: str
+    label: Label
+    method: str  # How it is resampled.
 
 
 @dataclass(frozen=True)
-class Output:
+class SampleSpec:
     """What a loader's samples hold: the keys besides the images, which pixels count as valid, and the norm."""
 
     what: tuple[str, ...]
     valid: str
     norm: Any
-    carry: tuple[tuple[str, str], ...] = ()  # Further maps, and how each is resampled.
+    carry: tuple[CarriedMap, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,18 +40,24 @@ class Plan(Plain):
     name: str
     source: str
     overlap: float | None
-    pair: Pair
-    output: Output
-    norm_forks: tuple[Fork, ...] = ()  # The randomness for a user's norm, for each image.
+    views: Views | Pair
+    output: SampleSpec
+    norm_rngs: tuple[FrozenRng, ...] = ()  # The randomness for a user's norm, for each image.
     scene: str = ""
     labelled_by: str = ""  # The model whose estimates are the labels, if they are no ground truth.
+
+    @property
+    def pair(self) -> Pair:
+        """The first two views, and the ground truth from the first to the second."""
+        return self.views.pair(0, 1)
 
     def __eq__(self, other: object) -> bool:
         return is_same(self, other)
 
     def __repr__(self) -> str:
         lines = [f"Plan of pair {self.index} ({self.source} {self.name}), overlap {self.overlap}"]
-        for key, view in zip(("img1", "img2"), self.pair.views, strict=True):
-            lines += [f"  {key}: {view.size[0]} x {view.size[1]} of {view.source!r}", f"    {view.view_from_source!r}"]
-            lines += [f"    {summary(part)}" for part in (*view.sprites, *view.steps)]
+        for number, view in enumerate(self.views.views, start=1):
+            lines.append(f"  img{number}: {view.size[0]} x {view.size[1]} of {view.source!r}")
+            lines.append(f"    {view.view_from_source!r}")
+            lines += [f"    {literal(part, brief=True)}" for part in (*view.sprites, *view.steps)]
         return "\n".join([*lines, f"  truth: {self.pair.truth!r}", f"  {self.output!r}"])

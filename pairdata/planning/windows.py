@@ -132,7 +132,7 @@ def checked_search(search: Any) -> Search:
 
 def whole_overlap(pair: Pair) -> float:
     """The score of the two whole views; NaN if only their cameras are known."""
-    if pair.truth.has_only_cameras:
+    if pair.has_only_cameras:
         return np.nan
     return float(evidence(pair).score([((0, 0, *pair.view1.size), (0, 0, *pair.view2.size))]).overlap[0])
 

@@ -5,27 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.meta import MAP_NAME
+from ..planning.plan import CarriedMap
 from ..transforms.core.arguments import one_of
 from ..transforms.core.arrays import Array
 from ..transforms.rendering.maps import METHODS, cut_map
+from ..truth.labels import CARRIED_KEY, carried_label
 from ..truth.pair import Pair
 
-Carry = tuple[tuple[str, str], ...]  # Each map's name, and how it is resampled.
 
-
-def checked_carry(carry: Any, taken: Collection[str]) -> Carry:
+def checked_carry(carry: Any, taken: Collection[str]) -> tuple[CarriedMap, ...]:
     if not isinstance(carry, Mapping):
         raise TypeError(f"carry must be a dict such as {{'seg1': 'nearest', 'weight2': 'linear'}}, got {carry!r:.80}")
-    for name in carry:
-        if not isinstance(name, str) or not MAP_NAME.fullmatch(name):
-            raise ValueError(f"carry: a map's name ends in 1 or 2, for its image, as in 'seg1'; got {name!r:.80}")
-        if name in taken:
-            raise ValueError(f"carry: {name!r} is one of pairdata's own keys. Name it in `what`, or rename the map.")
-    return tuple((name, one_of(f"carry[{name!r}]", method, METHODS)) for name, method in carry.items())
+    maps = []
+    for key, method in carry.items():
+        if not isinstance(key, str) or not CARRIED_KEY.fullmatch(key):
+            raise ValueError(f"carry: a map's name ends in 1 or 2, for its image, as in 'seg1'; got {key!r:.80}")
+        if key in taken:
+            raise ValueError(f"carry: {key!r} is one of pairdata's own keys. Name it in `what`, or rename the map.")
+        maps.append(CarriedMap(key, carried_label(key), one_of(f"carry[{key!r}]", method, METHODS)))
+    return tuple(maps)
 
 
-def carried_maps(pair: Pair, carry: Carry) -> dict[str, Array]:
-    """Each as (H, W) or (C, H, W)."""
-    cut = {name: cut_map(pair.views[name[-1] == "2"], name[:-1], method) for name, method in carry}
-    return {name: np.ascontiguousarray(np.moveaxis(map, 2, 0)) if map.ndim == 3 else map for name, map in cut.items()}
+def carried_maps(pair: Pair, carry: Collection[CarriedMap]) -> dict[str, Array]:
+    """Return each map as (H, W) or (C, H, W)."""
+    maps = {}
+    for key, label, method in carry:
+        values = cut_map(pair.views[label.view], label.kind, method)
+        maps[key] = np.ascontiguousarray(np.moveaxis(values, 2, 0)) if values.ndim == 3 else values
+    return maps

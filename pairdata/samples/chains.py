@@ -8,10 +8,9 @@ import numpy as np
 import torch
 
 from ..transforms.photometric.effect import Effect, applied, is_by_value
-from ..transforms.photometric.effect_codes import class_of
 from ..transforms.photometric.tables import looked_up, uploaded
 
-Chain = tuple[int, ...]  # The codes of one image's effects, in order.
+EffectChain = tuple[type[Effect], ...]  # One image's effects, in order.
 
 
 class _Turn(NamedTuple):
@@ -22,7 +21,7 @@ class _Turn(NamedTuple):
     places: list[int]  # Where it comes in the chain of each.
 
 
-def run_chains(images: torch.Tensor, params: torch.Tensor, chains: Sequence[Chain]) -> torch.Tensor:
+def run_chains(images: torch.Tensor, params: torch.Tensor, chains: Sequence[EffectChain]) -> torch.Tensor:
     """Apply `chains[i]` to image i of uint8 (B, 3, H, W), which may be overwritten. `params` is (B, steps, 15)."""
     for by_value, group in groupby(_turns(chains), lambda turn: is_by_value(turn.effect)):
         images = (_run_on_tables if by_value else _run)(images, params, list(group))
@@ -52,25 +51,25 @@ def _put(images: torch.Tensor, chosen: torch.Tensor, changed: torch.Tensor) -> t
     return changed if len(chosen) == len(images) else images.index_put_((chosen,), changed)
 
 
-def _turns(chains: Sequence[Chain]) -> list[_Turn]:
+def _turns(chains: Sequence[EffectChain]) -> list[_Turn]:
     """Follow one program that contains every chain. An image takes part in an effect if that is its own next one."""
     done, turns = [0] * len(chains), []
-    for code in _merged(set(chains)):
-        images = [image for image, chain in enumerate(chains) if chain[done[image] : done[image] + 1] == (code,)]
+    for effect in _merged(dict.fromkeys(chains)):
+        images = [image for image, chain in enumerate(chains) if chain[done[image] : done[image] + 1] == (effect,)]
         if images:
-            turns.append(_Turn(class_of(code), images, [done[image] for image in images]))
+            turns.append(_Turn(effect, images, [done[image] for image in images]))
         for image in images:
             done[image] += 1
     return turns
 
 
-def _merged(chains: Iterable[Chain]) -> list[int]:
-    """A short sequence of which every chain is a subsequence."""
-    program: list[int] = []
-    for chain in sorted(chains, key=lambda chain: (-len(chain), chain)):
+def _merged(chains: Iterable[EffectChain]) -> list[type[Effect]]:
+    """Return a short sequence of which every chain is a subsequence."""
+    program: list[type[Effect]] = []
+    for chain in sorted(chains, key=len, reverse=True):
         position = 0
-        for code in chain:
-            if code not in program[position:]:
-                program.insert(position, code)
-            position = program.index(code, position) + 1
+        for effect in chain:
+            if effect not in program[position:]:
+                program.insert(position, effect)
+            position = program.index(effect, position) + 1
     return program

@@ -3,35 +3,65 @@
 All of it is elementwise in float32: a matmul is 2.4 px off under bf16 autocast, and 0.14 px under TF32.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from functools import lru_cache
 
+import numpy as np
 import torch
 
-from ..transforms.core.arrays import Size
-from ..transforms.geometry.matrices import inside
+from ..transforms.core.arrays import Array, Size
+from ..transforms.geometry.matrices import inside, resizing
 from ..transforms.geometry.points import HORIZON
+from ..truth.labels import BACKWARD, FORWARD, Label
+from ..truth.pair import Pair
+from .labels import Maps
+
+CLOSED_SHAPE = (4, 3, 3)
 
 
-def closed_maps(matrices: torch.Tensor, sizes: tuple[Size, Size], needed: Collection[str]) -> dict[str, torch.Tensor]:
-    """The maps for `closed_form`'s matrices, (B, 4, 3, 3)."""
+def closed_form(pair: Pair) -> Array | None:
+    """Return the matrices from which all of a pair's maps follow, float32 (4, 3, 3), or None if there are none.
+
+    [0] maps view 1 to view 2, and [1] is its inverse. [2] and [3] map each view's pixels to its source image, scaled
+    to [-0.5, 0.5].
+    """
+    if pair.closed_form is None:
+        return None
+    matrices = [pair.closed_form.matrix, pair.closed_form.inverse().matrix]
+    for view in pair.views:
+        source_from_view = view.view_from_source.inverse().matrix
+        if source_from_view is None or view.usable is not None:
+            return None
+        matrices.append(_unit_from(view.source.size).dot(source_from_view))
+    return np.array(matrices, np.float32)
+
+
+@lru_cache(maxsize=1024)
+def _unit_from(size: Size) -> Array:
+    return resizing(size, (1, 1))
+
+
+def closed_maps(matrices: torch.Tensor, sizes: Sequence[Size], needed: Collection[Label]) -> Maps:
+    """Return the maps for a batch of `closed_form` matrices, (B, 4, 3, 3)."""
     steps = torch.arange(max(*sizes[0], *sizes[1]), dtype=torch.float32, device=matrices.device)
     other_from_view, own_edges = matrices[:, :2], _edges(matrices[:, 2:])
     # The other source's edges, as this view sees them: each line times the matrix.
     other_edges = (own_edges.flip(1)[..., None] * other_from_view[:, :, None]).sum(-2)
     first, last = _spans(torch.stack([own_edges, other_edges], 2), steps)
     maps = {}
-    for side, way in enumerate(("", "21")):
-        real, aflow, visible = f"real{side + 1}", f"aflow{way}", f"visible{way}"
+    for link in (FORWARD, BACKWARD):
+        real, aflow, visible = Label("real", link.view), link.label("aflow"), link.label("visible")
         if {real, aflow, visible}.isdisjoint(needed):
             continue
-        x, y = steps[: sizes[side][0]], steps[: sizes[side][1], None]
-        own, other = ((first[:, side, k, : len(y), None], last[:, side, k, : len(y), None]) for k in (0, 1))
+        width, height = sizes[link.view]
+        x, y = steps[:width], steps[:height, None]
+        own, other = ((first[:, link.view, k, :height, None], last[:, link.view, k, :height, None]) for k in (0, 1))
         maps[real] = _between(x, *own)
         if aflow in needed or visible in needed:
-            maps[aflow] = _project(other_from_view[:, side], x, y, maps[real])
+            maps[aflow] = _project(other_from_view[:, link.view], x, y, maps[real])
         if visible in needed:
-            maps[visible] = inside(maps[aflow][:, 0], maps[aflow][:, 1], sizes[1 - side]) & _between(x, *other)
-    return {key: maps[key] for key in needed}
+            maps[visible] = inside(maps[aflow][:, 0], maps[aflow][:, 1], sizes[link.other]) & _between(x, *other)
+    return {label: maps[label] for label in needed}
 
 
 def _edges(unit_from_view: torch.Tensor) -> torch.Tensor:

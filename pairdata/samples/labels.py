@@ -1,6 +1,6 @@
-"""Per-pixel labels of a pair, and the keys that follow from them, on a sample's arrays or a batch's tensors."""
+"""Per-pixel labels, and those that follow from them, on a sample's arrays or a batch's tensors."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -8,33 +8,21 @@ import numpy as np
 import torch
 
 from ..transforms.core.arrays import Array, Size
-from ..transforms.geometry.matrices import resizing
+from ..truth.labels import Label, Link
 from ..truth.pair import Pair
+from ..truth.views import Views
 
-Maps = dict[str, Any]  # Arrays or tensors whose last two axes are H and W.
+Maps = dict[Label, Any]  # Arrays or tensors whose last two axes are H and W.
 
-# Keys that end in 21 go from image 2 to image 1, and lie on image 2's grid.
-MAP_KEYS = (
-    "aflow",
-    "mask",
-    "visible",
-    "flow",
-    "real1",
-    "real2",
-    "aflow21",
-    "mask21",
-    "visible21",
-    "no_match",
-    "no_match21",
-)
-_MADE_FROM = {
+# For each kind of map, the kinds that it is made from. Those that are made from themselves come from the ground truth.
+MAP_KINDS = {
+    "real": ["real"],
+    "aflow": ["aflow"],
+    "visible": ["visible"],
     "flow": ["aflow"],
     "mask": ["aflow"],
-    "mask21": ["aflow21"],
     "no_match": ["aflow", "visible"],
-    "no_match21": ["aflow21", "visible21"],
 }
-CLOSED_SHAPE = (4, 3, 3)
 
 # `valid='visible'` makes `aflow` NaN where a pixel is occluded or out of view. A metric must still tell "has no match"
 # from "nobody knows", which the key `no_match` does. For batches without that key, those pixels get a float32 NaN with
@@ -42,95 +30,79 @@ CLOSED_SHAPE = (4, 3, 3)
 _HIDDEN_BITS = 0x7FC0_1DDE
 
 
-def map_shape(key: str, sizes: tuple[Size, Size]) -> tuple[int, ...]:
-    width, height = sizes[key == "real2" or key.endswith("21")]
-    return (2, height, width) if "flow" in key else (height, width)
+def map_shape(label: Label, sizes: Sequence[Size]) -> tuple[int, ...]:
+    width, height = sizes[label.view]
+    return (2, height, width) if label.kind in ("aflow", "flow") else (height, width)
 
 
-@lru_cache
-def needed_maps(what: tuple[str, ...], valid: str) -> tuple[str, ...]:
-    """The maps that come from the truth; `derive` makes the other keys from them."""
-    needed = {source for key in what if key in MAP_KEYS for source in _MADE_FROM.get(key, [key])}
+@lru_cache(maxsize=256)
+def needed_maps(wanted: tuple[Label, ...], valid: str) -> tuple[Label, ...]:
+    """Return the maps that come from the ground truth, and from which `derive` makes the wanted ones."""
+    needed = {label._replace(kind=kind) for label in wanted for kind in MAP_KINDS.get(label.kind, ())}
     if valid == "visible":
-        needed |= {key.replace("aflow", "visible") for key in needed}
+        needed |= {label._replace(kind="visible") for label in needed if label.kind == "aflow"}
     return tuple(sorted(needed))
 
 
-def derive(maps: Maps, what: Collection[str], valid: str) -> Maps:
+def true_maps(views: Views | Pair, needed: Collection[Label]) -> Maps:
+    """Sample the ground truth at every pixel, for the labels of `needed_maps`."""
+    maps = {label: views.views[label.view].real_pixels() for label in needed if label.kind == "real"}
+    for link in links_of(needed):
+        pair, needs_visible = views.pair(*link), link.label("visible") in needed
+        aflow, occluded = pair.dense(occlusion=needs_visible)
+        maps[link.label("aflow")] = aflow
+        if needs_visible:
+            lands = pair.lands(*aflow)
+            maps[link.label("visible")] = lands if occluded is None else lands & ~occluded
+    return maps
+
+
+def links_of(labels: Collection[Label]) -> list[Link]:
+    return sorted({label.link for label in labels if label.other is not None})
+
+
+def derive(maps: Maps, wanted: Collection[Label], valid: str) -> Maps:
+    """Make the wanted maps from those of `true_maps`, which may be overwritten."""
     maps = dict(maps)
-    for way in ("", "21"):
-        if (aflow := maps.get(f"aflow{way}")) is None:
-            continue
-        xp = _library(aflow)
-        if f"no_match{way}" in what:
-            maps[f"no_match{way}"] = xp.isfinite(aflow[..., 0, :, :]) & ~maps[f"visible{way}"]
+    for link in [label.link for label in maps if label.kind == "aflow"]:
+        aflow, visible = maps[link.label("aflow")], maps.get(link.label("visible"))
+        if link.label("no_match") in wanted:
+            maps[link.label("no_match")] = _is_known(aflow) & ~visible  # type: ignore[operator]
         if valid == "visible":
-            aflow = maps[f"aflow{way}"] = _narrowed(aflow, maps[f"visible{way}"])
-        if f"mask{way}" in what:
-            maps[f"mask{way}"] = xp.isfinite(aflow[..., 0, :, :])
-        if not way and "flow" in what:
-            maps["flow"] = displacements(aflow, in_place="aflow" not in what)
-    return {key: value for key, value in maps.items() if key in what}
+            aflow = maps[link.label("aflow")] = _narrowed(aflow, visible)
+        if link.label("mask") in wanted:
+            maps[link.label("mask")] = _is_known(aflow)
+        if link.label("flow") in wanted:
+            maps[link.label("flow")] = displacements(aflow, in_place=link.label("aflow") not in wanted)
+    return {label: value for label, value in maps.items() if label in wanted}
+
+
+def _is_known(aflow: Any) -> Any:
+    return _library(aflow).isfinite(aflow[..., 0, :, :])
 
 
 def _narrowed(aflow: Any, visible: Any) -> Any:
-    """`aflow`, float32 (..., 2, H, W), marked as hidden where it is known but not `visible`."""
+    """Return `aflow`, float32 (..., 2, H, W), marked as hidden where it is known but not `visible`."""
     xp = _library(aflow)
-    hidden = xp.isfinite(aflow[..., 0, :, :]) & ~visible
+    hidden = _is_known(aflow) & ~visible
     return xp.where(hidden[..., None, :, :], _HIDDEN_BITS, aflow.view(xp.int32)).view(xp.float32)
 
 
 def is_hidden(aflow: torch.Tensor) -> torch.Tensor:
-    """Where `valid='visible'` took a known position out of a (B, 2, H, W) `aflow`."""
+    """Return where `valid='visible'` took a known position out of a (B, 2, H, W) `aflow`."""
     return aflow[:, 0].float().view(torch.int32) == _HIDDEN_BITS
 
 
 def displacements(aflow: Any, in_place: bool = False) -> Any:
-    """(..., 2, H, W) positions minus each pixel's own. `in_place` lets an array be overwritten."""
+    """Return (..., 2, H, W) positions minus each pixel's own. `in_place` lets an array be overwritten."""
     height, width = aflow.shape[-2:]
     if isinstance(aflow, torch.Tensor):
         x, y = (torch.arange(side, dtype=aflow.dtype, device=aflow.device) for side in (width, height))
         return torch.stack([aflow[..., 0, :, :] - x, aflow[..., 1, :, :] - y[:, None]], -3)
-    flow = aflow if in_place else np.empty_like(aflow)
+    flow: Array = aflow if in_place else np.empty_like(aflow)
     np.subtract(aflow[0], np.arange(width, dtype=aflow.dtype), out=flow[0])
     np.subtract(aflow[1], np.arange(height, dtype=aflow.dtype)[:, None], out=flow[1])
     return flow
-
-
-def pair_maps(pair: Pair, needed: Collection[str]) -> Maps:
-    maps = {key: view.real_pixels() for key, view in zip(("real1", "real2"), pair.views, strict=True) if key in needed}
-    for way in _ways(needed):
-        directed = pair.reversed() if way else pair
-        maps[f"aflow{way}"], occluded = directed.dense(f"visible{way}" in needed)
-        if f"visible{way}" in needed:
-            landed = directed.lands(*maps[f"aflow{way}"])
-            maps[f"visible{way}"] = landed if occluded is None else landed & ~occluded
-    return maps
-
-
-def closed_form(pair: Pair) -> Array | None:
-    """The matrices from which all of a pair's maps follow, float32 (4, 3, 3), or None if it has no such form.
-
-    They are view 2 from view 1, its inverse, and for each view its source, shrunk to one pixel, from the view.
-    """
-    if pair.closed_form is None:
-        return None
-    matrices = [pair.closed_form.matrix, pair.closed_form.inverse().matrix]
-    for view in pair.views:
-        source_from_view = view.view_from_source.inverse().matrix
-        if source_from_view is None or view.usable is not None:
-            return None
-        matrices.append(_unit_from(view.source.size).dot(source_from_view))
-    return np.array(matrices, np.float32)
-
-
-@lru_cache(maxsize=1024)
-def _unit_from(size: Size) -> Array:
-    return resizing(size, (1, 1))
-
-
-def _ways(needed: Collection[str]) -> list[str]:
-    return [way for way in ("", "21") if f"aflow{way}" in needed or f"visible{way}" in needed]
 
 
 def _library(values: Any) -> Any:

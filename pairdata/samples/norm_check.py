@@ -12,7 +12,7 @@ from PIL import Image
 from ..seeding import seeded_rng
 from ..transforms.core.arrays import Array, Size
 from ..transforms.core.plain import Plain, lazy
-from ..transforms.core.randomness import Fork
+from ..transforms.core.randomness import FrozenRng
 from ..transforms.core.user_code import user_code, users_bugs
 from ..transforms.photometric.stillness import orientations
 
@@ -127,7 +127,7 @@ class UsersNorm(Plain):
             probe_norm(self.function, size)
             self._probed.append(size)
 
-    def __call__(self, crop: Array, fork: Fork) -> Any:
+    def __call__(self, crop: Array, fork: FrozenRng) -> Any:
         size = crop.shape[1], crop.shape[0]
         with users_bugs():
             self._probe(size)

@@ -48,6 +48,9 @@ class SealedBatch:
     def __repr__(self) -> str:
         return f"SealedBatch({self._batch!r})"
 
+    def copy(self) -> "SealedBatch":
+        return SealedBatch(self._batch)
+
     def get(self, key: str, default: Any = None) -> Any:
         return self._batch.get(key, default)
 

@@ -17,7 +17,7 @@ from ..samples.normalize import Normalize, norm_RGB
 from ..transforms.core.arguments import one_of
 from ..transforms.core.arrays import Size
 from ..transforms.photometric.effect import grey
-from ..truth.poses import POSE_KEYS
+from ..truth.labels import POSE_KEYS, key_of
 from .metrics import known_flow
 
 Tensor = torch.Tensor
@@ -62,14 +62,15 @@ def _require_whole(batch: Batch, exporter: str, *kinds: tuple[tuple[str, ...], s
     )
 
 
-def _require_no_skew(batch: Batch, side: str) -> None:
-    intrinsics, height = batch[f"K{side}"], batch[f"img{side}"].shape[2]
+def _require_no_skew(batch: Batch, view: int) -> None:
+    key = key_of("K", view)
+    intrinsics, height = batch[key], batch[key_of("image", view)].shape[2]
     skew, fy, cy = intrinsics[:, 0, 1], intrinsics[:, 1, 1], intrinsics[:, 1, 2]
     # Skew moves a point sideways in proportion to its height above the principal point: most in the first or last row.
     shift = (skew / fy).abs() * torch.maximum(cy.abs(), (height - 1 - cy).abs())
     _insist(
         ~(shift > _MOST_SKEW).any(),  # A pair with no cameras has NaN, and passes.
-        f"to_gluefactory: K{side} has skew, which Glue Factory's camera drops, so its labels would be over "
+        f"to_gluefactory: {key} has skew, which Glue Factory's camera drops, so its labels would be over "
         f"{_MOST_SKEW} px off. Skew comes from a tilt, a shear, a homography, or a rotation where fx and fy differ. "
         "Leave those out, or let recipes.lightglue do the warping.",
     )
@@ -199,13 +200,13 @@ def to_gluefactory(
         result["H_0to1"] = _to_corner_origin(batch["homography"], both_sides=True)
     if "K1" in batch:
         motion = batch["T_1to2"]
-        still = torch.eye(4, device=motion.device, dtype=motion.dtype).repeat(
-            len(motion), 1, 1
-        )  # Camera 1 stands for the world.
-        for view, side, world in zip(views, "12", (still, motion), strict=True):
-            _require_no_skew(batch, side)
-            wrapped = _sized(camera(_to_corner_origin(batch[f"K{side}"])), size_of(view["image"]))
-            view.update(depth=batch[f"depth{side}"], camera=wrapped, T_w2cam=pose(world))
+        at_origin = torch.eye(4, device=motion.device, dtype=motion.dtype).repeat(len(motion), 1, 1)
+        for number, camera_from_world in enumerate([at_origin, motion]):  # Camera 1 stands for the world.
+            _require_no_skew(batch, number)
+            view, intrinsics = views[number], _to_corner_origin(batch[key_of("K", number)])
+            view["depth"] = batch[key_of("depth", number)]
+            view["camera"] = _sized(camera(intrinsics), size_of(view["image"]))
+            view["T_w2cam"] = pose(camera_from_world)
         result.update(T_0to1=pose(motion), T_1to0=pose(_inverse_pose(motion)))
     return result
 
@@ -229,10 +230,14 @@ def to_loftr(batch: Batch, norm: Normalize = norm_RGB) -> dict[str, Any]:
         "pair_names": [[name.partition(" -> ")[k] for name in names] for k in (0, 2)],
     }
     for k, image in enumerate(_images(batch, norm)):
-        result |= {f"image{k}": grey(image) / 255, f"depth{k}": batch[f"depth{k + 1}"], f"K{k}": batch[f"K{k + 1}"]}
+        result |= {
+            f"image{k}": grey(image) / 255,
+            f"depth{k}": batch[key_of("depth", k)],
+            f"K{k}": batch[key_of("K", k)],
+        }
         result[f"scale{k}"] = image.new_ones(len(image), 2)
         if {"real1", "real2"} <= batch.keys():
-            result[f"mask{k}"] = batch[f"real{k + 1}"][:, ::8, ::8]
+            result[f"mask{k}"] = batch[key_of("real", k)][:, ::8, ::8]
     return result
 
 

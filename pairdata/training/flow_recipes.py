@@ -1,11 +1,11 @@
 """Loaders for flow and stereo networks, which take one window at the same place in both images."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from ..datasets.synthetic.pairs import SyntheticPairDataset, TransformedPairs
+from ..errors import warn
 from ..loading.loader import PairLoader
 from ..planning.windows import SameWindow
 from ..transforms.core import arguments as check
@@ -43,10 +43,9 @@ def stereo(data: Any, *, zoom: Any = (0.87, 1.32), flip: Any = True, **options: 
     both = f"{_zooming(zoom)}, RandomFlip(0, {down}), {_COLOUR}"
     loader = _loader(TransformedPairs(data, both=both, mirror=across), (320, 720), options)
     if len(loader) and (rise := _vertical_motion(loader.with_seed(0).plan(0).pair)) > _MOST_RISE:
-        warnings.warn(
+        warn(
             f"the first pair is not rectified: its matches are up to {rise:.0f} px higher or lower. Is it stereo? "
-            "`scale` and `distort` move image 2 alone, so keep them to colour, and resize by `zoom`.",
-            stacklevel=2,
+            "`scale` and `distort` move image 2 alone, so keep them to colour, and resize by `zoom`."
         )
     return loader
 

@@ -11,6 +11,7 @@ from ..loading.transfer import together
 from ..samples.labels import displacements
 from ..transforms.core.arguments import number, sides
 from ..transforms.geometry.matrices import inside
+from ..truth.labels import BACKWARD, FORWARD
 
 
 def mean_matching_accuracy(xy1: torch.Tensor, xy2: torch.Tensor, batch: Batch, threshold: float = 3) -> torch.Tensor:
@@ -40,9 +41,9 @@ def repeatability(kpts1: torch.Tensor, kpts2: torch.Tensor, batch: Batch, thresh
     kpts1, kpts2, aflow = together(kpts1, kpts2, batch["aflow"])
     kpts1, kpts2 = exact("kpts1", kpts1), exact("kpts2", kpts2)
     found, total, known, given = torch.zeros(4, len(aflow), device=aflow.device, dtype=torch.float32)
-    for way, own, other, image in (("", kpts1, kpts2, "img2"), ("21", kpts2, kpts1, "img1")):
-        if f"aflow{way}" in batch:
-            landed = land(own, direction(batch, way))
+    for link, own, other, image in ((FORWARD, kpts1, kpts2, "img2"), (BACKWARD, kpts2, kpts1, "img1")):
+        if link.key("aflow") in batch:
+            landed = land(own, direction(batch, link))
             near = distances(landed.xy, other) <= number("threshold", threshold)
             near = near & inside(other[..., 0], other[..., 1], size_of(batch.get(image, aflow)))[:, None]
             found, total = found + (near.any(2) & landed.visible).sum(1), total + landed.visible.sum(1)

@@ -67,9 +67,9 @@ class SkewFreePairs(TransformedPairs):
 
     def describe_pair(self, i: int, request: Request) -> Pair:
         pair = super().describe_pair(i, request)
-        if not request.pinhole or pair.truth.frames is None:
+        if not request.pinhole or pair.frames is None:
             return pair
-        return pair.with_views(*map(_without_skew, pair.views, pair.truth.frames))
+        return pair.with_views(*map(_without_skew, pair.views, pair.frames))
 
 
 def _without_skew(view: View, frame: Frame) -> View:

@@ -7,8 +7,6 @@ from ..transforms.geometry.matrices import Matrix, Points, invert
 from ..transforms.rendering.pixels import Plane, lookup
 from ..transforms.rendering.view import View
 from .base import Custom, Truth
-from .depth import Depth
-from .frame import Frame
 
 
 class Annotated(Truth):
@@ -21,12 +19,11 @@ class Annotated(Truth):
         occluded: Plane | None,
         homography: Matrix | None,
         matches: Array | None,
-        frames: tuple[Frame, Frame] | None = None,
         backward: Truth | None = None,
     ) -> None:
-        """`backward` is the way from image 2 to image 1, if that is given apart."""
+        """`backward` is the ground truth from image 2 to image 1, if it is not the inverse of `truth`."""
         self._truth, self._valid, self._occluded, self._backward = truth, valid, occluded, backward
-        self.homography, self.matches, self.frames = homography, matches, frames
+        self.homography, self.matches = homography, matches
         self.is_listed = truth.is_listed
         self.is_whole = truth.is_whole and valid is None and occluded is None
 
@@ -58,19 +55,17 @@ class Annotated(Truth):
         return self._truth.occluded(x, y, x2, y2) if self._occluded is None else lookup(self._occluded, x, y)
 
     def inverse(self) -> Truth:
-        backward, frames = self._backward or self._truth.inverse(), self.frames and self.frames[::-1]
-        if frames is not None and not backward.is_known:
-            backward = Depth(*frames)
+        backward = self._backward or self._truth.inverse()
         is_masked = self._valid is not None or self._occluded is not None
         if self._backward is None and is_masked and (self._truth.is_whole or isinstance(self._truth, Custom)):
-            return Annotated(_Returning(backward, self), None, None, None, None, frames)
+            return Annotated(_Returning(backward, self), None, None, None, None)
         homography = None if self.homography is None else invert(self.homography)
         matches = None if self.matches is None else self.matches[:, ::-1]
-        return Annotated(backward, None, None, homography, matches, frames, self)
+        return Annotated(backward, None, None, homography, matches, self)
 
 
 class _Returning(Truth):
-    """The way back along invertible truth. What is masked or hidden going forward has no known origin."""
+    """The inverse of masked ground truth. What is masked or hidden going forward has no known origin."""
 
     def __init__(self, backward: Truth, forward: Truth) -> None:
         self._backward, self._forward = backward, forward

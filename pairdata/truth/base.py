@@ -9,7 +9,6 @@ from ..transforms.core.plain import Plain
 from ..transforms.core.user_code import users_bugs
 from ..transforms.geometry.matrices import Matrix, Points
 from ..transforms.rendering.view import View
-from .frame import Frame
 
 
 class Truth(Plain):
@@ -20,7 +19,6 @@ class Truth(Plain):
 
     homography: Matrix | None = None  # If one describes the pair.
     matches: Array | None = None  # (N, 2, 2) as [n, image, xy], if the pair has some.
-    frames: tuple[Frame, Frame] | None = None  # If the images have cameras.
     is_listed = False  # The matches are all that is known.
     is_whole = False  # The scene has no holes in its truth and hides none of itself, as under a homography.
 
@@ -33,10 +31,6 @@ class Truth(Plain):
     def is_known(self) -> bool:
         """Whether it can say where any point lands."""
         return self.is_listed or type(self).map is not Truth.map
-
-    @property
-    def has_only_cameras(self) -> bool:
-        return self.frames is not None and not self.is_known
 
     def map(self, x: Array, y: Array) -> Points:
         """Return the positions in image 2, NaN where unknown."""
@@ -58,10 +52,6 @@ class Truth(Plain):
     def map_pixels(self, view: View, x: Array, y: Array) -> Points:
         """`map` for all pixels of a view of image 1, whose positions on that image are x and y."""
         return self.map(x, y)
-
-    def nearness(self, x: Array, y: Array) -> Array:
-        """1 / depth of what points of image 1 show; NaN where unknown."""
-        return np.full(np.broadcast(x, y).shape, np.nan) if self.frames is None else self.frames[0].nearness(x, y)
 
 
 class Custom(Truth):

@@ -11,6 +11,8 @@ AGREEMENT = 0.05  # How far two frames' depths of one point may differ, if both 
 
 
 class Depth(Truth):
+    """The ground truth from the first frame, which has the depth, to the second."""
+
     frames: tuple[Frame, Frame]
 
     def __init__(self, frame1: Frame, frame2: Frame) -> None:
@@ -25,22 +27,22 @@ class Depth(Truth):
         return self.frames[0].inverse_depth is not None
 
     def map(self, x: Array, y: Array) -> Points:
-        return self._seen(x, y, self.frames[0].nearness(x, y))
+        return self._seen(x, y, self.frames[0].inverse_depth_at(x, y))
 
     def probe(self, x: Array, y: Array) -> Points:
-        return self._seen(x, y, self.frames[0].nearness(x, y, interpolated=False))
+        return self._seen(x, y, self.frames[0].inverse_depth_at(x, y, interpolated=False))
 
-    def _seen(self, x: Array, y: Array, nearness: Array) -> Points:
+    def _seen(self, x: Array, y: Array, inverse_depth: Array) -> Points:
         x, y = self.frames[0].camera.without_lens(x, y)
-        return self.frames[1].camera.with_lens(*project_pixels(self._matrix, x, y, nearness))
+        return self.frames[1].camera.with_lens(*project_pixels(self._matrix, x, y, inverse_depth))
 
     def occluded(self, x: Array, y: Array, x2: Array, y2: Array) -> Array:
         """Where frame 2 measured another depth. Where it measured none, nothing is known to be in the way."""
         first, second = self.frames
-        nearness = first.nearness(x, y, interpolated=False)
+        inverse_depth = first.inverse_depth_at(x, y, interpolated=False)
         x, y = first.camera.without_lens(x, y)
-        ratio = projected_depth(self._matrix[2], x, y, nearness)
-        ratio *= second.nearness(x2, y2, interpolated=False)
+        ratio = projected_depth(self._matrix[2], x, y, inverse_depth)
+        ratio *= second.inverse_depth_at(x2, y2, interpolated=False)
         return (ratio > 1 + AGREEMENT) | (ratio < 1 - AGREEMENT)
 
     def inverse(self) -> Truth:

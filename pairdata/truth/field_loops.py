@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..transforms.core.compiled import Doubles1, Doubles2, Floats1, Floats2, Floats3, Ints1, helper, rare_kernel
+from ..transforms.core.compiled import Doubles1, Doubles2, Floats1, Floats2, Floats3, Ints1, helper, kernel
 from ..transforms.geometry.points import f32
 
 RUN = 256
@@ -14,7 +14,7 @@ _SHORT = 32
 _STEEPEST = 5  # In tolerances per sample. Two equal steps beyond this are a staircase, not a slope.
 
 
-@rare_kernel
+@kernel
 def gather_nearest(values: Floats1, start: int, index: Ints1, out: Floats2) -> None:
     channels = len(out)
     for channel in range(channels):
@@ -25,7 +25,7 @@ def gather_nearest(values: Floats1, start: int, index: Ints1, out: Floats2) -> N
             )
 
 
-@rare_kernel
+@kernel
 def gather_grid(values: Floats1, rows: Ints1, columns: Ints1, out: Floats2) -> None:
     """`values[row + column]` for each of the two offsets."""
     for n in range(len(rows)):
@@ -34,7 +34,7 @@ def gather_grid(values: Floats1, rows: Ints1, columns: Ints1, out: Floats2) -> N
             near[k] = line[np.uint32(columns[k])]
 
 
-@rare_kernel
+@kernel
 def spread_known(near: Floats1, out: Ints1) -> int:
     """Fill `out` with the numbers of known points, evenly spread among them. Returns how many there are."""
     total = np.int32(0)
@@ -56,7 +56,7 @@ def spread_known(near: Floats1, out: Ints1) -> int:
     return count
 
 
-@rare_kernel
+@kernel
 def known_slopes(lines: Doubles2, positions: Doubles1, out: Doubles1) -> int:
     """The changes per unit of position between successive known values of each line. Returns their number."""
     count = 0
@@ -102,7 +102,7 @@ def _stand_in(usual: tuple[Any, Any], limit: Any, relative: Any) -> tuple[Any, A
     return usual[0] if fits else f32(0), usual[1]
 
 
-@rare_kernel
+@kernel
 def interpolate(
     values: Floats1,
     width: int,
@@ -147,7 +147,7 @@ def interpolate(
                 odd[k] += _apart((slope_x, slope_y), (usual_x, usual_y))
 
 
-@rare_kernel
+@kernel
 def mend_edges(
     values: Floats1,
     width: int,
@@ -224,7 +224,7 @@ def _fit_row(
             room[k + 7 * SPAN] = right[1] if to_right else usual_x[1]
 
 
-@rare_kernel
+@kernel
 def interpolate_grid(
     values: Floats2,
     left: int,
@@ -260,6 +260,3 @@ def interpolate_grid(
             )
             for k in range(len(places)):
                 value[k] = heights[np.uint64(places[k])] + slopes[np.uint64(places[k])] * dx[k]
-
-
-LOOPS = gather_nearest, gather_grid, spread_known, known_slopes, interpolate, mend_edges, interpolate_grid

@@ -37,7 +37,7 @@ class Frame(Plain):
             return None
         return Field(self.inverse_depth, self.size, _EDGE, relative=True, field_from_image=self.depth_from_image)
 
-    def nearness(self, x: Array, y: Array, interpolated: bool = True) -> Array:
+    def inverse_depth_at(self, x: Array, y: Array, interpolated: bool = True) -> Array:
         """1 / depth at points of the image; NaN where unknown."""
         if self._field is None:
             return np.full(np.broadcast(x, y).shape, np.nan)

@@ -6,22 +6,21 @@ from ..transforms.core.arrays import Array
 from ..transforms.geometry.matrices import Points, inside
 from ..transforms.rendering.view import View
 from .base import Truth
-from .frame import Frame
 
 _NEIGHBOURS = 10
 _POOL = 512
 _MISFIT = 0.1  # Residual of a local fit, per unit of its radius, beyond which the neighbours are on other surfaces.
 
 
-class Matches(Truth):
+class ListedMatches(Truth):
     matches: Array
     is_listed = True
 
-    def __init__(self, matches: Array, frames: tuple[Frame, Frame] | None = None) -> None:
-        self.matches, self.frames = matches, frames
+    def __init__(self, matches: Array) -> None:
+        self.matches = matches
 
     def inverse(self) -> Truth:
-        return Matches(self.matches[:, ::-1], self.frames and self.frames[::-1])
+        return ListedMatches(self.matches[:, ::-1])
 
     def map_pixels(self, view: View, x: Array, y: Array) -> Points:
         """Each match moves to its nearest pixel, along the motion that its neighbours have."""

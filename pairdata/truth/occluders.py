@@ -15,7 +15,7 @@ class Occluded(Truth):
 
     def __init__(self, scene: Truth, sprites1: tuple[Sprite, ...], sprites2: tuple[Sprite, ...]) -> None:
         self.scene, self._sprites1, self._sprites2 = scene, sprites1, sprites2
-        self.frames, self.is_listed, self.is_whole = scene.frames, scene.is_listed, scene.is_whole
+        self.is_listed, self.is_whole = scene.is_listed, scene.is_whole
 
     @lazy
     def matches(self) -> Array | None:  # type: ignore[override]
@@ -41,15 +41,14 @@ class Occluded(Truth):
         behind = topmost(self._sprites2, x2, y2) > layer
         return behind if in_scene is None else behind | (in_scene & (layer < 0))
 
-    def nearness(self, x: Array, y: Array) -> Array:
-        return np.where(topmost(self._sprites1, x, y) < 0, self.scene.nearness(x, y), np.nan)
-
     def inverse(self) -> Truth:
         return Occluded(self.scene.inverse(), self._sprites2, self._sprites1)
 
     def _carried(self, x: Array, y: Array, in_scene: Points) -> Points:
-        twins = zip(self._sprites1, self._sprites2, strict=True)
-        motions = np.array([second.original_from_shape.dot(first.shape_from_original) for first, second in twins])
+        counterparts = zip(self._sprites1, self._sprites2, strict=True)
+        motions = np.array(
+            [second.original_from_shape.dot(first.shape_from_original) for first, second in counterparts]
+        )
         return carry(self._sprites1, motions, x, y, in_scene)
 
 
@@ -61,10 +60,12 @@ def with_occluders(view1: View, view2: View, truth: Truth) -> tuple[View, View, 
     """Let shapes that were put before one view appear before the other too, and let the truth know of them."""
     if not view1.sprites and not view2.sprites:
         return view1, view2, truth
-    view1, view2 = _with_twins(view1, view2), _with_twins(view2, view1)
+    view1, view2 = _with_counterparts(view1, view2), _with_counterparts(view2, view1)
     return view1, view2, Occluded(scene_of(truth), view1.sprites, view2.sprites)
 
 
-def _with_twins(view: View, other: View) -> View:
-    twins = (sprite.twin(other.original_size, view.original_size) for sprite in other.sprites[len(view.sprites) :])
-    return view.but(sprites=(*view.sprites, *twins))
+def _with_counterparts(view: View, other: View) -> View:
+    counterparts = (
+        sprite.counterpart(other.original_size, view.original_size) for sprite in other.sprites[len(view.sprites) :]
+    )
+    return view.but(sprites=(*view.sprites, *counterparts))

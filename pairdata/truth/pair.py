@@ -13,31 +13,46 @@ from ..transforms.geometry.points import move_grid, on_image
 from ..transforms.geometry.warp import Warp
 from ..transforms.rendering.view import View
 from .base import Truth
+from .frame import Frame
 from .occluders import with_occluders
 
 
 @dataclass(frozen=True, repr=False)
 class Pair(Plain):
-    """All positions that its methods take and return are in the views' pixels."""
+    """Two views and the ground truth from the first to the second. Its methods work in the views' pixels."""
 
     view1: View
     view2: View
     truth: Truth
+    frames: tuple[Frame, Frame] | None = None  # The camera and depth of each view, if the images have cameras.
     is_swapped: bool = False  # View 1 is the dataset's image 2.
 
     @property
     def views(self) -> tuple[View, View]:
         return self.view1, self.view2
 
+    @property
+    def has_only_cameras(self) -> bool:
+        return self.frames is not None and not self.truth.is_known
+
+    def between(self, i: int, j: int) -> Truth:
+        """Return the ground truth from view i to view j, which are 0 and 1 in either order."""
+        return self.pair(i, j).truth
+
+    def pair(self, i: int, j: int) -> "Pair":
+        return self if i < j else self.reversed()
+
     def with_views(self, view1: View, view2: View) -> "Pair":
-        return Pair(*with_occluders(view1, view2, self.truth), self.is_swapped)
+        """Return the same pair, seen through views that have been warped or given effects or occluders."""
+        return Pair(*with_occluders(view1, view2, self.truth), self.frames, self.is_swapped)
 
     def jittered(self, transform: Transform, rng: Rng) -> "Pair":
-        """The pair with image 2 transformed."""
+        """Return the pair with image 2 transformed."""
         return self.with_views(self.view1, transform.apply(self.view2, rng))
 
     def reversed(self) -> "Pair":
-        return Pair(self.view2, self.view1, self.truth.inverse(), not self.is_swapped)
+        frames = None if self.frames is None else (self.frames[1], self.frames[0])
+        return Pair(self.view2, self.view1, self.truth.inverse(), frames, not self.is_swapped)
 
     @lazy
     def homography(self) -> Matrix | None:

@@ -21,7 +21,7 @@ _SAME_POINT = 0.05  # Pixels.
 
 
 @dataclass(frozen=True, repr=False)
-class Scene(Plain):
+class ReliefScene(Plain):
     """`relief` and `layers` are as in `relief_loops.py`. The photograph's camera is at the origin."""
 
     size: Size
@@ -42,7 +42,7 @@ class Scene(Plain):
         slope = np.hypot(np.abs(np.diff(relief, axis=1)).max() * across, np.abs(np.diff(relief, axis=0)).max() * down)
         return np.array(self.size, np.float64), np.array([relief.min(), relief.max(), slope], np.float64), centre
 
-    def nearness(self, x: Array, y: Array) -> Array:
+    def inverse_depth_at(self, x: Array, y: Array) -> Array:
         (x, y, shape), (size, _, centre) = flat_points(x, y), self._numbers
         surface(self.relief, size, self.layers, centre, x, y, out := np.empty_like(x))
         return out.reshape(shape)
@@ -62,11 +62,11 @@ class Scene(Plain):
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class _SceneFrame(Frame):
-    scene: Scene
+    scene: ReliefScene
 
-    def nearness(self, x: Array, y: Array, interpolated: bool = True) -> Array:
+    def inverse_depth_at(self, x: Array, y: Array, interpolated: bool = True) -> Array:
         if self.is_photograph:
-            return self.scene.nearness(x, y)
+            return self.scene.inverse_depth_at(x, y)
         return 1 / projected_depth(self.scene.other_from_own[2], *self.scene.seen_by_other(x, y))
 
 
@@ -89,7 +89,7 @@ class _Parallax(Depth):
 class _Shift(Plain):
     """The bend that moves each point of the photograph by its parallax. Its inverse says where colours come from."""
 
-    scene: Scene
+    scene: ReliefScene
     is_inverse: bool = False
     is_smooth = False
 
@@ -98,16 +98,16 @@ class _Shift(Plain):
             x, y, _ = self.scene.cast(x, y)
         else:
             matrix = invert(self.scene.other_from_own[:, :3]) @ self.scene.other_from_own
-            x, y = project_pixels(matrix, x, y, self.scene.nearness(x, y))
+            x, y = project_pixels(matrix, x, y, self.scene.inverse_depth_at(x, y))
         return x, y
 
     def inverse(self) -> "_Shift":
         return _Shift(self.scene, not self.is_inverse)
 
 
-def pair_of(photograph: View, scene: Scene) -> Pair:
+def pair_of(photograph: View, scene: ReliefScene) -> Pair:
     """`photograph` is a whole image, of the scene's size."""
-    other = photograph.warped(Warp(scene.other_from_own[:, :3].copy()) @ Warp.bent(_Shift(scene))).as_original()
+    other = photograph.warped(Warp(scene.other_from_own[:, :3].copy()) @ Warp.deformed(_Shift(scene))).as_original()
     first = _SceneFrame(scene.own, scene.size, scene.relief, scene=scene)
     second = _SceneFrame(scene.other, scene.size, scene.relief, scene=scene, is_photograph=False)
-    return Pair(photograph, other, _Parallax(first, second))
+    return Pair(photograph, other, _Parallax(first, second), (first, second))

@@ -1,42 +1,76 @@
-"""Intrinsics, relative pose and depth that are true of the crops, whatever jitter made them."""
+"""Intrinsics, poses and depth that are true of the crops, whatever jitter made them."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
 from ..transforms.core.arrays import Array
 from ..transforms.geometry.camera import projected_depth
 from ..transforms.geometry.matrices import Matrix, invert
+from ..transforms.rendering.sprite import topmost
 from ..transforms.rendering.view import View
-from .base import Truth
 from .frame import Frame
+from .labels import PAIR_LABELS, POSE_KEYS, Label
 from .pair import Pair
+from .views import Views
 
-POSE_KEYS = ("K1", "K2", "T_1to2", "depth1", "depth2")
+
+class CropCamera(NamedTuple):
+    """The pinhole camera that would have taken a view. A tilted picture is that of a turned camera."""
+
+    intrinsics: Matrix
+    camera_from_world: Matrix
+    turned_from_original: Matrix  # (4, 4): this camera from the frame's own.
+
+
+_NO_CAMERA = CropCamera(np.full((3, 3), np.nan), np.full((4, 4), np.nan), np.full((4, 4), np.nan))
+
+
+def crop_camera(view: View, frame: Frame | None) -> CropCamera:
+    """Return the camera of a view. It is NaN if the image has no camera, or if the view is no pinhole camera's."""
+    matrix = None if frame is None else view.view_from_original.matrix
+    if frame is None or matrix is None:
+        return _NO_CAMERA
+    turned_from_original = np.eye(4)
+    intrinsics, turned_from_original[:3, :3] = _split(matrix @ frame.camera.intrinsics)
+    return CropCamera(intrinsics, turned_from_original @ frame.camera.camera_from_world, turned_from_original)
+
+
+def pose_labels(views: Views | Pair, labels: Collection[Label]) -> dict[Label, Array]:
+    """Return labels of the kinds 'K', 'pose', 'motion' and 'depth', as float32."""
+    frames = views.frames or (None,) * len(views.views)
+    cameras = list(map(crop_camera, views.views, frames))
+    values = {}
+    for label in labels:
+        camera = cameras[label.view]
+        if label.kind == "K":
+            value = camera.intrinsics
+        elif label.kind == "pose":
+            value = camera.camera_from_world
+        elif label.kind == "motion":
+            value = _motion(camera, cameras[label.link.other])
+        else:
+            value = _depth(views.views[label.view], frames[label.view], camera)
+        values[label] = value.astype(np.float32, copy=False)
+    return values
 
 
 def pose_keys(pair: Pair, what: Collection[str]) -> dict[str, Array]:
-    """Those of `POSE_KEYS` in `what`. A view that is no pinhole camera's has NaN matrices and zero depth."""
-    keys, poses = dict[str, Array](), []
-    for name, view, frame in zip("12", pair.views, pair.truth.frames or (None, None), strict=True):
-        intrinsics, pose, depth = np.full((3, 3), np.nan), np.full((4, 4), np.nan), None
-        if frame is not None and (matrix := view.view_from_original.matrix) is not None:
-            turned_from_camera = np.eye(4)
-            intrinsics, turned_from_camera[:3, :3] = _split(matrix @ frame.camera.intrinsics)
-            pose = turned_from_camera @ frame.camera.camera_from_world
-            if f"depth{name}" in what:
-                depth = _depth(view, frame, pair.truth if name == "1" else pair.truth.inverse(), turned_from_camera)
-        keys |= {
-            f"K{name}": intrinsics,
-            f"depth{name}": np.zeros(view.size[::-1], np.float32) if depth is None else depth,
-        }
-        poses.append(pose)
-    keys["T_1to2"] = poses[1] @ np.linalg.inv(poses[0]) if np.isfinite(poses).all() else np.full((4, 4), np.nan)
-    return {key: value.astype(np.float32, copy=False) for key, value in keys.items() if key in what}
+    """Return those of a pair's `POSE_KEYS` that are in `what`."""
+    labels = {key: PAIR_LABELS[key] for key in POSE_KEYS if key in what}
+    values = pose_labels(pair, labels.values())
+    return {key: values[label] for key, label in labels.items()}
+
+
+def _motion(camera: CropCamera, other: CropCamera) -> Matrix:
+    if not np.isfinite([camera.camera_from_world, other.camera_from_world]).all():
+        return np.full((4, 4), np.nan)
+    return other.camera_from_world @ np.linalg.inv(camera.camera_from_world)
 
 
 def _split(projection: Matrix) -> tuple[Matrix, Matrix]:
-    """RQ decomposition into K and a rotation: a tilted picture is a turned camera. A mirror makes fx < 0."""
+    """Split a matrix into K and a rotation (RQ decomposition). A mirror makes fx negative."""
     # K is upper triangular, so the last row of K @ R is R's own, the camera's forward axis. The middle row is the
     # downward axis plus some of the forward one, and the third axis is at right angles to both.
     scale = np.linalg.norm(projection[2])
@@ -48,10 +82,18 @@ def _split(projection: Matrix) -> tuple[Matrix, Matrix]:
     return np.triu(projection @ rotation.T / scale), rotation
 
 
-def _depth(view: View, frame: Frame, truth: Truth, turned_from_camera: Matrix) -> Array:
-    """Depth along the turned camera's axis; 0 where unknown."""
+def shown_inverse_depth(view: View, frame: Frame, x: Array, y: Array) -> Array:
+    """Return 1 / depth at points of a view's original image. It is NaN where unknown, and on an occluder."""
+    inverse_depth = frame.inverse_depth_at(x, y)
+    return np.where(topmost(view.sprites, x, y) < 0, inverse_depth, np.nan) if view.sprites else inverse_depth
+
+
+def _depth(view: View, frame: Frame | None, camera: CropCamera) -> Array:
+    """Return the depth along the axis of the view's camera, with 0 where it is unknown."""
+    if frame is None or camera is _NO_CAMERA:
+        return np.zeros(view.size[::-1], np.float32)
     x, y = view.on_original()
-    nearness, (x, y) = truth.nearness(x, y), frame.camera.without_lens(x, y)
-    row = np.append(turned_from_camera[2, :3] @ invert(frame.camera.intrinsics), 0)
-    depth = projected_depth(row, x, y, nearness, least=0)
+    inverse_depth = shown_inverse_depth(view, frame, x, y)
+    row = np.append(camera.turned_from_original[2, :3] @ invert(frame.camera.intrinsics), 0)
+    depth = projected_depth(row, *frame.camera.without_lens(x, y), inverse_depth, least=0)
     return depth if view.is_all_real() else np.multiply(depth, view.real_pixels(), out=depth)

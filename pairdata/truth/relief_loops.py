@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..transforms.core.compiled import Doubles1, Doubles3, Floats1, Floats2, helper, rare_kernel
+from ..transforms.core.compiled import Doubles1, Doubles3, Floats1, Floats2, helper, kernel
 
 # Relief that the other camera would see stretched or squeezed by more than this is no surface, but a gap between two.
 _STEEPEST = 0.6
@@ -68,7 +68,7 @@ def _mirrored(position: float, length: float) -> float:
     return length - abs((position + 0.5) % (2 * length) - length) - 0.5
 
 
-@rare_kernel
+@kernel
 def surface(
     relief: Floats2, size: Doubles1, layers: Doubles3, camera: Doubles1, xs: Floats1, ys: Floats1, out: Floats1
 ) -> None:
@@ -85,7 +85,7 @@ def surface(
         out[k] = w if x + y == x + y else math.nan
 
 
-@rare_kernel
+@kernel
 def cast(
     relief: Floats2,
     size: Doubles1,

@@ -28,6 +28,6 @@ def _shown(dataset: Any, finding: Finding, seed: int, words: Sequence[str]) -> S
     shown.note = finding.summary()
     if pair := fixed_pair(dataset, finding, seed):
         plan = planned(PairLoader(dataset, seed=seed), finding.index)
-        shown.fixed = from_plan(replace(plan, pair=pair), LONGEST)
+        shown.fixed = from_plan(replace(plan, views=pair), LONGEST)
         shown.fixed.note, shown.fixed.command = f"With the fix for {shown.note}", shown.command
     return shown

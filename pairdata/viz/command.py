@@ -16,7 +16,8 @@ from ..datasets.base import checked_index
 from ..datasets.synthetic.demo import DemoImages
 from ..io.images.file import ImageFile, ImageOptions
 from ..io.storage.paths import replacing, without_credentials
-from ..loading.base import Loader
+from ..loading.base import Loader, stage
+from ..loading.recovery import Attempt, with_retries
 from ..training.recipes import as_loader
 from ..transforms.chain import instanciate_transformation
 from ..transforms.rendering.render import render
@@ -50,12 +51,12 @@ def viz_command(words: Sequence[str], epoch: int, seed: int) -> str:
 
 
 def _shown(loader: Loader, epoch: int, index: int) -> Shown:
-    attempts = loader.attempts_at(epoch, index)
-    while True:
-        with attempts:
-            plan = attempts.plan()
-            # A crop is shown as the network gets it. Whole images are for looking at.
-            return from_plan(plan, LONGEST if plan.overlap is None else None)
+    def show(attempt: Attempt) -> Shown:
+        plan = stage(loader, "plan")(loader, attempt)
+        # A crop is shown as the network gets it. Whole images are for looking at.
+        return from_plan(plan, LONGEST if plan.overlap is None else None)
+
+    return with_retries(loader.first_attempt(epoch, index), show)
 
 
 def _quoted(word: str) -> str:

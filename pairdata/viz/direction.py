@@ -22,21 +22,21 @@ class Status(IntEnum):
     FILL = 4  # Or masked out.
 
 
-class Direction(NamedTuple):
+class DirectionMap(NamedTuple):
     aflow: Array  # (2, H, W).
     status: Array  # (H, W) uint8.
 
 
-def direction_of(aflow: Array, landed: Array, visible: Array, real: Array | bool = True) -> Direction:
+def direction_of(aflow: Array, landed: Array, visible: Array, real: Array | bool = True) -> DirectionMap:
     reasons = [~np.broadcast_to(real, visible.shape), np.isnan(aflow).any(axis=0), ~landed, ~visible]
     statuses = [Status.FILL, Status.UNKNOWN, Status.OUT_OF_VIEW, Status.OCCLUDED]
-    return Direction(aflow, np.select(reasons, statuses).astype(np.uint8))
+    return DirectionMap(aflow, np.select(reasons, statuses).astype(np.uint8))
 
 
 _REACH = 1.0  # Pixels of image 1, or of image 2 if those are larger: how far a pixel speaks for its surroundings.
 
 
-def completed(backward: Direction, forward: Direction) -> Direction:
+def completed(backward: DirectionMap, forward: DirectionMap) -> DirectionMap:
     """`backward`, with its unknown pixels filled in where `forward` tells: with a match, or with why there is none."""
     unknown, visible = backward.status == Status.UNKNOWN, forward.status == Status.VISIBLE
     if not unknown.any() or not visible.any():
@@ -66,4 +66,4 @@ def completed(backward: Direction, forward: Direction) -> Direction:
     aflow, status = backward.aflow.copy(), backward.status.copy()
     status[unknown] = np.select(*reasons, Status.OUT_OF_VIEW)
     aflow[:, unknown] = np.where(is_match | is_known, (x, y), np.nan)
-    return Direction(aflow, status)
+    return DirectionMap(aflow, status)

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from ..transforms.core.arrays import Array
-from .direction import COLOURS, Direction, Status
+from .direction import COLOURS, DirectionMap, Status
 from .shown import Shown
 
 _LOSSLESS_PIXELS = 256 * 256
@@ -75,7 +75,7 @@ def _picture(pixels: Array, lossless: bool) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def _labels(direction: Direction) -> str:
+def _labels(direction: DirectionMap) -> str:
     """Each pixel's status; then, for known pixels, x and y displacements as int32 differences, byte plane by plane."""
     aflow, status = direction
     flow = (aflow - np.indices(status.shape)[::-1])[:, status < Status.UNKNOWN]

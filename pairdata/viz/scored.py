@@ -10,7 +10,7 @@ from ..evaluation.match_scores import true_matches
 from ..evaluation.protocols import FIELD_TASKS
 from ..evaluation.result import Result
 from ..evaluation.run import Run
-from ..evaluation.trial import Flow
+from ..evaluation.trial import PredictedFlow
 from ..samples.labels import displacements
 from .command import LONGEST
 from .page import Curve
@@ -36,8 +36,8 @@ def worst_pairs(run: Run, result: Result, count: int) -> list[Shown]:
         plan, trial = run.trial(row["index"], protocol)
         with run.running():
             answer, scored = run.answer(row["index"], trial), trial.scored
-        shown = from_plan(replace(plan, pair=scored), LONGEST)
-        if protocol.task in FIELD_TASKS and isinstance(answer, Flow):
+        shown = from_plan(replace(plan, views=scored), LONGEST)
+        if protocol.task in FIELD_TASKS and isinstance(answer, PredictedFlow):
             flow, truth = trial.flow(answer), displacements(scored.dense(False)[0])
             errors = flow_errors(scored, flow, protocol).as_map(scored.view1.size)
             shown.extras = flow_tiles(flow, truth, errors, shown.images[0].shape[1::-1])

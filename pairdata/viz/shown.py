@@ -8,26 +8,27 @@ import cv2
 import numpy as np
 import torch
 
-from ..io.storage.paths import without_credentials
-from ..planning.plan import Output, Plan
+from ..planning.plan import Plan, SampleSpec
 from ..samples.normalize import tensor2img
-from ..samples.sample import render_sample
+from ..samples.sample import Sample, render_sample
 from ..samples.sealed import SealedBatch
 from ..transforms.core.arrays import Array
 from ..transforms.geometry.matrices import at_most, corners, inside, resizing
 from ..transforms.rendering.render import render_all
 from ..transforms.rendering.view import View
+from ..truth.labels import BACKWARD, FORWARD, Link, key_of
+from ..truth.pair import Pair
 from .cameras import depth_tiles, rays_of
-from .direction import COLOURS, Direction, Status, completed, direction_of
+from .direction import COLOURS, DirectionMap, Status, completed, direction_of
 
 _THUMBNAIL = 320
-_EVERYTHING = Output(("aflow", "visible", "aflow21", "visible21", "real1", "real2"), "known", None)
+_EVERYTHING = SampleSpec(("aflow", "visible", "aflow21", "visible21", "real1", "real2"), "known", None)
 
 
 Tile = tuple[str, Array]  # A caption and (H, W, 3) uint8 pixels.
 
 
-class Origin(NamedTuple):
+class Thumbnail(NamedTuple):
     """A whole image in small, and the crop's outline on it, (n, 2)."""
 
     image: Array
@@ -38,9 +39,9 @@ class Origin(NamedTuple):
 @dataclass
 class Shown:
     images: list[Array]  # Two, (H, W, 3) uint8.
-    forward: Direction
-    backward: Direction | None = None
-    origins: list[Origin] = field(default_factory=list)
+    forward: DirectionMap
+    backward: DirectionMap | None = None
+    origins: list[Thumbnail] = field(default_factory=list)
     title: str = ""
     note: str = ""
     command: str = ""
@@ -58,11 +59,8 @@ def from_plan(plan: Plan, longest: int | None = None) -> Shown:
     """Whole images may be shrunk to `longest`. The page's numbers are still in their own pixels."""
     whole = plan.pair
     pair = whole if longest is None else whole.with_views(*(fitted(view, longest) for view in whole.views))
-    sample = render_sample(replace(plan, pair=pair, output=_EVERYTHING))
-    forward, backward = (
-        direction_of(sample[f"aflow{way}"], own.lands(*sample[f"aflow{way}"]), sample[f"visible{way}"], sample[real])
-        for own, way, real in ((pair, "", "real1"), (pair.reversed(), "21", "real2"))
-    )
+    sample = render_sample(replace(plan, views=pair, output=_EVERYTHING))
+    forward, backward = (_direction(sample, pair, link) for link in (FORWARD, BACKWARD))
     known, sizes = (
         forward.status < Status.UNKNOWN,
         [(a.size, b.size) for a, b in zip(whole.views, pair.views, strict=True)],
@@ -73,12 +71,12 @@ def from_plan(plan: Plan, longest: int | None = None) -> Shown:
         forward,
         backward if pair.truth.is_listed else completed(backward, forward),
         _origins(pair.views),
-        title=without_credentials(f"pair {plan.index}: {plan.source} {plan.name}"),
+        title=f"pair {plan.index}: {plan.source} {plan.name}",
         note="" if plan.overlap is None or np.isnan(plan.overlap) else f"overlap {plan.overlap:.2f}",
         is_sparse=bool(cv2.erode(known.view(np.uint8), np.ones((3, 3), np.uint8)).sum() < 0.6 * known.sum()),
         zooms=tuple((own[0] / shown[0], own[1] / shown[1]) for own, shown in sizes),
         unit="file px" if are_files else "crop px",
-        depths=depth_tiles(pair) if pair.truth.frames else [],
+        depths=depth_tiles(pair) if pair.frames else [],
         rays=rays_of(pair),
         index=plan.index,
     )
@@ -88,7 +86,7 @@ def unreadable(index: int, name: str) -> Shown:
     """Stands for a pair of which only its name and its fault can be shown."""
     image = np.full((120, 160, 3), COLOURS[Status.UNKNOWN])
     cv2.putText(image, "cannot be read", (18, 65), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (240, 130, 60), 1, cv2.LINE_AA)
-    nothing = Direction(np.full((2, 120, 160), np.nan), np.full((120, 160), Status.UNKNOWN, np.uint8))
+    nothing = DirectionMap(np.full((2, 120, 160), np.nan), np.full((120, 160), Status.UNKNOWN, np.uint8))
     return Shown([image, image], nothing, nothing, title=f"pair {index}: {name}", index=index)
 
 
@@ -97,13 +95,18 @@ def fitted(view: View, longest: int) -> View:
     return view.warped(resizing(view.size, size), size)
 
 
-def _origins(views: tuple[View, View]) -> list[Origin]:
+def _direction(sample: Sample, pair: Pair, link: Link) -> DirectionMap:
+    aflow, visible, real = sample[link.key("aflow")], sample[link.key("visible")], sample[key_of("real", link.view)]
+    return direction_of(aflow, pair.pair(*link).lands(*aflow), visible, real)
+
+
+def _origins(views: tuple[View, View]) -> list[Thumbnail]:
     wholes, origins = [view.original(_THUMBNAIL) for view in views], []
     for view, whole, image in zip(views, wholes, render_all(wholes), strict=True):
         quad = corners(view.size)
         rim = np.linspace(quad, np.roll(quad, -1, axis=0), 12, endpoint=False, axis=1).reshape(-1, 2)
         outline = np.stack(whole.view_from_original(*view.view_from_original.inverse()(*rim.T)), axis=1)
-        origins.append(Origin(image, outline[np.isfinite(outline).all(axis=1)], view.original_size))
+        origins.append(Thumbnail(image, outline[np.isfinite(outline).all(axis=1)], view.original_size))
     return origins
 
 

@@ -93,10 +93,13 @@ def test_faults_that_need_no_alignment(tmp_path):
         "misaligned",
         None,
     ]
-    assert "another scale" in report.pairs[0].detail and "1 pairs have too little texture" in str(report)
-    assert report.pairs[4].scale == pytest.approx(1.22, abs=0.05) and json.loads(report.to_json())["ok"] is False
+    assert "another scale" in report.pairs[0].detail
+    assert "1 pairs have too little texture" in str(report)
+    assert report.pairs[4].scale == pytest.approx(1.22, abs=0.05)
+    assert json.loads(report.to_json())["ok"] is False
 
     save(tmp_path / "a.png", img1)
     save(tmp_path / "\x1b[2Jb.png", "not a picture")
     report = check(pairdata.ImgFolder(tmp_path))
-    assert [finding.cause for finding in report.pairs] == ["unreadable", None] and "\x1b" not in str(report)
+    assert [finding.cause for finding in report.pairs] == ["unreadable", None]
+    assert "\x1b" not in str(report)

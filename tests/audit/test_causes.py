@@ -93,7 +93,8 @@ def test_a_mistake_of_posed_frames_is_reported_once_with_its_fix(corner, cause, 
     arguments = corner[0] | wrong(corner[0]["poses"], corner[1])
     report = audit(frames := PosedFrames(**arguments))
     assert [(finding.cause, finding.fix) for finding in report.pairs] == [(cause, fix)] * 2
-    assert str(report).count(cause) == 1 and fix in str(report)
+    assert str(report).count(cause) == 1
+    assert fix in str(report)
     assert pixel_error(fixed_pair(frames, report.pairs[1], 0)) < 8
     assert audit(PosedFrames(**arguments | passed(fix, **arguments)).subset([1])).pairs[0].alignment > 0.9
 
@@ -123,14 +124,16 @@ def test_poses_without_depth_are_checked_by_features(corner):
     assert all(finding.alignment > 0.9 and not finding.cause for finding in audit(PosedFrames(**cameras)).pairs)
     assert [finding.fix for finding in audit(PosedFrames(**cameras, axes="opengl")).pairs] == ["axes='opencv'"] * 2
     report = audit(PosedFrames(**cameras | {"poses": np.tile(np.eye(4), (4, 1, 1))}))
-    assert report.ok and "not judged" in report.pairs[0].summary()
+    assert report.ok
+    assert "not judged" in report.pairs[0].summary()
 
 
 @pytest.mark.filterwarnings("ignore:.*left out")
 @pytest.mark.parametrize(("adapter", "name"), [(pairdata.NerfStudio, "fox"), (pairdata.MVSNet, "mvsnet")])
 def test_real_poses_without_depth_pass(data, adapter, name):
     finding = audit(adapter(data / "posed" / name).subset([0])).pairs[0]
-    assert finding.cause is None and finding.alignment > 0.8
+    assert finding.cause is None
+    assert finding.alignment > 0.8
 
 
 @pytest.fixture
@@ -163,7 +166,8 @@ def test_a_fault_in_a_table_has_its_line_its_file_and_its_fix(stereo, cause, cel
     report = audit(PairList(table))
     finding = report.pairs[0]
     assert (finding.cause, finding.fix, finding.line) == (cause, fix, 4)
-    assert finding.file == str(stereo / cells.strip(",").split(",")[-1]) and f"line 4 of {table}" in str(report)
+    assert finding.file == str(stereo / cells.strip(",").split(",")[-1])
+    assert f"line 4 of {table}" in str(report)
     assert json.loads(report.to_json())["faults"][0]["fix"] == fix
     assert pixel_error(fixed_pair(PairList(table), finding, 0)) < 8
     assert audit(PairList(table, **passed(fix))).ok
@@ -179,7 +183,8 @@ def test_one_bad_row_gets_no_argument_that_would_spoil_the_others(stereo):
 def test_a_wrong_focal_length_is_no_constant_offset(corner):
     wrong = {"intrinsics": (400, 400, 119.5, 89.5), "pairs": [(0, 1), (1, 0), (1, 2), (2, 1)]}
     faults = audit(PosedFrames(**corner[0] | wrong)).faults
-    assert {fault.cause for fault in faults} == {"misaligned"} and "focal length" in str([f.detail for f in faults])
+    assert {fault.cause for fault in faults} == {"misaligned"}
+    assert "focal length" in str([f.detail for f in faults])
 
 
 @pytest.mark.parametrize(
@@ -194,14 +199,16 @@ def test_homographies_in_other_conventions(cause, detail, stored):
     scene, matrix = grey(noise((160, 200))), np.array([[0.95, -0.2, 25], [0.15, 1.05, -18], [2e-4, 0, 1]])
     pairs = Pairs((scene, cv2.warpPerspective(scene, matrix, (200, 160)), {"homography": stored(matrix)}))
     (fault,) = audit(pairs).faults
-    assert fault.cause == cause and detail in fault.detail
+    assert fault.cause == cause
+    assert detail in fault.detail
 
 
 def test_turned_images_are_turned_back():
     scene = grey(noise((100, 170)))
     pairs = Pairs((scene[:, :160], np.rot90(scene[:, 10:]), {"flow": np.full((100, 160, 2), (-10.0, 0))}))
     finding = audit(pairs).pairs[0]
-    assert finding.cause == "EXIF rotation" and pixel_error(fixed_pair(pairs, finding, 0)) < 1
+    assert finding.cause == "EXIF rotation"
+    assert pixel_error(fixed_pair(pairs, finding, 0)) < 1
 
 
 def test_two_kinds_of_sensor_pass_unless_they_are_shifted():
@@ -211,15 +218,18 @@ def test_two_kinds_of_sensor_pass_unless_they_are_shifted():
     )
     same = {"homography": np.eye(3)}
     right, shifted = audit(Pairs((visible, thermal, same), (visible[:, 8:], thermal[:, :-8], same))).pairs
-    assert right.cause is None and right.alignment > 0.3
-    assert shifted.cause == "constant offset" and shifted.correction[1:] == pytest.approx((8, 0), abs=0.5)
+    assert right.cause is None
+    assert right.alignment > 0.3
+    assert shifted.cause == "constant offset"
+    assert shifted.correction[1:] == pytest.approx((8, 0), abs=0.5)
 
 
 def test_a_small_tile_in_a_large_map_passes():
     whole = grey(cv2.resize(noise((750, 1000)), (4000, 3000), interpolation=cv2.INTER_CUBIC))
     tile, matrix = whole[900:1100, 2000:2200], np.array([[1, 0, 2000], [0, 1, 900], [0, 0, 1]])
     report = audit(Pairs((tile, whole, {"homography": matrix}), (whole, tile, {"homography": np.linalg.inv(matrix)})))
-    assert report.ok and min(finding.alignment for finding in report.pairs) > 0.8
+    assert report.ok
+    assert min(finding.alignment for finding in report.pairs) > 0.8
 
 
 def test_landmarks_on_weak_texture_are_no_fault():
@@ -229,7 +239,8 @@ def test_landmarks_on_weak_texture_are_no_fault():
         points = rng.uniform(20, 190, (count, 2))
         pairs.append((a, b, {"corres": np.stack([points, points - (12, 0) + rng.normal(size=points.shape)], 1)}))
     report = audit(Pairs(*pairs))
-    assert report.ok and "not judged" in report.pairs[0].summary()
+    assert report.ok
+    assert "not judged" in report.pairs[0].summary()
 
 
 def test_a_mistake_of_a_whole_table_is_reported_once(stereo):

@@ -42,7 +42,8 @@ def page_data(path):
 def test_the_default_page_is_small_and_opens_only_on_a_display(tmp_path, capsys, monkeypatch):
     assert main(["viz"]) == 0
     assert capsys.readouterr().out.splitlines()[0] == str(page := tmp_path / "pairdata-viz.html")
-    assert len(page_data(page)["pairs"]) == 16 and page.stat().st_size < 10e6
+    assert len(page_data(page)["pairs"]) == 16
+    assert page.stat().st_size < 10e6
     monkeypatch.setenv("DISPLAY", ":0")
     main(["viz", "-n", "1"])
     assert f"opened {page.as_uri()}" in capsys.readouterr().out
@@ -58,18 +59,21 @@ def test_the_command_on_the_page_reproduces_its_pair(tmp_path, photos):
     shown = page_data(tmp_path / "pairdata-viz.html")["pairs"][7]
     main(shlex.split(shown["command"])[1:])
     (own_page,) = tmp_path.glob("pairdata-pair-*.html")
-    assert page_data(own_page)["pairs"] == [shown] and len(page_data(tmp_path / "pairdata-viz.html")["pairs"]) == 8
+    assert page_data(own_page)["pairs"] == [shown]
+    assert len(page_data(tmp_path / "pairdata-viz.html")["pairs"]) == 8
 
 
 def test_pictures(tmp_path, photos):
     assert main(["viz", str(photos), "-n", "2", "--out", "sheet.png"]) == 0
     assert main(["viz", "--transform", "RandomTilting(0.5)", str(photos / "0.jpg"), "-n", "3"]) == 0
-    assert Image.open("sheet.png").width > 5 * 192 and Image.open("pairdata-transform.png").width > 4 * 401
+    assert Image.open("sheet.png").width > 5 * 192
+    assert Image.open("pairdata-transform.png").width > 4 * 401
 
 
 def test_check_reports_and_sets_the_status(tmp_path, capsys):
     assert main(["check", "Shifted(1)", "--import", "own_pairs", "--json", "report.json"]) == 0
-    assert json.loads((tmp_path / "report.json").read_text())["ok"] and "none with a fault" in capsys.readouterr().out
+    assert json.loads((tmp_path / "report.json").read_text())["ok"]
+    assert "none with a fault" in capsys.readouterr().out
     assert main(["check", "Shifted(-1)", "--import", "own_pairs.py", "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["faults"][0]["cause"] == "flow negated"
     assert "flow negated" in page_data(tmp_path / "pairdata-check.html")["pairs"][0]["note"]
@@ -79,7 +83,8 @@ def test_check_reports_and_sets_the_status(tmp_path, capsys):
 def test_bench_lists_every_stage(photos, capsys, options):
     assert main(["bench", str(photos), "-n", "4", "--batch-size", "2", "-j", "0", *options]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert "pairs per second" in lines[0] and lines[-1].startswith("Advice")
+    assert "pairs per second" in lines[0]
+    assert lines[-1].startswith("Advice")
     assert [line[:18].strip() for line in lines[3:8]] == ["read and decode", "plan", "render", "transport", "finish"]
 
 
@@ -102,13 +107,16 @@ def test_errors_are_one_line(tmp_path, capsys, arguments, message):
     save(tmp_path / "bad.png", "text")
     assert main(arguments) == 2
     error = capsys.readouterr().err
-    assert message in error and len(error.splitlines()) == 1
+    assert message in error
+    assert len(error.splitlines()) == 1
 
 
 @pytest.mark.parametrize("module", [["pairdata"], ["pairdata", "check"], ["pairdata.viz"]])
 def test_help_imports_nothing_heavy(module):
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", *module, "--help"], capture_output=True, text=True)
-    assert done.stdout.startswith("usage: pairdata") and "torch" not in done.stderr and "numpy" not in done.stderr
+    assert done.stdout.startswith("usage: pairdata")
+    assert "torch" not in done.stderr
+    assert "numpy" not in done.stderr
 
 
 def test_show_draws_image_2_pulled_back_onto_image_1():

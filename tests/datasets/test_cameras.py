@@ -101,7 +101,8 @@ def test_depth_and_second_images_that_are_turned(wall, tmp_path):
 def test_a_frame_with_no_pose_is_left_out(wall, lost):
     with pytest.warns(match="1 frames have no pose") as caught:
         pairs = wall(poses=[moved(0), lost, moved(0.2)])
-    assert len(caught) == 1 and len(pairs) == 2
+    assert len(caught) == 1
+    assert len(pairs) == 2
     np.testing.assert_allclose(flow(pairs)[60, 80], (-10, 0), atol=1e-4)
 
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import save, waves
 
 from pairdata import DataError, PairList, PairLoader, write_flow
-from pairdata.cli.shared import build
+from pairdata.specs import build
 
 SHIFT = "1,0,2.5,0,1,-1,0,0,1"
 RIGHT_HALF = np.tile(np.arange(8) > 3, (6, 1))
@@ -109,7 +109,8 @@ def test_masks_of_either_sense_and_occlusions(root):
     assert (sample(root, "flow,valid", "f.flo,m.png", columns={"valid": "mask"})["mask"] == RIGHT_HALF).all()
     assert (sample(root, "flow,invalid", "f.flo,m.png")["mask"] == ~RIGHT_HALF).all()
     hidden = sample(root, "flow,occluded", "f.flo,m.png")
-    assert hidden["mask"].all() and hidden["visible"][3].tolist() == [True] * 4 + [False] * 4
+    assert hidden["mask"].all()
+    assert hidden["visible"][3].tolist() == [True] * 4 + [False] * 4
 
 
 @pytest.mark.parametrize(

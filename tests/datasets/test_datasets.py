@@ -39,13 +39,15 @@ def aachen(tmp_path):
 
 
 def test_aachen_images(aachen):
-    assert len(AachenImages(root=aachen)) == 4 and AachenImages("night", aachen).imgs == ["query/night/nexus/b.jpg"]
+    assert len(AachenImages(root=aachen)) == 4
+    assert AachenImages("night", aachen).imgs == ["query/night/nexus/b.jpg"]
     assert AachenImages_DB(aachen).get_filename(1) == str(aachen / "images_upright/db/22.jpg")
 
 
 def test_aachen_flow_bytes(aachen):
     meta = AachenPairs_OpticalFlow(aachen / "optical_flow").get_pair(0, ("flow", "mask"))[2]
-    assert (meta["flow"][:, 10:] == (1.5, -2)).all() and not meta["mask"][:, :10].any()
+    assert (meta["flow"][:, 10:] == (1.5, -2)).all()
+    assert not meta["mask"][:, :10].any()
 
 
 def test_aachen_flow_falls_back_on_a_flo_stream(aachen):
@@ -56,7 +58,8 @@ def test_aachen_flow_falls_back_on_a_flo_stream(aachen):
 
 def test_aachen_style_transfer_is_a_resize_about_the_corner(aachen):
     aflow = AachenPairs_StyleTransferDayNight(aachen / "style_transfer").get_pair(0, "aflow")[2]["aflow"]
-    assert aflow[0, 0].tolist() == [0.5, 1] and aflow[-1, -1].tolist() == [78.5, 88]
+    assert aflow[0, 0].tolist() == [0.5, 1]
+    assert aflow[-1, -1].tolist() == [78.5, 88]
 
 
 def test_web_images_count_groups_and_survive_bad_files(tmp_path):
@@ -90,7 +93,8 @@ def test_an_r2d2_script_runs_on_the_default_datasets(aachen, tmp_path, monkeypat
 
 def test_cat_datasets_keep_their_order(photos):
     images = CatDataset(DemoImages(2), ImgFolder(photos))
-    assert len(images) == 8 and images.get_filename(3) == str(photos / "1.jpg")
+    assert len(images) == 8
+    assert images.get_filename(3) == str(photos / "1.jpg")
     assert images.get_image(-1).size == (471, 353)
     with pytest.raises(IndexError):
         images.get_image(8)
@@ -121,7 +125,8 @@ def test_overridden_methods_are_honoured(photos):
     sample = PairLoader(Negative(ImgFolder(photos), "Scale(100)"), norm=None)[0]
     assert (sample["img1"] == 255 - sample["img2"]).all()
     loader = PairLoader(CatPairDataset(Masked(ImgFolder(photos), "Scale(200)", "RandomRotation(40)")), **MEASURED)
-    assert not loader[0]["mask"][:50].any() and is_exact(loader_errors(loader, 2))
+    assert not loader[0]["mask"][:50].any()
+    assert is_exact(loader_errors(loader, 2))
     np.testing.assert_array_equal(loader[0]["aflow"], loader[0]["aflow"])
 
 
@@ -132,7 +137,8 @@ def test_still_pairs_by_inheritance(photos, bases):
             ImgFolder.__init__(self, photos)
             self.image_pairs = [(0, 1), (2, 0)]
 
-    assert len(Mine()) == 2 and [img.size for img in Mine().get_pair(1)[:2]] == [(429, 323), (401, 303)]
+    assert len(Mine()) == 2
+    assert [img.size for img in Mine().get_pair(1)[:2]] == [(429, 323), (401, 303)]
 
 
 def test_precedence_and_users_arrays_are_only_read():
@@ -140,7 +146,8 @@ def test_precedence_and_users_arrays_are_only_read():
     for value in meta.values():
         value.flags.writeable = False
     sample = PairLoader(Pairs((IMAGE, IMAGE, meta)), what="flow mask")[0]
-    assert sample["mask"].sum() == 30 and (sample["flow"][:, sample["mask"]] == 2).all()
+    assert sample["mask"].sum() == 30
+    assert (sample["flow"][:, sample["mask"]] == 2).all()
     sample = PairLoader(Pairs((IMAGE, IMAGE, {**meta, "aflow": np.full((30, 40, 2), 7)})))[0]
     assert (sample["aflow"][:, sample["mask"]] == 7).all()
 

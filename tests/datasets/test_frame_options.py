@@ -78,7 +78,8 @@ def test_masks_and_the_farthest_depth(tmp_path, cached):
     loader = PairLoader(pairs, what="mask visible aflow depth1 real2", cache=tmp_path / "cache" if cached else None)
     depth, y = seen(POSES[0], *grid(SIZE))[1], grid(SIZE)[1]
     assert np.array_equal(loader[0]["mask"], (y >= 20) & (depth <= 3.2))
-    assert np.array_equal(loader[0]["depth1"] > 0, loader[0]["mask"]) and np.array_equal(loader[1]["real2"], y >= 20)
+    assert np.array_equal(loader[0]["depth1"] > 0, loader[0]["mask"])
+    assert np.array_equal(loader[1]["real2"], y >= 20)
     assert loader[1]["aflow"][1][loader[1]["visible"]].min() >= 19.5
 
 
@@ -93,8 +94,10 @@ def test_a_second_start_opens_no_depth_map(tmp_path, monkeypatch):
         pairs = PosedFrames(*files, POSES, K, depth_scale=1, cache=tmp_path / "cache", **options)
         return [pairs.identify_pair(i, 0).name for i in range(len(pairs))]
 
-    assert len(start()) == len(first) == 6 and not opened
-    assert len(start(pairs_per_frame=1)) == 3 and opened
+    assert len(start()) == len(first) == 6
+    assert not opened
+    assert len(start(pairs_per_frame=1)) == 3
+    assert opened
     save(files[1][2], np.zeros((12, 16)))
     assert start() == ["0.png -> 1.png", "1.png -> 0.png"]
 
@@ -105,8 +108,11 @@ def test_cameras_alone_are_exact_for_the_crops(tmp_path, search):
     jitter = {"distort": "RandomRotation(30), RandomTilting(0.2), RandomFlip()", "on_empty": "raise", "seed": 0}
     loader = PairLoader(frames(tmp_path, None, pairs=[(0, 2)] * 4), 64, search=search, what=what, **jitter)
     batch = next(iter(p.threaded_loader(loader, batch_size=4, shuffle=False, device="cpu")))
-    assert not (batch["mask"].any() or batch["visible21"].any() or batch["depth1"].any())
-    assert batch["overlap"].isnan().all() and batch["index"].tolist() == [0, 1, 2, 3]
+    assert not (batch["mask"].any())
+    assert not (batch["visible21"].any())
+    assert not (batch["depth1"].any())
+    assert batch["overlap"].isnan().all()
+    assert batch["index"].tolist() == [0, 1, 2, 3]
     x, y = np.random.default_rng(0).uniform(5, 40, (2, 50))
     xy2 = []
     for first, second in zip(batch["source_from_img1"], batch["source_from_img2"], strict=True):
@@ -146,7 +152,9 @@ def test_epipolar_distance_against_opencv():
     found = p.epipolar_distance(points.requires_grad_(), torch.tensor(xy2).expand(3, -1, -1), batch)
     np.testing.assert_allclose(found[0, 1:].detach(), expected[1:], atol=1e-3)
     p.masked_mean(found, found.isfinite()).backward()
-    assert found.isfinite().sum() == 19 and points.grad.isfinite().all() and points.grad[0, 1:].abs().sum(1).min() > 0
+    assert found.isfinite().sum() == 19
+    assert points.grad.isfinite().all()
+    assert points.grad[0, 1:].abs().sum(1).min() > 0
     on_device = torch.zeros(3, 5, 2, device="meta"), p.to_device(batch, "meta")
     with NoWait():
         assert p.epipolar_distance(on_device[0], *on_device).shape == (3, 5)

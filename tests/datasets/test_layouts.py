@@ -107,7 +107,8 @@ def test_kitti_2012_and_its_occlusions(tmp_path):
         "disp_noc": kitti(384),
     }
     write(tmp_path / "training", files | {f"{folder}/000000_10.png": content for folder, content in truth.items()})
-    assert flows(pairdata.KittiFlow(tmp_path)) == [[1, 0]] and flows(pairdata.KittiStereo(tmp_path)) == [[-1.5, 0]]
+    assert flows(pairdata.KittiFlow(tmp_path)) == [[1, 0]]
+    assert flows(pairdata.KittiStereo(tmp_path)) == [[-1.5, 0]]
     assert pairdata.KittiFlow(tmp_path).get_pair(0, "occluded")[2]["occluded"].all()
     assert not pairdata.KittiStereo(tmp_path).get_pair(0, "occluded")[2]["occluded"].any()
 
@@ -149,8 +150,11 @@ def test_split_keeps_scenes_whole(sintel):
     pairs = pairdata.TransformedPairs(pairdata.Sintel(sintel, "both"))
     splits = [tuple(map(scenes, pairs.split(0.7, seed))) for seed in (0, 0, 1, 2, 3)]
     for first, rest in splits:
-        assert not set(first) & set(rest) and len(first) + len(rest) == 20 and 10 <= len(first) <= 18
-    assert splits[0] == splits[1] and any(split != splits[0] for split in splits)
+        assert not set(first) & set(rest)
+        assert len(first) + len(rest) == 20
+        assert 10 <= len(first) <= 18
+    assert splits[0] == splits[1]
+    assert any(split != splits[0] for split in splits)
     with pytest.raises(ValueError, match="one scene"):
         pairs.subset([0, 1]).split(0.5)
 
@@ -160,19 +164,23 @@ def test_subsets(sintel):
     with pytest.raises(IndexError):
         pairdata.Sintel(sintel).subset([10])
     train, test = pairdata.DemoImages(10).split(0.8)
-    assert len({part.get_key(i) for part in (train, test) for i in range(len(part))}) == 10 and len(test) == 2
+    assert len({part.get_key(i) for part in (train, test) for i in range(len(part))}) == 10
+    assert len(test) == 2
 
 
 def test_torchvision_stereo_items():
     disparity = np.float32([[[2] * 7 + [0]] * 6])
     pairs = pairdata.FromTorchvision([(Image.fromarray(IMAGE), Image.fromarray(IMAGE), disparity, None)])
-    assert flows(pairs) == [[-2, 0]] and PairLoader(pairs)[0]["mask"][0].tolist() == [True] * 7 + [False]
+    assert flows(pairs) == [[-2, 0]]
+    assert PairLoader(pairs)[0]["mask"][0].tolist() == [True] * 7 + [False]
 
 
 def test_any_pair_has_a_name_and_a_source():
     sample = PairLoader(Pairs((IMAGE, IMAGE, {"homography": np.eye(3)})), what="name source K1 T_1to2 depth2")[0]
     assert (sample["name"], sample["source"]) == ("0", "Pairs")
-    assert np.isnan(sample["K1"]).all() and np.isnan(sample["T_1to2"]).all() and not sample["depth2"].any()
+    assert np.isnan(sample["K1"]).all()
+    assert np.isnan(sample["T_1to2"]).all()
+    assert not sample["depth2"].any()
 
 
 def test_split_puts_no_image_on_both_sides(tmp_path):
@@ -188,7 +196,8 @@ def test_split_puts_no_image_on_both_sides(tmp_path):
                 {name.lstrip("./") for sample in PairLoader(half, what="name") for name in sample["name"].split(" -> ")}
                 for half in pairs.split(0.5, seed)
             )
-            assert len(first) == len(rest) == 6 and not first & rest
+            assert len(first) == len(rest) == 6
+            assert not first & rest
     with pytest.raises(ValueError, match="linked by shared images"):
         pairdata.StillPairDataset(images, [(0, 1), (1, 2)]).split(0.5)
 

@@ -37,8 +37,12 @@ def test_a_split_of_frames_is_that_of_their_pairs(tmp_path, scene_of):
     ):
         indices = np.arange(len(pairs))
         for seed in range(4):
-            quick, plain = (first_part(ties, 0.4, seed) for ties in (pairs.ties(indices), Dataset.ties(pairs, indices)))
-            assert np.array_equal(quick, plain) and 0 < quick.sum() < len(quick)
+            quick, plain = (
+                first_part(ties, 0.4, seed)
+                for ties in (pairs.split_units(indices), Dataset.split_units(pairs, indices))
+            )
+            assert np.array_equal(quick, plain)
+            assert 0 < quick.sum() < len(quick)
 
 
 @pytest.mark.parametrize("length", [1, 255, 256, 70_000])
@@ -59,7 +63,7 @@ def test_later_rows_are_checked_too(tmp_path, row, message):
     save(tmp_path / "a.png", "")
     rows = ["IMG1,img2,flow,scene,id", *["a.png,a.png,f.flo,s,1", "a.png,a.png,,s,1"] * 2, "img1,img2,flow,scene,id"]
     pairs = p.PairList(save(tmp_path / "t.csv", "\n".join([*rows, "# a.png,b,c,d,e", " x\\é.png , y.png,f.flo,t,2"])))
-    assert [tuple(pairs.identify_pair(i, 0))[1:3] for i in (2, 3, 4)] == [
+    assert [(found.name, found.scene) for found in (pairs.identify_pair(i, 0) for i in (2, 3, 4))] == [
         *[("a.png -> a.png", "s")] * 2,
         ("x/é.png -> y.png", "t"),
     ]
@@ -75,6 +79,7 @@ def test_matches_are_parsed_once_unless_they_change(tmp_path, monkeypatch, cache
     table, parsed = save(tmp_path / "t.csv", "img1,img2,corres\na.png,a.png,m.txt\n"), []
     monkeypatch.setattr(matches, "NumberLines", lambda *a, real=matches.NumberLines: parsed.append(1) or real(*a))
     loader = p.PairLoader(p.PairList(table), what="corres", cache=tmp_path / "cache" if cached else None)
-    assert [loader[0]["corres"].ravel().tolist() for _ in range(3)] == [[1, 2, 3, 4]] * 3 and len(parsed) == 1
+    assert [loader[0]["corres"].ravel().tolist() for _ in range(3)] == [[1, 2, 3, 4]] * 3
+    assert len(parsed) == 1
     save(tmp_path / "m.txt", "-1 -1 -1 -1\n")
     assert loader[0]["corres"].shape == loader[0]["corres"].shape == (0, 2, 2)

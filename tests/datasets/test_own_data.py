@@ -119,7 +119,8 @@ def test_disparity_matches_and_masks(root):
     save(root / "mask.png", np.tile(np.arange(8) > 1, (6, 1)))
     assert flows(root, "img1,img2,corres,mask,mask2\nb.png,b.png,m.csv,mask.png,mask.png") == [[1, 0.5]]
     sample = PairLoader(PairList(root / "pairs.csv"), what="corres real2")[0]
-    assert sample["corres"].tolist() == [[[3, 2], [4, 2.5]]] and sample["real2"].sum() == 36
+    assert sample["corres"].tolist() == [[[3, 2], [4, 2.5]]]
+    assert sample["real2"].sum() == 36
 
 
 def test_pair_folders_match_by_name_and_report_the_rest(tmp_path):

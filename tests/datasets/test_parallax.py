@@ -56,7 +56,8 @@ def test_labels_fit_the_pixels_and_the_poses(pairs, jitter):
     for s in (loader[epoch, 0] for epoch in range(4)):
         for way, a, b, motion in (("", "1", "2", s["T_1to2"]), ("21", "2", "1", np.linalg.inv(s["T_1to2"]))):
             aflow, visible = s[f"aflow{way}"], s[f"visible{way}"]
-            assert visible.mean() > 0.3 and np.median(pixel_errors(s[f"img{a}"], s[f"img{b}"], aflow, visible)) < 0.05
+            assert visible.mean() > 0.3
+            assert np.median(pixel_errors(s[f"img{a}"], s[f"img{b}"], aflow, visible)) < 0.05
             assert np.median(pixel_errors(s[f"img{a}"], s[f"img{b}"], aflow + 0.2, visible)) > 0.1
             np.testing.assert_allclose(reprojected(s[f"depth{a}"], s[f"K{a}"], s[f"K{b}"], motion), aflow, atol=0.02)
         assert np.isnan(s["source_from_img2"]).all()
@@ -73,10 +74,13 @@ def test_what_is_hidden_or_filled_has_no_match(pairs):
             assert (differences[binary_erosion(s[f"visible{way}"] & is_smooth, iterations=2)] > 12).mean() < 1e-3
             if not way:
                 hidden = ~s["visible"] & (abs(s["aflow"][0] - 200) < 199) & (abs(s["aflow"][1] - 150) < 149)
-                assert hidden.mean() > 0.005 and np.median(differences[hidden]) > 20
+                assert hidden.mean() > 0.005
+                assert np.median(differences[hidden]) > 20
         # The fill has as much detail as the rest, so it is neither a hole nor stretched.
         gaps, detail = np.isnan(s["aflow21"][0]), np.hypot(*np.gradient(s["img2"][0].numpy().astype(float)))
-        assert s["real2"].all() and gaps.mean() > 0.005 and not s["depth2"][gaps].any()
+        assert s["real2"].all()
+        assert gaps.mean() > 0.005
+        assert not s["depth2"][gaps].any()
         assert 0.8 < np.median(detail[gaps]) / np.median(detail[s["visible21"]]) < 1.4
 
 
@@ -84,7 +88,8 @@ def test_a_disc_moves_as_its_depth_says(tmp_path):
     depths = [save(tmp_path / "d.npy", np.where(DISC, 2000, 8000).astype("u2"))]
     pairs = ParallaxPairs(Images(waves(SIZE)), depths, depth="z", baseline=0.05, turn=0, focal=1)
     s = PairLoader(pairs, what="flow depth1 K1 T_1to2", seed=0)[0]
-    assert s["K1"][0, 0] == 400 and np.allclose(s["T_1to2"][:3, :3], np.eye(3))
+    assert s["K1"][0, 0] == 400
+    assert np.allclose(s["T_1to2"][:3, :3], np.eye(3))
     assert np.linalg.norm(shift := s["T_1to2"][:3, 3]) == pytest.approx(100, rel=1e-4)
     assert (s["depth1"][150, 200], s["depth1"][20, 20]) == pytest.approx((2000, 8000), rel=1e-5)
     assert s["flow"][:, 150, 200] == pytest.approx(400 * shift[:2] / (2000 + shift[2]), abs=0.05)
@@ -121,7 +126,8 @@ def test_every_route_and_tool_takes_it(photos, tmp_path):
     assert_same(loader.render(pickle.loads(pickle.dumps(loader.plan(2)))), loader[2])
     batch = next(iter(p.threaded_loader(loader, batch_size=3, shuffle=False, device="cpu")))
     torch.testing.assert_close(batch, p.collate([loader[i] for i in range(3)]), equal_nan=True)
-    assert p.to_roma(batch)["prob"].mean() > 0.3 and p.to_loftr(batch)["depth1"].max() > 1
+    assert p.to_roma(batch)["prob"].mean() > 0.3
+    assert p.to_loftr(batch)["depth1"].max() > 1
     assert p.check(ParallaxPairs(p.DemoImages(2)), workers=0, progress=False).ok
 
 
@@ -133,10 +139,8 @@ def test_a_turned_photograph_with_occluders_and_an_elastic_warp(tmp_path):
         ParallaxPairs(tmp_path), distort="RandomElastic(), RandomOccluders()", what=ALL, norm=None, seed=0
     )
     s = loader[0]
-    assert (
-        s["img2"].shape == (3, 400, 300)
-        and np.median(pixel_errors(s["img1"], s["img2"], s["aflow"], s["visible"])) < 0.05
-    )
+    assert s["img2"].shape == (3, 400, 300)
+    assert np.median(pixel_errors(s["img1"], s["img2"], s["aflow"], s["visible"])) < 0.05
 
 
 @pytest.mark.parametrize(

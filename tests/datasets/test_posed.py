@@ -26,7 +26,9 @@ def test_posed_frames_are_exact(tmp_path, options):
 def test_pairs_are_chosen_by_overlap(tmp_path):
     pairs = PosedFrames(*frames(tmp_path, 7), depth_scale=1, overlap=(0.6, 0.8), pairs_per_frame=2)
     shares = [sample["visible"].mean() for sample in PairLoader(pairs, what="visible")]
-    assert 4 <= len(shares) <= 14 and min(shares) > 0.57 and max(shares) < 0.83
+    assert 4 <= len(shares) <= 14
+    assert min(shares) > 0.57
+    assert max(shares) < 0.83
 
 
 def test_occlusion_by_depth_consistency(tmp_path):
@@ -36,7 +38,8 @@ def test_occlusion_by_depth_consistency(tmp_path):
     crossing = eye + (points - eye) * ((2 - eye[2]) / (points[..., 2:] - eye[2]))
     hidden = (np.abs(crossing[..., :2]) < 0.3).all(-1) & (points[..., 2] > 2.1)
     middle = np.s_[40:-40, 40:-40]
-    assert hidden.sum() > 1500 and (sample["visible"] == hidden)[middle].sum() < 0.1 * hidden.sum()
+    assert hidden.sum() > 1500
+    assert (sample["visible"] == hidden)[middle].sum() < 0.1 * hidden.sum()
     assert np.isfinite(sample["aflow"][:, hidden]).all()
 
 
@@ -59,7 +62,8 @@ def test_pose_keys_fit_the_crops_after_any_jitter(tmp_path, distortion):
         np.testing.assert_array_equal(sample["depth1"] > 0, sample["mask"])
         assert np.abs(aflow - sample["aflow"])[:, sample["mask"]].max() < 0.01
         assert np.median(np.abs(pulled_back(sample["depth2"][None], aflow)[0] - depth)[sample["visible"]]) < 1e-3
-        assert np.linalg.det(sample["T_1to2"]) == pytest.approx(1) and not np.tril(sample["K2"], -1).any()
+        assert np.linalg.det(sample["T_1to2"]) == pytest.approx(1)
+        assert not np.tril(sample["K2"], -1).any()
 
 
 def test_bad_frames_are_explained(tmp_path):

@@ -41,7 +41,9 @@ def test_no_sintel_flow_lies_between_two_motions(data):
     jump = np.ptp(around, axis=0).max(axis=-1)
     edge = (jump > 3) & np.isfinite(flow[..., 0])
     off = np.linalg.norm(around - flow, axis=-1).min(axis=0)
-    assert edge.sum() > 10_000 and (off[edge] < 0.25 * jump[edge]).all() and np.percentile(off[edge], 99) < 0.2
+    assert edge.sum() > 10_000
+    assert (off[edge] < 0.25 * jump[edge]).all()
+    assert np.percentile(off[edge], 99) < 0.2
 
 
 def test_kitti_windows_spread_over_the_labelled_width(data, tmp_path):
@@ -58,7 +60,8 @@ def test_kitti_windows_spread_over_the_labelled_width(data, tmp_path):
         centres = [loader[epoch, 0]["img1"].float().mean() / 255 for epoch in range(100)]
         # The third quarter has the densest labels, and also a moving car, which lowers the overlap there.
         quarters = np.histogram(centres, 4, (0, 1))[0]
-        assert min(quarters) >= 5 and 35 <= quarters[:2].sum() <= 75
+        assert min(quarters) >= 5
+        assert 35 <= quarters[:2].sum() <= 75
 
 
 def test_sparse_colmap_matches_are_the_models_observations(data):

@@ -74,7 +74,8 @@ def test_real_matches_lie_on_their_epipolar_lines(data, adapter, name, absent):
     pairs = TransformedPairs(pairs, "RandomScale(900, 1080), RandomRotation(20)", first="Scale(1080)")
     loader = PairLoader(pairs, 960, norm=None, what="K1 K2 T_1to2", seed=0)
     errors = [epipolar_errors(loader[i]) for i in (0, len(pairs) - 1)]
-    assert min(map(len, errors)) > 50 and np.median(np.concatenate(errors)) < 0.6
+    assert min(map(len, errors)) > 50
+    assert np.median(np.concatenate(errors)) < 0.6
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +94,8 @@ def test_infinigen_aligns_in_every_layout(tmp_path, infinigen, layout):
     adapter, write = WITH_DEPTH[layout]
     write(tmp_path, infinigen)
     errors = [grey_agreement(sample)[1] for sample in PairLoader(adapter(tmp_path, overlap=(0.01, 1)), **MEASURED)]
-    assert len(errors) == 12 and max(errors) < 3.9  # Its source has 2.4 to 3.8, and 20 to 40 with no warp.
+    assert len(errors) == 12
+    assert max(errors) < 3.9
 
 
 @pytest.mark.parametrize("layout", WITH_DEPTH)
@@ -102,7 +104,8 @@ def test_a_folder_of_scenes_is_exact(tmp_path, layout):
     for scene in "ab":
         write(tmp_path / "all" / scene, traced())
     assert_exact(pairs := adapter(tmp_path))
-    assert [len(part) for part in pairs.split(0.5)] == [2, 2] and len(adapter(tmp_path / "all/a")) == 2
+    assert [len(part) for part in pairs.split(0.5)] == [2, 2]
+    assert len(adapter(tmp_path / "all/a")) == 2
     # Half a pixel in both cameras nearly cancels in the flow, so it is looked for here.
     np.testing.assert_allclose(PairLoader(pairs, what="K1")[0]["K1"], K, atol=1e-3)
     next((tmp_path / "all/b").glob("**/*1*.[jp][pn]g" if layout != "blendedmvs" else "*/*1.pfm")).unlink()
@@ -123,7 +126,9 @@ def test_nerfstudio_lens_reduced_images_and_masks(tmp_path):
     save(tmp_path / "m.png", left)
     edit(path, lambda content: content["frames"][1].update(mask_path="m.png"))
     first, second = (sample["mask"] for sample in PairLoader(NerfStudio(tmp_path, images="images_2")))
-    assert not first[:, :100].any() and not second[:, 100:].any() and second[:, :100].any()
+    assert not first[:, :100].any()
+    assert not second[:, 100:].any()
+    assert second[:, :100].any()
     edit(path, lambda content: content.update(h=400))
     with pytest.raises(DataError, match=r"0\.png: the image is 320 x 240, but its camera is for 640 x 400"):
         NerfStudio(tmp_path, images="images_2")
@@ -194,7 +199,8 @@ def test_wai_covisibility_and_modalities(tmp_path):
     path = layouts.wai(tmp_path, traced(3), "pred_depth")
     table = np.float32([[0.5, 0.2, 0.1], [0.2, 1, 0.9], [0, 0, 0]])
     save(tmp_path / "covisibility/v0/pairwise_covisibility--3x3.npy", table)
-    assert numbers(WAI(tmp_path)) == [(0, 1), (1, 2)] and numbers(WAI(tmp_path, overlap=(0, 0.3))) == [(0, 2), (1, 0)]
+    assert numbers(WAI(tmp_path)) == [(0, 1), (1, 2)]
+    assert numbers(WAI(tmp_path, overlap=(0, 0.3))) == [(0, 2), (1, 0)]
     assert not PairLoader(WAI(tmp_path))[0]["mask"].any()
     assert_exact(WAI(tmp_path, depth="pred_depth/a"))
     np.testing.assert_allclose(PairLoader(WAI(tmp_path, corner_origin=True), what="K1")[0]["K1"], K - HALF)
@@ -202,7 +208,8 @@ def test_wai_covisibility_and_modalities(tmp_path):
     edit(path, lambda content: content["frame_modalities"].update(skymask={"frame_key": "sky", "format": "binary"}))
     edit(path, lambda content: content["frames"][0].update(sky="sky.png"))
     mask = PairLoader(WAI(tmp_path, depth="pred_depth"))[0]["mask"]
-    assert mask[50:].all() and not mask[:50].any()
+    assert mask[50:].all()
+    assert not mask[:50].any()
     edit(path, lambda content: content["frames"].pop())
     with pytest.raises(DataError, match=r"3x3\.npy: .* the scene has 2 frames"):
         WAI(tmp_path)
@@ -242,7 +249,8 @@ def test_dtu(tmp_path, raw):
     layouts.pair_file(tmp_path / "Cameras/pair.txt", 2)
     assert_exact(pairs := MVSNet(tmp_path))
     mask = PairLoader(pairs)[0]["mask"]
-    assert not mask[:, :38].any() and mask[:, 44:].all()
+    assert not mask[:, :38].any()
+    assert mask[:, 44:].all()
 
 
 def test_npz_frames_need_an_unknown_unit(tmp_path):
@@ -341,7 +349,9 @@ def test_scannet_index_is_filtered_and_small(tmp_path):
     pairs = ScanNet(tmp_path, "many.npz", overlap=(0.4, 1))
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert len(pairs) == len(many) and kept < 10 * len(many) and peak < 16 * len(many)
+    assert len(pairs) == len(many)
+    assert kept < 10 * len(many)
+    assert peak < 16 * len(many)
 
 
 def test_depth_with_a_unit_for_each_frame_takes_no_scale(tmp_path):

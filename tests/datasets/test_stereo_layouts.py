@@ -37,7 +37,8 @@ def test_sintel_stereo(tmp_path):
     for name, content in files.items():
         save(tmp_path / f"training/{name}/alley_1/frame_0001.png", content)
     loader = PairLoader(SintelStereo(tmp_path), **MEASURED)
-    assert is_exact(loader_errors(loader, 1)) and loader[0]["aflow"][0, 0, 0] == -400.5
+    assert is_exact(loader_errors(loader, 1))
+    assert loader[0]["aflow"][0, 0, 0] == -400.5
     assert np.flatnonzero(loader[0]["visible"][:, 80]).tolist() == list(range(9, 111))
 
 

@@ -124,7 +124,8 @@ def listed():
 def test_listed_matches_score_one(listed):
     batch, _, matches = listed
     kpts1, kpts2 = map(as_keypoints, matches)
-    assert accuracy(*matches, batch, 0.01) == 1 and metrics.repeatability(kpts1, kpts2, batch, 0.01) == 1
+    assert accuracy(*matches, batch, 0.01) == 1
+    assert metrics.repeatability(kpts1, kpts2, batch, 0.01) == 1
     assert match_keypoints(kpts1, kpts2, batch, 0.01, 0.02)[0].tolist() == [list(range(150))]
 
 
@@ -148,21 +149,24 @@ def test_a_keypoint_beside_a_label_does_not_make_its_partner_unmatched(zoom):
 def test_coarse_matches_from_listed_matches_are_true_and_one_to_one(listed, stride, anchor):
     batch, matrix, _ = listed
     cell2, valid, xy1, xy2 = coarse_matches(batch, stride, anchor)
-    assert valid.sum() >= 20 and len(cell2[valid].unique()) == valid.sum()
+    assert valid.sum() >= 20
+    assert len(cell2[valid].unique()) == valid.sum()
     np.testing.assert_allclose(xy2[valid].T, apply(matrix, *xy1[valid].T.numpy()), atol=0.002)
 
 
 @pytest.mark.parametrize("anchor", ["centre", "corner"])
 def test_sparse_labels_that_do_not_move_match_each_cell_to_itself(anchor):
     cell2, valid, _, _ = coarse_matches(field((X, Y), DICE < 0.05), anchor=anchor)
-    assert valid.sum() > 80 and torch.equal(cell2[valid], torch.arange(96)[valid[0]])
+    assert valid.sum() > 80
+    assert torch.equal(cell2[valid], torch.arange(96)[valid[0]])
 
 
 def test_the_label_nearest_the_anchor_speaks_for_a_cell_even_if_it_is_hidden():
     batch = field((X + 16, Y), np.isin(Y * 96 + X, [0, 2 * 96 + 5, 8, 4 * 96 + 12]))
     batch["visible"] = torch.tensor(X != 12)[None]
     cell2, _, xy1, xy2 = coarse_matches(batch)
-    assert cell2[0, :3].tolist() == [2, -1, -1] and xy2[0, 0].tolist() == [21, 2]
+    assert cell2[0, :3].tolist() == [2, -1, -1]
+    assert xy2[0, 0].tolist() == [21, 2]
     assert xy1[0, :3].tolist() == [[5, 2], [12, 4], [19.5, 3.5]]
 
 
@@ -171,7 +175,8 @@ def test_dense_truth_keeps_its_anchors_and_its_holes(mapping):
     hole = (abs(X - 12) < 3) & (abs(Y - 12) < 3)
     _, valid, xy1, xy2 = coarse_matches(field(apply(MAPPINGS[mapping], X, Y), ~hole))
     assert xy1[0].tolist() == [[x + 3.5, y + 3.5] for y in range(0, 64, 8) for x in range(0, 96, 8)]
-    assert valid.sum() > 12 and not valid[0, 13]
+    assert valid.sum() > 12
+    assert not valid[0, 13]
     np.testing.assert_allclose(xy2[valid].T, apply(MAPPINGS[mapping], *xy1[valid].T.numpy()), atol=0.002)
 
 
@@ -182,7 +187,8 @@ def test_valid_visible_keeps_hidden_apart_from_unknown(device):
     batch = collate([loader[0]])
     if device:
         batch = loader.finish(pairdata.to_device(collate([loader.compact()[0]]), device))
-    assert batch.keys() == {"img1", "img2", "aflow", "mask"} and batch["aflow"][0, :, :10].isnan().all()
+    assert batch.keys() == {"img1", "img2", "aflow", "mask"}
+    assert batch["aflow"][0, :, :10].isnan().all()
     # Visible, occluded, out of view and unknown.
     xy1 = torch.tensor([[[10.2, 20], [10, 5], [80, 20], [10, 55]]])
     xy2 = torch.tensor([[[40.2, 20], [40, 5], [90, 20], [40, 55]]])
@@ -242,7 +248,8 @@ def test_a_missing_homography_is_refused(distort, what):
 def test_one_whole_kind_of_truth_is_enough(panel):
     what = f"aflow homography {POSE_KEYS}"
     flat = exportable(pairdata.auto_pairs(pairdata.DemoImages(1)), what)
-    assert pairdata.to_gluefactory(flat)["H_0to1"].isfinite().all() and pairdata.to_roma(flat)["prob"].any()
+    assert pairdata.to_gluefactory(flat)["H_0to1"].isfinite().all()
+    assert pairdata.to_roma(flat)["prob"].any()
     assert pairdata.to_gluefactory(exportable(panel, what))["T_0to1"].isfinite().all()
 
 
@@ -253,6 +260,8 @@ def test_off_the_cpu_the_device_is_asked_to_check(panel, monkeypatch):
     with NoWait():
         pairdata.to_loftr(batch)
     ((condition, message),) = asked
-    assert condition.is_meta and "no pose" in message
+    assert condition.is_meta
+    assert "no pose" in message
     pairdata.to_gluefactory(pairdata.to_device(exportable(panel, f"homography {POSE_KEYS}"), "meta"))
-    assert len(asked) == 4 and all(len(message) < 250 and message.isascii() for _, message in asked)
+    assert len(asked) == 4
+    assert all(len(message) < 250 and message.isascii() for _, message in asked)

@@ -123,7 +123,8 @@ def training_step(loader, batch, keep_on_cpu=()):
     batch = to_device(loader.finish(to_device(batch, "meta")), "meta", keep_on_cpu)
     xy1, xy2, valid = sample_matches(batch, 10, torch.Generator())
     assert to_grid(batch["aflow"], (151, 209)).shape == (6, 151, 209, 2)
-    assert match_keypoints(xy1, xy2, batch)[1].shape == (6, 10) and coarse_matches(batch).valid.shape == (6, 18 * 26)
+    assert match_keypoints(xy1, xy2, batch)[1].shape == (6, 10)
+    assert coarse_matches(batch).valid.shape == (6, 18 * 26)
     for metric in (metrics.mean_matching_accuracy, metrics.repeatability):
         assert metric(xy1, xy2, batch).is_meta
     assert metrics.end_point_error(batch["flow"], batch).is_meta
@@ -189,8 +190,10 @@ def test_sample_matches_is_uniform_over_visible_pixels():
     aflow = torch.tensor(np.indices((12, 17))[::-1].copy())[None] + 0.25
     xy1, xy2, valid = sample_matches({"aflow": aflow, "visible": visible}, 50_000, torch.Generator().manual_seed(0))
     counts = np.bincount((xy1[0] @ torch.tensor([1.0, 17])).long(), minlength=12 * 17).reshape(12, 17)
-    assert valid.all() and torch.equal(xy2, xy1 + 0.25)
-    assert not counts[~visible[0]].any() and chisquare(counts[visible[0]]).pvalue > 0.01
+    assert valid.all()
+    assert torch.equal(xy2, xy1 + 0.25)
+    assert not counts[~visible[0]].any()
+    assert chisquare(counts[visible[0]]).pvalue > 0.01
 
 
 def test_sample_matches_on_a_foreign_batch():
@@ -205,7 +208,10 @@ def test_an_empty_mask_gives_a_finite_loss_and_gradients():
     xy1, xy2, valid = sample_matches({"aflow": aflow}, 5)
     loss = masked_mean((gather(maps, xy1) - gather(maps, xy2)).square(), valid) + warp(maps, aflow).sum()
     loss.backward()
-    assert loss == 0 and not valid.any() and not maps.grad.any() and not aflow.grad.any()
+    assert loss == 0
+    assert not valid.any()
+    assert not maps.grad.any()
+    assert not aflow.grad.any()
 
 
 def test_gather_on_values_worked_out_by_hand():
@@ -218,7 +224,8 @@ def test_half_precision_maps_are_read_at_full_precision_positions():
     maps = (torch.arange(1000) % 2).bfloat16()[None, None, None]
     with torch.autocast("cpu", torch.bfloat16):
         values = gather(maps, torch.tensor([[[901.0, 0], [902.25, 0]]]))
-    assert values.dtype == torch.bfloat16 and values.flatten().tolist() == [1, 0.25]
+    assert values.dtype == torch.bfloat16
+    assert values.flatten().tolist() == [1, 0.25]
 
 
 @pytest.mark.parametrize("align_corners", [False, True])
@@ -233,7 +240,8 @@ def test_masked_mean():
     values = torch.tensor([[1, torch.nan, 5]], requires_grad=True)
     mean = masked_mean(values, torch.tensor([[1, 0, 1]]))
     mean.backward()
-    assert mean == 3 and values.grad.tolist() == [[0.5, 0, 0.5]]
+    assert mean == 3
+    assert values.grad.tolist() == [[0.5, 0, 0.5]]
     # With as many channels as pairs, plain broadcasting would lay the mask along the wrong axis.
     assert masked_mean(torch.arange(4.0).view(2, 2, 1, 1), torch.tensor([True, False]).view(2, 1, 1)) == 0.5
     assert masked_mean(torch.ones(300, 300).half(), torch.ones(300, 300)) == 1
@@ -243,7 +251,10 @@ def test_masked_mean():
 
 def test_to_device_reaches_nested_values_and_checks_names():
     batch = to_device({"a": [np.ones(2), (torch.ones(1), "text")], "b": torch.ones(1)}, "meta", ["b"])
-    assert batch["a"][0].is_meta and batch["a"][1][0].is_meta and batch["a"][1][1] == "text" and not batch["b"].is_meta
+    assert batch["a"][0].is_meta
+    assert batch["a"][1][0].is_meta
+    assert batch["a"][1][1] == "text"
+    assert not batch["b"].is_meta
     with pytest.raises(ValueError, match="Did you mean 'img1'"):
         to_device({"img1": torch.ones(1)}, "cpu", ["imag1"])
 
@@ -253,27 +264,30 @@ def test_a_missing_gpu_is_a_clear_error():
         threaded_loader(mixed(), device=f"cuda:{torch.cuda.device_count()}")
 
 
-def test_the_order_of_prefetching_with_mock_streams(monkeypatch):
-    log = []
+def test_a_batch_is_copied_ahead_and_is_safe_before_it_is_used(monkeypatch):
+    events = []
 
     class Stream:
         def __init__(self, device):
-            self.device = device
+            self.device = "a device of this test"
 
         def record_event(self):
-            return log[-1]
+            return list(events)  # An event stands for all that was queued before it.
 
-        def wait_event(self, event):
-            log.append(f"wait for {event}")
+        def wait_event(self, earlier):
+            events.extend(("arrived", number) for kind, number in earlier if kind == "copied")
 
-    monkeypatch.setattr(transfer, "_side_stream", Stream)
+    monkeypatch.setattr(torch.cuda, "Stream", Stream)
     monkeypatch.setattr(torch.cuda, "current_stream", Stream)
     monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
-    monkeypatch.setattr(torch.Tensor, "record_stream", lambda tensor, stream: log.append(f"keep {tensor}"))
-    monkeypatch.setattr(transfer, "to_device", lambda batch, device: log.append(f"copy {batch}") or batch)
-    for batch in transfer.prefetched(torch.arange(2), torch.device("cuda")):
-        log.append(f"train {batch}")
-    assert log == ["copy 0", "copy 1", "wait for copy 0", "keep 0", "train 0", "wait for copy 1", "keep 1", "train 1"]
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.Tensor, "record_stream", lambda tensor, stream: events.append(("kept", int(tensor))))
+    monkeypatch.setattr(torch.Tensor, "to", lambda tensor, *_, **__: events.append(("copied", int(tensor))) or tensor)
+    for number in map(int, transfer.prefetched(torch.arange(3), torch.device("cuda"))):
+        assert ("arrived", number) in events
+        assert ("kept", number) in events
+        assert ("copied", min(number + 1, 2)) in events
+        assert ("arrived", number + 1) not in events  # Waiting for the next batch would undo the overlap.
 
 
 def test_profile_splits_waiting_from_training(monkeypatch, capsys):
@@ -291,7 +305,8 @@ def test_profile_splits_waiting_from_training(monkeypatch, capsys):
         clock[0] += 3
         if k == 3:
             break
-    assert (profiled.waiting, profiled.total) == (4, 16) and capsys.readouterr().out.startswith("25% ")
+    assert (profiled.waiting, profiled.total) == (4, 16)
+    assert capsys.readouterr().out.startswith("25% ")
 
 
 @needs_cuda

@@ -31,7 +31,8 @@ def test_many_keypoints_need_no_large_tensor_and_no_wait(pairs, count):
     batch, points = to_device(shifted(pairs), "meta"), torch.empty(pairs, count, 2, device="meta")
     with NoWait(), Largest() as largest:
         labels1, labels2 = match_keypoints(points, points, batch)
-    assert labels1.shape == labels2.shape == (pairs, count) and 0 < largest.size < 20e6
+    assert labels1.shape == labels2.shape == (pairs, count)
+    assert 0 < largest.size < 20e6
 
 
 @pytest.mark.parametrize("both_ways", [False, True])

@@ -70,7 +70,8 @@ def test_worked_matching_accuracy():
     pairs = Pairs(*[(blank(), blank(), {"homography": np.eye(3)})] * 3)
     result = evaluate(pairs, in_turn(off_by(0.5, 1, 3, 7), off_by(2), off_by()), "hpatches-mma")
     assert (result["mma@1"], result["mma@3"]) == pytest.approx((1 / 6, 7 / 12))
-    assert "Not the whole benchmark" in str(result) and "failed on 1 pair, giving no match" in str(result)
+    assert "Not the whole benchmark" in str(result)
+    assert "failed on 1 pair, giving no match" in str(result)
 
 
 @pytest.mark.parametrize(
@@ -172,7 +173,8 @@ def test_the_truth_scores_perfectly_and_half_a_pixel_off_does_not(name, changes)
         for score, value in exact.items():
             is_share_right = score == "wauc" or "@" in score or (score.endswith("px") and protocol.rates == "below")
             assert value == pytest.approx(float(is_share_right), abs=1e-3), score
-        assert off.rows[0]["error"] > 0.02 > 10 * exact.rows[0]["error"] and dict(off) != dict(exact)
+        assert off.rows[0]["error"] > 0.02 > 10 * exact.rows[0]["error"]
+        assert dict(off) != dict(exact)
 
 
 def test_which_pixels_count():
@@ -241,13 +243,18 @@ def test_loading_overlaps_the_model_which_is_left_as_it_was(tmp_path):
 
     class Model(torch.nn.Dropout):
         def forward(self, image1, image2):
-            assert asked.wait(20) and not self.training and not torch.is_grad_enabled() and image1.max() == 1
+            assert asked.wait(20)
+            assert not self.training
+            assert not torch.is_grad_enabled()
+            assert image1.max() == 1
             return torch.zeros(2, 72, 104)
 
     save(tmp_path / "a.png", coded(W, H))
     pairs, model = Two(tmp_path), Model()
     before = torch.get_rng_state()
-    assert evaluate(pairs, model, "flow")["epe"] == 0 and model.training and torch.equal(before, torch.get_rng_state())
+    assert evaluate(pairs, model, "flow")["epe"] == 0
+    assert model.training
+    assert torch.equal(before, torch.get_rng_state())
 
 
 def noisy(count, bias, seed=0):
@@ -262,14 +269,17 @@ def test_intervals_comparisons_and_json():
     assert a.intervals["epe"] == pytest.approx(errors.mean() + np.array([-1.96, 1.96]) * errors.std() / 10, abs=0.06)
     # The gap is far within either model's own interval, and shows only because the pairs are the same.
     gap = compare(a, worse)["epe"]
-    assert (
-        gap.is_significant and gap.interval[0] < 0.2 < gap.interval[1] and not compare(a, alike)["epe"].is_significant
-    )
-    assert compare(a, a)["epe"][::2] == (0, 1) and not compare(noisy(4, 0)[0], noisy(4, 50)[0])["epe"].is_significant
+    assert gap.is_significant
+    assert gap.interval[0] < 0.2 < gap.interval[1]
+    assert not compare(a, alike)["epe"].is_significant
+    assert compare(a, a)["epe"][::2] == (0, 1)
+    assert not compare(noisy(4, 0)[0], noisy(4, 50)[0])["epe"].is_significant
     with pytest.raises(ValueError, match="same pairs"):
         compare(a, noisy(4, 0)[0])
     stored = json.loads(a.to_json(), parse_constant=pytest.fail)
-    assert stored["version"] == 1 and stored["scores"] == dict(a) and len(stored["rows"]) == stored["pairs"] == 100
+    assert stored["version"] == 1
+    assert stored["scores"] == dict(a)
+    assert len(stored["rows"]) == stored["pairs"] == 100
 
 
 ON_RANKS = """
@@ -304,7 +314,8 @@ def test_two_ranks_give_the_result_of_one(tmp_path):
 )
 def test_the_protocol_that_fits_real_data(data, sample, model, protocol, score, least, most):
     result = evaluate(REAL[sample][0](data), model, n=1)
-    assert result.protocol.name == protocol and least < result[score] <= most
+    assert result.protocol.name == protocol
+    assert least < result[score] <= most
 
 
 def test_scores_that_would_mislead_are_refused_or_low():

@@ -212,3 +212,21 @@ def test_sizes_past_the_limit_are_refused_by_the_fields_name(changes):
 def test_the_word_false_is_not_taken_for_true():
     with pytest.raises(TypeError, match="same_size must be True or False"):
         evaluate(listed(CONTROL, CONTROL), still, "flow", same_size="false")
+
+
+@pytest.mark.parametrize("model", [still, lambda a, b: (BETWEEN, BETWEEN)], ids=["flow", "matches"])
+def test_control_points_outside_image_1_are_counted_and_named(model):
+    result = evaluate(listed(2 * CONTROL, 2 * CONTROL), model)
+    assert result.coverage["control points"] == {"judged": 4, "outside image 1 or masked there": 16}
+    assert "for the image at another size" in str(result)
+
+
+def test_a_fundamental_matrix_is_said_to_miss_errors_along_its_lines():
+    result = evaluate(listed(CONTROL, CONTROL), lambda a, b: (BETWEEN, BETWEEN), transform="fundamental")
+    assert "It sees no error along them" in str(result)
+
+
+def test_a_match_that_is_given_many_times_is_named():
+    copies = np.repeat(CONTROL[:1], 50, axis=0)
+    result = evaluate(Pairs((BLANK, BLANK, {"homography": np.eye(3)})), lambda a, b: (copies, copies))
+    assert "copies of others" in str(result)

@@ -20,11 +20,13 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     assert main([*arguments, "--json", "a.json", "--out", "a.html"]) == 0
     stored = json.loads((tmp_path / "a.json").read_text())
     assert stored["scores"] == dict(p.evaluate(p.from_spec(SPEC), lambda a, b: 0 * a[:2], "flow"))
-    assert "pad=16" in capsys.readouterr().out and "predicted flow" in (tmp_path / "a.html").read_text()
+    assert "pad=16" in capsys.readouterr().out
+    assert "predicted flow" in (tmp_path / "a.html").read_text()
     assert main(["eval", SPEC, "--model", "sift", "--json", "--out", "a.png"]) == 0
     assert json.loads(capsys.readouterr().out)["scores"]["mma@3"] > 0.9
     for bad, message in ((["--model", "still_model.other"], "no function 'other'"), (["--set", "pad"], "NAME=VALUE")):
-        assert main([*arguments, *bad]) == 2 and message in capsys.readouterr().err
+        assert main([*arguments, *bad]) == 2
+        assert message in capsys.readouterr().err
 
 
 def test_show_draws_a_prediction():
@@ -58,7 +60,8 @@ def test_megadepth_1500s_index(data, tmp_path):
     listed = [[index["image_paths"][k] for k in entry[0]] for entry in index["pair_infos"]]
     for name in {name for pair in listed for name in pair}:
         save(tmp_path / name, "")
-    assert names(p.MegaDepth(tmp_path, path)) == [" -> ".join(pair) for pair in listed] and len(listed) == 300
+    assert names(p.MegaDepth(tmp_path, path)) == [" -> ".join(pair) for pair in listed]
+    assert len(listed) == 300
 
 
 def test_scannet_1500s_index(data, tmp_path):
@@ -70,7 +73,8 @@ def test_scannet_1500s_index(data, tmp_path):
             save(top / f"color/{frame}.jpg", ""), save(top / f"pose/{frame}.txt", "1 0 0 0 0 1 0 0 0 0 1 0 0 0 0 1")
         for camera in ("color", "depth"):
             save(top / f"intrinsic/intrinsic_{camera}.txt", "500 0 320 0 0 500 240 0 0 0 1 0 0 0 0 1")
-    assert names(p.ScanNet(tmp_path, data / "posed/scannet_1500_index")) == listed and len(listed) == 1500
+    assert names(p.ScanNet(tmp_path, data / "posed/scannet_1500_index")) == listed
+    assert len(listed) == 1500
 
 
 def test_a_model_is_not_taken_from_another_file_of_its_name(tmp_path, monkeypatch, capsys):

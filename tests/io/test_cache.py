@@ -105,7 +105,8 @@ def test_past_the_budget_loading_goes_on_with_one_warning(folder, tmp_path, work
     with pytest.warns(match="max_gb=0.002") as caught:
         assert_same([*batches, *batches], [*plain, *plain])
     own = [each for each in caught if "use of fork()" not in str(each.message)]  # Python 3.12 warns of those.
-    assert len(own) == 1 and precious.read_text() == "mine"
+    assert len(own) == 1
+    assert precious.read_text() == "mine"
     assert 1e6 < sum(path.stat().st_size for path in entries(precious.parent)) <= 2e6
 
 
@@ -116,9 +117,8 @@ def test_on_a_full_disk_loading_goes_on_with_one_warning(folder, tmp_path, monke
     monkeypatch.setattr(os, "replace", no_space)
     with pytest.warns(match="No space left") as caught:
         assert_same(epochs(folder, cache=tmp_path / "cache"), epochs(folder))
-    assert len(caught) == 1 and not any(
-        path.stat().st_size for path in (tmp_path / "cache").rglob("*") if path.is_file()
-    )
+    assert len(caught) == 1
+    assert not any(path.stat().st_size for path in (tmp_path / "cache").rglob("*") if path.is_file())
 
 
 def fill(folder, cache, die_after=None):
@@ -146,7 +146,8 @@ def run_together(*argument_lists):
 
 def test_a_run_killed_while_filling_and_two_that_fill_together(folder, tmp_path, monkeypatch):
     cache, expected = tmp_path / "cache", epochs(folder)
-    assert run_together((folder, cache, 2)) == [-signal.SIGKILL] and len(entries(cache)) == 2
+    assert run_together((folder, cache, 2)) == [-signal.SIGKILL]
+    assert len(entries(cache)) == 2
     assert run_together((folder, cache), (folder, cache)) == [0, 0]
     others = [path for path in cache.rglob("*") if path.is_file() and path.suffix != ".entry" and path.name != "lock"]
     assert [int(path.read_text()) for path in others] == [Cache(cache).size()]
@@ -158,7 +159,8 @@ def test_the_command_fills_ahead_and_lists_bad_files(folder, tmp_path, capsys, m
     expected, bad = epochs(folder), save(folder / "bad.jpg", "text")
     assert main(["cache", str(folder), str(tmp_path / "cache"), "-j", "2"]) == 1
     said = capsys.readouterr()
-    assert "7 of 8 pairs" in said.out and "bad.jpg: not an image" in said.err
+    assert "7 of 8 pairs" in said.out
+    assert "bad.jpg: not an image" in said.err
     bad.unlink()
     forbid_decoding(monkeypatch)
     assert_same(epochs(folder, cache=tmp_path / "cache"), expected)

@@ -54,7 +54,8 @@ def test_kubric_backward_flow_leads_to_the_frame_before(tmp_path):
 def test_sparse_flow_of_dsecs_size_gets_one_warning(tmp_path, recwarn):
     for name in "ab":
         write_flow(tmp_path / f"{name}.png", np.ones((480, 640, 2)), mask=np.eye(480, 640))
-    assert read_flow(tmp_path / "a.png", "kitti")[0, 0, 0] == 1 and not recwarn
+    assert read_flow(tmp_path / "a.png", "kitti")[0, 0, 0] == 1
+    assert not recwarn
     assert read_flow(tmp_path / "a.png")[0, 0, 0] == read_flow(tmp_path / "b.png")[0, 0, 0] == 1
     assert ["'dsec'" in str(warning.message) for warning in recwarn] == [True]
 

@@ -43,7 +43,8 @@ def bounded(*errors, naming="", limit=20e6):
     try:
         yield
     except errors as error:
-        assert naming in str(error) and 0 < len(str(error)) < 5000
+        assert naming in str(error)
+        assert 0 < len(str(error)) < 5000
     finally:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
@@ -96,7 +97,9 @@ def test_flow_and_depth_files(path, data):
     for reader, shape in ((read_flow, (2,)), (read_nearness, ())):
         with bounded(DataError, naming=path.name):
             values = reader(str(path))
-            assert values.dtype == np.float32 and values.shape[2:] == shape and not np.isinf(values).any()
+            assert values.dtype == np.float32
+            assert values.shape[2:] == shape
+            assert not np.isinf(values).any()
 
 
 @MANY

@@ -78,7 +78,8 @@ def test_no_data_in_a_users_images_joins_their_masks():
     holed = np.where(np.arange(50) < 10, np.nan, GREY / 255)
     meta = {"homography": np.eye(3), "mask2": np.tile(np.arange(50) < 45, (34, 1))}
     sample = PairLoader(Pairs((GREY, holed, meta)), what="mask visible")[0]
-    assert sample["mask"].all() and sample["visible"][5].tolist() == [False] * 10 + [True] * 35 + [False] * 5
+    assert sample["mask"].all()
+    assert sample["visible"][5].tolist() == [False] * 10 + [True] * 35 + [False] * 5
     masked = np.ma.masked_array(GREY, np.isnan(holed))
     assert PairLoader(SyntheticPairDataset(Images(masked)))[0]["mask"].sum() == 34 * 40
 
@@ -116,5 +117,6 @@ def test_decoders_are_quiet_and_a_damaged_file_is_named_once(tmp_path, capfd, re
     )
     for _ in range(2):
         images = [batch["img1"][0].permute(1, 2, 0).numpy() for batch in batches]
-    assert np.array_equal(images[1], picture) and capfd.readouterr().err == ""
+    assert np.array_equal(images[1], picture)
+    assert capfd.readouterr().err == ""
     assert ["holed.jpg is damaged" in str(each.message) for each in recwarn if each.category is UserWarning] == [True]

@@ -103,8 +103,11 @@ def test_a_refused_write_loses_nothing(tmp_path):
 def test_indexes_are_told_by_content(file):
     for data in containers({"a": np.array([None, np.eye(2), np.float32(3)], object), "b": np.arange(3)}):
         index = read_index(file(data), ["a", "b", "c"])
-        assert index["a"][0] is None and index["a"][1][1, 1] == 1 and index["a"][2] == 3
-        assert index["b"].tolist() == [0, 1, 2] and "c" not in index
+        assert index["a"][0] is None
+        assert index["a"][1][1, 1] == 1
+        assert index["a"][2] == 3
+        assert index["b"].tolist() == [0, 1, 2]
+        assert "c" not in index
 
 
 def test_an_index_cannot_run_code(file, tmp_path):

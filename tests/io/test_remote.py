@@ -22,7 +22,7 @@ from pairdata.cli import main
 from pairdata.errors import OutageError
 from pairdata.io.storage import remote
 from pairdata.io.storage.paths import without_credentials
-from pairdata.io.storage.recent import forget_recent
+from pairdata.io.storage.recent import RECENT_FILES
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*DataLoader will create")
 
@@ -48,7 +48,7 @@ class Server:
     def taken(self):
         """The requests since the last call. What was fetched before is fetched again."""
         requests, self.requests = self.requests, []
-        forget_recent()
+        RECENT_FILES.clear()
         return requests
 
     def fail(self, fault):
@@ -174,7 +174,7 @@ def test_an_outage_is_no_bad_file(server, bucket, tmp_path, capsys, inside):
         for loader in loaders:
             with pytest.raises(OutageError, match=words):
                 loader[0]
-            assert not loader.ledger.causes
+            assert not loader.skipped_pairs.causes
         for use in (
             lambda: pairdata.check(loaders[0], workers=0),
             lambda: Sintel(root),
@@ -238,7 +238,8 @@ def test_credentials_show_nowhere(server, bucket, folder, tmp_path, caplog, caps
             use()
         texts.append("".join(traceback.format_exception(caught.value)))
     texts += [(tmp_path / "page.html").read_text(), caplog.text, *capsys.readouterr()]
-    assert "replaced" in caplog.text and [text[:300] for text in texts if secret in text] == []
+    assert "replaced" in caplog.text
+    assert [text[:300] for text in texts if secret in text] == []
 
 
 def test_a_file_that_is_replaced_during_a_run_is_cached_under_its_own_version(server, bucket, folder, tmp_path):

@@ -154,7 +154,8 @@ def test_what_counts_as_a_folder(tmp_path):
         None,
     ]
     assert around.files(recursive=True) == ["a.zip", "index.npz", "named.zip/a.txt"]
-    assert around.kind("index.npz") == "file" and content_of(tmp_path / "a.zip/../named.zip/a.txt") == b"plain"
+    assert around.kind("index.npz") == "file"
+    assert content_of(tmp_path / "a.zip/../named.zip/a.txt") == b"plain"
 
 
 def test_a_replaced_zip_file_is_read_anew(tmp_path):
@@ -176,7 +177,8 @@ def test_damage_anywhere_is_refused_by_name_or_is_harmless(tmp_path, method):
         for kind, damaged in enumerate((whole[:at], whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :])):
             (target := tmp_path / f"{at}-{kind}.zip").write_bytes(damaged)
             try:
-                assert content_of(target / "a") == content and kind == 1
+                assert content_of(target / "a") == content
+                assert kind == 1
             except DataError as error:
                 refused += 1
                 assert str(error).startswith(str(target))

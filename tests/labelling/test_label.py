@@ -21,7 +21,7 @@ from processes import run
 from pairdata import PairList, PairLoader, read_flow
 from pairdata.cli import main
 from pairdata.labelling.flows import agreed, chained
-from pairdata.labelling.output import Output, Settings
+from pairdata.labelling.output import LabelFolder, Settings
 from pairdata.labelling.pairs import Outcome
 from pairdata.labelling.run import threads_for
 
@@ -82,7 +82,8 @@ def test_rubber_whale(data, out):
     assert label(data / "flow/middlebury/other-data/RubberWhale", out) == 0
     truth = read_flow(data / "flow/middlebury/other-gt-flow/RubberWhale/flow10.flo")
     kept, errors = kept_and_errors(out / rows(out)[0]["flow"], truth)
-    assert kept > 0.8 and (errors < 1).mean() > 0.97
+    assert kept > 0.8
+    assert (errors < 1).mean() > 0.97
 
 
 def test_frames_are_taken_in_natural_order_and_stored_as_they_are(tmp_path, out):
@@ -92,9 +93,11 @@ def test_frames_are_taken_in_natural_order_and_stored_as_they_are(tmp_path, out)
     for k, row in enumerate(rows(out)):
         np.testing.assert_array_equal([Image.open(out / row[key]) for key in ("img1", "img2")], frames[k : k + 2])
         kept, errors = kept_and_errors(out / row["flow"], (-2, 1))
-        assert kept > 0.85 and np.percentile(errors, 99) < 0.3
+        assert kept > 0.85
+        assert np.percentile(errors, 99) < 0.3
     sample = PairLoader(PairList(out / "pairs.csv"), norm=None, what="aflow visible source")[0]
-    assert sample["source"] == "PairList (model-labelled by dis)" and grey_agreement(sample)[0] > 0.99
+    assert sample["source"] == "PairList (model-labelled by dis)"
+    assert grey_agreement(sample)[0] > 0.99
 
 
 def test_a_wide_gap_follows_a_turn_and_zoom(tmp_path, out):
@@ -105,9 +108,12 @@ def test_a_wide_gap_follows_a_turn_and_zoom(tmp_path, out):
     assert label(as_folder(tmp_path / "in", frames), out, "--gap", 8) == 0
     (row,), moved = rows(out), z * step**8
     kept, errors = kept_and_errors(out / row["flow"], np.dstack([(moved - z).real, (moved - z).imag]))
-    assert kept > 0.55 and np.median(errors) < 0.4 and (errors < 1).mean() > 0.97
+    assert kept > 0.55
+    assert np.median(errors) < 0.4
+    assert (errors < 1).mean() > 0.97
     has_left = (abs(moved.real) > 82) | (abs(moved.imag) > 66)
-    assert has_left.any() and np.isnan(read_flow(out / row["flow"])[has_left]).all()
+    assert has_left.any()
+    assert np.isnan(read_flow(out / row["flow"])[has_left]).all()
 
 
 def along_x(*values):
@@ -130,7 +136,8 @@ def test_what_an_object_covers_on_the_way_has_no_label(tmp_path, out):
     assert label(as_folder(tmp_path / "in", frames), out, "--gap", 15) == 0
     flow = read_flow(out / rows(out)[0]["flow"])
     assert np.isnan(flow[:, 62:118]).mean() > 0.99
-    assert np.nanmedian(flow[:, 21:60, 0]) == pytest.approx(60, abs=1) and np.nanmax(abs(flow[:, 140:])) < 0.5
+    assert np.nanmedian(flow[:, 21:60, 0]) == pytest.approx(60, abs=1)
+    assert np.nanmax(abs(flow[:, 140:])) < 0.5
 
 
 def test_black_bars_have_no_labels(tmp_path, out):
@@ -191,7 +198,9 @@ def test_bad_videos_are_named_and_the_rest_is_labelled(tmp_path, out, capsys):
     for _ in range(2):
         assert label(tmp_path / "in", out) == 1
         said = capsys.readouterr().err
-        assert "a.avi: cut short" in said and "b.mp4: cannot be read" in said and "c.mp4" not in said
+        assert "a.avi: cut short" in said
+        assert "b.mp4: cannot be read" in said
+        assert "c.mp4" not in said
         assert [row["scene"] for row in rows(out)][-3:] == ["a.avi", "c.mp4", "c.mp4"]
 
 
@@ -201,7 +210,8 @@ def test_a_trimmed_video_is_not_taken_for_one_cut_short(tmp_path, out):
     timescale = struct.unpack_from(">I", data, data.rindex(b"mdhd") + 16)[0]
     struct.pack_into(">I", data, data.rindex(b"elst") + 16, timescale // 2)  # Play from 0.5 s, the sixth frame.
     video.write_bytes(data)
-    assert label(video, out) == 0 and len(rows(out)) == 2
+    assert label(video, out) == 0
+    assert len(rows(out)) == 2
 
 
 def test_going_on_from_every_pair_gives_the_same_files(tmp_path, out):
@@ -237,7 +247,8 @@ def test_going_on_after_a_kill_at_each_write_gives_the_same_files(tmp_path, out)
     video = as_video(tmp_path / "a.mp4", pan(3))
     run(tmp_path, save(tmp_path / "killed.py", KILLED_AT_EACH_WRITE), video, out)
     *killed, whole = sorted(out.iterdir(), key=lambda folder: int(folder.name))
-    assert len(killed) > 8 and len(rows(whole)) == 2
+    assert len(killed) > 8
+    assert len(rows(whole)) == 2
     for folder in killed:
         assert label(video, folder) == 0
         assert contents(folder) == contents(whole)
@@ -252,15 +263,18 @@ def test_going_on_after_an_interruption_as_a_pair_is_recorded(tmp_path, out, mon
     source = as_folder(tmp_path / "in", pan(4))
     with monkeypatch.context() as patch:
         patch.setattr(os, "replace", interrupted)
-        assert label(source, out) == 130 and len(rows(out)) == 1
-    assert label(source, out) == 0 and len(rows(out)) == 3
+        assert label(source, out) == 130
+        assert len(rows(out)) == 1
+    assert label(source, out) == 0
+    assert len(rows(out)) == 3
 
 
 def test_other_files_are_never_overwritten(tmp_path, out, capsys):
     def refused(cause, *words):
         before = contents(tmp_path)
         assert label(*words) == 2
-        assert cause in capsys.readouterr().err and contents(tmp_path) == before
+        assert cause in capsys.readouterr().err
+        assert contents(tmp_path) == before
 
     source = as_folder(tmp_path / "in", pan(4))
     refused("holds other files", source, save(tmp_path / "mine/pairs.csv", "mine").parent)
@@ -292,7 +306,8 @@ def shift(a, b):
     assert "sift returns matches" in capsys.readouterr().err
     assert label(source, out, "--model", f"{model.with_suffix('')}.shift") == 0
     kept, errors = kept_and_errors(out / rows(out)[0]["flow"], (-2.125, 1))
-    assert kept == 91 * 60 / (93 * 61) and errors.max() == 0
+    assert kept == 91 * 60 / (93 * 61)
+    assert errors.max() == 0
     assert "model-labelled by known_shift.shift" in PairList(out / "pairs.csv").identify_pair(0, 0).origin
 
 
@@ -326,17 +341,21 @@ def test_a_model_that_looks_backwards_is_refused(tmp_path, out, capsys, monkeypa
     code = "from pairdata.evaluation.models import dis\ndef back(a, b):\n    return dis(b, a)\n"
     monkeypatch.syspath_prepend(save(tmp_path / "backwards.py", code).parent)
     assert label(as_folder(tmp_path / "clip", pan(3)), out, "--model", "backwards.back") == 2
-    assert "points the wrong way" in capsys.readouterr().err and not (out / "pairs.csv").exists()
+    assert "points the wrong way" in capsys.readouterr().err
+    assert not (out / "pairs.csv").exists()
 
 
 def test_short_clips_lost_files_and_twin_frames_are_named(tmp_path, out, capsys):
     clip = as_folder(tmp_path / "clip", pan(3))
-    assert label(clip, tmp_path / "wide", "--gap", 5) == 1 and "at least 6 frames" in capsys.readouterr().out
+    assert label(clip, tmp_path / "wide", "--gap", 5) == 1
+    assert "at least 6 frames" in capsys.readouterr().out
     assert label(clip, out) == 0
     (out / rows(out)[1]["flow"]).unlink()
-    assert label(clip, out) == 2 and "000001.npz: is missing" in capsys.readouterr().err
+    assert label(clip, out) == 2
+    assert "000001.npz: is missing" in capsys.readouterr().err
     save(clip / "f1.jpg", pan(1)[0])
-    assert label(clip, tmp_path / "twins") == 2 and "2 frames named f1" in capsys.readouterr().err
+    assert label(clip, tmp_path / "twins") == 2
+    assert "2 frames named f1" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("place", ["zip", "url"])
@@ -365,7 +384,7 @@ def test_the_state_is_written_in_linear_time(tmp_path, monkeypatch):
     def bytes_written(clips):
         sizes = []
         monkeypatch.setattr(os, "replace", lambda partial, _: sizes.append(partial.stat().st_size))
-        output = Output(tmp_path, Settings("dis", 1, ""), [""] * clips)
+        output = LabelFolder(tmp_path, Settings("dis", 1, ""), [""] * clips)
         for clip in range(clips):
             output.progress(clip)
             output.record(clip, Outcome.STILL, [])

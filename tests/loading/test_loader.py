@@ -39,7 +39,8 @@ def jitters(batches):
 
 def test_shapes_and_types(make):
     sample = make(crop=(24, 40), what="aflow flow mask visible real1 real2 homography corres overlap index")[-1]
-    assert isinstance(sample.pop("overlap"), float) and sample.pop("index") == 5
+    assert isinstance(sample.pop("overlap"), float)
+    assert sample.pop("index") == 5
     found = {key: (tuple(value.shape), str(value.dtype)) for key, value in sample.items()}
     assert found == {
         **dict.fromkeys(["img1", "img2"], ((3, 24, 40), "torch.float32")),
@@ -168,7 +169,8 @@ def test_every_kind_of_worker_gives_the_same_epochs(make, workers):
     expected = threaded_loader(make(seed=0), batch_size=4)
     options = {} if "backend" in workers else {"timeout": 120}
     batches = threaded_loader(make(seed=0), False, 2, 4, persistent_workers=True, **workers, **options)
-    assert isinstance(batches, DataLoader) and len(batches) == 2
+    assert isinstance(batches, DataLoader)
+    assert len(batches) == 2
     assert_same([*batches, *batches], [*expected, *expected])
     assert cv2.getNumThreads() == threads
 
@@ -180,7 +182,8 @@ def test_manual_seed_repeats_an_unseeded_run(make, backend):
         torch.manual_seed(seed)
         batches = threaded_loader(make(), threads=2, backend=backend)
         runs.append(jitters([*batches, *batches]))
-    assert runs[0] == runs[1] and len(set(runs[1] + runs[2])) == 24
+    assert runs[0] == runs[1]
+    assert len(set(runs[1] + runs[2])) == 24
 
 
 @pytest.mark.parametrize("backend", ["thread", "process"])
@@ -193,7 +196,8 @@ def test_bad_files_from_inside_a_worker(photos, tmp_path, backend, caplog):
     loader = reference(ImgFolder(tmp_path), on_error="resample", what="index")
     batches = threaded_loader(loader, threads=2, batch_size=6, backend=backend)
     assert all(len(batch["index"]) == 6 and 3 not in batch["index"] for batch in [*batches, *batches])
-    assert len(caplog.records) == len(loader.skipped) == 1 and "3.jpg" in loader.skipped[0]
+    assert len(caplog.records) == len(loader.skipped) == 1
+    assert "3.jpg" in loader.skipped[0]
 
 
 def test_a_mostly_bad_dataset_ends_in_an_error():
@@ -217,10 +221,13 @@ def test_collate():
         }
 
     batch = collate([sample(1), sample(2)])
-    assert batch["flipped"].tolist() == [[2, 1, 0]] * 2 and batch["mixed"].tolist() == [0.5, 2]
+    assert batch["flipped"].tolist() == [[2, 1, 0]] * 2
+    assert batch["mixed"].tolist() == [0.5, 2]
     assert [len(part) for part in batch["ragged"]] == [1, 2]
-    assert isinstance(batch["corres"], list) and isinstance(batch["corres"][0], torch.Tensor)
-    assert batch["name"] == ["n1", "n2"] and batch["none"] == [None, None]
+    assert isinstance(batch["corres"], list)
+    assert isinstance(batch["corres"][0], torch.Tensor)
+    assert batch["name"] == ["n1", "n2"]
+    assert batch["none"] == [None, None]
     assert [column.dtype for column in batch["nested"]["pair"]] == [torch.int64, torch.float32]
     assert batch["nested"]["flag"].dtype == torch.bool
     with pytest.raises(ValueError, match="same keys"):

@@ -123,7 +123,8 @@ def test_unseeded_ranks_share_the_order_but_no_jitter(as_rank):
         orders += [index for _, index in make(8, None).sampler()]
         torch.manual_seed(0)
         jitters += stream([collate([make(seed=None)[0]])])
-    assert sorted(orders) == list(range(8)) and jitters[0] != jitters[1]
+    assert sorted(orders) == list(range(8))
+    assert jitters[0] != jitters[1]
     assert len(make().sampler(False, rank=0, world_size=1)) == 7
 
 
@@ -255,7 +256,8 @@ def test_a_mix_carries_remainders_over_and_each_member_goes_on(weights, length):
         assert [len(names) for names in seen] == pytest.approx(due, abs=1)
     assert len(mix) == length
     for names, weight in zip(seen, weights, strict=True):
-        assert len(set(names[:5])) == (5 if weight else 0) and names[5:] == names[:-5]
+        assert len(set(names[:5])) == (5 if weight else 0)
+        assert names[5:] == names[:-5]
 
 
 def test_a_small_weight_reaches_batches_and_bare_indices():
@@ -293,7 +295,8 @@ def test_a_mix_of_loaders_keeps_compact_and_resume():
     next(running)
     resumed.load_state_dict(original.state_dict())
     for found, expected in zip(resumed, running, strict=True):
-        assert stream([found]) == stream([expected]) and (found["img2"].int() - expected["img2"]).abs().max() <= 2
+        assert stream([found]) == stream([expected])
+        assert (found["img2"].int() - expected["img2"]).abs().max() <= 2
 
 
 def test_a_split_of_a_mix_does_not_leak_in_later_epochs():

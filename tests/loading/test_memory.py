@@ -3,6 +3,7 @@
 import gc
 import io
 import itertools
+import mmap
 import os
 import shutil
 import subprocess
@@ -56,7 +57,8 @@ def is_batch(images, number):
 def warm(batches):
     """Run a pass, after which batches lie in reused memory."""
     for number, batch in enumerate(batches):
-        assert is_batch(batch["img"], number) and is_batch(-batch["map"], number)
+        assert is_batch(batch["img"], number)
+        assert is_batch(-batch["map"], number)
     return batches
 
 
@@ -74,11 +76,13 @@ def no_blocks_from_other_tests(monkeypatch):
 
 @every_route
 def test_memory_is_reused_from_pass_to_pass(route):
-    batches, blocks = warm(warm(numbered(route))), []
+    batches, addresses, fillers = warm(warm(numbered(route))), [], []
     for batch in itertools.chain(batches, batches):
-        # The blocks are kept here, so that the allocator cannot give the same address twice by itself.
-        blocks.append(batch["img"].untyped_storage().first_buffer.base.base)
-    assert len(blocks) == 40 and len({block.data_ptr() for block in blocks}) <= 12
+        addresses.append(batch["img"].data_ptr())
+        # If a batch's memory were freed, these would take its place, and so no address could come twice by chance.
+        fillers += [np.empty(batch["img"].nbytes, np.uint8), mmap.mmap(-1, batch["img"].nbytes)]
+    assert len(addresses) == 40
+    assert len(set(addresses)) <= 12
 
 
 def saved_for_backward(images):
@@ -129,7 +133,8 @@ def test_abandoned_passes_do_not_disturb_later_ones(route):
 def test_two_passes_at_once(route):
     batches = warm(numbered(ROUTES[route]))
     for number, (behind, ahead) in enumerate(zip(batches, itertools.islice(batches, 3, None), strict=False)):
-        assert is_batch(behind["img"], number) and is_batch(ahead["img"], number + 3)
+        assert is_batch(behind["img"], number)
+        assert is_batch(ahead["img"], number + 3)
     assert number == 16
 
 

@@ -134,6 +134,22 @@ def test_jobs_that_stop_at_max_steps_add_up_to_the_unbroken_stream(tmp_path, str
     assert seen == stream[:16]
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_no_epoch_is_skipped_after_a_stop_when_lightning_reloads_the_batches(tmp_path, stream):
+    class Reloading(Recorder):
+        def train_dataloader(self):
+            return threaded_loader(small())
+
+    seen, checkpoint = [], None
+    for steps in (2, 9, 16):
+        model = Reloading()
+        trainer = lightning.Trainer(barebones=True, max_steps=steps, reload_dataloaders_every_n_epochs=1)
+        trainer.fit(model, ckpt_path=checkpoint)
+        trainer.save_checkpoint(checkpoint := tmp_path / f"{steps}.ckpt")
+        seen += model.seen
+    assert seen == stream[:16]
+
+
 def test_lightnings_count_of_a_cut_epoch_is_reported(tmp_path):
     _, checkpoint = fit(tmp_path / "first", max_steps=2)
     with pytest.warns(UserWarning, match="raise max_epochs by one"):

@@ -59,7 +59,8 @@ def test_lightning_predicts_and_overfits_with_checkpoints(tmp_path):
     model = Recorder()
     trainer = lightning.Trainer(max_epochs=2, overfit_batches=1, default_root_dir=tmp_path, logger=False)
     trainer.fit(model, model.train_dataloader())
-    assert len(set(model.seen)) == 2 and list(tmp_path.rglob("*.ckpt"))
+    assert len(set(model.seen)) == 2
+    assert list(tmp_path.rglob("*.ckpt"))
     assert len(lightning.Trainer(barebones=True).predict(model, model.train_dataloader())) == 3
 
 
@@ -165,7 +166,8 @@ def test_accelerate_on_two_ranks(tmp_path):
         assert all(a != b for a, b in zip(first, second, strict=True))
         assert first == sorted(ranks[0]["unprepared"][1] + ranks[1]["unprepared"][1])
     for rank in ranks:
-        assert rank["resumed"] == rank["prepared"][2][2:] and "skip_first_batches" in rank["state"]
+        assert rank["resumed"] == rank["prepared"][2][2:]
+        assert "skip_first_batches" in rank["state"]
 
 
 def test_the_accelerate_example_resumes_within_an_epoch(tmp_path, monkeypatch):

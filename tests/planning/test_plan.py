@@ -23,9 +23,12 @@ def assert_plain(loader, key=(1, 0)):
     data = pickle.dumps(plan)  # After rendering, so that it has loaded all that it can.
     named = {argument for _, argument, _ in pickletools.genops(data) if isinstance(argument, str)}
     assert not named & {"Request", "PairLoader", "Rows", "Names", "PCG64"}
-    assert len(data) < 100_000 and " at 0x" not in repr(plan)
+    assert len(data) < 100_000
+    assert " at 0x" not in repr(plan)
     copy = pickle.loads(data)
-    assert copy == plan and repr(copy) == repr(plan) and copy != loader.plan((2, 0))
+    assert copy == plan
+    assert repr(copy) == repr(plan)
+    assert copy != loader.plan((2, 0))
     assert_same(loader.render(copy), expected)
 
 
@@ -35,7 +38,8 @@ def test_recipes(photos, tmp_path, recipe, cached):
     loader = getattr(recipes, recipe)(photos, crop=64, seed=0, cache=tmp_path if cached else None)
     assert_plain(loader)
     assert_plain(loader.compact())
-    assert f"{photos}/0.jpg" in repr(loader.plan(0)) and "ColorJitter[" in repr(loader.plan(0))
+    assert f"{photos}/0.jpg" in repr(loader.plan(0))
+    assert "ColorJitter[" in repr(loader.plan(0))
 
 
 @pytest.mark.parametrize("sample", ["Sintel clean", "Motorcycle", "TartanAir depth", "maupertuis", "graf 1-2"])
@@ -62,6 +66,8 @@ def test_planning_decodes_nothing_and_replaces_what_it_can_see_is_bad(photos, tm
         (tmp_path / name).write_bytes(content)
     save(tmp_path / "text.jpg", "no picture")
     loader = PairLoader(auto_pairs(ImgFolder(tmp_path)), 64, what="name", seed=0, on_error="resample")
-    assert loader.plan(0).name == "cut.jpg" and loader.plan(2).name != "text.jpg" and loader[0]["name"] == "good.jpg"
+    assert loader.plan(0).name == "cut.jpg"
+    assert loader.plan(2).name != "text.jpg"
+    assert loader[0]["name"] == "good.jpg"
     with pytest.raises(DataError, match=r"cut\.jpg.*truncated"):
         loader.render(loader.plan(0))

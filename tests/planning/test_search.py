@@ -15,7 +15,8 @@ def test_reference_windows_overlap_well(photos):
     loader = reference(ImgFolder(photos), what="aflow overlap", seed=0)
     samples = [loader[divmod(k, 6)] for k in range(400)]
     scores = [dense_score(sample["aflow"]) for sample in samples]
-    assert np.mean(scores) >= 0.89 and np.percentile(scores, 5) >= 0.75
+    assert np.mean(scores) >= 0.89
+    assert np.percentile(scores, 5) >= 0.75
     assert np.abs(np.subtract(scores, [sample["overlap"] for sample in samples])).mean() < 0.02
 
 
@@ -61,7 +62,8 @@ def test_an_overlap_range_is_met(wanted):
     pairs = SyntheticPairDataset(DemoImages(2), distort="RandomRotation(10)")
     loader = PairLoader(pairs, 96, search=BestWindow(overlap=wanted), seed=0)
     scores = [dense_score(loader[epoch, 0]["aflow"]) for epoch in range(30)]
-    assert wanted[0] - 0.05 < min(scores) and max(scores) < wanted[1] + 0.05
+    assert wanted[0] - 0.05 < min(scores)
+    assert max(scores) < wanted[1] + 0.05
 
 
 def test_more_samples_find_better_windows():
@@ -78,7 +80,9 @@ def test_whole_view_fits_and_pads():
         SyntheticPairDataset(Images(waves((200, 100)))), 64, search=WholeView(), norm=None, what="real1 mask"
     )
     sample = loader[0]
-    assert sample["real1"][:32].all() and not sample["real1"][32:].any() and not sample["img1"][:, 32:].any()
+    assert sample["real1"][:32].all()
+    assert not sample["real1"][32:].any()
+    assert not sample["img1"][:, 32:].any()
     np.testing.assert_array_equal(sample["mask"], sample["real1"])
 
 
@@ -86,7 +90,8 @@ def test_whole_view_fits_and_pads():
 @pytest.mark.parametrize("crop", [(48, 64), (64, 48)])
 def test_any_image_size_gives_the_crop_size(size, crop):
     sample = PairLoader(SyntheticPairDataset(Images(waves(size))), crop, what="aflow real1")[0]
-    assert sample["img1"].shape == sample["img2"].shape == (3, *crop) and sample["real1"].all()
+    assert sample["img1"].shape == sample["img2"].shape == (3, *crop)
+    assert sample["real1"].all()
     np.testing.assert_allclose(sample["aflow"], np.indices(crop)[::-1], atol=1e-2)
 
 
@@ -102,12 +107,18 @@ def test_policies_for_a_pair_with_no_window(caplog):
 
     loader = PairLoader(pairs, 32, what=what, seed=0)
     assert loader[0]["index"] == loader[0]["index"] != 0
-    assert len(caplog.records) == 1 and "pair 0" in loader.skipped[0]
+    assert len(caplog.records) == 1
+    assert "pair 0" in loader.skipped[0]
 
     blank = PairLoader(pairs, (24, 32), what=what, norm=None, on_empty="blank")[0]
-    assert blank["img1"].shape == (3, 24, 32) and not blank["img1"].any() and not blank["img2"].any()
-    assert np.isnan(blank["aflow"]).all() and np.isnan(blank["homography"]).all() and blank["corres"].shape == (0, 2, 2)
-    assert not (blank["mask"] | blank["visible"] | blank["real1"]).any() and blank["overlap"] == 0
+    assert blank["img1"].shape == (3, 24, 32)
+    assert not blank["img1"].any()
+    assert not blank["img2"].any()
+    assert np.isnan(blank["aflow"]).all()
+    assert np.isnan(blank["homography"]).all()
+    assert blank["corres"].shape == (0, 2, 2)
+    assert not (blank["mask"] | blank["visible"] | blank["real1"]).any()
+    assert blank["overlap"] == 0
 
     with pytest.raises(DataError, match=r"pair 0 .*no window"):
         PairLoader(pairs, 32, on_empty="raise")[0]
@@ -118,7 +129,8 @@ def test_policies_for_a_pair_with_no_window(caplog):
 def test_a_whole_view_of_a_strip_keeps_one_row():
     strip = np.full((30, 4000, 3), 200, np.uint8)
     sample = PairLoader(Pairs((strip, strip, {"homography": np.eye(3)})), 64, norm=None, search=WholeView())[0]
-    assert (sample["img1"][:, 0] == 200).all() and sample["mask"].sum(1).tolist() == [64] + [0] * 63
+    assert (sample["img1"][:, 0] == 200).all()
+    assert sample["mask"].sum(1).tolist() == [64] + [0] * 63
 
 
 @pytest.mark.parametrize("zoom", [1 / 150, 150, 1e6], ids=["all lands", "little lands", "nothing lands"])

@@ -43,13 +43,15 @@ def test_crops_lead_back_to_their_files(photos):
     pairs = p.SyntheticPairDataset(p.ImgFolder(photos), "Scale(250)")
     for sample in PairLoader(pairs, what=what, **JITTER):
         file = Image.open(photos / sample["name"])
-        assert sample["scene"] == sample["name"] and tuple(sample["size1"]) == tuple(sample["size2"]) == file.size
+        assert sample["scene"] == sample["name"]
+        assert tuple(sample["size1"]) == tuple(sample["size2"]) == file.size
         for k in "12":
             places = np.array(apply(sample[f"source_from_img{k}"], *grid((64, 48))))
             errors = label_errors(sample[f"img{k}"], np.moveaxis(np.array(file), 2, 0), places, np.ones((48, 64), bool))
             assert is_exact(errors, 0.05)
     bent = PairLoader(pairs, 32, distort="RandomElastic()", what=what)[0]
-    assert np.isnan(bent["source_from_img2"]).all() and np.isfinite(bent["source_from_img1"]).all()
+    assert np.isnan(bent["source_from_img2"]).all()
+    assert np.isfinite(bent["source_from_img1"]).all()
 
 
 def test_posed_truth_from_get_pair():
@@ -106,7 +108,9 @@ def test_carried_maps_follow_their_images(device):
     batch = next(iter(p.threaded_loader(PairLoader(pairs, **options), device=device)))
     (x1, _), (x2, y2) = (apply(batch[f"source_from_img{k}"][0], *grid((160, 120))) for k in "12")
     real, inner = batch["real2"][0].numpy(), (abs(x2 - 99.5) < 99) & (abs(y2 - 74.5) < 74)
-    assert batch["seg2"].dtype == torch.int64 and batch["odd1"].dtype == torch.bool and not real.all()
+    assert batch["seg2"].dtype == torch.int64
+    assert batch["odd1"].dtype == torch.bool
+    assert not real.all()
     assert (batch["seg2"][0].numpy() == np.where(real, 2**40 + np.rint(x2) + 1000 * np.rint(y2), -1)).mean() > 0.999
     assert (batch["odd1"][0].numpy() == (np.rint(x1) % 2 == 1)).mean() > 0.999
     np.testing.assert_allclose(batch["xy2"][0].numpy()[:, inner], [x2[inner], y2[inner]], atol=1e-2)
@@ -117,7 +121,8 @@ def test_occluders_and_blank_pairs_have_no_ids():
     carry = {"carry": {"seg1": "nearest"}, "norm": None, "seed": 0}
     sample = PairLoader(shifted(flow=FLOW, seg1=IDS), distort="RandomOccluders()", **carry)[0]
     is_scene = (sample["img1"].numpy() == LEFT.transpose(2, 0, 1)).all(0)
-    assert 0.02 < (~is_scene).mean() < 0.6 and ((sample["seg1"] == IDS) == is_scene).mean() > 0.999
+    assert 0.02 < (~is_scene).mean() < 0.6
+    assert ((sample["seg1"] == IDS) == is_scene).mean() > 0.999
     blank = PairLoader(shifted(flow=FLOW * np.nan, seg1=IDS), 32, on_empty="blank", **carry)[0]
     assert_same(blank["seg1"], np.full((32, 32), -1))
 
@@ -180,7 +185,9 @@ def test_stereo_stays_rectified_with_the_left_image_first(both_ways):
     carry, swaps = {"side1": "nearest", "side2": "nearest"}, set()
     loader = recipes.stereo(shifted(**meta), crop=(64, 96), flip=(0.5, 0.3), distort="", carry=carry, seed=0)
     for sample in (loader[epoch, 0] for epoch in range(10)):
-        assert sample["mask"].all() and np.abs(sample["flow"][1]).max() < 1e-3 and sample["flow"][0].max() < -7
+        assert sample["mask"].all()
+        assert np.abs(sample["flow"][1]).max() < 1e-3
+        assert sample["flow"][0].max() < -7
         aflow = sample["flow"] + grid((96, 64))
         difference = (pulled_back(sample["img2"], aflow) - sample["img1"].numpy())[:, aflow[0] > 0]
         assert np.abs(difference).mean() < 0.06
@@ -193,12 +200,14 @@ def test_stereo_names_the_swapped_files(tmp_path):
     for k in "01":
         (tmp_path / f"s/disp{k}.pfm").write_bytes(b"Pf\n200 150\n-1\n" + np.full((150, 200), 10, "<f4").tobytes())
     loader = recipes.stereo(p.MiddleburyStereo(tmp_path), crop=32, flip=(1, 0), what="name source_from_img1")
-    assert loader[0]["name"] == "s/im1.png -> s/im0.png" and loader[0]["source_from_img1"][0, 0] < 0
+    assert loader[0]["name"] == "s/im1.png -> s/im0.png"
+    assert loader[0]["source_from_img1"][0, 0] < 0
 
 
 def test_stereo_on_real_pairs(data):
     sample = recipes.stereo(REAL["KITTI stereo"][0](data), seed=0)[0]
-    assert sample["flow"][0][sample["mask"]].max() < 0 and np.abs(sample["flow"][1][sample["mask"]]).max() < 1e-3
+    assert sample["flow"][0][sample["mask"]].max() < 0
+    assert np.abs(sample["flow"][1][sample["mask"]]).max() < 1e-3
 
 
 def test_raft_takes_each_stages_zoom_and_flips():

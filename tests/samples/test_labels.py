@@ -115,7 +115,8 @@ def test_every_label_is_near_the_matrix_that_painted_the_scene(kind):
     sample = PairLoader(TransformedPairs(_truths()[kind], first="Scale((528, 396))"), **MEASURED)[0]
     x, y = grid((528, 396))
     error = np.hypot(*(sample["aflow"] - apply(WARP, (x + 0.5) / 1.32 - 0.5, (y + 0.5) / 1.32 - 0.5)))[sample["mask"]]
-    assert np.median(error) < 0.02 and np.percentile(error, 95) < 0.1
+    assert np.median(error) < 0.02
+    assert np.percentile(error, 95) < 0.1
     expected = {"sparse flow": 0.2, "lattice": 0.25, "matches": 0.057}.get(kind, 1)
     assert sample["mask"].mean() == pytest.approx(expected, abs=0.01)
 
@@ -127,8 +128,10 @@ def test_the_keys_agree_with_each_other():
     sample = PairLoader(pairs, (96, 128), distort="RandomRotation(40)", what="aflow flow homography corres", seed=0)[0]
     np.testing.assert_allclose(sample["aflow"], apply(sample["homography"], *grid((128, 96))), atol=2e-3)
     np.testing.assert_allclose(sample["aflow"] - sample["flow"], grid((128, 96)), atol=1e-4)
-    assert sample["homography"][2, 2] == 1 and len(sample["corres"]) > 500
-    assert (sample["corres"] >= -0.5).all() and (sample["corres"] <= (127.5, 95.5)).all()
+    assert sample["homography"][2, 2] == 1
+    assert len(sample["corres"]) > 500
+    assert (sample["corres"] >= -0.5).all()
+    assert (sample["corres"] <= (127.5, 95.5)).all()
     np.testing.assert_allclose(
         sample["corres"][:, 1].T, apply(sample["homography"], *sample["corres"][:, 0].T), atol=2e-3
     )
@@ -173,12 +176,14 @@ def test_nothing_is_known_or_painted_past_the_horizon():
     # Beyond x = 100 the divisor is negative, and so is the numerator: a naive warp would paint the image there.
     pairs = SyntheticPairDataset(white, distort="Tilt(-1, 0, 90, 0, -1, 60, -0.01, 0)")
     sample = PairLoader(pairs, norm=None, what="real2")[0]
-    assert sample["img2"][:, :, :90].any() and not sample["img2"][:, :, 100:].any()
+    assert sample["img2"][:, :, :90].any()
+    assert not sample["img2"][:, :, 100:].any()
     np.testing.assert_array_equal(sample["real2"], sample["img2"][0] > 0)
 
     pairs = Pairs((white.images[0], white.images[0], {"homography": [[1, 0, 0], [0, 1, 0], [-0.01, 0, 1]]}))
     mask = PairLoader(pairs)[0]["mask"]
-    assert mask[:, :100].all() and not mask[:, 101:].any()
+    assert mask[:, :100].all()
+    assert not mask[:, 101:].any()
 
 
 @pytest.mark.parametrize("dense", [False, True])
@@ -215,7 +220,8 @@ def test_same_window_copies_pixels_and_flow_untouched():
 def test_get_pair_gives_labels_that_fit_its_images():
     pairs = SyntheticPairDataset(Images(waves((400, 300), 30)), "Scale(256)", "RandomRotation(30)")
     img1, img2, meta = pairs.get_pair(0, "aflow flow mask mask2 homography corres")
-    assert set(meta) == {"aflow", "flow", "mask", "mask2", "homography"} and img1.size == (341, 256)
+    assert set(meta) == {"aflow", "flow", "mask", "mask2", "homography"}
+    assert img1.size == (341, 256)
     pulled = pulled_back(np.asarray(img2).transpose(2, 0, 1), meta["aflow"].transpose(2, 0, 1))
     assert np.abs(pulled.transpose(1, 2, 0) - np.asarray(img1))[80:176, 120:220].mean() < 1
     assert pairs.get_pair(0)[2] == {}

@@ -70,13 +70,16 @@ def jittered(pairs, jitter):
 def assert_close_to_truth(xy2, truth, where, limit=0.05):
     worst = (xy2 - truth).norm(dim=-1)[where].max().item()
     print(f"{int(where.sum())} labels, at most {worst:.4f} px off")
-    assert where.sum() > 50 and worst < limit
+    assert where.sum() > 50
+    assert worst < limit
 
 
 def assert_trains(model, loss):
     loss.backward()
     gradients = torch.cat([weight.grad.flatten() for weight in model.parameters() if weight.grad is not None])
-    assert loss.isfinite() and gradients.isfinite().all() and gradients.any()
+    assert loss.isfinite()
+    assert gradients.isfinite().all()
+    assert gradients.any()
 
 
 @pytest.fixture
@@ -108,7 +111,8 @@ def check_glue_factory(glue, batch, matcher):
     # It ignores a match that has no depth in image 2, or lies in that image's last pixel.
     judged = visible & labels["depth_keypoints1"].isfinite() if "depth_keypoints1" in labels else visible
     print(f"found {is_found[visible].float().mean():.1%}; with depth in both {is_found[judged].float().mean():.1%}")
-    assert judged.sum() > 0.8 * visible.sum() and is_found[judged].float().mean() > 0.98
+    assert judged.sum() > 0.8 * visible.sum()
+    assert is_found[judged].float().mean() > 0.98
 
     data = glue.export({key: value[:1] for key, value in batch.items()})  # Its SIFT cannot batch unequal counts.
     pipeline = glue.model(
@@ -151,7 +155,8 @@ def test_loftr(checkout, monkeypatch, pairs, jitter):
     assert_close_to_truth(data["spv_w_pt0_i"], truth, visible)
     pair, cell1, cell2 = data["spv_b_ids"], data["spv_i_ids"], data["spv_j_ids"]
     anchors = torch.stack([cell2 % (WIDTH // 8), cell2 // (WIDTH // 8)], -1) * 8
-    assert len(pair) > visible.sum() / 3 and (anchors - truth[pair, cell1])[visible[pair, cell1]].abs().max() < 4.05
+    assert len(pair) > visible.sum() / 3
+    assert (anchors - truth[pair, cell1])[visible[pair, cell1]].abs().max() < 4.05
 
     model = LoFTR(lower_config(config)["loftr"]).train()
     model(data)

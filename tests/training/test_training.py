@@ -68,7 +68,8 @@ def test_keypoints_of_a_real_batch_find_their_partners():
 
 def test_coarse_matches(shifted):
     cell2, valid, xy1, xy2 = coarse_matches(shifted)
-    assert cell2.view(8, 8)[0].tolist() == [1, 2, 3, 4, 5, 6, 7, -1] and valid.view(8, 8).any(1).tolist() == [
+    assert cell2.view(8, 8)[0].tolist() == [1, 2, 3, 4, 5, 6, 7, -1]
+    assert valid.view(8, 8).any(1).tolist() == [
         1,
         1,
         0,
@@ -78,7 +79,8 @@ def test_coarse_matches(shifted):
         1,
         1,
     ]
-    assert xy1[0, 9].tolist() == [11.5, 11.5] and xy2[0, 9].tolist() == [21.5, 11.5]
+    assert xy1[0, 9].tolist() == [11.5, 11.5]
+    assert xy2[0, 9].tolist() == [21.5, 11.5]
     halved = {"aflow": torch.tensor(np.array(grid((32, 8))), dtype=torch.float32)[None] / 2}
     assert coarse_matches(halved, anchor="corner").cell2.tolist() == [[0, -1, 1, 2]]
 
@@ -90,9 +92,8 @@ def test_metrics_on_values_worked_out_by_hand(shifted):
     )
     assert metrics.mean_matching_accuracy(xy1, xy2, shifted) == pytest.approx(2 / 3)
     assert metrics.mean_matching_accuracy(xy1, xy2, shifted, 1) == pytest.approx(1 / 3)
-    assert metrics.repeatability(xy1, xy2, shifted) == 1 and metrics.repeatability(
-        xy1, xy2, shifted, 1
-    ) == pytest.approx(1 / 3)
+    assert metrics.repeatability(xy1, xy2, shifted) == 1
+    assert metrics.repeatability(xy1, xy2, shifted, 1) == pytest.approx(1 / 3)
     assert metrics.end_point_error(torch.tensor([7.0, 4])[None, :, None, None].expand(1, 2, 64, 64), shifted) == 5
     stretched = torch.diag(torch.tensor([4.0, 2, 2]))[None]
     assert metrics.corner_error(stretched, torch.eye(3)[None], (5, 11)).tolist() == [5]
@@ -121,7 +122,8 @@ def test_loftr(posed):
     assert_projects(posed, data["depth0"], data["K0"], data["K1"], data["T_0to1"], 0)
     assert_projects(posed, data["depth1"], data["K1"], data["K0"], data["T_1to0"], 0, "21")
     grey = np.asarray(pairdata.tensor2img(posed["img1"][0]).convert("L")) / 255
-    assert np.abs(data["image0"][0, 0].numpy() - grey).max() < 0.003 and data["mask1"].shape == (2, 12, 16)
+    assert np.abs(data["image0"][0, 0].numpy() - grey).max() < 0.003
+    assert data["mask1"].shape == (2, 12, 16)
     assert data["pair_names"] == [["0.png", "1.png"], ["1.png", "0.png"]]
 
 
@@ -142,9 +144,12 @@ def test_the_lightglue_recipe_needs_no_skew_on_posed_pairs(wall, distort):
     first, second = data["view0"], data["view1"]
     no_skew = torch.tensor([[1, 0, 1], [0, 1, 1], [0, 0, 1]])
     assert_projects(batch, first["depth"], first["camera"] * no_skew, second["camera"] * no_skew, data["T_0to1"], 0.5)
-    assert batch["real1"].all() and batch["real2"].all()
-    assert first["image_size"].tolist() == [[320, 240]] * 4 and first["image_size"].dtype == torch.int64
-    assert first["scales"].dtype == torch.float32 and 0 <= first["image"].min() < first["image"].max() <= 1
+    assert batch["real1"].all()
+    assert batch["real2"].all()
+    assert first["image_size"].tolist() == [[320, 240]] * 4
+    assert first["image_size"].dtype == torch.int64
+    assert first["scales"].dtype == torch.float32
+    assert 0 <= first["image"].min() < first["image"].max() <= 1
 
 
 def test_pixels_follow_the_shear_that_removes_skew(wall):
@@ -199,7 +204,10 @@ def test_raft():
     pairs = Pairs((img1, img2, {"aflow": aflow, "mask": aflow[..., 0] < 200}))
     batch = collate([PairLoader(pairs, (296, 400), search=pairdata.SameWindow(), seed=0)[0]])
     first, second, flow, valid = pairdata.to_raft(batch)
-    assert flow.isfinite().all() and valid.dtype == torch.float32 and 0 < valid.mean() < 1 and first.max() > 240
+    assert flow.isfinite().all()
+    assert valid.dtype == torch.float32
+    assert 0 < valid.mean() < 1
+    assert first.max() > 240
     lookup = (
         2 * (flow.permute(0, 2, 3, 1) + torch.tensor(np.dstack(grid((400, 296)))).float()) / torch.tensor([399, 295])
         - 1
@@ -207,7 +215,8 @@ def test_raft():
     usable = (valid > 0.5) & (lookup.abs() < 1).all(-1)
     assert pairdata.masked_mean((grid_sample(second, lookup, align_corners=True) - first).abs(), usable) < 1
     scaled, _, _, mask = pairdata.to_raft(batch, torchvision=True)
-    assert mask.dtype == torch.bool and -1 <= scaled.min() < -0.9
+    assert mask.dtype == torch.bool
+    assert -1 <= scaled.min() < -0.9
     with pytest.raises(ValueError, match="divisible by 8"):
         pairdata.to_raft(collate([PairLoader(pairs, 30)[0]]))
 
@@ -257,8 +266,10 @@ def test_bad_padding_is_named(odd):
 def test_exporters_do_not_wait_and_name_a_missing_key(posed):
     batch = pairdata.to_device(posed, "meta")
     with NoWait():
-        assert pairdata.to_raft(batch)[2].is_meta and pairdata.to_loftr(batch)["T_1to0"].is_meta
-        assert pairdata.to_roma(batch)["warp"].is_meta and pairdata.to_gluefactory(batch)["view1"]["camera"].is_meta
+        assert pairdata.to_raft(batch)[2].is_meta
+        assert pairdata.to_loftr(batch)["T_1to0"].is_meta
+        assert pairdata.to_roma(batch)["warp"].is_meta
+        assert pairdata.to_gluefactory(batch)["view1"]["camera"].is_meta
     with pytest.raises(ValueError, match="no 'K1': add it to the loader's `what`"):
         pairdata.to_loftr({"img1": posed["img1"]})
 
@@ -275,7 +286,8 @@ def test_the_keypoint_example_trains_on_two_ranks_and_resumes_alone(tmp_path):
     script = EXAMPLES / "train_keypoints.py", "--checkpoint", "run.pt", "--workers", 0
     assert "step 2: loss" in run_on_two_ranks(tmp_path, *script, "--steps", 2)
     output = run(tmp_path, *script, "--steps", 3)
-    assert "resumed at step 2" in output and "SIFT" in output
+    assert "resumed at step 2" in output
+    assert "SIFT" in output
     assert torch.load(tmp_path / "run.pt")["batches"]["consumed"] == 2 * 16 + 8
     assert len(script[0].read_text().splitlines()) < 200
 
@@ -286,4 +298,6 @@ def test_the_flow_example(tmp_path):
 
 def test_the_own_data_example(tmp_path):
     output = run(tmp_path, EXAMPLES / "own_data.py")
-    assert "none with a fault" in output and "flow negated" in output and (tmp_path / "pairdata-own-data.png").exists()
+    assert "none with a fault" in output
+    assert "flow negated" in output
+    assert (tmp_path / "pairdata-own-data.png").exists()

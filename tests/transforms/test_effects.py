@@ -62,7 +62,8 @@ def test_both_routes_give_the_same_picture(effect, shape):
     for seed in range(8):
         params = drawn_by(effect, seed)
         difference = np.abs(effect.on_image(image, params).astype(int) - on_device(effect, image, params))
-        assert difference.max() <= 1 and difference.sum() <= 1 + difference.size / 500
+        assert difference.max() <= 1
+        assert difference.sum() <= 1 + difference.size / 500
 
 
 @pytest.mark.parametrize("effect", [PixelNoise(), GaussianNoise()], ids=repr)
@@ -78,7 +79,8 @@ def test_an_input_may_lie_anyhow_and_is_not_written_to(effect):
     locked.flags.writeable = False
     for image in whole, locked, whole[::-1, ::2], whole[..., ::-1], whole[3:20, 5:30], np.asfortranarray(whole):
         result = effect.on_image(image, params)
-        assert np.array_equal(result, effect.on_image(image.copy(), params)) and not np.shares_memory(result, image)
+        assert np.array_equal(result, effect.on_image(image.copy(), params))
+        assert not np.shares_memory(result, image)
     assert np.array_equal(whole, speckle(40, 60))
 
 
@@ -91,9 +93,11 @@ def test_a_wrong_image_never_reaches_a_loop(effect, image):
 
 def test_noise_has_the_spread_that_was_asked_for():
     uniform = PixelNoise.on_image(flat(100), drawn_by(PixelNoise(40))) - 100.0
-    assert (uniform.min(), uniform.max()) == (-20, 20) and uniform.std() == pytest.approx(40 / 12**0.5, rel=0.02)
+    assert (uniform.min(), uniform.max()) == (-20, 20)
+    assert uniform.std() == pytest.approx(40 / 12**0.5, rel=0.02)
     normal = GaussianNoise.on_image(flat(100), drawn_by(GaussianNoise(10))) - 100.0
-    assert (normal.min(), normal.max()) == (-29, 29) and normal.std() == pytest.approx(10, rel=0.02)
+    assert (normal.min(), normal.max()) == (-29, 29)
+    assert normal.std() == pytest.approx(10, rel=0.02)
     assert (np.abs(normal) <= 10).mean() == pytest.approx(0.706, abs=0.015)  # Within 1.05 deviations, after rounding.
 
 

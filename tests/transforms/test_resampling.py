@@ -53,7 +53,8 @@ def test_a_flat_colour_stays(grey):
 
 def test_black_beside_white_does_not_wrap_around():
     row = view_of(np.tile(255 * (np.arange(800) >= 400), (800, 1)), looking(1.5, 0))[48, :, 0]
-    assert row[:47].max() < 10 and row[50:].min() > 245
+    assert row[:47].max() < 10
+    assert row[50:].min() > 245
 
 
 @pytest.mark.parametrize("zoom", [(1.3, 1.3), (-1.9, 2.3), (2.7, -0.7), (0.5, 2.6), (-2.45, -2.5)])
@@ -65,7 +66,8 @@ def test_an_upright_view_shows_each_place_where_it_belongs(zoom):
         phases = (matrix[axis, axis] * np.arange(SIDE) + matrix[axis, 2]) / 2.9
         waves = np.stack([np.sin(phases), np.cos(phases), np.ones(SIDE)], 1)
         (sine, cosine, _), squares, *_ = np.linalg.lstsq(waves, shown, None)
-        assert abs(2.9 * cosine / sine / zoom[axis]) < 0.01 and squares < 0.4 * SIDE
+        assert abs(2.9 * cosine / sine / zoom[axis]) < 0.01
+        assert squares < 0.4 * SIDE
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2, 40), (40, 3), (41, 37)])

@@ -74,7 +74,9 @@ def test_occluders_move_on_their_own_and_hide_exactly_what_visible_says():
         sample = loader[epoch, 0]
         shape1, shape2 = (sample[key].numpy().any(axis=0) for key in ("img1", "img2"))
         flow = np.hypot(*(sample["aflow"] - grid((300, 200))))
-        assert shape1.sum() > 30 and np.median(flow[shape1]) > 0.5 and not flow[~shape1].any()
+        assert shape1.sum() > 30
+        assert np.median(flow[shape1]) > 0.5
+        assert not flow[~shape1].any()
         np.testing.assert_array_equal(sample["visible"][~shape1], ~shape2[~shape1])
         np.testing.assert_array_equal(sample["visible21"][~shape2], ~shape1[~shape2])
         assert np.isnan(sample["homography"]).all()
@@ -138,7 +140,8 @@ def test_photometric_values():
     assert pairdata.RandomGrayscale(1)(flat).getpixel((0, 0)) == (123, 123, 123)
     assert np.asarray(pairdata.GaussianNoise(8)(flat))[..., 1].std() == pytest.approx(8, rel=0.03)
     shaded = np.asarray(pairdata.RandomShade(0.5)(flat))[..., 2]
-    assert 127 <= shaded.min() < 225 and np.ptp(shaded) > 5
+    assert 127 <= shaded.min() < 225
+    assert np.ptp(shaded) > 5
     erased = np.asarray(pairdata.RandomErasing(1, (0.1, 0.1))(PICTURE)) != np.asarray(PICTURE)
     assert erased.any(axis=2).mean() == pytest.approx(0.1, abs=0.01)
     errors = [
@@ -154,7 +157,8 @@ def test_blur_spreads_a_dot_without_moving_it():
     np.testing.assert_array_equal(blurred, blurred[::-1, ::-1])
     spreads = np.sqrt(np.linalg.eigvalsh(np.cov(np.indices(dot.shape).reshape(2, -1), aweights=blurred.ravel())))
     # A line of about 13 taps has the variance 13^2 / 12, and the dot adds its own 2 / 3.
-    assert spreads[0] < 1.1 and spreads[1] == pytest.approx(np.sqrt(13**2 / 12 + 2 / 3), rel=0.1)
+    assert spreads[0] < 1.1
+    assert spreads[1] == pytest.approx(np.sqrt(13**2 / 12 + 2 / 3), rel=0.1)
 
 
 def test_one_small_class_serves_both_routes():

@@ -4,6 +4,7 @@ import random
 import re
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -11,6 +12,7 @@ import torchvision.transforms as T
 from helpers import Images, waves
 from PIL import Image, ImageOps
 
+import pairdata
 from pairdata import (
     CenterCrop,
     ColorJitter,
@@ -61,7 +63,8 @@ def test_sizes_and_matrices_worked_out_by_hand(transform, size, persp):
     assert transform(PICTURE).size == size
     for given in ({"img": PICTURE}, {"imsize": PICTURE.size, "persp": (1, 0, 0, 0, 1, 0, 0, 0)}):
         had_pixels, result = "img" in given, transform(given)
-        assert result["imsize"] == size and ("img" in result) == had_pixels
+        assert result["imsize"] == size
+        assert ("img" in result) == had_pixels
         np.testing.assert_allclose(result["persp"], persp, atol=1e-9)
 
 
@@ -96,7 +99,8 @@ def test_tilting_spreads_both_ends_of_the_chosen_edge():
         moved = persp_apply(draw["persp"], [[0, 0], [0, 200], [400, 0], [400, 200]])
         amounts.append(amount := -moved[0, 1])
         np.testing.assert_allclose(moved, [[0, -amount], [0, 200 + amount], [400, 0], [400, 200]], atol=1e-2)
-    assert 1 <= min(amounts) < 5 and 95 < max(amounts) <= 100
+    assert 1 <= min(amounts) < 5
+    assert 95 < max(amounts) <= 100
     assert all(abs(draw["persp"][6]) < 1e-7 < abs(draw["persp"][7]) for draw in draws(RandomTilting(0.5, "up-down")))
 
 
@@ -112,7 +116,8 @@ def test_nearest_interpolation_invents_no_colour():
 
 def test_noise_is_uniform_and_independent():
     first, second = (np.asarray(PixelNoise(40)(GREY), float) - 128 for _ in range(2))
-    assert (first.min(), first.max()) == (-20, 20) and abs(first.mean()) < 0.2
+    assert (first.min(), first.max()) == (-20, 20)
+    assert abs(first.mean()) < 0.2
     assert first.std() == pytest.approx(40 / np.sqrt(12), rel=0.02)
     for other in (np.roll(first, 1, 0), np.roll(first, 1, 1), np.roll(first, 1, 2)):
         assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.02
@@ -139,13 +144,15 @@ def test_photometric_steps_run_in_order_on_the_crop():
 
     pairs = SyntheticPairDataset(Images(np.full((90, 90), 55, np.uint8)), distort=Photometric(ImageOps.invert))
     sample = PairLoader(pairs, 32, distort=T.Compose([Halve(), RandomScale(50, 60)]), norm=None)[0]
-    assert (sample["img1"] == 55).all() and (sample["img2"] == 100).all()
+    assert (sample["img1"] == 55).all()
+    assert (sample["img2"] == 100).all()
 
 
 def test_both_uses_one_draw():
     both = [RandomRotation(90), ColorJitter(0.5), Photometric(T.ColorJitter(0.5))]
     sample = PairLoader(TransformedPairs(SyntheticPairDataset(Images(PICTURE)), both=both), norm=None)[0]
-    assert torch.equal(sample["img1"], sample["img2"]) and not np.array_equal(sample["img1"].permute(1, 2, 0), PICTURE)
+    assert torch.equal(sample["img1"], sample["img2"])
+    assert not np.array_equal(sample["img1"].permute(1, 2, 0), PICTURE)
 
 
 @pytest.mark.parametrize(
@@ -235,3 +242,11 @@ def test_specs_take_arithmetic_filters_lists_and_registered_names():
 def test_bad_specs_say_what_is_wrong(spec, message):
     with pytest.raises((ValueError, TypeError), match=message):
         instanciate_transformation(spec)
+
+
+def test_a_tilt_whose_canvas_begins_beyond_the_horizon_shows_what_pillow_shows():
+    floor = np.float32([[280, 20], [320, 20], [900, 590], [-300, 590]])  # Its horizon is at y = 0.3.
+    matrix = cv2.getPerspectiveTransform(floor, np.float32([[0, 0], [600, 0], [600, 600], [0, 600]]))
+    coefficients, image = matrix.ravel()[:8].tolist(), Image.new("RGB", (600, 600), "white")
+    theirs = np.asarray(image.transform(image.size, Image.PERSPECTIVE, coefficients, Image.BILINEAR))
+    assert np.asarray(pairdata.Tilt(*coefficients)(image)).mean() == pytest.approx(theirs.mean(), abs=1)

@@ -2,7 +2,6 @@
 
 import pickle
 import random
-import zlib
 
 import cv2
 import numpy as np
@@ -18,6 +17,7 @@ from pairdata import (
     DataError,
     Effect,
     ImgFolder,
+    Mix,
     PairLoader,
     Photometric,
     SyntheticPairDataset,
@@ -110,7 +110,8 @@ def test_a_norm_is_probed_once_and_the_global_generators_are_left_alone():
 
     before = states()
     loader = PairLoader(SCENES, 32, norm=norm)
-    assert calls and states() == before
+    assert calls
+    assert states() == before
     calls.clear()
     loader[0]
     assert len(calls) == 2
@@ -170,14 +171,15 @@ def test_effects_with_one_name_are_told_apart(options):
     assert levels(threaded_loader(loader, device="cpu", **options)) == {152}
 
 
-def test_effects_whose_names_have_one_checksum_are_told_apart():
-    named = {}
-    for name in (f"Lift{k * 0.37}" for k in range(100_000)):
-        if (other := named.setdefault(zlib.crc32(f"{__name__}.{name}".encode()) % (1 << 23), name)) != name:
-            break
-    assert other != name
-    loader = PairLoader(FLAT, 8, distort=[lift(3, name), lift(20, other)], norm=None)
-    assert loader.finish(collate([loader.compact()[0]]))["img2"].unique().tolist() == [123]
+def test_a_batch_with_a_users_effect_needs_the_loader_that_made_it():
+    batch = collate([PairLoader(FLAT, 8, distort=lift(3), norm=None).compact()[0]])
+    with pytest.raises(ValueError, match="needs the effect Lift"):
+        PairLoader(FLAT, 8, norm=None).finish(batch)
+
+
+def test_mixed_loaders_keep_their_own_effects():
+    mix = Mix([PairLoader(FLAT, 8, distort=lift(amount), norm=None) for amount in (3, 20)])
+    assert levels(threaded_loader(mix, threads=0, device="cpu")) == {103, 120}
 
 
 def test_effects_defined_after_the_workers_forked():
@@ -263,7 +265,8 @@ def test_a_file_that_is_read_for_a_transform_is_still_a_bad_file(tmp_path):
     images = ImgFolder(tmp_path, ["cut.png", "good.png"])
     for pairs in (Copies(images), SyntheticPairDataset(images, lambda request: request)):
         loader = PairLoader(pairs, 32, what="index", on_error="resample")
-        assert loader[0]["index"] == 1 and "cut.png" in loader.skipped[0]
+        assert loader[0]["index"] == 1
+        assert "cut.png" in loader.skipped[0]
 
 
 def rulers(*sizes):
@@ -291,14 +294,16 @@ def test_both_draws_the_same_after_a_crop_of_unequal_images(sizes, both):
         return image[0, 20, 21] > image[0, 20, 19], image[1, 21, 20] > image[1, 19, 20]
 
     found = [tuple(map(directions, images)) for images in both_images(rulers(*sizes), both)]
-    assert all(first == second for first, second in found) and len(set(found)) == 4
+    assert all(first == second for first, second in found)
+    assert len(set(found)) == 4
 
 
 def test_both_crops_at_the_same_relative_place():
     tops = np.array(
         [[image[1, 0, 0] - 1 for image in pair] for pair in both_images(rulers((40, 90), (99, 240)), "RandomCrop(40)")]
     )
-    assert np.abs(tops[:, 0] / 50 - tops[:, 1] / 200).max() <= 1 / 50 and np.ptp(tops[:, 1]) > 150
+    assert np.abs(tops[:, 0] / 50 - tops[:, 1] / 200).max() <= 1 / 50
+    assert np.ptp(tops[:, 1]) > 150
 
 
 def test_both_stays_one_draw_when_a_users_transform_makes_the_sizes_differ():

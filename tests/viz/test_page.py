@@ -179,7 +179,8 @@ def test_depth_and_the_epipolar_line(visit, tmp_path):
         frame, box = (page.locator(name).bounding_box() for name in ("#crops", "#image2"))
         y, x = np.nonzero(drawn(page, "#epipolar")[..., 3] > 128)
         x, y = ((at + 0.5 + frame[k] - box[k]) * 400 / box["width"] - 0.5 for at, k in ((x, "x"), (y, "y")))
-        assert np.ptp(x) > 390 and np.abs(y - (100 + (x - 200) / 2)).max() < 2.5
+        assert np.ptp(x) > 390
+        assert np.abs(y - (100 + (x - 200) / 2)).max() < 2.5
         page.goto("about:blank")
 
 
@@ -253,7 +254,8 @@ def test_the_audits_page_and_its_command(visit, tmp_path, monkeypatch):
         expect(page.locator("#note")).to_contain_text(cause)
 
     monkeypatch.chdir(tmp_path.parent)
-    assert main(shlex.split(command)[1:]) == 0 and (tmp_path / "pairdata-check.html").read_bytes() == before
+    assert main(shlex.split(command)[1:]) == 0
+    assert (tmp_path / "pairdata-check.html").read_bytes() == before
     expect(visit(next(tmp_path.glob("pairdata-pair-*.html"))).locator("#title")).to_have_text(title)
     monkeypatch.chdir(tmp_path)
     assert main(["check", "PairList('t.csv').subset([2])", "-j0"]) == 1

@@ -114,11 +114,11 @@ def one_of(name: str, value: Any, known: Collection[str]) -> str:
     return value
 
 
-# The stored values of black and white: what users pass as `levels`. A "level" elsewhere is a reduction by 2**level.
-Tones = tuple[float, float] | Literal["auto"] | None
+# The stored values of black and white, which users pass as `levels`.
+IntensityRange = tuple[float, float] | Literal["auto"] | None
 
 
-def checked_tones(levels: Any) -> Tones:
+def checked_intensity_range(levels: Any) -> IntensityRange:
     if levels is None:
         return None
     if isinstance(levels, str) and levels == "auto":

@@ -12,10 +12,10 @@ import gc
 import getpass
 import os
 import pickle
+import sys
 import tempfile
 import threading
 import typing
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any, TypeVar
@@ -23,6 +23,7 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 
 from .arrays import Array
+from .messages import warn
 
 # Arrays by their type and their number of axes. Scalars are int, bool, float or np.float32.
 Bools1 = Annotated[Array, "bool_", 1]
@@ -68,18 +69,9 @@ class _Kernel:
 
 def kernel(function: _F) -> _F:
     """Declare a loop to be compiled. It is called with positional arguments."""
-    compile_with_the_rest(declared := rare_kernel(function))
-    return declared
-
-
-def rare_kernel(function: _F) -> _F:
-    """The same for a loop that many programs do without. What needs it calls `compile_with_the_rest` when made."""
-    return typing.cast(_F, _Kernel(function))
-
-
-def compile_with_the_rest(*kernels: Any) -> None:
-    """Have `compile_all` include these, so that workers need not compile them."""
-    _kernels.extend(each for each in kernels if each not in _kernels)
+    declared = _Kernel(function)
+    _kernels.append(declared)
+    return typing.cast(_F, declared)
 
 
 def helper(function: _F) -> _F:
@@ -89,6 +81,7 @@ def helper(function: _F) -> _F:
 
 
 def compile_all() -> None:
+    """Compile every kernel, or load it from disk. This runs before workers start, so that they need not."""
     for each in _kernels:
         each.compiled()
 
@@ -133,13 +126,34 @@ def _compile(function: Callable[..., Any]) -> Any:
     for folder in (lambda: usual, _private_folder):
         try:
             numba.config.CACHE_DIR = folder()
-            return build(cache=True)(function)
+            with numba.core.event.install_listener("numba:compile", _wait_explainer()):
+                return build(cache=True)(function)
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
             failure = error
         finally:
             numba.config.CACHE_DIR = usual
     _warn_of_no_cache(type(failure).__name__)
     return build()(function)
+
+
+def _wait_explainer() -> Any:
+    """Return a listener that numba calls when it really compiles, and not when it loads a kernel from disk."""
+    from numba.core.event import Listener
+
+    class Explainer(Listener):
+        def on_start(self, event: Any) -> None:
+            _explain_the_wait()
+
+        def on_end(self, event: Any) -> None:
+            pass
+
+    return Explainer()
+
+
+@functools.cache
+def _explain_the_wait() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("pairdata is compiling its pixel loops. This takes up to 25 s, once on each machine.", file=sys.stderr)
 
 
 def _private_folder() -> str:
@@ -156,8 +170,7 @@ def _private_folder() -> str:
 
 @functools.cache
 def _warn_of_no_cache(cause: str) -> None:
-    warnings.warn(
+    warn(
         f"pairdata cannot keep its compiled loops on disk ({cause}), so each process compiles them anew. "
-        "Set NUMBA_CACHE_DIR to a folder that can be written to.",
-        stacklevel=2,
+        "Set NUMBA_CACHE_DIR to a folder that can be written to."
     )

@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import warnings
 from typing import Any
 
 # A query ends at the first slash after its last parameter begins: what follows is a name inside a zip file.
@@ -13,6 +14,11 @@ _CREDENTIALS = re.compile(rf"""://(?:{_USER})?([^\s?'"]*)(?:{QUERY})?""")
 def without_credentials(text: str) -> str:
     """Any text, with the user, password and query of each URL in it left out."""
     return _CREDENTIALS.sub(r"://\1", text) if "://" in text else text
+
+
+def warn(message: str, stacklevel: int = 2) -> None:
+    """Give a warning that shows no credentials. All of pairdata's warnings go through here."""
+    warnings.warn(without_credentials(message), stacklevel=stacklevel + 1)
 
 
 _EXTRAS = {"h5py": "hdf5", "pycolmap": "colmap", "tifffile": "tiff", "OpenEXR": "exr", "pillow_heif": "heif"}

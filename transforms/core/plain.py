@@ -1,11 +1,12 @@
 """Plain data: objects that print in full, compare by content, and pickle without what they have loaded."""
 
-import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from .printing import has_default_repr, literal
 
 if TYPE_CHECKING:
     import functools
@@ -35,34 +36,15 @@ class Plain:
 
     def __repr__(self) -> str:
         shown = (
-            f"{name.lstrip('_')}={summary(value)}" for name, value in self.__getstate__().items() if _is_set(value)
+            f"{name.lstrip('_')}={literal(value, brief=True)}"
+            for name, value in self.__getstate__().items()
+            if _is_set(value)
         )
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
 def _is_set(value: Any) -> bool:
     return value is not None and not (isinstance(value, tuple | str) and not value)
-
-
-def _is_bare(value: Any) -> bool:
-    """An instance of a user's class that says neither how it prints nor how it compares."""
-    kind: Any = type(value)
-    return hasattr(value, "__dict__") and kind.__repr__ is object.__repr__ and kind.__eq__ is object.__eq__
-
-
-def summary(value: Any) -> str:
-    """Like `repr`, but on one line, with large arrays and functions by their shapes and names."""
-    if isinstance(value, np.ndarray):
-        return (
-            str((value.astype(float).round(6) + 0).tolist()) if value.size <= 16 else f"<{value.dtype} {value.shape}>"
-        )
-    if type(value) is tuple:
-        return f"({', '.join(map(summary, value))})"
-    if isinstance(value, partial):
-        return f"{summary(value.func)}({', '.join(f'{name}={each!r}' for name, each in value.keywords.items())})"
-    if _is_bare(value):
-        return f"{type(value).__name__}({', '.join(f'{name}={summary(each)}' for name, each in vars(value).items())})"
-    return value.__qualname__ if inspect.isroutine(value) or inspect.isclass(value) else repr(value)
 
 
 def is_same(a: Any, b: Any) -> bool:
@@ -73,7 +55,7 @@ def is_same(a: Any, b: Any) -> bool:
         return is_same(
             *((each.func, each.keywords) if isinstance(each, partial) else each.__getstate__() for each in (a, b))
         )
-    if _is_bare(a) and a is not b:
+    if has_default_repr(a) and a is not b:
         return is_same(vars(a), vars(b))
     if isinstance(a, dict):
         return a.keys() == b.keys() and all(is_same(a[name], b[name]) for name in a)

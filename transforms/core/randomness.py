@@ -15,7 +15,7 @@ class SharedRng(SeededRng):
     """One of two equal generators for images of different sizes. To keep them equal, no draw may depend on a size."""
 
 
-class Fork(Plain):
+class FrozenRng(Plain):
     """One draw from a generator. Calling it gives a new generator, which always has the same numbers."""
 
     def __init__(self, rng: Rng) -> None:

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import torch
 
-from .randomness import Fork, Rng, SeededRng
+from .randomness import FrozenRng, Rng, SeededRng
 
 _MARK = "_from_users_transform"
 
@@ -44,10 +44,10 @@ def ambient_rng() -> Rng | None:
 
 
 @contextmanager
-def user_code(rng: Rng | Fork) -> Iterator[None]:
+def user_code(rng: Rng | FrozenRng) -> Iterator[None]:
     """Run a user's code for a sample: built-ins that it calls draw from the sample, as do the globals if seeded."""
     with ExitStack() as stack:
-        own = (rng if isinstance(rng, Fork) else Fork(rng))()
+        own = (rng if isinstance(rng, FrozenRng) else FrozenRng(rng))()
         stack.callback(_ambient.reset, _ambient.set(own))
         if isinstance(own, SeededRng):
             stack.enter_context(_globals_seeded(own))

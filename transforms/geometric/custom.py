@@ -11,7 +11,7 @@ from ..core.plain import Plain
 from ..core.randomness import Rng
 from ..core.user_code import users_bugs
 from ..geometry.matrices import Points, checked_matrix, corners
-from ..geometry.warp import Bend, Warp
+from ..geometry.warp import Deformation, Warp
 from ..rendering.view import View
 
 
@@ -38,7 +38,7 @@ class GeometricTransform(Transform):
                 return view.warped(
                     matrix if (corners(view.size) @ matrix[2, :2] > -matrix[2, 2]).any() else -matrix, size
                 )
-            warp = Warp.bent(_Broadcasting(mapping))
+            warp = Warp.deformed(_Broadcasting(mapping))
             x, y = np.array([[0.5, 0.3, 0.6], [0.5, 0.6, 0.2]]) * np.array(view.size)[:, None]
             if (np.abs(np.subtract(warp.inverse()(*warp(x, y)), (x, y))) > 0.01).any():
                 raise ValueError(f"the inverse() of the mapping that {self!r} drew does not undo it")
@@ -48,16 +48,16 @@ class GeometricTransform(Transform):
 class _Broadcasting(Plain):
     """Gives a user's mapping x and y of one shape, where a grid is otherwise passed as one row and one column."""
 
-    def __init__(self, bend: Bend) -> None:
-        self._bend = bend
+    def __init__(self, deformation: Deformation) -> None:
+        self._deformation = deformation
 
     def __call__(self, x: Array, y: Array) -> Points:
         with users_bugs():
             x, y = np.broadcast_arrays(x, y)
-            moved = [np.asarray(axis) for axis in self._bend(x, y)]
+            moved = [np.asarray(axis) for axis in self._deformation(x, y)]
             if [axis.shape for axis in moved] != [x.shape] * 2:
-                raise ValueError(f"{type(self._bend).__name__} must return x and y, each of shape {x.shape}")
+                raise ValueError(f"{type(self._deformation).__name__} must return x and y, each of shape {x.shape}")
         return moved[0], moved[1]
 
     def inverse(self) -> "_Broadcasting":
-        return _Broadcasting(self._bend.inverse())
+        return _Broadcasting(self._deformation.inverse())

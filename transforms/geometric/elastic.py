@@ -8,7 +8,7 @@ import numpy as np
 from ..base import Transform, transform
 from ..core import arguments as check
 from ..core.arrays import Array
-from ..core.compiled import Doubles2, Floats1, Floats2, compile_with_the_rest, rare_kernel
+from ..core.compiled import Doubles2, Floats1, Floats2, kernel
 from ..core.randomness import Rng
 from ..geometry.matrices import Points
 from ..geometry.points import f32, flat_points
@@ -38,7 +38,7 @@ class _ShearWaves(NamedTuple):
         return _ShearWaves(tuple((direction, rate, phase, -size) for direction, rate, phase, size in self.waves[::-1]))
 
 
-@rare_kernel
+@kernel
 def _shear(waves: Doubles2, xs: Floats1, ys: Floats1, out_turns: Floats1, out: Floats2) -> None:
     """All waves, on runs of points that fit the processor's cache. The sine is a polynomial, which vectorises."""
     for start in range(0, len(xs), _RUN):
@@ -72,7 +72,6 @@ class RandomElastic(Transform):
     def __post_init__(self) -> None:
         check.number("RandomElastic: magnitude", self.magnitude)
         check.number("RandomElastic: wavelength", self.wavelength, 0.01)
-        compile_with_the_rest(_shear)
 
     def apply(self, view: View, rng: Rng) -> View:
         magnitude, wavelength = (
@@ -82,4 +81,4 @@ class RandomElastic(Transform):
         for k in range(_WAVES):
             rate = min(math.tau / wavelength, _STEEPEST / max(amplitude, 1e-9)) * rng.uniform(0.6, 1.4)
             waves.append((start + k * 2 * math.pi / _WAVES, rate, rng.uniform(0, math.tau), amplitude))
-        return view.warped(Warp.bent(_ShearWaves(tuple(waves))))
+        return view.warped(Warp.deformed(_ShearWaves(tuple(waves))))

@@ -11,12 +11,11 @@ import numpy as np
 from ..base import Transform, transform
 from ..core import arguments as check
 from ..core.arrays import Array
-from ..core.compiled import compile_with_the_rest
 from ..core.plain import lazy
 from ..core.randomness import Rng, log_uniform
 from ..geometry.matrices import rotation
 from ..rendering.pixels import Box, Source, read_reduced
-from ..rendering.sprite import LOOPS, Sprite
+from ..rendering.sprite import Sprite
 from ..rendering.texture import clouds
 from ..rendering.view import View
 
@@ -80,7 +79,6 @@ class RandomOccluders(Transform):
         check.whole_number("RandomOccluders: n", self.n, 0, 100)
         check.interval("RandomOccluders: size", self.size, 1e-3, 1)
         check.number("RandomOccluders: motion", self.motion, 0, 1)
-        compile_with_the_rest(*LOOPS)
 
     def apply(self, view: View, rng: Rng) -> View:
         shapes, sprites = [self._drawn(rng) for _ in range(self.n)], []

@@ -8,7 +8,7 @@ import numpy as np
 from ..base import BILINEAR, Transform, opencv_filter, transform
 from ..core import arguments as check
 from ..core.randomness import Rng
-from ..geometry.matrices import about_centre, from_coefficients, from_corner_origin, invert, rotation
+from ..geometry.matrices import about_centre, from_coefficients, from_corner_origin, inside, invert, project, rotation
 from ..rendering.view import View
 from ..spec import REGISTERED
 
@@ -98,4 +98,8 @@ class Tilt(Transform):
         return from_corner_origin(from_coefficients(values, "the matrix of Tilt"))
 
     def apply(self, view: View, rng: Rng) -> View:
-        return view.warped(invert(self._old_from_new()))
+        # Eight numbers lose the matrix's sign, which says on which side of the horizon the picture lies.
+        old_from_new = self._old_from_new()
+        x, y = np.linspace(0, view.size[0] - 1, 64)[None], np.linspace(0, view.size[1] - 1, 64)[:, None]
+        facing = max(old_from_new, -old_from_new, key=lambda each: inside(*project(each, x, y), view.size).sum())
+        return view.warped(invert(facing))

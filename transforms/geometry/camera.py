@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.compiled import Floats1, Floats2, rare_kernel
+from ..core.compiled import Floats1, Floats2, kernel
 from ..core.plain import Plain, lazy
 from .lens import Lens
 from .matrices import Matrix, Points, invert, project
@@ -78,14 +78,14 @@ def project_points(
     return across / ahead, down / ahead, depth
 
 
-def project_pixels(matrix: Matrix, x: Array, y: Array, nearness: Array) -> Array:
+def project_pixels(matrix: Matrix, x: Array, y: Array, inverse_depth: Array) -> Array:
     """The same projection for many pixels with their 1 / depth, by `Camera.pinhole_from`. Returns (2, ...) float32."""
     x, y, shape = flat_points(x, y)
-    _project_pixels(matrix.astype(f32), x, y, _flat_like(nearness, shape), out := np.empty((2, len(x)), f32))
+    _project_pixels(matrix.astype(f32), x, y, _flat_like(inverse_depth, shape), out := np.empty((2, len(x)), f32))
     return out.reshape(2, *shape)
 
 
-def projected_depth(row: Array, x: Array, y: Array, nearness: Array, least: float = np.nan) -> Array:
+def projected_depth(row: Array, x: Array, y: Array, inverse_depth: Array, least: float = np.nan) -> Array:
     """Those pixels' depth in the other camera, given the matrix's last row. Less than `least`, or NaN, becomes it."""
     p, q, r, s = row.astype(f32)
     x, y = np.asarray(x, f32), np.asarray(y, f32)
@@ -94,7 +94,7 @@ def projected_depth(row: Array, x: Array, y: Array, nearness: Array, least: floa
     across, down = (
         (p * x.ravel(), q * y.ravel() + r) if is_grid(x, y) else ((p * x + (q * y + r)).ravel(), np.zeros(1, f32))
     )
-    _to_depth(across, down, _flat_like(nearness, depth.shape), s, f32(least), depth.reshape(-1))
+    _to_depth(across, down, _flat_like(inverse_depth, depth.shape), s, f32(least), depth.reshape(-1))
     return depth
 
 
@@ -102,29 +102,26 @@ def _flat_like(values: Array, shape: tuple[int, ...]) -> Array:
     return np.asarray(values, f32).reshape(shape).ravel()
 
 
-@rare_kernel
-def _project_pixels(m: Floats2, x: Floats1, y: Floats1, nearness: Floats1, out: Floats2) -> None:
+@kernel
+def _project_pixels(m: Floats2, x: Floats1, y: Floats1, inverse_depth: Floats1, out: Floats2) -> None:
     a, b, c, d, e, f, g, h = m[0, 0], m[0, 1], m[0, 2], m[0, 3], m[1, 0], m[1, 1], m[1, 2], m[1, 3]
     p, q, r, s, out_x, out_y = m[2, 0], m[2, 1], m[2, 2], m[2, 3], out[0], out[1]
     for k in range(len(x)):
-        u, v, w = x[k], y[k], nearness[k]
+        u, v, w = x[k], y[k], inverse_depth[k]
         z = p * u + q * v + (r + s * w)
         z = z if z > 0 else f32(np.nan)
         out_x[k], out_y[k] = (a * u + b * v + (c + d * w)) / z, (e * u + f * v + (g + h * w)) / z
 
 
-@rare_kernel
+@kernel
 def _to_depth(
-    across: Floats1, down: Floats1, nearness: Floats1, offset: np.float32, least: np.float32, out: Floats1
+    across: Floats1, down: Floats1, inverse_depth: Floats1, offset: np.float32, least: np.float32, out: Floats1
 ) -> None:
     for row in range(len(down)):
-        own, depths, shared = nearness[row * len(across) :], out[row * len(across) :], down[row]
+        own, depths, shared = inverse_depth[row * len(across) :], out[row * len(across) :], down[row]
         for k in range(len(across)):
             depth = (across[k] + shared) / own[k] + offset
             depths[k] = depth if depth > least or least != least else least
-
-
-LOOPS = _project_pixels, _to_depth
 
 
 def pose_from_quaternion(rows: Array) -> Array:

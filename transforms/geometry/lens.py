@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.arguments import one_of
 from ..core.arrays import Array
-from ..core.compiled import Floats1, Floats2, helper, rare_kernel
+from ..core.compiled import Floats1, Floats2, helper, kernel
 from ..core.messages import optional
 from .matrices import Matrix, Points
 from .points import flat_points, move_points
@@ -143,7 +143,7 @@ def _bent_point(terms: tuple[Any, ...], u: Any, v: Any) -> tuple[Any, Any]:
     )
 
 
-@rare_kernel
+@kernel
 def _bend(t: Floats1, camera: Floats1, limit_squared: np.float32, x: Floats1, y: Floats1, out: Floats2) -> None:
     terms, out_x, out_y = _terms(t), out[0], out[1]
     fx, fy, cx, cy, one = camera[0], camera[1], camera[2], camera[3], np.float32(1)
@@ -153,7 +153,7 @@ def _bend(t: Floats1, camera: Floats1, limit_squared: np.float32, x: Floats1, y:
         out_x[k], out_y[k] = u * fx + cx, v * fy + cy
 
 
-@rare_kernel
+@kernel
 def _improve(t: Floats1, seen: Floats2, out: Floats2) -> int:
     """One step of Newton's method towards the points that are bent to `seen`. Returns how many were still off."""
     terms, x, y, out_x, out_y = _terms(t), seen[0], seen[1], out[0], out[1]
@@ -168,9 +168,6 @@ def _improve(t: Floats1, seen: Floats2, out: Floats2) -> int:
         out_x[k], out_y[k] = u + (d * miss_x - b * miss_y) * gain, v + (a * miss_y - c * miss_x) * gain
         count += abs(miss_x) + abs(miss_y) > np.float32(_SOLVED)
     return count
-
-
-LOOPS = _bend, _improve
 
 
 class _Rare:

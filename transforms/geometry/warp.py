@@ -10,23 +10,23 @@ from .matrices import IDENTITY, Matrix, Points, invert, keeps_axes, pixel_grid, 
 from .points import move_grid, move_points
 
 
-class Bend(Protocol):
+class Deformation(Protocol):
     """A mapping that is no matrix, such as lens distortion or an elastic warp."""
 
     def __call__(self, x: Array, y: Array) -> Points: ...
 
-    def inverse(self) -> "Bend": ...
+    def inverse(self) -> "Deformation": ...
 
 
 class Warp(Plain):
-    """A matrix, then any number of (bend, matrix) stages. `c_from_a = c_from_b @ b_from_a`, as for matrices."""
+    """A matrix, then any number of (deformation, matrix) stages. `c_from_a = c_from_b @ b_from_a`, as for matrices."""
 
-    def __init__(self, first: Matrix = IDENTITY, stages: tuple[tuple[Bend, Matrix], ...] = ()) -> None:
+    def __init__(self, first: Matrix = IDENTITY, stages: tuple[tuple[Deformation, Matrix], ...] = ()) -> None:
         self.first, self.stages = first, stages
 
     @classmethod
-    def bent(cls, bend: Bend) -> "Warp":
-        return cls(IDENTITY, ((bend, IDENTITY),))
+    def deformed(cls, deformation: Deformation) -> "Warp":
+        return cls(IDENTITY, ((deformation, IDENTITY),))
 
     @property
     def matrix(self) -> Matrix | None:
@@ -37,8 +37,8 @@ class Warp(Plain):
         return self._onwards(*project(self.first, x, y))
 
     def _onwards(self, x: Array, y: Array) -> Points:
-        for bend, matrix in self.stages:
-            x, y = bend(x, y)
+        for deformation, matrix in self.stages:
+            x, y = deformation(x, y)
             x, y = (x, y) if matrix is IDENTITY else project(matrix, x, y)
         return x, y
 
@@ -46,8 +46,8 @@ class Warp(Plain):
         """The moved points as one new float32 array, (2, ...)."""
         if not self.stages:
             return move_points(self.first, x, y)
-        *stages, (bend, last) = self.stages
-        return move_points(last, *bend(*Warp(self.first, tuple(stages))(x, y)))
+        *stages, (deformation, last) = self.stages
+        return move_points(last, *deformation(*Warp(self.first, tuple(stages))(x, y)))
 
     def on_grid(self, size: Size) -> Points:
         """Where each pixel of an image of that size goes, as float32 that broadcasts to (H, W). It is shared."""
@@ -77,8 +77,8 @@ class Warp(Plain):
     def __matmul__(self, earlier: "Warp") -> "Warp":
         if not earlier.stages:
             return Warp(self.first.dot(earlier.first), self.stages)
-        *stages, (bend, matrix) = earlier.stages
-        return Warp(earlier.first, (*stages, (bend, self.first @ matrix), *self.stages))
+        *stages, (deformation, matrix) = earlier.stages
+        return Warp(earlier.first, (*stages, (deformation, self.first @ matrix), *self.stages))
 
     def inverse(self) -> "Warp":
         return self._inverse
@@ -86,6 +86,6 @@ class Warp(Plain):
     @lazy
     def _inverse(self) -> "Warp":
         inverse = Warp(invert(self.first))
-        for bend, matrix in self.stages:
-            inverse = inverse @ Warp(invert(matrix), ((bend.inverse(), IDENTITY),))
+        for deformation, matrix in self.stages:
+            inverse = inverse @ Warp(invert(matrix), ((deformation.inverse(), IDENTITY),))
         return inverse

@@ -14,11 +14,10 @@ from ..base import Transform, transform
 from ..core import arguments as check
 from ..core.arguments import Range
 from ..core.arrays import Array
-from ..core.compiled import compile_with_the_rest
 from ..core.randomness import Rng, log_uniform
 from ..rendering.view import View
 from .effect import Effect, mean_colour, per_image, positions
-from .loops import BLUR_STEPS, blur_loop, blurred, checked, mean_of
+from .loops import BLUR_STEPS, blurred, checked, mean_of
 from .noise import draw_stream, noisy_batch, noisy_image
 
 _BLUR_RADIUS = 9
@@ -60,7 +59,6 @@ class RandomBlur(Effect):
 
     def __post_init__(self) -> None:
         self._ranges()
-        compile_with_the_rest(blur_loop)
 
     def _ranges(self) -> list[tuple[float, float]]:
         limits = ("sigma", self.sigma, _BLUR_RADIUS / 2), ("motion", self.motion, 2 * _BLUR_RADIUS - 1)

@@ -1,19 +1,19 @@
 """Photometric transforms that can run on one crop in a worker or on a whole batch on the device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, SupportsIndex
+from typing import Any
 
 import numpy as np
 import torch
 
 from ..base import Transform
 from ..core.arrays import Array
-from ..core.plain import Plain, summary
+from ..core.plain import Plain
+from ..core.printing import literal
 from ..core.randomness import Rng
 from ..core.user_code import users_bugs
 from ..rendering.view import View
-from .effect_codes import Code, claim, new_code
 from .loops import GREY
 from .stillness import check_still
 
@@ -26,21 +26,11 @@ _BY_VALUE: set[_OnBatch] = set()
 class Effect(Transform):
     """Base of photometric transforms. A subclass implements `draw` and `on_batch`."""
 
-    _effect_code: ClassVar[Code]
-
     def __init_subclass__(cls) -> None:
-        cls._effect_code = new_code(cls)
         # A parent's fast `on_image` does what the parent's `on_batch` does, so it will not do for another.
         nearest = next(vars(base) for base in cls.__mro__ if vars(base).keys() & {"on_batch", "on_image"})
         if "on_image" not in nearest:
             cls.on_image = vars(Effect)["on_image"]  # type: ignore[method-assign]
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        # A spawned worker defines the class anew, but must use the code that its parent knows.
-        build, arguments, state, *rest = (*super().__reduce_ex__(protocol), None, None, None)[:5]
-        if isinstance(state, dict):
-            state = {name: value for name, value in state.items() if name != "_effect_code"}
-        return _rebuilt, (self._effect_code, build, arguments), state, *rest
 
     def draw(self, rng: Rng) -> Sequence[float]:
         """Return at most 15 numbers that settle the effect."""
@@ -68,14 +58,7 @@ class Effect(Transform):
             if len(drawn) > MAX_PARAMETERS:
                 raise TypeError(f"{self!r} drew {len(drawn)} numbers; an effect has room for {MAX_PARAMETERS}")
             params[: len(drawn)] = drawn
-        return view.then(Drawn(type(self), params, self._effect_code))
-
-
-def _rebuilt(code: Code, build: Callable[..., Effect], arguments: tuple[Any, ...]) -> Effect:
-    effect = build(*arguments)
-    if claim(code, type(effect)):
-        vars(effect)["_effect_code"] = code
-    return effect
+        return view.then(Drawn(type(self), params))
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,10 +67,9 @@ class Drawn(Plain):
 
     effect: type[Effect]
     params: Array
-    code: Code
 
     def __repr__(self) -> str:
-        return f"{self.effect.__name__}{summary(np.trim_zeros(self.params, 'b'))}"
+        return f"{self.effect.__name__}{literal(np.trim_zeros(self.params, 'b'), brief=True)}"
 
     def __call__(self, image: Array) -> Array:
         with users_bugs():
@@ -95,6 +77,21 @@ class Drawn(Plain):
         if not _is_built_in(self.effect):  # The built-in effects need no checking.
             check_still(repr(self.effect), image, result)
         return result
+
+
+def built_in_effects() -> list[type[Effect]]:
+    return sorted(filter(_is_built_in, Effect.__subclasses__()), key=lambda effect: effect.__name__)
+
+
+def effects_in(holder: Any) -> Iterator[type[Effect]]:
+    """Yield the class of each effect among an object's attributes, also within chains and choices of transforms."""
+    for value in getattr(holder, "__dict__", {}).values():
+        is_list_of_transforms = isinstance(holder, Transform) and isinstance(value, list | tuple)
+        for part in value if is_list_of_transforms else [value]:
+            if isinstance(part, Effect):
+                yield type(part)
+            elif isinstance(part, Transform):
+                yield from effects_in(part)
 
 
 def _is_built_in(code: object) -> bool:

@@ -9,11 +9,10 @@ import torch
 from ..base import transform
 from ..core import arguments as check
 from ..core.arrays import Array
-from ..core.compiled import compile_with_the_rest
 from ..core.randomness import Rng, log_uniform
 from ..rendering.view import View
 from .effect import Effect, by_value, grey, per_image, positions
-from .loops import greyed, mapped, shade_loop, shaded
+from .loops import greyed, mapped, shaded
 
 _RAMP = np.arange(256, dtype=np.float32) / 255
 
@@ -48,7 +47,6 @@ class RandomShade(Effect):
 
     def __post_init__(self) -> None:
         check.number("RandomShade: strength", self.strength, 0, 1)
-        compile_with_the_rest(shade_loop)
 
     def draw(self, rng: Rng) -> Sequence[float]:
         depth, angle, sharpness = rng.uniform((0.3 * self.strength, 0, 2), (self.strength, math.pi, 12))

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.compiled import Bytes1, Bytes2, Floats1, Floats2, Ints1, Shorts1, helper, kernel, rare_kernel
+from ..core.compiled import Bytes1, Bytes2, Floats1, Floats2, Ints1, Shorts1, helper, kernel
 
 GREY = (0.299, 0.587, 0.114)
 BLUR_STEPS = 2048  # A blur's weights are whole numbers that add up to this.
@@ -89,12 +89,12 @@ def shaded(image: Array, params: Array) -> Array:
     image = checked(image)
     out, (height, width) = np.empty(image.shape, np.uint8), image.shape[:2]
     numbers, gains = params[:8].astype(np.float32).reshape(8), np.empty(width, np.float32)
-    shade_loop(image.reshape(height, -1), numbers, gains, out.reshape(height, -1))
+    _shade(image.reshape(height, -1), numbers, gains, out.reshape(height, -1))
     return out
 
 
-@rare_kernel
-def shade_loop(image: Bytes2, params: Floats1, out_gains: Floats1, out: Bytes2) -> None:
+@kernel
+def _shade(image: Bytes2, params: Floats1, out_gains: Floats1, out: Bytes2) -> None:
     depth, cos, sin, sharpness = params[0], params[1], params[2], params[3]
     centre_x, per_length, per_width = params[4], _ONE / params[6], _ONE / params[7]
     pixel = np.float32(1 / len(out_gains))
@@ -136,7 +136,7 @@ def blurred(image: Array, weights: Array) -> Array:
     pairs[:, : is_kept.sum()] = distances[is_kept], weights[tuple(taps[is_kept].T)]
     out, sums = np.empty(image.shape, np.uint8), np.empty(3 * image.shape[1], np.int32)
     first, centre = margin * (padded.strides[0] + 3), BLUR_STEPS - 2 * int(pairs[1].sum())
-    blur_loop(
+    _blur(
         padded.ravel(),
         first,
         padded.strides[0],
@@ -149,8 +149,8 @@ def blurred(image: Array, weights: Array) -> Array:
     return out
 
 
-@rare_kernel
-def blur_loop(
+@kernel
+def _blur(
     padded: Bytes1,
     first: int,
     stride: int,

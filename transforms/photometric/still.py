@@ -9,7 +9,7 @@ from PIL import Image
 from ..base import Transform
 from ..core.arrays import Array
 from ..core.plain import Plain
-from ..core.randomness import Fork, Rng
+from ..core.randomness import FrozenRng, Rng
 from ..core.user_code import user_code, users_bugs
 from ..rendering.rgb import as_rgb
 from ..rendering.view import View
@@ -23,11 +23,11 @@ class StillTransform(Transform):
         raise NotImplementedError(f"{type(self).__name__} must define _transform(img)")
 
     def apply(self, view: View, rng: Rng) -> View:
-        return view.then(_Step(self._transform, repr(self), Fork(rng)))
+        return view.then(_Step(self._transform, repr(self), FrozenRng(rng)))
 
 
 class _Step(Plain):
-    def __init__(self, function: Callable[[Image.Image], Any], name: str, fork: Fork) -> None:
+    def __init__(self, function: Callable[[Image.Image], Any], name: str, fork: FrozenRng) -> None:
         self._function, self._name, self._fork = function, name, fork
 
     def __call__(self, image: Array) -> Array:

@@ -21,7 +21,7 @@ class Footprint(NamedTuple):
     bounds: tuple[float, float, float, float]  # Left, top, right, bottom.
     least: tuple[float, float]  # The stretch, in source pixels per view pixel, along the source's x and y...
     most: tuple[float, float]  # ...where it is least and where it is greatest.
-    source_from_view: Matrix  # Under a bend, the nearest matrix.
+    source_from_view: Matrix  # Under a deformation, the nearest matrix.
     shown: Array | None  # (H, W): which pixels lie on the source; None for all.
 
 
@@ -57,7 +57,7 @@ def _some_of(shown: Array) -> tuple[Array, Array]:
 
 
 def _nearest_matrix(source_from_view: Warp, places: Array, x: Array, y: Array) -> Matrix:
-    is_smooth = all(getattr(bend, "is_smooth", True) for bend, _ in source_from_view.stages)
+    is_smooth = all(getattr(deformation, "is_smooth", True) for deformation, _ in source_from_view.stages)
     if is_smooth and len(places) >= 8 and all(len(set(axis)) > 2 for axis in places.T.tolist()):
         fitted = _fitted_homography(places, x, y)
         if np.ptp(np.sign(places @ fitted[2, :2] + fitted[2, 2])) == 0 and np.linalg.det(fitted):

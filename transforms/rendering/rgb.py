@@ -1,6 +1,5 @@
 """From any image or array to 8-bit RGB."""
 
-import warnings
 from collections.abc import Collection
 from typing import Any
 
@@ -8,8 +7,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ..core.arguments import Tones, check_pixels
+from ..core.arguments import IntensityRange, check_pixels
 from ..core.arrays import Array, no_data
+from ..core.messages import warn
 
 _NEARLY_BLACK = 40
 
@@ -30,7 +30,7 @@ def has_data(image: Any, markers: Collection[float] = ()) -> Array | None:
     return ~np.asarray(missing) if np.any(missing) else None
 
 
-def as_rgb(image: Any, tones: Tones = None, name: str = "the image", usable: Any = None) -> Array:
+def as_rgb(image: Any, intensity_range: IntensityRange = None, name: str = "the image", usable: Any = None) -> Array:
     """Return a PIL image or an (H, W[, C]) array as (H, W, 3) uint8. The input is never written to.
 
     Where the (H, W) `usable` is false, values have no say in the range, and come out black.
@@ -49,13 +49,13 @@ def as_rgb(image: Any, tones: Tones = None, name: str = "the image", usable: Any
         )
     check_pixels(name, (pixels.shape[1], pixels.shape[0]))
     pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1]
-    if pixels.dtype != np.uint8 or tones is not None:
-        pixels = _stretch(pixels, tones, name, usable)
+    if pixels.dtype != np.uint8 or intensity_range is not None:
+        pixels = _stretch(pixels, intensity_range, name, usable)
     pixels = np.ascontiguousarray(pixels)
     return pixels if pixels.shape[2] == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
 
 
-def _stretch(pixels: Array, tones: Tones, name: str, usable: Array | None) -> Array:
+def _stretch(pixels: Array, intensity_range: IntensityRange, name: str, usable: Array | None) -> Array:
     with np.errstate(over="ignore"):
         values = pixels.astype(np.float32)
     if usable is not None:
@@ -63,13 +63,13 @@ def _stretch(pixels: Array, tones: Tones, name: str, usable: Array | None) -> Ar
     finite = values[np.isfinite(values)] if pixels.dtype.kind == "f" or usable is not None else values.ravel()
     if not finite.size:
         raise ValueError(f"{name} has no finite pixel")
-    if tones is None:
+    if intensity_range is None:
         low, high = 0.0, _full_scale(pixels.dtype, float(finite.min()), float(finite.max()), name)
-    elif isinstance(tones, str):
+    elif isinstance(intensity_range, str):
         # Percentiles, because one hot pixel would flatten a thermal image.
         low, high = np.percentile(finite[:: finite.size // 500_000 | 1], (0.1, 99.9))
     else:
-        low, high = tones
+        low, high = intensity_range
     values = (values - low) * (255 / max(high - low, 1e-30))
     return np.rint(np.fmin(np.fmax(values, 0), 255)).astype(np.uint8)
 
@@ -83,6 +83,6 @@ def _full_scale(dtype: np.dtype[Any], darkest: float, brightest: float, name: st
     for scale in scales:
         if darkest >= -scale / 510 and brightest <= scale * (1 + 1 / 510):
             if 0 < brightest / scale * 255 < _NEARLY_BLACK:
-                warnings.warn(f"{name} uses little of its {dtype} range and is nearly black. {hint}", stacklevel=2)
+                warn(f"{name} uses little of its {dtype} range and is nearly black. {hint}")
             return scale
     raise ValueError(f"{name} has {dtype} values from {darkest:g} to {brightest:g}, which would be clipped. {hint}")

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from ..core.arrays import Array, Size
-from ..core.compiled import Floats1, Floats2, Floats3, Ints2, Shorts1, helper, rare_kernel
+from ..core.compiled import Floats1, Floats2, Floats3, Ints2, Shorts1, helper, kernel
 from ..core.plain import Plain, lazy
 from ..geometry.matrices import Matrix, Points, invert, resizing, scaling, translation
 from ..geometry.points import f32, flat_points, move_points
@@ -47,7 +47,7 @@ class Sprite(Plain):
     def last_covering(self) -> list[Any]:
         return []
 
-    def twin(self, own: Size, other: Size) -> "Sprite":
+    def counterpart(self, own: Size, other: Size) -> "Sprite":
         """The same shape, moved, at about the same place in an image of another size."""
         moved = resizing(own, other) @ self.original_from_shape @ self.motion
         return replace(self, original_from_shape=moved, is_painted=False)
@@ -78,7 +78,7 @@ def _covering(sprites: Sequence[Sprite], x: Array, y: Array) -> _Covering:
     return last[3]
 
 
-@rare_kernel
+@kernel
 def _cover(lines: Floats3, xs: Floats1, ys: Floats1, out: Shorts1, out_spans: Ints2) -> None:
     for start in range(0, len(xs), _RUN):
         x, y, layer = xs[start : start + _RUN], ys[start:], out[start:]
@@ -121,16 +121,13 @@ def carry(sprites: Sequence[Sprite], motions: Array, x: Array, y: Array, in_scen
     return moved[0], moved[1]
 
 
-@rare_kernel
+@kernel
 def _carry(m: Floats3, layer: Shorts1, x: Floats1, y: Floats1, out: Floats2) -> None:
     for k in range(len(x)):
         n = layer[k]
         if n >= 0 and n < len(m):
             out[0, k] = m[n, 0, 0] * x[k] + (m[n, 0, 1] * y[k] + m[n, 0, 2])
             out[1, k] = m[n, 1, 0] * x[k] + (m[n, 1, 1] * y[k] + m[n, 1, 2])
-
-
-LOOPS = _cover, _carry
 
 
 def paint(image: Array, sprites: Sequence[Sprite], original_from_image: Warp, real: Array | None) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..core.arguments import Tones
+from ..core.arguments import IntensityRange
 from ..core.arrays import Array, Size
 from ..core.plain import Plain
 from ..geometry.matrices import Matrix, Points, at_most, resizing
@@ -50,10 +50,10 @@ class View(Plain):
         return cls(source, source.size, identity, identity, source.size)
 
     @classmethod
-    def of_image(cls, image: Any, tones: Tones, name: str) -> "View":
+    def of_image(cls, image: Any, intensity_range: IntensityRange, name: str) -> "View":
         """The whole of a user's PIL image or array. Its pixels that have no data are marked to ignore."""
         usable = has_data(image)
-        return cls.of(as_rgb(image, tones, name, usable)).but(usable=usable)
+        return cls.of(as_rgb(image, intensity_range, name, usable)).but(usable=usable)
 
     def but(self, **changes: Any) -> "View":
         view = object.__new__(View)  # Several times faster than `dataclasses.replace`, and run for every transform.

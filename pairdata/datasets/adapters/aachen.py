@@ -6,7 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ...extend import IMAGE_ENDINGS, DataError, Folder, ListedImages, ListedPairs, StrPath, Tones, absolute, read_flow
+from ...extend import (
+    IMAGE_ENDINGS,
+    DataError,
+    Folder,
+    IntensityRange,
+    ListedImages,
+    ListedPairs,
+    StrPath,
+    absolute,
+    read_flow,
+)
 
 
 class AachenImages(ListedImages):
@@ -23,7 +33,7 @@ class AachenImages(ListedImages):
         root: StrPath = "data/aachen",
         *,
         exif: bool = False,
-        levels: Tones = None,
+        levels: IntensityRange = None,
         lazy: bool = False,
     ) -> None:
         self._select = select.split()
@@ -38,7 +48,7 @@ class AachenImages_DB(AachenImages):
     """Aachen's database images, `root/images_upright/db`."""
 
     def __init__(
-        self, root: StrPath = "data/aachen", *, exif: bool = False, levels: Tones = None, lazy: bool = False
+        self, root: StrPath = "data/aachen", *, exif: bool = False, levels: IntensityRange = None, lazy: bool = False
     ) -> None:
         super().__init__("db", root, exif=exif, levels=levels, lazy=lazy)
 
@@ -71,7 +81,7 @@ class AachenPairs_StyleTransferDayNight(ListedPairs):
         root: StrPath = "data/aachen/style_transfer",
         *,
         exif: bool = False,
-        levels: Tones = None,
+        levels: IntensityRange = None,
         lazy: bool = False,
     ) -> None:
         self.is_lazy = lazy
@@ -104,7 +114,7 @@ class AachenPairs_OpticalFlow(ListedPairs):
         root: StrPath = "data/aachen/optical_flow",
         *,
         exif: bool = False,
-        levels: Tones = None,
+        levels: IntensityRange = None,
         lazy: bool = False,
     ) -> None:
         self.is_lazy = lazy

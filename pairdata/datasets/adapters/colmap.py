@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...extend import DataError, Folder, PosedFrame, PosedPairs, StrPath, Tones, absolute, whole_number
+from ...extend import DataError, Folder, IntensityRange, PosedFrame, PosedPairs, Scene, StrPath, absolute, whole_number
 from .colmap_model import read_model
 from .names import parts
 from .posed_layouts import StoredSizes, scaled
@@ -33,7 +33,7 @@ class Colmap(PosedPairs):
         model: StrPath | None = None,
         images: StrPath | None = None,
         exif: bool = False,
-        levels: Tones = None,
+        levels: IntensityRange = None,
     ) -> None:
         self._min_shared = whole_number("min_shared", min_shared, 1)
         self._model, self._images = (None if path is None else os.fspath(path) for path in (model, images))
@@ -67,7 +67,7 @@ class Colmap(PosedPairs):
         top = re.sub(r"(^|(?<=/))sparse(/\d+)?/?$", "", model)
         return top if self._model is None or folder.kind(f"{top}stereo") else ""
 
-    def list_scenes(self, folder: Folder) -> Iterator[tuple[list[PosedFrame], Any]]:
+    def list_scenes(self, folder: Folder) -> Iterator[Scene]:
         if not (names := self._models(folder)):
             return
         name, model = self._largest(folder, names)
@@ -103,13 +103,14 @@ class Colmap(PosedPairs):
                 size=size,
             )
             frames.append(frame)
-        yield frames, np.concatenate([np.zeros((0, 2), int), *self._sharing()])
+        rows = np.concatenate([np.zeros((0, 3), int), *self._sharing()])
+        yield Scene(frames, rows[:, :2], rows[:, 2] / np.diff(self._starts)[rows[:, 0]], is_ordered=True)
 
     def _seen_by(self, image: int) -> np.ndarray:
         return self._seen[self._starts[image] : self._starts[image + 1]]
 
     def _sharing(self) -> Iterator[np.ndarray]:
-        """For each image, its pairs with the later ones. Only the tracks of its own points are visited."""
+        """Yield each image's pairs with later ones, as rows of both numbers and the count of shared points."""
         count = len(self._starts) - 1
         # Sorted by point, the observations' images form one run for each point: its track, which stops at `ends`.
         tracks = np.repeat(np.arange(count), np.diff(self._starts))[np.argsort(self._seen, kind="stable")]
@@ -119,9 +120,10 @@ class Colmap(PosedPairs):
             own = self._seen_by(image)
             # The positions of all those runs, one after another: a count from 0, shifted to each run's own place.
             visited = np.repeat(ends[own] - np.cumsum(lengths[own]), lengths[own]) + np.arange(lengths[own].sum())
-            others = np.flatnonzero(np.bincount(tracks[visited]) >= self._min_shared)
+            shared = np.bincount(tracks[visited])
+            others = np.flatnonzero(shared >= self._min_shared)
             others = others[others > image]
-            yield np.stack([np.full_like(others, image), others], axis=1)
+            yield np.stack([np.full_like(others, image), others, shared[others]], axis=1)
 
     def shared_points(self, first: int, second: int) -> np.ndarray:
         return self._points[np.intersect1d(self._seen_by(first), self._seen_by(second))]

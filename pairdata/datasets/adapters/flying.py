@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from ...extend import DataError, Folder, ListedPairs, StrPath, Tones, one_of, read_flow, read_numbers
+from ...extend import DataError, Folder, IntensityRange, ListedPairs, StrPath, one_of, read_flow, read_numbers
 from .names import choices, first_of, numbered, parts, present, sides_and_steps
 
 _read_pfm = partial(read_flow, encoding="pfm")
@@ -16,7 +16,7 @@ class FlyingChairs(ListedPairs):
 
     layout = "data/<id>_flow.flo, data/<id>_img1.ppm and data/<id>_img2.ppm"
 
-    def __init__(self, root: StrPath, split: str = "all", *, exif: bool = False, levels: Tones = None) -> None:
+    def __init__(self, root: StrPath, split: str = "all", *, exif: bool = False, levels: IntensityRange = None) -> None:
         self._label = {"all": None, "train": 1, "val": 2}[one_of("split", split, ("all", "train", "val"))]
         super().__init__(root, exif=exif, levels=levels)
 
@@ -50,7 +50,7 @@ class FlyingThings3D(ListedPairs):
         direction: str = "forward",
         *,
         exif: bool = False,
-        levels: Tones = None,
+        levels: IntensityRange = None,
     ) -> None:
         self._split = one_of("split", split, ("train", "test")).upper()
         self._passes = choices("pass_name", pass_name, ("clean", "final"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...extend import Folder, ListedPairs, StrPath, Tones, one_of
+from ...extend import Folder, IntensityRange, ListedPairs, StrPath, one_of
 from .names import first_of, parts
 
 _OVERSIZED = (
@@ -21,7 +21,13 @@ class HPatches(ListedPairs):
     layout = "<seq>/1.ppm and <seq>/H_1_2 (hpatches-sequences-release), or <seq>/img1.ppm and <seq>/H1to2p"
 
     def __init__(
-        self, root: StrPath, kind: str = "all", skip_large: bool = False, *, exif: bool = False, levels: Tones = None
+        self,
+        root: StrPath,
+        kind: str = "all",
+        skip_large: bool = False,
+        *,
+        exif: bool = False,
+        levels: IntensityRange = None,
     ) -> None:
         self._prefix, self._skipped = _PREFIXES[one_of("kind", kind, _PREFIXES)], _OVERSIZED if skip_large else ()
         super().__init__(root, exif=exif, levels=levels)

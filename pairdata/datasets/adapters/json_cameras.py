@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-Entry = dict[str, Any]
+JsonObject = dict[str, Any]
 
 _TERMS = "k1", "k2", "k3", "k4", "k5", "k6", "p1", "p2"
 _FOCAL_KEYS = "fl_x", "fl_y", "camera_angle_x", "camera_angle_y", "x_fov", "y_fov"
@@ -16,7 +16,7 @@ _PERSPECTIVE = "OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL",
 _FISHEYE = "OPENCV_FISHEYE", "SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE"
 
 
-def frames_in(content: Any) -> list[Entry]:
+def frames_in(content: Any) -> list[JsonObject]:
     if not isinstance(content, dict) or not isinstance(content.get("frames"), list):
         raise ValueError("expected an object with a list 'frames'")
     return content["frames"]
@@ -27,7 +27,7 @@ def file_name(top: str, name: str) -> str:
     return name if re.match(r"/|[\w+]+:/", name) else top + name
 
 
-def camera_in(content: Entry, frame: Entry, prefer: str | None) -> Entry:
+def camera_in(content: JsonObject, frame: JsonObject, prefer: str | None) -> JsonObject:
     """A frame's camera keys, from both levels. Where those disagree, `prefer` is 'frame' or 'top'."""
     shared, own = ({key: level[key] for key in _KEYS if level.get(key) is not None} for level in (content, frame))
     differing = [key for key in own if shared.get(key, own[key]) != own[key]]
@@ -43,14 +43,14 @@ def camera_in(content: Entry, frame: Entry, prefer: str | None) -> Entry:
     return {key: value for key, value in loser.items() if not (is_restated and key in _FOCAL_KEYS)} | winner
 
 
-def size_of(camera: Entry) -> tuple[int, int]:
+def size_of(camera: JsonObject) -> tuple[int, int]:
     width, height = (_number(camera, key) for key in "wh")
     if min(width, height) < 1 or width % 1 or height % 1:
         raise ValueError(f"'w' and 'h' must be whole numbers of pixels, got {width:g} and {height:g}")
     return int(width), int(height)
 
 
-def intrinsics_of(camera: Entry, size: tuple[int, int]) -> np.ndarray:
+def intrinsics_of(camera: JsonObject, size: tuple[int, int]) -> np.ndarray:
     fx, fy = (_focal(camera, axis, side) for axis, side in zip("xy", size, strict=True))
     if fx is None and fy is None:
         raise ValueError("it has no focal length: expected 'fl_x' or 'camera_angle_x'")
@@ -58,14 +58,14 @@ def intrinsics_of(camera: Entry, size: tuple[int, int]) -> np.ndarray:
     return np.array([[fy if fx is None else fx, 0, cx], [0, fx if fy is None else fy, cy], [0, 0, 1]])
 
 
-def pose_of(frame: Entry) -> np.ndarray | None:
+def pose_of(frame: JsonObject) -> np.ndarray | None:
     if frame["transform_matrix"] is None:
         return None
     pose = np.array(frame["transform_matrix"], np.float64)
     return pose.reshape(4, 4) if pose.shape == (16,) else pose
 
 
-def lens_of(camera: Entry) -> tuple[str, list[float]] | None:
+def lens_of(camera: JsonObject) -> tuple[str, list[float]] | None:
     """COLMAP's name for the model, and its coefficients."""
     model = camera.get("camera_model", "OPENCV")
     model = next(
@@ -92,7 +92,7 @@ def lens_of(camera: Entry) -> tuple[str, list[float]] | None:
     return (name, coefficients + [0] * (8 - len(coefficients))) if any(coefficients) else None
 
 
-def _focal(camera: Entry, axis: str, side: int) -> float | None:
+def _focal(camera: JsonObject, axis: str, side: int) -> float | None:
     if f"fl_{axis}" in camera:
         return _number(camera, f"fl_{axis}")
     for key, half_turn in ((f"camera_angle_{axis}", math.pi), (f"{axis}_fov", 180)):
@@ -103,7 +103,7 @@ def _focal(camera: Entry, axis: str, side: int) -> float | None:
     return None
 
 
-def _number(camera: Entry, key: str, default: float | None = None) -> float:
+def _number(camera: JsonObject, key: str, default: float | None = None) -> float:
     value = camera[key] if default is None else camera.get(key, default)
     try:
         return float(value)

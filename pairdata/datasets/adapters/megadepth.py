@@ -12,10 +12,11 @@ from ...extend import (
     DataError,
     ExpectedDataError,
     Folder,
+    IntensityRange,
     PosedFrame,
     PosedPairs,
+    Scene,
     StrPath,
-    Tones,
     interval,
     read_array,
     read_index,
@@ -55,7 +56,7 @@ class MegaDepth(PosedPairs):
         exclude: Iterable[str] = (),
         seed: int = 0,
         exif: bool = False,
-        levels: Tones = None,
+        levels: IntensityRange = None,
     ) -> None:
         self._index, self._overlap, self._seed = index, interval("overlap", overlap, 0, 1), whole_number("seed", seed)
         self._most = None if pairs_per_scene is None else whole_number("pairs_per_scene", pairs_per_scene, 1)
@@ -79,44 +80,53 @@ class MegaDepth(PosedPairs):
             warnings.warn(f"exclude names none of the scenes, which are such as {min(by_scene)!r}", stacklevel=2)
         return {scene: by_scene[scene] for scene in sorted((self._kept or by_scene.keys()) - self._excluded)}
 
-    def list_scenes(self, folder: Folder) -> Iterator[tuple[list[PosedFrame], Any]]:
+    def list_scenes(self, folder: Folder) -> Iterator[Scene]:
         downloads = folder.find("Undistorted_SfM", "phoenix", "depth_undistorted", depth=3)
         tops = list(dict.fromkeys(["", *(parts(name, 1)[0] for name in downloads)]))
         for scene, paths in self._index_files(folder).items():
-            frames, links = list[PosedFrame](), []
+            frames, links, scores = list[PosedFrame](), [], []
             for path in paths:
                 index = read_index(path, _FRAME_KEYS + _PAIR_KEYS)
                 try:
-                    used, pairs = np.unique(self._pairs_in(index), return_inverse=True)
+                    listed, overlaps = self._pairs_in(index)
+                    used, pairs = np.unique(listed, return_inverse=True)
+                    scores.append(overlaps)
                     links.append(pairs.reshape(-1, 2) + len(frames))
                     frames += self._frames_in(folder, tops, index, used.tolist(), scene)
                 except (ValueError, IndexError, TypeError) as error:
                     raise DataError(f"{path}: {error}") from error
-            pairs = np.concatenate(links)
+            pairs, overlaps = np.concatenate(links), np.concatenate(scores)
             if self._most is not None:
                 rng = np.random.default_rng([self._seed, zlib.crc32(scene.encode())])
-                pairs = pairs[np.sort(rng.permutation(len(pairs))[: self._most])]
-            yield frames, pairs
+                kept = np.sort(rng.permutation(len(pairs))[: self._most])
+                pairs, overlaps = pairs[kept], overlaps[kept]
+            yield Scene(frames, pairs, overlaps)
 
-    def _pairs_in(self, index: dict[str, Any]) -> np.ndarray:
+    def _pairs_in(self, index: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the usable pairs whose overlap is in range, and their overlaps."""
         low, high = self._overlap
         if missing := [key for key in _FRAME_KEYS if key not in index]:
             raise ValueError(f"not a MegaDepth index: it has no {missing[0]!r}")
         listed: Any
+        overlaps: Any
         if "pair_infos" in index:
-            listed = [entry[0] for entry in index["pair_infos"] if low <= entry[1] <= high]
+            entries = [entry for entry in index["pair_infos"] if low <= entry[1] <= high]
+            listed, overlaps = [entry[0] for entry in entries], [entry[1] for entry in entries]
         elif "pairs" in index and "overlaps" in index:
-            listed = index["pairs"][(index["overlaps"] >= low) & (index["overlaps"] <= high)]
+            in_range = (index["overlaps"] >= low) & (index["overlaps"] <= high)
+            listed, overlaps = index["pairs"][in_range], index["overlaps"][in_range]
         elif "overlap_matrix" in index:
             matrix = index["overlap_matrix"]
             listed = np.argwhere((matrix >= low) & (matrix <= high) & (matrix > 0))
+            overlaps = matrix[listed[:, 0], listed[:, 1]]
         else:
             raise ValueError("not a MegaDepth index: it has none of 'overlap_matrix', 'pair_infos' and 'pairs'")
         pairs = np.array(listed, np.int64).reshape(-1, 2)
         usable = np.array(
             [all(value is not None for value in row) for row in zip(*map(index.get, _FRAME_KEYS), strict=True)], bool
         )
-        return pairs[usable[pairs].all(axis=1) & (pairs[:, 0] != pairs[:, 1])]
+        is_kept = usable[pairs].all(axis=1) & (pairs[:, 0] != pairs[:, 1])
+        return pairs[is_kept], np.array(overlaps, np.float32).ravel()[is_kept]
 
     def _frames_in(
         self, folder: Folder, tops: list[str], index: dict[str, Any], used: list[int], scene: str

@@ -10,10 +10,11 @@ from ...extend import (
     IMAGE_ENDINGS,
     Cache,
     Folder,
+    IntensityRange,
     PosedFrame,
     PosedPairs,
+    Scene,
     StrPath,
-    Tones,
     absolute,
     read_array,
     whole_number,
@@ -55,12 +56,12 @@ class MVSNet(PosedPairs):
         pairs_per_frame: int = 10,
         cache: Cache | StrPath | None = None,
         exif: bool = False,
-        levels: Tones = None,
+        levels: IntensityRange = None,
     ) -> None:
         self._light, self._most = whole_number("light", light, 0, 6), pairs_per_frame
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
 
-    def list_scenes(self, folder: Folder) -> Iterator[tuple[list[PosedFrame], Any]]:
+    def list_scenes(self, folder: Folder) -> Iterator[Scene]:
         camera, partners = once(read_camera), once(read_partners)  # All of DTU's scans share theirs.
         for name in folder.find("cams", "Rectified/scan*_train"):
             if name.endswith("cams"):
@@ -75,10 +76,10 @@ class MVSNet(PosedPairs):
 
     def _partnered(
         self, folder: Folder, views: dict[int, PosedFrame], partners: dict[int, list[int]] | None, name: str
-    ) -> tuple[list[PosedFrame], Any]:
+    ) -> Scene:
         frames = list(views.values())
         if partners is None:
-            return frames, None
+            return Scene(frames)
         # A listed view with no camera file has no pose, and is reported as such.
         frames += [PosedFrame(f"{name}/{view:08d}", None, None, None) for view in partners if view not in views]
         places = {view: place for place, (view, frame) in enumerate(views.items()) if is_complete(folder, frame)}
@@ -86,7 +87,7 @@ class MVSNet(PosedPairs):
         for view, place in places.items():
             others = [places[other] for other in partners.get(view, ()) if other in places]
             pairs += [(place, other) for other in others[: self._most]]
-        return frames, pairs
+        return Scene(frames, pairs)
 
     def _dtu_views(self, folder: Folder, top: str, scan: str, camera: Any) -> dict[int, PosedFrame]:
         raw = f"{top}Depths_raw/{scan.removesuffix('_train')}"

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...extend import DataError, read_lines
 
-Rows = list[tuple[int, list[str]]]
+Lines = list[tuple[int, list[str]]]
 
 
 def read_camera(path: str) -> tuple[np.ndarray, np.ndarray]:
@@ -38,7 +38,7 @@ def read_partners(path: str) -> dict[int, list[int]]:
     return partners
 
 
-def _rows(path: str) -> Rows:
+def _rows(path: str) -> Lines:
     return [(number, line.partition("#")[0].split()) for number, line in read_lines(path)]
 
 

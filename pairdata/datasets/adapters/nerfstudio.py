@@ -9,17 +9,18 @@ from ...extend import (
     IMAGE_ENDINGS,
     Cache,
     Folder,
+    IntensityRange,
     PosedFrame,
     PosedPairs,
+    Scene,
     StrPath,
-    Tones,
     absolute,
     image_size,
     one_of,
     read_json,
     read_mask,
 )
-from .json_cameras import Entry, camera_in, file_name, frames_in, intrinsics_of, lens_of, pose_of, size_of
+from .json_cameras import JsonObject, camera_in, file_name, frames_in, intrinsics_of, lens_of, pose_of, size_of
 from .names import first_of, parts
 from .posed_layouts import StoredSizes, describing, scaled
 
@@ -57,21 +58,21 @@ class NerfStudio(PosedPairs):
         pairs_per_frame: int = 10,
         cache: Cache | StrPath | None = None,
         exif: bool = False,
-        levels: Tones = None,
+        levels: IntensityRange = None,
     ) -> None:
         self._file, self._images, self._depth_scale = file, images, depth_scale
         self._depth = None if depth is None else one_of("depth", depth, ("z", "distance"))
         self._prefer = None if prefer is None else one_of("prefer", prefer, ("frame", "top"))
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
 
-    def list_scenes(self, folder: Folder) -> Iterator[tuple[list[PosedFrame], None]]:
+    def list_scenes(self, folder: Folder) -> Iterator[Scene]:
         found = folder.find(self._file or "transforms*.json")
         if self._file is None:
             whole = {name for name in found if parts(name, 1)[1] == "transforms.json"}
             splits = (name for name in found if parts(name, 1)[1] == "transforms_train.json")
             found = sorted(whole | {name for name in splits if parts(name, 1)[0] + "transforms.json" not in whole})
         for name in found:
-            yield sorted(self._frames_in(folder, name), key=lambda frame: frame.image), None
+            yield Scene(sorted(self._frames_in(folder, name), key=lambda frame: frame.image), is_ordered=True)
 
     def _frames_in(self, folder: Folder, name: str) -> Iterator[PosedFrame]:
         path, top, stored = folder.path(name), parts(name, 1)[0], StoredSizes(folder, self.exif)
@@ -115,7 +116,7 @@ class NerfStudio(PosedPairs):
             return name
         return first_of(folder, name, f"{name}.jpg", f"{name}.png")
 
-    def _depth_of(self, content: Entry, entry: Entry, top: str) -> tuple[str | None, float]:
+    def _depth_of(self, content: JsonObject, entry: JsonObject, top: str) -> tuple[str | None, float]:
         listed, scale = entry.get("depth_file_path") or entry.get("depth_path"), self._depth_scale
         if self._depth is None or not listed:
             return None, 1
@@ -128,7 +129,7 @@ class NerfStudio(PosedPairs):
         return file_name(top, listed), scale
 
 
-def _mask_of(folder: Folder, entry: Entry, top: str, image: str) -> Any:
+def _mask_of(folder: Folder, entry: JsonObject, top: str, image: str) -> Any:
     if entry.get("mask_path"):
         return file_name(top, entry["mask_path"])
     # Reduced copies of the images may come without their masks. Those beside the listed images serve as well.

@@ -6,7 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ...extend import IMAGE_ENDINGS, Cache, Folder, PosedFrame, PosedPairs, StrPath, Tones, absolute, read_index
+from ...extend import (
+    IMAGE_ENDINGS,
+    Cache,
+    Folder,
+    IntensityRange,
+    PosedFrame,
+    PosedPairs,
+    Scene,
+    StrPath,
+    absolute,
+    read_index,
+)
 from .names import by_stem, first_of, parts
 from .npz_lists import LISTS, listed_scenes
 from .posed_layouts import describing, read_float_depth
@@ -45,12 +56,12 @@ class NpzFrames(PosedPairs):
         pairs_per_frame: int = 10,
         cache: Cache | StrPath | None = None,
         exif: bool = False,
-        levels: Tones = None,
+        levels: IntensityRange = None,
     ) -> None:
         self._depth_scale, self._corner_origin = depth_scale, corner_origin
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
 
-    def list_scenes(self, folder: Folder) -> Iterator[tuple[list[PosedFrame], Any]]:
+    def list_scenes(self, folder: Folder) -> Iterator[Scene]:
         found = folder.find(*LISTS, *(f"{name}/*.npz" for name in _CAMERA_FOLDERS), "*.npz", depth=6)
         by_folder: dict[str, list[str]] = {}
         for top, name in (parts(name, 1) for name in found):
@@ -62,9 +73,9 @@ class NpzFrames(PosedPairs):
             above, last, _ = parts(top or "/", 2)
             is_apart = last in _CAMERA_FOLDERS and (last != "images" or folder.kind(f"{above}depths"))
             files = _Files(folder, above, False) if is_apart else _Files(folder, top, True)
-            yield [self._read(files, stem, f"{top}{stem}.npz") for stem in stems], None
+            yield Scene([self._read(files, stem, f"{top}{stem}.npz") for stem in stems], is_ordered=True)
 
-    def _listed(self, folder: Folder, top: str, name: str) -> Iterator[tuple[list[PosedFrame], Any]]:
+    def _listed(self, folder: Folder, top: str, name: str) -> Iterator[Scene]:
         with describing(folder.path(top + name)):
             for scene in listed_scenes(folder.path(top + name)):
                 files = _Files(folder, f"{top}{scene.folder}/", scene.cameras is None)
@@ -74,7 +85,7 @@ class NpzFrames(PosedPairs):
                     is_scannetpp = files.image_folder.endswith("images/")
                     listed = zip(scene.frames, scene.cameras, strict=True)
                     frames = [self._described(files, stem, camera, is_scannetpp) for stem, camera in listed]
-                yield frames, scene.pairs
+                yield Scene(frames, scene.pairs)
 
     def _read(self, files: "_Files", stem: str, name: str) -> PosedFrame:
         if not files.folder.kind(name):

@@ -3,17 +3,17 @@
 import os
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from ...extend import (
     DataError,
     Folder,
+    IntensityRange,
     PosedFrame,
     PosedPairs,
+    Scene,
     StrPath,
-    Tones,
     absolute,
     interval,
     read_index,
@@ -44,7 +44,7 @@ class ScanNet(PosedPairs):
         step: int = 10,
         overlap: tuple[float, float] | None = None,
         exif: bool = False,
-        levels: Tones = None,
+        levels: IntensityRange = None,
     ) -> None:
         self._index, self._step = index, whole_number("step", step, 1)
         if index is not None and step != 10:
@@ -54,7 +54,7 @@ class ScanNet(PosedPairs):
         self._overlap = None if overlap is None else interval("overlap", overlap, 0, 1)
         super().__init__(root, exif=exif, levels=levels)
 
-    def list_scenes(self, folder: Folder) -> Iterator[tuple[list[PosedFrame], Any]]:
+    def list_scenes(self, folder: Folder) -> Iterator[Scene]:
         tops = (parts(poses, 1)[0] for poses in folder.find("pose"))
         scans = {scan.name: scan for scan in (_Scan(folder, top) for top in tops)}
         if self._index is None:
@@ -83,23 +83,23 @@ class _Scan:
         self._folder, self._top, self.name = folder, top, os.path.basename(absolute(folder.path(top)))
         self._intrinsics: list[np.ndarray] = []
 
-    def stepped(self, step: int) -> tuple[list[PosedFrame], Any]:
+    def stepped(self, step: int) -> Scene:
         stems = (name[:-4] for name in self._folder.files(f"{self._top}pose", (".txt",)))
         numbers = sorted((stem for stem in stems if stem.isdecimal()), key=int)
         step, place, frames = min(step, max(1, len(numbers) // 4)), 0, []
         while place < len(numbers):
             frames.append(frame := self.frame(numbers[place]))
             place += step if frame.has_pose else 1
-        return frames, list(pairwise(k for k, frame in enumerate(frames) if frame.has_pose))
+        return Scene(frames, list(pairwise(k for k, frame in enumerate(frames) if frame.has_pose)), is_ordered=True)
 
-    def listed(self, pieces: list[np.ndarray]) -> tuple[list[PosedFrame], Any]:
+    def listed(self, pieces: list[np.ndarray]) -> Scene:
         """From (M, 2) arrays of frame numbers, which are used up."""
         numbers = np.unique(np.concatenate([np.unique(piece) for piece in pieces]))
         for k, piece in enumerate(pieces):
             pieces[k] = np.searchsorted(numbers, piece).astype(np.min_scalar_type(len(numbers)))
         pairs = np.concatenate(pieces)
         pieces.clear()
-        return [self.frame(str(number)) for number in numbers.tolist()], pairs
+        return Scene([self.frame(str(number)) for number in numbers.tolist()], pairs, is_ordered=True)
 
     def frame(self, number: str) -> PosedFrame:
         names = (f"intrinsic/intrinsic_{camera}.txt" for camera in ("color", "depth"))

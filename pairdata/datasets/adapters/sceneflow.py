@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...extend import Folder, ListedPairs, StrPath, Tones, one_of, read_disparity
+from ...extend import Folder, IntensityRange, ListedPairs, StrPath, one_of, read_disparity
 from .names import choices, first_of, parts, present, with_images
 
 
@@ -28,7 +28,13 @@ class SceneFlow(ListedPairs):
     is_stereo = True
 
     def __init__(
-        self, root: StrPath, split: str = "train", pass_name: str = "clean", *, exif: bool = False, levels: Tones = None
+        self,
+        root: StrPath,
+        split: str = "train",
+        pass_name: str = "clean",
+        *,
+        exif: bool = False,
+        levels: IntensityRange = None,
     ) -> None:
         self._split = one_of("split", split, ("train", "test", "all"))
         self._passes = choices("pass_name", pass_name, ("clean", "final"))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...extend import DataError, Folder, ListedPairs, StrPath, Tones, read_array, read_mask
+from ...extend import DataError, Folder, IntensityRange, ListedPairs, StrPath, read_array, read_mask
 from .names import choices, numbered, parts, present, with_images
 
 _read_valid = partial(read_mask, invert=True)
@@ -17,7 +17,9 @@ class Sintel(ListedPairs):
 
     layout = "training/flow/<scene>/frame_0001.flo and training/<pass>/<scene>/frame_0001.png"
 
-    def __init__(self, root: StrPath, pass_name: str = "clean", *, exif: bool = False, levels: Tones = None) -> None:
+    def __init__(
+        self, root: StrPath, pass_name: str = "clean", *, exif: bool = False, levels: IntensityRange = None
+    ) -> None:
         self._passes = choices("pass_name", pass_name, ("clean", "final", "albedo"))
         super().__init__(root, exif=exif, levels=levels)
 
@@ -53,7 +55,9 @@ class SintelStereo(ListedPairs):
     layout = "training/disparities/<scene>/frame_0001.png and training/<pass>_{left,right}/<scene>/frame_0001.png"
     is_stereo = True
 
-    def __init__(self, root: StrPath, pass_name: str = "clean", *, exif: bool = False, levels: Tones = None) -> None:
+    def __init__(
+        self, root: StrPath, pass_name: str = "clean", *, exif: bool = False, levels: IntensityRange = None
+    ) -> None:
         self._passes = choices("pass_name", pass_name, ("clean", "final"))
         super().__init__(root, exif=exif, levels=levels)
 

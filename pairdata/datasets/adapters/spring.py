@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ...extend import Folder, ListedPairs, StrPath, Tones
+from ...extend import Folder, IntensityRange, ListedPairs, StrPath
 from .names import numbered, parts, present, sides_and_steps
 
 
@@ -24,7 +24,7 @@ class Spring(ListedPairs):
         direction: str = "forward",
         *,
         exif: bool = False,
-        levels: Tones = None,
+        levels: IntensityRange = None,
     ) -> None:
         self._sides, self._steps = sides_and_steps(side, direction)
         super().__init__(root, exif=exif, levels=levels)

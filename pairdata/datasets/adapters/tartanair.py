@@ -9,10 +9,11 @@ import numpy as np
 from ...extend import (
     DataError,
     Folder,
+    IntensityRange,
     PosedFrame,
     PosedPairs,
+    Scene,
     StrPath,
-    Tones,
     one_of,
     pose_from_quaternion,
     read_array,
@@ -51,7 +52,7 @@ class TartanAir(PosedPairs):
         camera: str | None = None,
         *,
         exif: bool = False,
-        levels: Tones = None,
+        levels: IntensityRange = None,
     ) -> None:
         self._kind, self._gap = one_of("truth", truth, ("auto", "depth", "flow")), whole_number("gap", gap, 1)
         self._cameras = (camera,) if camera else ("left", "lcam_front")
@@ -69,7 +70,7 @@ class TartanAir(PosedPairs):
                 images = {int(name[:6]): f"{found}/{name}" for name in names if name[:6].isdecimal()}
                 yield top, camera, top.split("/")[-4] if top.count("/") >= 3 else top, images
 
-    def list_scenes(self, folder: Folder) -> Iterator[tuple[list[PosedFrame], Any]]:
+    def list_scenes(self, folder: Folder) -> Iterator[Scene]:
         for top, camera, scene, images in self._trajectories(folder):
             if self._kind == "flow" or not folder.kind(f"{top}depth_{camera}"):
                 continue
@@ -84,7 +85,8 @@ class TartanAir(PosedPairs):
                 depth = (f"{stem}.png", _read_packed_depth) if is_v2 else f"{stem}.npy"
                 frames.append(PosedFrame(image, depth, intrinsics, poses[n], scene, to_world=True))
             places = {number: k for k, number in enumerate(images)}
-            yield frames, [(places[n], places[n + self._gap]) for n in images if n + self._gap in places]
+            pairs = [(places[n], places[n + self._gap]) for n in images if n + self._gap in places]
+            yield Scene(frames, pairs, is_ordered=True)
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
         for top, camera, scene, images in self._trajectories(folder) if self._kind != "depth" else ():

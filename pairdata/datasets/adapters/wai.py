@@ -3,7 +3,6 @@
 import glob
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -11,17 +10,18 @@ from ...extend import (
     Cache,
     DataError,
     Folder,
+    IntensityRange,
     PosedFrame,
     PosedPairs,
+    Scene,
     StrPath,
-    Tones,
     absolute,
     one_of,
     read_array,
     read_json,
     read_mask,
 )
-from .json_cameras import Entry, camera_in, file_name, frames_in, intrinsics_of, lens_of, pose_of, size_of
+from .json_cameras import JsonObject, camera_in, file_name, frames_in, intrinsics_of, lens_of, pose_of, size_of
 from .names import parts
 from .posed_layouts import describing, is_complete, read_float_depth
 
@@ -52,14 +52,14 @@ class WAI(PosedPairs):
         pairs_per_frame: int = 10,
         cache: Cache | StrPath | None = None,
         exif: bool = False,
-        levels: Tones = None,
+        levels: IntensityRange = None,
     ) -> None:
         self._depth, self._corner_origin, self._overlap, self._most = depth, corner_origin, overlap, pairs_per_frame
         if isinstance(depth, str) and depth.startswith("pred_"):
             self.model_labelled_by = depth
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
 
-    def list_scenes(self, folder: Folder) -> Iterator[tuple[list[PosedFrame], Any]]:
+    def list_scenes(self, folder: Folder) -> Iterator[Scene]:
         for name in folder.find("scene_meta.json", "scene_meta_distorted.json"):
             path, top, frames = folder.path(name), parts(name, 1)[0], []
             with describing(path):
@@ -74,9 +74,9 @@ class WAI(PosedPairs):
             tables = folder.find(f"{glob.escape(top)}covisibility/v0/pairwise_covisibility*.npy", depth=1)
             if len(tables) > 1:
                 raise DataError(f"{path}: the scene has several tables of covisibility: {', '.join(tables)}")
-            yield frames, self._covisible(folder, tables[0], frames) if tables else None
+            yield self._covisible(folder, tables[0], frames) if tables else Scene(frames, is_ordered=True)
 
-    def _frame_keys(self, modalities: Entry) -> dict[str, str]:
+    def _frame_keys(self, modalities: JsonObject) -> dict[str, str]:
         """Under which key a frame names its image, its depth and its masks."""
         listed = {}
         for name, modality in modalities.items():
@@ -91,7 +91,7 @@ class WAI(PosedPairs):
             return keys | {"depth": measured} if measured else keys
         return keys if self._depth is None else keys | {"depth": listed[one_of("depth", self._depth, listed)]}
 
-    def _described(self, content: Entry, entry: Entry, files: dict[str, str], scene: str) -> PosedFrame:
+    def _described(self, content: JsonObject, entry: JsonObject, files: dict[str, str], scene: str) -> PosedFrame:
         camera = camera_in(content, entry, "frame")
         if (lens := lens_of(camera)) is not None and camera.get("camera_model") == "PINHOLE":
             raise ValueError("its camera is a PINHOLE, and yet has distortion: one of the two is out of date")
@@ -108,12 +108,13 @@ class WAI(PosedPairs):
             mask=files.get("mask") or ((files["skymask"], _read_not_sky) if "skymask" in files else None),
         )
 
-    def _covisible(self, folder: Folder, name: str, frames: list[PosedFrame]) -> np.ndarray:
-        """For each frame, partners that are spread over the range of overlap."""
+    def _covisible(self, folder: Folder, name: str, frames: list[PosedFrame]) -> Scene:
+        """Give each frame partners that are spread over the range of overlap."""
         table, (low, high) = read_array(folder.path(name)), self._overlap
         if table.shape != (len(frames),) * 2:
             raise DataError(f"{folder.path(name)}: its shape is {table.shape}, but the scene has {len(frames)} frames")
         is_there, pairs = np.array([is_complete(folder, frame) for frame in frames]), [np.zeros((0, 2), int)]
+        overlaps = [np.zeros(0)]
         for first in np.flatnonzero(is_there & (table.diagonal() > 0)):
             shares = np.minimum(table[first] / table[first, first], 1)  # Of the pixels that have a depth.
             others = np.flatnonzero(is_there & (shares >= low) & (shares <= high) & (shares > 0))
@@ -121,4 +122,5 @@ class WAI(PosedPairs):
             spread = np.linspace(0, len(others) - 1, min(self._most, len(others))).round().astype(int)
             chosen = np.sort(others[np.argsort(shares[others], kind="stable")][spread])
             pairs.append(np.stack([np.full_like(chosen, first), chosen], axis=1))
-        return np.concatenate(pairs)
+            overlaps.append(shares[chosen])
+        return Scene(frames, np.concatenate(pairs), np.concatenate(overlaps), is_ordered=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...extend import IMAGE_ENDINGS, Folder, ListedImages, StrPath, Tones, read_lines, whole_number
+from ...extend import IMAGE_ENDINGS, Folder, IntensityRange, ListedImages, StrPath, read_lines, whole_number
 
 
 class RandomWebImages(ListedImages):
@@ -20,7 +20,7 @@ class RandomWebImages(ListedImages):
         root: StrPath = "data/revisitop1m",
         *,
         exif: bool = True,
-        levels: Tones = None,
+        levels: IntensityRange = None,
         lazy: bool = False,
     ) -> None:
         self._groups = range(whole_number("start", start), whole_number("end", end, start + 1))

@@ -15,19 +15,23 @@ from ...io.maps.masks import read_mask
 from ...io.maps.sizes import NOT_ALIGNED, check_not_turned
 from ...io.storage.folder import Folder, existing_folder
 from ...io.storage.paths import absolute, joined
-from ...io.store import MapFile, Reader
+from ...io.store import MapFile, Reader, Store
 from ...io.text.matches import checked_matches, read_matches
 from ...io.text.numbers import read_homography
 from ...io.text.table import plain_name
-from ...transforms.core.arguments import Tones, one_of
+from ...transforms.core.arguments import IntensityRange, one_of
+from ...transforms.core.arrays import Array
 from ...transforms.core.plain import lazy
 from ...transforms.geometry.matrices import checked_matrix, resizing
 from ...transforms.rendering.view import View
 from ...truth.base import checked_truth
+from ...truth.labels import CARRIED_KEY, carried_label
 from ...truth.pair import Pair
-from ..base import Request, checked_index, view_of
-from ..meta import MAP_NAME, assemble, with_maps
-from ..pairs import Identity, PairDataset
+from ..base import Request, checked_index, overrides, view_of
+from ..meta import assemble, with_maps
+from ..pairs import Identity, PairDataset, Provenance, StoredFile
+from ..scenes.scene import SceneTable
+from ..scenes.sequences import scenes_of_pairs
 from .rows import Row, Rows, path_and_reader
 
 # For each map: what it is, its usual reader, and the image (0 or 1) on whose pixels it lies.
@@ -61,7 +65,9 @@ def _expected_instead(key: str, cell: Any) -> str:
     if key in _MAPS:
         return "" if is_name or is_read else "a name or (name, reader)"
     if key == "maps":
-        is_named = isinstance(cell, dict) and all(isinstance(name, str) and MAP_NAME.fullmatch(name) for name in cell)
+        is_named = isinstance(cell, dict) and all(
+            isinstance(name, str) and CARRIED_KEY.fullmatch(name) for name in cell
+        )
         return "" if is_named else "a dict from names that end in 1 or 2 to files"
     if key == "truth":
         return "" if is_read else "(name, reader)"
@@ -79,11 +85,11 @@ class ListedPairs(PairDataset):
     is_lazy = False
     flow_samples = 1
 
-    def __init__(self, root: StrPath, *, exif: bool = False, levels: Tones = None) -> None:
+    def __init__(self, root: StrPath, *, exif: bool = False, levels: IntensityRange = None) -> None:
         self.root = os.path.expanduser(root)
         self._configure(exif, levels)
         if not self.is_lazy:
-            self.npairs = len(self._rows)
+            self.npairs = self._listing.npairs
 
     def list_pairs(self, folder: Folder) -> Iterable[dict[str, Any]]:
         """Yield a dict for each pair: `img1`, `img2`, perhaps a `scene`, and its truth. With none it is aligned.
@@ -95,7 +101,7 @@ class ListedPairs(PairDataset):
         """
         raise NotImplementedError(f"{type(self).__name__} must define list_pairs(folder)")
 
-    def _table(self, folder: Folder) -> Any:
+    def _list(self, folder: Folder) -> Rows | SceneTable:
         return Rows(map(self._checked, self.list_pairs(folder)))
 
     def _checked(self, row: Row) -> Row:
@@ -112,42 +118,79 @@ class ListedPairs(PairDataset):
         return row | {"maps": list(row["maps"].items())} if "maps" in row else row
 
     @lazy
-    def _rows(self) -> Rows:
+    def _listing(self) -> Any:
+        """What `_list` has found."""
         folder = existing_folder(self.root, self.layout)
-        if not (rows := self._table(folder)):
+        listing = self._list(folder)
+        if not listing.npairs:
             raise DataError(f"{self.root}: no pairs found. Expected {self.layout}.")
         # One missing file is for the loader's policy. If none of a sample is there, a download is missing.
-        for key in ("img1", "img2"):
-            names = [rows[i][key] for i in range(0, len(rows), len(rows) // 20 + 1)]
-            if not any(map(folder.kind, names)):
-                raise MissingError(f"{folder.path(names[0])}: no such file. Expected {self.layout}.")
-        return rows
+        sampled = [listing.names_of_pair(i) for i in range(0, listing.npairs, listing.npairs // 20 + 1)]
+        for view in (0, 1):
+            if not any(folder.kind(names[view]) for names in sampled):
+                raise MissingError(f"{folder.path(sampled[0][view])}: no such file. Expected {self.layout}.")
+        return listing
+
+    @lazy
+    def scene_table(self) -> SceneTable:
+        """The dataset's scenes. Pairs that share an image are in one scene, and edge i is pair i."""
+        if isinstance(self._listing, SceneTable):
+            return self._listing
+        return scenes_of_pairs(map(self._listing.names_of_pair, range(self.npairs)))
 
     @lazy
     def npairs(self) -> int:  # type: ignore[override]
-        return len(self._rows)
+        return self._listing.npairs
 
     @lazy
     def nimg(self) -> int:  # type: ignore[override]
         return 2 * self.npairs
 
     def get_key(self, i: int) -> str:
-        pair, side = divmod(checked_index(i, self.nimg), 2)
-        return self._rows[pair][f"img{side + 1}"]
+        pair, view = divmod(checked_index(i, self.nimg), 2)
+        return self._listing.names_of_pair(pair)[view]
 
     def identify_pair(self, i: int, epoch: int) -> Identity:
-        return self._identity(self._rows[i])
-
-    def _identity(self, row: Row) -> Identity:
-        scene = row["img1"] if row.get("scene") in (None, "") else row["scene"]  # A scene may be the number 0.
-        return Identity(type(self).__name__, f"{row['img1']} -> {row['img2']}", str(scene))
+        first, second, scene = self._listing.names_of_pair(i)
+        return Identity(type(self).__name__, (first, second), scene or first)
 
     def images_in_item(self, i: int) -> Iterable[Hashable]:
-        row = self._rows[i]
-        return [absolute(self._path(row[key])) for key in ("img1", "img2")]
+        return [absolute(self._path(name)) for name in self._listing.names_of_pair(i)[:2]]
+
+    def provenance(self, i: int) -> Provenance:
+        files = {}
+        for key, cell in self._listing[i].items():
+            if key in ("img1", "img2", *_MAPS, *_WHOLE_FILES) and isinstance(cell, str | tuple):
+                files[key] = self._stored_file(cell)
+        return Provenance(self, i, files)
+
+    def _stored_file(self, cell: Any) -> StoredFile:
+        return StoredFile(self._path(cell[0]), cell[1]) if isinstance(cell, tuple) else StoredFile(self._path(cell))
 
     def describe_pair(self, i: int, request: Request) -> Pair:
-        return self._pair(self._rows[i], view_of(self, 2 * i, request), view_of(self, 2 * i + 1, request), request)
+        row = self._listing[i]
+        view1, view2 = self._views_of_pair(i, (row["img1"], row["img2"]), request)
+        return self._pair(row, view1, view2, request)
+
+    def _views_of_pair(self, i: int, names: Iterable[str], request: Request) -> list[View]:
+        if self._has_own_images():
+            return [view_of(self, 2 * i + view, request) for view in (0, 1)]
+        return [self._view_of_file(name, request.store) for name in names]
+
+    def _has_own_images(self) -> bool:
+        """Whether a user's subclass has changed how an image is found or read."""
+        return any(overrides(self, ListedPairs, method) for method in ("get_image", "get_filename", "get_key"))
+
+    @lazy
+    def _image_numbers(self) -> Array:
+        """For each frame of `scene_table`, a number under which `get_image` has it."""
+        numbers = np.zeros(len(self.scene_table.frames), np.int64)
+        numbers[self.scene_table.edges.ravel()] = np.arange(self.nimg)
+        return numbers
+
+    def _view_of_file(self, name: str, store: Store) -> View:
+        path = joined(os.path.join(self.root, self.img_dir), name)
+        return store.image_source(path, self._image_options()).view()
 
     def _path(self, name: str) -> str:
         return joined(self.root, name)
@@ -177,6 +220,6 @@ class ListedPairs(PairDataset):
         files, maps = {plain_name(name): file for name, file in row.get("maps", ())}, dict[str, Any]()
         for name in sorted(request.maps):
             if (file := files.get(plain_name(name))) is not None:
-                size = sizes[name[-1] == "2"]
+                size = sizes[carried_label(name).view]
                 maps[name] = MapFile(self._path(file), "map", read_map, request.store, "its image", size, ())
         return assemble(*with_maps((view1, view2), maps), parts)

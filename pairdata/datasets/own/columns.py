@@ -13,7 +13,7 @@ from ...io.text.table import plain_name
 from ...transforms.core.arguments import one_of
 from ...transforms.core.arrays import no_data
 from ...transforms.geometry.matrices import checked_matrix
-from ..meta import MAP_NAME
+from ...truth.labels import CARRIED_KEY
 from .suspects import as_number, could_be_map, count_numbers, refuse_suspects, suspects
 
 TRUTH = "flow", "disparity", "homography", "corres"
@@ -41,7 +41,7 @@ def checked_columns(columns: Any) -> tuple[dict[str, str | None], dict[str, str]
 
 def _names_a_map(column: Any, meaning: Any) -> bool:
     """Whether a column is declared to be a map to carry. A misspelling of a known name is not."""
-    if not isinstance(meaning, str) or not MAP_NAME.fullmatch(meaning) or meaning in (*KNOWN, *COORDINATES):
+    if not isinstance(meaning, str) or not CARRIED_KEY.fullmatch(meaning) or meaning in (*KNOWN, *COORDINATES):
         return False
     return meaning == column or could_be_map(meaning, (*PATHS, *COORDINATES))
 
@@ -68,7 +68,7 @@ def sort_cells(cells: Mapping[str, Any], folder: Folder, declared: Collection[An
             raise ValueError("its homography holds NaN or another marker for no data: leave the row out")
         known["matrix"] = checked_matrix(known["matrix"], "the homography").tolist()
     unknown = {name: value for name, value in cells.items() if plain_name(name) in names}
-    maps = {name: file for name, file in unknown.items() if MAP_NAME.fullmatch(name) and is_file_name(file)}
+    maps = {name: file for name, file in unknown.items() if CARRIED_KEY.fullmatch(name) and is_file_name(file)}
     plain = {name: file for name, file in maps.items() if name not in declared and could_be_map(name, PATHS)}
     others = {name: value for name, value in unknown.items() if name not in plain and name not in declared}
     refuse_suspects(others, known, PATHS, folder)

@@ -2,16 +2,16 @@
 
 import os
 import unicodedata
-import warnings
 from collections.abc import Iterator
 
-from ...errors import StrPath
+from ...errors import StrPath, warn
 from ...io.images.listing import image_files
 from ...io.storage.folder import Folder, check_folder, existing_folder
 from ...io.storage.paths import absolute, under_one_root, without_credentials
-from ...transforms.core.arguments import Tones
+from ...transforms.core.arguments import IntensityRange
 from ..listed.base import ListedPairs
 from ..listed.rows import Row
+from ..pairs import Provenance
 
 
 class PairFolders(ListedPairs):
@@ -20,18 +20,21 @@ class PairFolders(ListedPairs):
     Names that only one folder has are reported in a warning, and listed in `unmatched`.
     """
 
-    def __init__(self, a: StrPath, b: StrPath, *, exif: bool = True, levels: Tones = None) -> None:
+    def __init__(self, a: StrPath, b: StrPath, *, exif: bool = True, levels: IntensityRange = None) -> None:
         self._folders = [absolute(a), absolute(b)]
         root, names = under_one_root(f"{folder}/*" for folder in self._folders)
         self._tops = [os.path.dirname(name) or "." for name in names]
         for folder in (a, b):  # With no root to list them both, each is listed for itself.
             (check_folder if root else existing_folder)(os.path.expanduser(folder), "a folder of images")
-        self.layout = without_credentials(f"images with the same names in {a} and {b}")
+        self.layout = f"images with the same names in {a} and {b}"
         self.unmatched: list[str] = []
         super().__init__(root or ".", exif=exif, levels=levels)
         if self.unmatched:
             shown = ", ".join(self.unmatched[:5]) + (", ..." if len(self.unmatched) > 5 else "")
-            warnings.warn(f"{len(self.unmatched)} unmatched images are left out: {shown}", stacklevel=2)
+            warn(f"{len(self.unmatched)} unmatched images are left out: {shown}")
+
+    def provenance(self, i: int) -> Provenance:
+        return super().provenance(i)._replace(options={"exif": self.exif})
 
     def list_pairs(self, folder: Folder) -> Iterator[Row]:
         by_stem: dict[str, tuple[list[str], list[str]]] = {}

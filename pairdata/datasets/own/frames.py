@@ -13,15 +13,16 @@ from ...io.maps.depth import read_depth
 from ...io.storage.folder import Folder
 from ...io.storage.paths import under_one_root
 from ...transforms.core import arguments as check
-from ...transforms.core.arguments import Tones
+from ...transforms.core.arguments import IntensityRange
 from ...transforms.core.arrays import Array
+from ...transforms.core.printing import call_text
 from ...transforms.geometry.camera import pose_from_quaternion
-from ..links import Scene
-from ..listed.rows import Row
+from ..pairs import Provenance
 from ..posed.base import PosedPairs
-from ..posed.frame import AXES, PosedFrame
 from ..posed.misread import Passed, likeliest_misreading
-from ..specified import call_text, made_by
+from ..scenes.frame import AXES, PosedFrame
+from ..scenes.scene import Scene
+from ..specified import made_by
 from .tum import read_tum
 
 _MOST_TANGENTIAL = 0.02
@@ -75,7 +76,7 @@ class PosedFrames(PosedPairs):
         overlap: tuple[float, float] = (0.3, 1.0),
         pairs_per_frame: int = 10,
         exif: bool = False,
-        levels: Tones = None,
+        levels: IntensityRange = None,
         intrinsics_size: tuple[int, int] | None = None,
         lens: str | None = None,
         no_data: float | Sequence[float] = (),
@@ -134,17 +135,23 @@ class PosedFrames(PosedPairs):
         return made_by(call_text(f"{cls.__name__}.from_tum", root, intrinsics, max_delay, **options), frames)
 
     def list_scenes(self, folder: Folder) -> Iterator[Scene]:
-        yield self.__dict__.pop("_given_frames"), self.__dict__.pop("_given_pairs")  # Workers need not carry these.
+        frames, pairs = self.__dict__.pop("_given_frames"), self.__dict__.pop("_given_pairs")  # Workers need neither.
+        yield Scene(frames, pairs, is_ordered=True)
 
-    def _paired(self, rows: list[Row]) -> Array:
-        pairs, with_depth = super()._paired(rows), [row for row in rows if row["depth"] is not None]
+    def provenance(self, i: int) -> Provenance:
+        return super().provenance(i)._replace(options={"exif": self.exif, **self._passed._asdict()})
+
+    def _pairs_by_overlap(self, frames: list[PosedFrame]) -> tuple[Array, Array]:
+        pairs, overlaps = super()._pairs_by_overlap(frames)
+        with_depth = [frame for frame in frames if frame.depth is not None]
         if not len(pairs) and len(with_depth) > 1:
             # In a long video, frames next to each other are too close to tell the mistakes apart.
-            frames = [self._lone_frame(row) for row in with_depth[:: len(with_depth) // 100 + 1][:_SAMPLED]]
-            if mistake := likeliest_misreading(frames, self._passed):
+            sampled = with_depth[:: len(with_depth) // 100 + 1][:_SAMPLED]
+            if mistake := likeliest_misreading(list(map(self.open_frame, sampled)), self._passed):
                 self.layout += f". Likely cause: {mistake.cause}: {mistake.detail}"
-                self.layout += f". Pass {mistake.fix}" * bool(mistake.fix)
-        return pairs
+                if mistake.fix:
+                    self.layout += f". Pass {mistake.fix}"
+        return pairs, overlaps
 
 
 def _as_paths(name: str, paths: Any, count: int) -> list[Any]:

@@ -2,34 +2,32 @@
 
 import os
 import unicodedata
-import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...errors import DataError, MissingError, StrPath
+from ...errors import DataError, MissingError, StrPath, warn
 from ...io.maps.depth import read_disparity
 from ...io.maps.flow import ENCODINGS, read_flow
 from ...io.maps.masks import MASK_ENCODINGS, read_mask
 from ...io.storage.access import kind_of
 from ...io.storage.folder import Folder
-from ...io.storage.paths import without_credentials
 from ...io.store import Reader
 from ...io.text.matches import read_matches
 from ...io.text.numbers import read_homography
 from ...io.text.table import plain_name, read_table
-from ...transforms.core.arguments import Tones, number, numbers, one_of
+from ...transforms.core.arguments import IntensityRange, number, numbers, one_of
 from ...transforms.core.arrays import Array
 from ...transforms.core.user_code import users_bugs
 from ...truth.pair import Pair
 from ..base import Request, overrides
 from ..listed.base import ListedPairs
-from ..listed.rows import Alike, Row, Rows
-from ..pairs import Identity
+from ..listed.rows import Row, RowOfSameForm, Rows
+from ..pairs import Identity, Provenance
 from .columns import LABELLER, PATHS, TEXTS, TRUTH, checked_columns, sort_cells
-from .model_rows import Model
+from .templates import RowTemplate
 
 _MOST_MODELS = 1000
 
@@ -58,7 +56,7 @@ class PairList(ListedPairs):
         *,
         disparity_scale: float | None = None,
         exif: bool = False,
-        levels: Tones = None,
+        levels: IntensityRange = None,
         columns: Mapping[str, str | None] | None = None,
         no_data: float | Iterable[float] | None = None,
         flow_encoding: str | None = None,
@@ -83,11 +81,11 @@ class PairList(ListedPairs):
     def list_pairs(self, folder: Folder) -> Iterator[Row]:
         return self._read(folder, quickly=False)
 
-    def _table(self, folder: Folder) -> Any:
-        return super()._table(folder) if overrides(self, PairList, "list_pairs") else Rows(self._read(folder, True))
+    def _list(self, folder: Folder) -> Any:
+        return super()._list(folder) if overrides(self, PairList, "list_pairs") else Rows(self._read(folder, True))
 
     def _read(self, folder: Folder, quickly: bool) -> Iterator[Any]:
-        """Yield the rows. If `quickly`, they are ready to be stored, and most only as `Alike` an earlier one."""
+        """Yield the rows. If `quickly`, they are ready to be stored, and most are a `RowOfSameForm`."""
         mask, disparity = partial(read_mask, encoding=self._mask_encoding), partial(read_disparity, **self._disparity)
         readers: dict[str, tuple[str, Reader]] = {  # For each column, what it is to a pair and how it is read.
             "flow": ("flow", partial(_read_flow, encoding=self._flow_encoding, markers=self._disparity["markers"])),
@@ -97,13 +95,13 @@ class PairList(ListedPairs):
             "invalid": ("mask", partial(mask, invert=True)),
             **{key: (key, mask) for key in ("mask", "occluded", "mask2")},
         }
-        models: dict[tuple[str, ...], Model | None] = {}
+        models: dict[tuple[str, ...], RowTemplate | None] = {}
         used, endings, declared = set[str](), set[str](), set(self._columns.values())
         for line, cells in read_table(self._file, ("img1", "img2"), self._columns):
             if (model := models.get(form := tuple(cells))) is not None and (names := model.names_in(cells)):
                 if model.disparity is not None:
                     endings.add(f".{cells[model.disparity].rpartition('.')[2].lower()}")
-                yield Alike(model.row, names)
+                yield RowOfSameForm(model.row, names)
                 continue
             try:
                 known = sort_cells(cells, folder, declared)
@@ -116,17 +114,16 @@ class PairList(ListedPairs):
             if quickly:
                 row = self._checked(row)
                 if form not in models and len(models) < _MOST_MODELS:
-                    models[form] = Model.of(row, form, known)
+                    models[form] = RowTemplate.of(row, form, known)
             yield row
         self._check_options(used)
         self.is_stereo = used & {*TRUTH, "matrix"} == {"disparity"}
         if self._disparity["scale"] not in (None, 1) and ".png" in endings and endings - {".png", ""}:
             disparity.keywords["scales_floats"] = False
-            warnings.warn(
-                f"{without_credentials(self._file)} has disparities of several kinds: "
+            warn(
+                f"{self._file} has disparities of several kinds: "
                 "disparity_scale is applied to whole numbers only, "
-                "and floats are taken as pixels. To scale those too, list them in a table of their own.",
-                stacklevel=2,
+                "and floats are taken as pixels. To scale those too, list them in a table of their own."
             )
 
     def _checked(self, row: Row) -> Row:
@@ -134,12 +131,23 @@ class PairList(ListedPairs):
             return super()._checked(row)
         return {LABELLER: row[LABELLER], **super()._checked({key: row[key] for key in row if key != LABELLER})}
 
-    def _identity(self, row: Row) -> Identity:
-        identity = super()._identity(row)
-        if LABELLER not in row:
+    def identify_pair(self, i: int, epoch: int) -> Identity:
+        identity, model = super().identify_pair(i, epoch), self._listing[i].get(LABELLER)
+        if model is None:
             return identity
-        model = row[LABELLER]
         return identity._replace(origin=f"{identity.origin} (model-labelled by {model})", labelled_by=model)
+
+    def provenance(self, i: int) -> Provenance:
+        found = super().provenance(i)._replace(options={"exif": self.exif})
+        if overrides(self, PairList, "list_pairs"):  # Its pairs may not be the table's rows.
+            return found
+        options = {"exif": self.exif, "columns": {**self._columns, **self._match_columns}}
+        return found._replace(options=options, table=self._file)
+
+    def lines_of(self, indices: Collection[int]) -> dict[int, int]:
+        """Return the line of the table on which each of those pairs stands. The table is read once."""
+        rows = enumerate(read_table(self._file, ("img1", "img2"), self._columns))
+        return {index: line for index, (line, _) in rows if index in indices}
 
     def describe_pair(self, i: int, request: Request) -> Pair:
         carried = set(map(plain_name, request.maps))

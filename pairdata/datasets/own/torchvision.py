@@ -65,10 +65,10 @@ class FromTorchvision(PairDataset):
     def identify_pair(self, i: int, epoch: int) -> Identity:
         origin, files = type(self.dataset).__name__, self._files()
         if len(files) != self.npairs:
-            return Identity(origin, str(i), str(i))
+            return Identity(origin, (str(i),), str(i))
         first, last = (os.path.dirname(files[k][0]) for k in (0, -1))
         names = [os.path.relpath(path, getattr(self.dataset, "root", ".")) for path in files[i]]
-        return Identity(origin, " -> ".join(names), names[0] if first == last else os.path.dirname(names[0]))
+        return Identity(origin, tuple(names), names[0] if first == last else os.path.dirname(names[0]))
 
 
 def _as_image(image: Any) -> Image.Image:

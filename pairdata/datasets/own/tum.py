@@ -8,7 +8,7 @@ from ...io.text.lines import read_lines
 from ...io.text.numbers import read_numbers
 from ...transforms.core.arrays import Array
 from ...transforms.geometry.camera import pose_from_quaternion
-from ..posed.checks import has_pose
+from ..scenes.checks import has_pose
 
 
 def read_tum(root: StrPath, max_delay: float) -> list[tuple[str, str, Array]]:

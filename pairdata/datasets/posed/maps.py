@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...io.maps.depth import nearness
+from ...io.maps.depth import to_inverse_depth
 from ...io.maps.sizes import check_not_turned
 from ...io.store import Reader, as_array
 from ...transforms.core.arrays import Array, Size
@@ -21,7 +21,9 @@ def read_z(reader: Reader, farthest: float, optics: Optics | None, path: str) ->
     stored = stored[..., 0] if stored.shape[2:] == (1,) else stored
     if stored.ndim != 2:
         raise ValueError(f"a depth must have shape (H, W), got {stored.shape}")
-    depth = np.where(np.isnan(nearness(stored)) | (stored > farthest), np.float32(np.nan), stored.astype(np.float32))
+    depth = np.where(
+        np.isnan(to_inverse_depth(stored)) | (stored > farthest), np.float32(np.nan), stored.astype(np.float32)
+    )
     if optics is None:
         return depth
     intrinsics, lens, size, map_from_image = optics

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...errors import DataError, warn_once
-from ...io.maps.depth import nearness
+from ...io.maps.depth import to_inverse_depth
 from ...io.maps.sizes import check_not_turned
 from ...transforms.core.arrays import Array, Size
 from ...transforms.geometry.camera import Camera
 from ...truth.frame import Frame
-from .checks import check_intrinsics, checked_pose, has_pose
+from ...truth.labels import key_of
+from ..scenes.checks import check_intrinsics, checked_pose, has_pose
 
 CAMERA_KEYS = "K1", "K2", "T_1to2"
 
@@ -24,36 +25,36 @@ def frames_from_meta(given: Mapping[str, Array], sizes: tuple[Size, Size]) -> tu
     motion = np.asarray(given["T_1to2"], np.float64)
     if not has_pose(motion):
         return None
-    first, second = (
-        Frame(Camera(_intrinsics(given, side, size), pose), size, _inverse_depth(given, side, size))
-        for side, pose, size in zip("12", (np.eye(4), checked_pose(motion, "T_1to2")), sizes, strict=True)
-    )
-    return first, second
+    frames = []
+    for view, pose in enumerate([np.eye(4), checked_pose(motion, "T_1to2")]):
+        camera = Camera(_intrinsics(given, key_of("K", view), sizes[view]), pose)
+        frames.append(Frame(camera, sizes[view], _inverse_depth(given, key_of("depth", view), sizes[view])))
+    return frames[0], frames[1]
 
 
-def _intrinsics(given: Mapping[str, Array], side: str, size: Size) -> Array:
+def _intrinsics(given: Mapping[str, Array], key: str, size: Size) -> Array:
     """Any K that a sample can have: a crop's centre may lie anywhere, and a mirror makes fx negative."""
-    matrix = np.asarray(given[f"K{side}"], np.float64)
+    matrix = np.asarray(given[key], np.float64)
     is_shaped = matrix.shape == (3, 3) and np.isfinite(matrix).all() and not np.tril(matrix, -1).any()
     if not is_shaped or not matrix[0, 0] or min(matrix[1, 1], matrix[2, 2]) <= 0:
-        raise DataError(f"K{side} must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], got {matrix.tolist()!s:.200}")
+        raise DataError(f"{key} must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], got {matrix.tolist()!s:.200}")
     matrix = matrix / matrix[2, 2]
     try:
         if matrix[0, 0] > 0:
             check_intrinsics("", matrix, size, "")
     except DataError:  # No refusal, since it is true of a crop.
         warn_once(
-            f"a K{side} from get_pair does not seem to fit its image: its principal point is far off-centre, or it "
+            f"a {key} from get_pair does not seem to fit its image: its principal point is far off-centre, or it "
             "is not in pixels. That is right for a crop. If the images were resized, resize K too, or labels are wrong."
         )
     return matrix
 
 
-def _inverse_depth(given: Mapping[str, Array], side: str, size: Size) -> Array | None:
-    if (depth := given.get(f"depth{side}")) is None:
+def _inverse_depth(given: Mapping[str, Array], key: str, size: Size) -> Array | None:
+    if (depth := given.get(key)) is None:
         return None
     depth = depth.squeeze() if depth.ndim == 3 else depth
     if depth.ndim != 2 or not depth.size or depth.dtype.kind not in "iuf":
-        raise DataError(f"depth{side} must be numbers of shape (H, W), got {depth.dtype} of shape {depth.shape}")
-    check_not_turned(f"depth{side}", depth.shape[::-1], size, "Pass it as (H, W).")
-    return nearness(depth)
+        raise DataError(f"{key} must be numbers of shape (H, W), got {depth.dtype} of shape {depth.shape}")
+    check_not_turned(key, depth.shape[::-1], size, "Pass it as (H, W).")
+    return to_inverse_depth(depth)

@@ -13,7 +13,7 @@ from ...transforms.geometry.lens import Lens
 from ...transforms.geometry.matrices import Points, scaling
 from ...truth.depth import Depth
 from ...truth.frame import Frame
-from .frame import AXES
+from ..scenes.frame import AXES
 
 Frames = tuple[Frame, Frame]
 
@@ -51,10 +51,10 @@ def agreement(frames: Frames, where_seen: bool = False) -> float:
     if first.inverse_depth is None:
         return 0
     x, y = spread_over(first.size)
-    nearness, row = first.nearness(x, y, interpolated=False), second.camera.pinhole_from(first.camera)[2]
-    depth = projected_depth(row, *first.camera.without_lens(x, y), nearness)
-    misfit = np.abs(depth * second.nearness(*Depth(*frames).probe(x, y), interpolated=False) - 1) / 0.02
-    count = np.isfinite(misfit if where_seen else nearness).sum()
+    inverse_depth, row = first.inverse_depth_at(x, y, interpolated=False), second.camera.pinhole_from(first.camera)[2]
+    depth = projected_depth(row, *first.camera.without_lens(x, y), inverse_depth)
+    misfit = np.abs(depth * second.inverse_depth_at(*Depth(*frames).probe(x, y), interpolated=False) - 1) / 0.02
+    count = np.isfinite(misfit if where_seen else inverse_depth).sum()
     return float(np.nansum(1 / (1 + misfit.clip(0, 1e3) ** 2)) / max(1, count))
 
 
@@ -115,9 +115,9 @@ def _other_resolution(frame: Frame, passed: Passed, merit: Callable[[tuple[Any, 
 
 def _other_depth_scale(frames: Frames, merit: Callable[[tuple[Any, ...]], float]) -> Iterator[Mistake]:
     first, second = frames
-    nearness = first.nearness(*spread_over(first.size), interpolated=False)
+    inverse_depth = first.inverse_depth_at(*spread_over(first.size), interpolated=False)
     baseline = np.linalg.norm((second.camera.camera_from_world @ first.camera.world_from_camera)[:3, 3])
-    if not baseline or np.isnan(nearness).all():
+    if not baseline or np.isnan(inverse_depth).all():
         return
 
     def best_of(factors: Iterable[float]) -> float:
@@ -125,7 +125,7 @@ def _other_depth_scale(frames: Frames, merit: Callable[[tuple[Any, ...]], float]
 
     # Whatever the units, cameras that share a view are from a thousandth of the depth to twice the depth apart.
     apart = np.concatenate([2 ** np.arange(-10, -5, 1 / 2), 2 ** np.arange(-5, 1, 1 / 8)])
-    factor = best_of(apart / (baseline * np.nanmedian(nearness)))
+    factor = best_of(apart / (baseline * np.nanmedian(inverse_depth)))
     for reach in (1 / 4, 1 / 24):
         factor = best_of(factor * 2 ** np.linspace(-reach, reach, 9))
     if 1 / 1.6 < factor < 1.6:  # Noise in measured poses can look like that much, and units differ by more.
@@ -192,9 +192,11 @@ class _AlongRays(Frame):
 
     power: int
 
-    def nearness(self, x: Array, y: Array, interpolated: bool = True) -> Array:
+    def inverse_depth_at(self, x: Array, y: Array, interpolated: bool = True) -> Array:
         u, v = self.camera.rays(x, y)
-        return (super().nearness(x, y, interpolated) * (1 + u * u + v * v) ** (self.power / 2)).astype(np.float32)
+        return (super().inverse_depth_at(x, y, interpolated) * (1 + u * u + v * v) ** (self.power / 2)).astype(
+            np.float32
+        )
 
 
 def _along_rays(frame: Frame, power: int) -> Frame:

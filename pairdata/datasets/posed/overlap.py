@@ -18,9 +18,10 @@ _WIDEST_TURN = 0.5  # The cosine of 60 degrees. With no depth to say what is hid
 _USUAL_DEPTH = 20  # In steps from one camera to the nearest.
 
 
-def pairs_by_overlap(frames: Iterable[Frame], overlap: tuple[float, float], most: int) -> list[tuple[int, int]]:
-    """For each frame, up to `most` others that see a share of it within `overlap`, spread over that range.
+def pairs_by_overlap(frames: Iterable[Frame], overlap: tuple[float, float], most: int) -> tuple[Array, Array]:
+    """Pair each frame with up to `most` others that see a fraction of it within `overlap`, spread over that range.
 
+    Return the pairs, (M, 2) int32, and those fractions, (M,) float32.
     A frame with no depth is taken to show a wall, at a guessed distance.
     """
     sketches = [(frame.camera, frame.inverse_depth is None, *_sketch(frame)) for frame in frames]
@@ -30,7 +31,7 @@ def pairs_by_overlap(frames: Iterable[Frame], overlap: tuple[float, float], most
         depths = _guessed_depths(list(cameras), poses)[is_guessed, None, None]
         clouds[is_guessed, :3] *= depths
     clouds = poses @ clouds
-    pairs, last = [], len(clouds) - 1
+    pairs, overlaps, last = [], [], len(clouds) - 1
     for first, cloud in enumerate(clouds):
         near = np.arange(first - _CANDIDATES // 4, first + _CANDIDATES // 4 + 1).clip(0, last)
         others = np.setdiff1d([*near, *np.linspace(0, last, _CANDIDATES // 2).astype(int)], [first])
@@ -42,10 +43,12 @@ def pairs_by_overlap(frames: Iterable[Frame], overlap: tuple[float, float], most
         faces = poses[others, :3, 2] @ poses[first, :3, 2] > _WIDEST_TURN
         seen = shown & np.where((is_guessed[others] | is_guessed[first])[:, None], faces[:, None], agrees)
         share = seen.sum(axis=1) / max(1, np.isfinite(cloud[0]).sum())
-        ranked = [others[k] for k in np.argsort(share, kind="stable") if overlap[0] <= share[k] <= overlap[1]]
+        ranked = [k for k in np.argsort(share, kind="stable") if overlap[0] <= share[k] <= overlap[1]]
         spread = np.linspace(0, len(ranked) - 1, min(most, len(ranked))).round().astype(int)
-        pairs += sorted((first, ranked[k]) for k in spread)
-    return pairs
+        for k in sorted(ranked[place] for place in spread):
+            pairs.append((first, others[k]))
+            overlaps.append(share[k])
+    return np.array(pairs, np.int32).reshape(-1, 2), np.array(overlaps, np.float32)
 
 
 def _guessed_depths(cameras: list[Camera], poses: Array) -> Array:
@@ -60,9 +63,9 @@ def _sketch(frame: Frame) -> tuple[Array, Array, Array]:
     """A frame's 1 / depth as a thumbnail, its projection onto that, and some of its points in its own axes, (4, n)."""
     frame, size = frame.undistorted(), frame.size
     x, y = ((np.arange(count) + 0.5) * side / count - 0.5 for count, side in zip(_THUMBNAIL, size, strict=True))
-    nearness = frame.nearness(x[None], y[:, None], interpolated=False)
-    nearness = np.ones_like(nearness) if frame.inverse_depth is None else nearness
+    inverse_depth = frame.inverse_depth_at(x[None], y[:, None], interpolated=False)
+    inverse_depth = np.ones_like(inverse_depth) if frame.inverse_depth is None else inverse_depth
     u, v = frame.camera.rays(x[None], y[:, None])
-    cloud = (np.array([u, v, np.ones_like(u), nearness]) / nearness)[:, 1::3, 1::3].reshape(4, -1)
+    cloud = (np.array([u, v, np.ones_like(u), inverse_depth]) / inverse_depth)[:, 1::3, 1::3].reshape(4, -1)
     projection = resizing(size, _THUMBNAIL) @ frame.camera.intrinsics @ frame.camera.camera_from_world[:3]
-    return nearness, projection, cloud.astype(np.float64)
+    return inverse_depth, projection, cloud.astype(np.float64)

@@ -29,7 +29,6 @@ class _OverImages(PairDataset):
     """Pairs made from the images of `dataset`, or, without one, from a subclass's own."""
 
     dataset: Any = None
-    _loops: tuple[Any, ...] = ()
 
     @lazy
     def nimg(self) -> int:  # type: ignore[override]
@@ -85,7 +84,7 @@ class SyntheticPairDataset(_OverImages):
         return Pair(view1, view2, Homography(IDENTITY)).jittered(self.distort, request.rng)
 
     def identify_pair(self, i: int, epoch: int) -> Identity:
-        return Identity(self._origin(), self.name_image(i), self.name_image(i))
+        return Identity(self._origin(), (self.name_image(i),), self.name_image(i))
 
     def images_in_item(self, i: int) -> Iterable[Hashable]:
         return [self.identify_image(i)]
@@ -128,7 +127,7 @@ class StillPairDataset(_OverImages):
 
     def identify_pair(self, i: int, epoch: int) -> Identity:
         first, second = (self.name_image(int(image)) for image in self.image_pairs[i])
-        return Identity(self._origin(), f"{first} -> {second}", first)
+        return Identity(self._origin(), (first, second), first)
 
 
 class TransformedPairs(Routed):

@@ -16,12 +16,10 @@ from ...transforms.core import arguments as check
 from ...transforms.core.arrays import Array, Size
 from ...transforms.core.randomness import Rng, log_uniform
 from ...transforms.geometry.camera import Camera
-from ...truth import relief_loops
 from ...truth.pair import Pair
-from ...truth.parallax import Scene, pair_of
+from ...truth.parallax import ReliefScene, pair_of
 from ..base import Request, view_of
 from ..images import ImgFolder
-from ..pairs import TRUTH_LOOPS
 from .pairs import SyntheticPairDataset
 from .reliefs import NO_LAYERS, made_up_layers, made_up_relief, read_relief
 
@@ -47,8 +45,6 @@ class ParallaxPairs(SyntheticPairDataset):
         turn: the second camera's largest rotation, in degrees; at most 45.
         focal: the range of the focal length, as a multiple of the longer side; from 0.3 to 10.
     """
-
-    _loops = *TRUTH_LOOPS, relief_loops.cast, relief_loops.surface
 
     def __init__(
         self,
@@ -91,7 +87,7 @@ class ParallaxPairs(SyntheticPairDataset):
             relief, layers = self._relief(self._depths[i], view.size, request), NO_LAYERS
             nearest = 1 / float(relief.max())
         own, other = self._cameras(view.size, nearest, 1 / float(relief.mean()), rng)
-        return pair_of(view, Scene(view.size, relief, layers, own, other))
+        return pair_of(view, ReliefScene(view.size, relief, layers, own, other))
 
     def _relief(self, path: str, size: Size, request: Request) -> Array:
         read = partial(read_relief, path, self._is_inverse)

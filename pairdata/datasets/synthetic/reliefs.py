@@ -7,7 +7,7 @@ import numpy as np
 
 from ...errors import reading
 from ...io.arrays.containers import read_plane
-from ...io.maps.depth import nearness
+from ...io.maps.depth import to_inverse_depth
 from ...transforms.core.arrays import Array, Size, no_data
 from ...transforms.core.randomness import Rng
 from ...transforms.geometry.matrices import at_most
@@ -51,7 +51,7 @@ def read_relief(path: str, is_inverse: bool) -> Array:
         if is_inverse:  # The largest whole number is the nearest point here, and no marker.
             values = np.where(no_data(stored) & (stored.dtype.kind == "f"), np.nan, stored).astype(np.float32)
         else:
-            values = nearness(stored)
+            values = to_inverse_depth(stored)
         if (holes := np.isnan(values)).all():
             raise ValueError("it has no known value")
     if not is_inverse:  # Sky is marked by a number beyond all others. It must not move with what stands before it.

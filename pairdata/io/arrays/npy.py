@@ -12,12 +12,12 @@ from ...errors import reading
 from ...transforms.core.arguments import MAX_PIXELS
 from ...transforms.core.arrays import Array
 
-Header = tuple[tuple[int, ...], bool, np.dtype[Any]]  # The shape, whether the order is Fortran's, and the type.
+NpyHeader = tuple[tuple[int, ...], bool, np.dtype[Any]]  # The shape, whether the order is Fortran's, and the type.
 
 _PIECE = 1 << 18
 
 
-def npy_header(file: IO[bytes]) -> Header:
+def npy_header(file: IO[bytes]) -> NpyHeader:
     formats = np.lib.format
     try:
         first = formats.read_magic(file) == (1, 0)
@@ -26,7 +26,7 @@ def npy_header(file: IO[bytes]) -> Header:
         raise ValueError("the .npy header is damaged") from error
 
 
-def npy_values(file: IO[bytes], header: Header, length: int) -> Array:
+def npy_values(file: IO[bytes], header: NpyHeader, length: int) -> Array:
     """What follows the header in a file of that length. Read in one go, an archive's member would be held twice."""
     shape, fortran, dtype = header
     expected, actual = dtype.itemsize * math.prod(shape), length - file.tell()

@@ -4,7 +4,6 @@ import hashlib
 import math
 import os
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,10 +11,11 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock
 
-from ...errors import DataError, Notices, StrPath
+from ...errors import DataError, Notices, StrPath, warn
 from ...transforms.core.arguments import number
 from ...transforms.core.arrays import Array
 from ...transforms.core.plain import lazy
+from ...transforms.core.printing import PrintsAsSpec
 from ...transforms.rendering.pixels import Box, Plane, read_reduced
 from ..images.decoding import Header
 from ..images.file import ImageFile, ImageOptions
@@ -37,7 +37,7 @@ class Found(NamedTuple):
     plane: Callable[[int], Plane]  # Gives an array by its number.
 
 
-class Cache(Store):
+class Cache(Store, PrintsAsSpec):
     """Decoded images, flow and depth in `folder`, filled on first use and shared by workers, ranks and runs.
 
     `max_gb` bounds its size, in units of 10^9 bytes. Past that, or on a full disk, loading goes on from the files.
@@ -55,7 +55,7 @@ class Cache(Store):
 
     @lazy
     def notices(self) -> Notices:
-        return Notices(warnings.warn)
+        return Notices(warn)
 
     @lazy
     def _next_try(self) -> list[float]:
@@ -174,7 +174,7 @@ class _CachedImage(ImageFile):
     @lazy
     def _found(self) -> Found | None:
         return self._cache.fetch_entry(
-            self.path, f"image {self.options.tones}", partial(_build, self.path, self.options)
+            self.path, f"image {self.options.intensity_range}", partial(_build, self.path, self.options)
         )
 
     @lazy

@@ -6,19 +6,16 @@ from ...errors import reading
 from ...transforms.core.arrays import Array
 from ..storage.access import storage_of
 from ..storage.paths import absolute
+from ..storage.recent import Recent
 from ..store import Reader, Store
 from .reader_names import reader_name
 
-_MOST_BYTES = 100_000_000  # In each process. Nothing is evicted: in a shuffled order, the newest is no likelier.
-_OVERHEAD = 500
-
-_kept: dict[tuple[object, ...], Array] = {}
-_kept_bytes = 0
+_OVERHEAD = 500  # Bytes for each entry's key and array object.
+_PARSED = Recent[Array](100_000_000, lambda values: values.nbytes + _OVERHEAD)
 
 
 def parsed_once(path: str, reader: Reader, checked: Callable[[Array], Array], store: Store) -> Array:
     """`checked(reader(path))` as one row of numbers: from memory or the cache, unless the file has changed."""
-    global _kept_bytes
 
     def read() -> Array:
         return checked(reader(path)).reshape(1, -1)
@@ -29,8 +26,4 @@ def parsed_once(path: str, reader: Reader, checked: Callable[[Array], Array], st
         if type(store) is not Store:
             return store.map_plane(path, f"numbers {name}", read)[:]
         key = absolute(path), name, *storage_of(path).stamp(path)
-        if (values := _kept.get(key)) is None:
-            values = read()
-            if _kept_bytes + values.nbytes + _OVERHEAD <= _MOST_BYTES:
-                _kept[key], _kept_bytes = values, _kept_bytes + values.nbytes + _OVERHEAD
-        return values.copy()
+        return _PARSED.get(key, read).copy()

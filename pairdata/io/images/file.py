@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from ...errors import DataError, reading
-from ...transforms.core.arguments import Tones
+from ...transforms.core.arguments import IntensityRange
 from ...transforms.core.arrays import Array, Size
 from ...transforms.core.plain import Plain, lazy
 from ...transforms.geometry.matrices import translation
@@ -36,7 +36,7 @@ _AXES = {
 @dataclass(frozen=True, repr=False)
 class ImageOptions(Plain):
     exif: bool = False
-    tones: Tones = None
+    intensity_range: IntensityRange = None
     error: type[DataError] = DataError
 
 
@@ -45,9 +45,6 @@ class ImageFile(Source):
 
     def __init__(self, path: str, options: ImageOptions) -> None:
         self.path, self.options = path, options
-
-    def __repr__(self) -> str:
-        return without_credentials(super().__repr__())
 
     @property
     def size(self) -> Size:
@@ -82,17 +79,17 @@ class ImageFile(Source):
 
     @lazy
     def _whole(self) -> Array:
-        header, tones = self.header, self.options.tones
+        header, intensity_range = self.header, self.options.intensity_range
         with reading(self.path, self.options.error):
             # Naming the folder, not the file, makes one warning serve a whole dataset.
             name = f"an image in {os.path.dirname(without_credentials(self.path)) or '.'}"
-            tones = (0, header.white) if tones is None and header.white else tones
-            pixels = as_rgb(self._stored, tones, name, self.usable)
+            intensity_range = (0, header.white) if intensity_range is None and header.white else intensity_range
+            pixels = as_rgb(self._stored, intensity_range, name, self.usable)
         return 255 - pixels if header.is_inverted else pixels
 
     def read(self, level: int, box: Box) -> Array:
         # A plain JPEG can be decoded coarsely, or in part, with no effect on the colours.
-        if self.header.format != "JPEG" or self.header.mode == "CMYK" or self.options.tones is not None:
+        if self.header.format != "JPEG" or self.header.mode == "CMYK" or self.options.intensity_range is not None:
             return read_reduced(self._whole, level, box)
         reduction = min(level, MOST_REDUCTION)
         rows = min(box[3] << (level - reduction), -(-self.size[1] >> reduction))

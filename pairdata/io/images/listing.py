@@ -1,11 +1,10 @@
 """Finding the images in a folder, and reporting the pictures that cannot be read."""
 
 import os
-import warnings
 
+from ...errors import warn
 from ..storage.folder import Folder
 from ..storage.names import Names as Names
-from ..storage.paths import without_credentials
 from .decoding import IMAGE_ENDINGS, NEWER_ENDINGS, OTHER_ENDINGS, UNREAD_ENDINGS, has_decoder
 
 
@@ -25,8 +24,8 @@ def image_files(folder: Folder, recursive: bool = False) -> list[str]:
             remedy = f"ImgFolder reads {' '.join(readable)} if `exts` names it." if readable else "Convert them."
             if set(endings) & set(NEWER_ENDINGS):
                 remedy = "HEIC needs pairdata's 'heif' extra (`pip install pillow-heif`), and AVIF needs Pillow 11.3."
-            warnings.warn(
-                f"{without_credentials(folder.root)}: {len(others)} pictures ({' '.join(endings)}) are left out, "
+            warn(
+                f"{folder.root}: {len(others)} pictures ({' '.join(endings)}) are left out, "
                 f"such as {others[0]}. {remedy}",
                 stacklevel=3,
             )

@@ -18,7 +18,7 @@ def read_depth(path: str, markers: Collection[float] = ()) -> Array:
     return np.where(np.isin(depth.astype(np.float32), np.array(markers, np.float32)), 0, depth) if markers else depth
 
 
-def nearness(depth: Array) -> Array:
+def to_inverse_depth(depth: Array) -> Array:
     """1 / depth, which is linear across a plane: float32 (H, W), NaN where unknown."""
     # Sensors mark holes with the largest number of their type. 65.535 is that of millimetres, made metres.
     largest = np.iinfo(depth.dtype).max if depth.dtype.kind in "iu" else 65.535

@@ -15,8 +15,8 @@ from typing import Any, BinaryIO, NamedTuple, cast
 from ...errors import DataError, reading
 from .names import Child, Kind, Tree
 from .paths import is_url
-from .recent import recent
-from .stored_member import HEAD_BYTES, MISMATCH, Window
+from .recent import RECENT_FILES
+from .stored_member import HEAD_BYTES, MISMATCH, StoredMember
 
 MAX_MEMBER_BYTES = 2_000_000_000
 MAX_RATIO, RATIO_FROM_BYTES = 100, 100_000_000  # Smaller members are free: a blank mask does shrink a thousandfold.
@@ -75,8 +75,8 @@ class Archive:
         member = _within_limits(self._member(path))
         is_plain = member.method == zipfile.ZIP_STORED and member.size == member.packed_size
         if is_plain and member.size > HEAD_BYTES and not is_url(self.path):
-            return cast(BinaryIO, Window(self._at_data(member), member.size, member.crc))
-        return io.BytesIO(recent((self.path, *self.own_stamp, path), partial(self._unpacked, member)))
+            return cast(BinaryIO, StoredMember(self._at_data(member), member.size, member.crc))
+        return io.BytesIO(RECENT_FILES.get((self.path, *self.own_stamp, path), partial(self._unpacked, member)))
 
     def _at_data(self, member: _Member) -> BinaryIO:
         """An open file that stands at the member's packed bytes."""

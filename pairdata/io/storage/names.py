@@ -28,6 +28,15 @@ class Names(Sequence[str]):
             self._ends.extend(accumulate(map(len, batch), initial=self._ends.pop()))
             self._bytes += b"".join(batch)
 
+    @classmethod
+    def joined(cls, lists: Iterable["Names"]) -> "Names":
+        """Return the names of several lists, one list after another."""
+        result = cls(())
+        for names in lists:
+            result._ends.frombytes((np.frombuffer(names._ends, np.int64)[1:] + len(result._bytes)).tobytes())  # noqa: SLF001
+            result._bytes += names._bytes  # noqa: SLF001
+        return result
+
     def __len__(self) -> int:
         return len(self._ends) - 1
 

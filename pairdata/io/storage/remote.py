@@ -14,7 +14,7 @@ from ...errors import DataError, OutageError, as_cause
 from ...transforms.core.messages import optional
 from .names import Child, Kind, Tree
 from .paths import without_credentials
-from .recent import forget_recent, recent
+from .recent import RECENT_FILES
 
 _T = TypeVar("_T")
 _LIBRARIES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs"}
@@ -51,7 +51,7 @@ class Remote:
 
     def refresh(self, url: str) -> None:
         tree = _ask(url, _listing)
-        forget_recent()  # A file that was replaced and then rolled back has its old stamp again.
+        RECENT_FILES.clear()  # A file that was replaced and then rolled back has its old stamp again.
         self.listings = {top: old for top, old in self.listings.items() if not f"{top}/".startswith(f"{url}/")}
         if tree is not None:
             self.listings[url] = tree
@@ -73,19 +73,19 @@ class Remote:
                 self._confirm(path, stamp)
             return data
 
-        return io.BytesIO(recent((path, *stamp, must_confirm), fetch))
+        return io.BytesIO(RECENT_FILES.get((path, *stamp, must_confirm), fetch))
 
     def _confirm(self, path: str, stamp: list[int]) -> None:
         current = _stamp(_found(path, _ask(path, _fresh_info)))
         if current != stamp:
             self.listings[path] = Tree({"": current})
-            raise ChangedError(without_credentials(path))
+            raise ChangedError(path)
 
     def open_range(self, path: str, start: int, end: int) -> BinaryIO:
         data = _found(path, _ask(path, lambda system, name: system.cat_file(name, start=start, end=end)))
         if len(data) != end - start:
             raise OutageError(
-                f"{without_credentials(path)}: asked for {end - start:,} bytes, the server sent {len(data):,}. "
+                f"{path}: asked for {end - start:,} bytes, the server sent {len(data):,}. "
                 "The file has changed, or the server does not serve ranges."
             )
         return io.BytesIO(data)

@@ -12,7 +12,7 @@ MISMATCH = "the zip file is damaged: this member does not match its checksum"
 _CHUNK = 1 << 17
 
 
-class Window(io.RawIOBase):
+class StoredMember(io.RawIOBase):
     """The next `size` bytes of `file`, which it closes. The first read that passes the head checks all of them."""
 
     def __init__(self, file: BinaryIO, size: int, crc: int) -> None:

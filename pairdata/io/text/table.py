@@ -4,13 +4,12 @@ import csv
 import io
 import json
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from ...errors import DataError
+from ...errors import DataError, warn
 from .lines import read_text
 
 Record = tuple[int, dict[str, Any]]  # A line number, and that row's cells by the names of their columns.
@@ -108,7 +107,7 @@ def _csv_rows(path: str, text: str, required: Sequence[str], renames: Renames, s
                 record = _record(zip(header, cells, strict=False), renames, f"{path}, line {line}")
                 if record and not has_warned and (lost := next(filter(None, names[len(cells) :]), None)):
                     has_warned = True  # Had it lost its truth, it would pass for an aligned pair.
-                    warnings.warn(f"{path}, line {line}: it ends before {lost!r}, which counts as empty", stacklevel=2)
+                    warn(f"{path}, line {line}: it ends before {lost!r}, which counts as empty")
             if record:
                 seen.update(() if seen else header)
                 yield line, record

@@ -1,16 +1,15 @@
-"""How an adapter describes one image with its camera, and how that is stored."""
+"""How an adapter describes one image with its camera."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ...errors import reading
-from ...io.maps.depth import read_depth
 from ...transforms.core.arguments import number, one_of
 from ...transforms.geometry.lens import check_lens
-from ..listed.rows import Row, path_and_reader
 from .checks import checked_intrinsics, checked_pose, has_pose
 
 _HALF_PIXEL = np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])
@@ -65,28 +64,43 @@ class PosedFrame:
         return self.pose is not None and has_pose(np.asarray(self.pose, np.float64))
 
 
-def frame_row(frame: PosedFrame) -> Row:
-    """A frame as it is stored: checked, in one convention, and without what has its default."""
+def file_of(cell: Any) -> str:
+    """Return the name in a frame's `depth` or `mask`, which may come with a reader."""
+    return os.fspath(cell[0] if isinstance(cell, tuple) else cell)
+
+
+def files_of(frame: PosedFrame) -> list[str]:
+    return [file_of(cell) for cell in (frame.image, frame.depth, frame.mask) if cell is not None]
+
+
+def standardised(frame: PosedFrame) -> PosedFrame:
+    """Check a frame, and return it in pairdata's conventions: camera from world, OpenCV's axes, centres at integers."""
     if not frame.has_pose:
-        return {"image": frame.image}
+        return PosedFrame(frame.image, None, None, None)
     pose = checked_pose(np.asarray(frame.pose, np.float64), frame.image)
-    ours_from_camera = AXES[one_of("axes", frame.axes, AXES)]
-    row = {
-        "image": frame.image,
-        "depth": frame.depth,
-        "scene": frame.scene,
-        "pose": (ours_from_camera @ (np.linalg.inv(pose) if frame.to_world else pose))[:3],
-    }
-    for key, matrix in (("K", frame.intrinsics), ("depth_K", frame.depth_intrinsics)):
-        if key == "K" or (matrix is not None and frame.depth is not None):
-            name = frame.image if key == "K" else path_and_reader(frame.depth, read_depth)[0]
-            is_in_shares = key == "K" and np.array_equal(np.asarray(frame.intrinsics_size), (1, 1))
-            row[key] = checked_intrinsics(matrix, name) - (frame.corner_origin and not is_in_shares) * _HALF_PIXEL
+    pose = AXES[one_of("axes", frame.axes, AXES)] @ (np.linalg.inv(pose) if frame.to_world else pose)
+
+    intrinsics, depth_intrinsics = checked_intrinsics(frame.intrinsics, frame.image), None
+    is_normalised = frame.intrinsics_size is not None and tuple(frame.intrinsics_size) == (1, 1)
+    if frame.corner_origin and not is_normalised:
+        intrinsics = intrinsics - _HALF_PIXEL
+    if frame.depth_intrinsics is not None and frame.depth is not None:
+        depth_intrinsics = checked_intrinsics(frame.depth_intrinsics, file_of(frame.depth))
+        if frame.corner_origin:
+            depth_intrinsics = depth_intrinsics - _HALF_PIXEL
+
     if frame.lens is not None:
         with reading(frame.image):
             check_lens(*frame.lens)
     number(f"the depth_scale of {frame.image}", frame.depth_scale, 1e-9)
     if frame.max_depth is not None:
         number("max_depth", frame.max_depth, 1e-9)
-    rare = "depth_scale", "lens", "size", "is_depth_resized", "intrinsics_size", "mask", "is_distance", "max_depth"
-    return row | {key: value for key in rare if (value := getattr(frame, key)) is not getattr(PosedFrame, key)}
+    return replace(
+        frame,
+        pose=pose,
+        intrinsics=intrinsics,
+        depth_intrinsics=depth_intrinsics,
+        to_world=False,
+        corner_origin=False,
+        axes="opencv",
+    )

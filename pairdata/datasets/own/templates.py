@@ -13,7 +13,7 @@ _FILE_ENDING = re.compile(r"\.[a-zA-Z]")
 _LONGEST = 2000
 
 
-class Model(NamedTuple):
+class RowTemplate(NamedTuple):
     """A row that has passed all checks."""
 
     row: Row
@@ -23,7 +23,7 @@ class Model(NamedTuple):
     homography: str | None
 
     @classmethod
-    def of(cls, row: Row, columns: tuple[str, ...], known: Mapping[str, Any]) -> "Model | None":
+    def of(cls, row: Row, columns: tuple[str, ...], known: Mapping[str, Any]) -> "RowTemplate | None":
         """None if a row with those columns can be wrong in more ways than `names_in` looks for."""
         by_name = {plain_name(column): column for column in columns}
         own = [by_name.pop(name) for name in (*TEXTS, *PATHS) if name in by_name]
@@ -33,7 +33,7 @@ class Model(NamedTuple):
         return cls(row, own, list(by_name.values()), *special)
 
     def names_in(self, cells: Mapping[str, Any]) -> str | None:
-        """The row's names, joined for `Alike`; None if it needs the full checks."""
+        """The row's names, joined for `RowOfSameForm`; None if it needs the full checks."""
         try:
             names = "\0".join([cells[column] for column in self.columns])
         except TypeError:  # JSON has other things than text.

@@ -4,7 +4,6 @@ import io
 import os
 import pickle
 import shutil
-import warnings
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.reduction import ForkingPickler
@@ -14,6 +13,7 @@ import numpy as np
 import torch
 from torch.utils.data._utils.pin_memory import pin_memory
 
+from ..errors import warn
 from ..samples.collation import is_plain
 from ..transforms.core.arrays import Array
 from .memory import SMALL, Pool, Space, can_lend, can_reuse_shared_memory, new_block, pool_of, tensor_on
@@ -27,7 +27,7 @@ _KEPT_FREE = 1 << 20  # For the locks of the workers' queues, which live there t
 
 
 @dataclass
-class Parcel:
+class PackedBatch:
     """A packed batch. Its large `buffers` are slices of `block`, or bytearrays if there was no room for one."""
 
     pickled: bytes
@@ -38,7 +38,7 @@ class Parcel:
         """Return the batch. Call it once, in the process that owns the pool."""
         if self.block is None:
             if self.buffers:
-                warnings.warn(f"batches are taking a slower way, since {SHORTAGE}", stacklevel=2)
+                warn(f"batches are taking a slower way, since {SHORTAGE}")
             return pickle.loads(self.pickled, buffers=self.buffers)
         pool = pool_of(shared=True) if can_reuse_shared_memory() else Pool()  # A new pool keeps no block.
         keep, loan = can_lend(), pool.lend(self.block)
@@ -49,7 +49,7 @@ class Parcel:
         return pin_memory(self.open())
 
 
-def pack(batch: Any, block: torch.Tensor | None, space: Space) -> Parcel:
+def pack(batch: Any, block: torch.Tensor | None, space: Space) -> PackedBatch:
     """Pack a batch, parts of which may already lie in `space`, which is on `block`."""
     large: list[Array] = []
 
@@ -66,8 +66,8 @@ def pack(batch: Any, block: torch.Tensor | None, space: Space) -> Parcel:
         block = _shared_block(space.needed)
         spans = None if block is None else _placed(large, Space(block.numpy()))
     if spans is None:
-        return Parcel(pickled.getvalue(), [bytearray(buffer.data) for buffer in large], None)
-    return Parcel(pickled.getvalue(), spans, block)
+        return PackedBatch(pickled.getvalue(), [bytearray(buffer.data) for buffer in large], None)
+    return PackedBatch(pickled.getvalue(), spans, block)
 
 
 def _placed(buffers: list[Array], space: Space) -> list[slice] | None:

@@ -1,0 +1,1 @@
+"""Scenes: frames, their order, and the edges between them, held in arrays."""

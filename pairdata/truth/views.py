@@ -1,0 +1,44 @@
+"""The views of one sample, with their cameras and the ground truth between any two. No pixel has been read yet."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from ..transforms.core.plain import Plain
+from ..transforms.rendering.view import View
+from .base import Truth
+from .depth import Depth
+from .frame import Frame
+from .pair import Pair
+
+
+@dataclass(frozen=True, repr=False)
+class Views(Plain):
+    """Any number of views of one scene. A subclass says what is known between two of them.
+
+    A `Pair` has the same `views`, `frames`, `between` and `pair`, so a plan can hold either.
+    """
+
+    views: tuple[View, ...]
+    frames: tuple[Frame, ...] | None = None  # The camera and depth of each view, if the scene has cameras.
+
+    def between(self, i: int, j: int) -> Truth:
+        """Return the ground truth from the original image of view i to that of view j."""
+        raise NotImplementedError
+
+    def pair(self, i: int, j: int) -> Pair:
+        """Return views i and j, with their cameras and the ground truth from i to j."""
+        frames = None if self.frames is None else (self.frames[i], self.frames[j])
+        return Pair(self.views[i], self.views[j], self.between(i, j), frames)
+
+    def with_views(self, *views: View) -> Self:
+        """Return the same scene, seen through views that have been warped or given effects."""
+        return replace(self, views=views)
+
+
+class PosedViews(Views):
+    """Views whose ground truth follows from depth and cameras."""
+
+    frames: tuple[Frame, ...]
+
+    def between(self, i: int, j: int) -> Truth:
+        return Depth(self.frames[i], self.frames[j])
