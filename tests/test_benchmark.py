@@ -1,6 +1,7 @@
 """The benchmark's baselines do the job that they are timed on, and its command line works."""
 
 import importlib
+import re
 import sys
 from pathlib import Path
 
@@ -123,9 +124,8 @@ def test_the_table_times_what_is_there_and_names_what_is_not(run, tmp_path):
 def test_a_folder_alone_is_timed_with_the_reference_recipe(run, tmp_path):
     Image.fromarray(waves((320, 240), 24, seed=0)).save(tmp_path / "0.jpg")
     out, _ = run(tmp_path, "--parts", "speed", "--rounds", 1)
-    rows = [line for line in out.splitlines() if line.startswith("|")][2:]
-    assert len(rows) >= 2
-    assert all(float(row.split(" | ")[1]) > 0 for row in rows)
+    unit, files = (re.search(rf"{name} +([\d.]+) ms +([\d.]+)", out) for name in ("the unit", "from files"))
+    assert float(files[2]) == pytest.approx(float(files[1]) / float(unit[1]), rel=0.2)
 
 
 @pytest.mark.parametrize("arguments", ["", "--parts speed", "--parts table", "--data . --only none", "x --rounds 0"])

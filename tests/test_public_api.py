@@ -122,7 +122,8 @@ def test_everything_public_has_a_docstring_of_its_own():
     for name, value in public().items():
         if name in ("extend.IMAGE_ENDINGS", "extend.StrPath", "extend.Tones", "extend.IntensityRange"):  # No classes.
             continue
-        assert value.__doc__ and not value.__doc__.startswith(f"{name}("), name
+        assert value.__doc__, name
+        assert not value.__doc__.startswith(f"{name}("), name
         for method, member in methods(value).items() if inspect.isclass(value) else ():
             assert inspect.getdoc(member), f"{name}.{method}"
 

@@ -145,6 +145,8 @@ class Result(Mapping[str, float]):
             if "control points" in self.coverage:
                 note += " Go by pck, which fits a transform to all of them and measures it at the control points."
             yield note
+        if self.protocol.transform == "fundamental" and any(name.startswith("pck@") for name in self):
+            yield "With a fundamental matrix, pck is the distance from epipolar lines. It sees no error along them."
 
     def to_json(self) -> str:
         """Everything, with a `version` and the mapping under "scores". What is NaN or infinite is null."""

@@ -67,7 +67,8 @@ def test_a_shared_offset_shows_across_noisy_pairs(data):
 @pytest.mark.parametrize("sample", sorted(REAL.keys() - {"graf 1-6", "leuven 1-6", "Venus"}))
 def test_no_intact_sample_is_flagged(data, sample):
     report = check(REAL[sample][0](data), 20, progress=False)
-    assert report.ok and all(finding.alignment > 0.15 for finding in report.pairs), report
+    assert report.ok, report
+    assert all(finding.alignment > 0.15 for finding in report.pairs), report
 
 
 def test_generated_pairs_and_posed_frames_pass(tmp_path):
