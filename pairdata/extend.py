@@ -18,6 +18,7 @@ from .io.images.file import image_size as image_size
 from .io.maps.depth import read_disparity as read_disparity
 from .io.maps.flow import read_flow as read_flow
 from .io.maps.masks import read_mask as read_mask
+from .io.notes import Notes as Notes
 from .io.storage.access import open_file as open_file
 from .io.storage.folder import Folder as Folder
 from .io.storage.paths import absolute as absolute

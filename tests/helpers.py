@@ -172,6 +172,8 @@ REAL = {
     "graf 1-6": (lambda d: pairdata.HPatches(d / "homography"), "graf/img6", 0.774),
     "leuven 1-6": (lambda d: pairdata.HPatches(d / "homography"), "leuven/img6", 0.918),
     "wall 1-3": (lambda d: pairdata.HPatches(d / "homography/oxford_affine/wall"), "img3", 0.873),
+    "dogman 1-3": (lambda d: pairdata.HPatches(d / "homography/hpatches"), "3.ppm", 0.962),
+    "dogman 1-6": (lambda d: pairdata.HPatches(d / "homography"), "v_dogman/6.ppm", 0.856),
     "RubberWhale": (lambda d: pairdata.MiddleburyFlow(d / "flow/middlebury"), "Rubber", 0.999),
     "Venus": (lambda d: pairdata.MiddleburyFlow(d / "flow/middlebury"), "Venus", 0.985),
     "Sintel clean": (lambda d: pairdata.Sintel(d / "flow/sintel"), "clean", 0.960),

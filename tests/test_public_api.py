@@ -17,6 +17,7 @@ RETURNED = {
     "PairLoader.plan()": "planning.plan.Plan",
     "evaluate()": "evaluation.result.Result",
     "compare()[]": "evaluation.comparison.Difference",
+    "summary()": "datasets.summary.Summary",
     "check()": "audit.report.Report",
     "check().pairs[]": "audit.examine.Finding",
 }
@@ -25,6 +26,7 @@ RETURNED = {
 # How the stages call one another. These have no underscore because other modules use them, but are no promise.
 INTERNAL = """all_notices apply apply_to_batch choose_windows describe_frames describe_image describe_pair fetch_entry
 first_attempt frames_beside identify_image identify_pair image_source images_in_item is_known join_loaders lines_of
+add_rows has_convention is_deep_image fetch_listing member_datasets of own_summary rows warnings
 map_pixels map_plane name_image notices open_frame plan_attempt probe provenance samples_per_pixel scene_table
 spec_methods split_units undo_on_batch with_seed"""
 

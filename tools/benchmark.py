@@ -7,6 +7,7 @@
 table     every recipe and every kind of truth, in Markdown. The default with --data.
 scaling   time and peak memory at ten times the pixels, on generated data.
 startup   seconds from a new process to its first sample, with and without compiled loops on disk.
+scenes    the first and second start of 2,000 generated scenes. The first takes minutes.
 speed, peers, sizes, workers, memory
           the reference recipe on FOLDER. The default with FOLDER is speed, peers and workers.
 
@@ -27,6 +28,7 @@ import cv2
 import numpy as np
 import torch
 from baselines import pillow_pipeline
+from many_scenes import scenes
 from memory import memory
 from peers import kornia_pipeline, torchvision_pipeline
 from scaling import scaling
@@ -40,7 +42,7 @@ from pairdata.cli.bench import rate
 from pairdata.extend import Folder
 from pairdata.recipes import r2d2
 
-ROUNDS = {"table": 5, "scaling": 5, "startup": 1}  # The other parts take USUAL_ROUNDS.
+ROUNDS = {"table": 5, "scaling": 5, "startup": 1, "scenes": 1}  # The other parts take USUAL_ROUNDS.
 USUAL_ROUNDS = 9
 
 
@@ -144,10 +146,14 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="WORD", help="keep the table's rows that have one of these words")
     parser.add_argument("--parts", nargs="*", choices=[*ROUNDS, *on_photos])
     parser.add_argument("--sintel", metavar="FOLDER", help="also time a pair of MPI Sintel")
-    parser.add_argument("--rounds", type=int, help="by default 5 for table and scaling, 1 for startup, and otherwise 9")
+    parser.add_argument(
+        "--rounds", type=int, help="by default 5 for table and scaling, 1 for startup and scenes, and otherwise 9"
+    )
     args = parser.parse_args()
     if args.parts is None:
-        args.parts = ["table"] * bool(args.data) + ["speed", "peers", "workers"] * bool(args.folder)
+        args.parts = ["table"] if args.data else []
+        if args.folder:
+            args.parts += ["speed", "peers", "workers"]
     rows = [row for row in WORKLOADS if any(word.lower() in row.name.lower() for word in args.only or [""])]
     for is_wrong, message in (
         (not (args.parts or args.sintel), "give --data, a folder of photographs, or --parts"),
@@ -159,7 +165,7 @@ def main() -> None:
         if is_wrong:
             parser.error(message)
     parts: dict[str, Callable[[int], None]] = {name: partial(part, args.folder) for name, part in on_photos.items()}
-    parts |= {"table": partial(table, args.data, rows), "scaling": scaling, "startup": startup}
+    parts |= {"table": partial(table, args.data, rows), "scaling": scaling, "startup": startup, "scenes": scenes}
     cv2.setNumThreads(0)
     torch.set_num_threads(1)
     print(f"{platform.machine()}, OpenCV {cv2.__version__}, torch {torch.__version__}, NumPy {np.__version__}")

@@ -69,6 +69,9 @@ def make_parser() -> argparse.ArgumentParser:
     viz.add_argument("--out", type=_picture_path, help="a .html or .png file (default: pairdata-viz.html, and open it)")
     viz.add_argument("--transform", help="show draws of this transform instead; SPEC is then an image file")
 
+    info = command("info", "say what a dataset holds, how it is read, and what is left out", parallel=False)
+    info.add_argument("--json", nargs="?", const="-", type=_new_path, metavar="FILE", help="by default on stdout")
+
     check = command("check", "find unreadable files and wrong ground truth; the status is 1 on a fault")
     check.add_argument("-n", type=_at_least(1), help="check a random sample of this many pairs (default: all)")
     check.add_argument("--seed", type=_at_least(0), default=0)

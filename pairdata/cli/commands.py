@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -59,6 +60,17 @@ def _viz(args: Any) -> int:
     return 0
 
 
+def _info(args: Any) -> int:
+    from ..datasets.base import summary_of
+    from ..loading.base import is_loader
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*See `pairdata info`")  # All that it says is about to be printed.
+        built = _built(args)
+        published(summary_of(built.dataset if is_loader(built) else built), args.json)
+    return 0
+
+
 def _check(args: Any) -> int:
     from ..audit.report import check
     from ..loading.mix import pairs_of
@@ -108,7 +120,15 @@ def _label(args: Any) -> int:
     return label_videos(args)
 
 
-_COMMANDS = {"viz": _viz, "check": _check, "eval": _eval, "bench": _bench, "cache": _cache, "label": _label}
+_COMMANDS = {
+    "viz": _viz,
+    "info": _info,
+    "check": _check,
+    "eval": _eval,
+    "bench": _bench,
+    "cache": _cache,
+    "label": _label,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -12,11 +12,12 @@ import numpy as np
 from PIL import Image
 
 from ..errors import DataError, ExpectedDataError, StrPath
-from ..io.images.file import ImageOptions
+from ..io.images.file import ImageFile, ImageOptions
+from ..io.notes import Notes
 from ..io.storage.paths import absolute, joined
 from ..io.store import Store
 from ..seeding import fresh_rng
-from ..transforms.core.arguments import IntensityRange, checked_intensity_range, number, whole_number
+from ..transforms.core.arguments import checked_intensity_range, number, whole_number
 from ..transforms.core.arrays import Array
 from ..transforms.core.printing import call_text, literal
 from ..transforms.core.randomness import Rng
@@ -24,8 +25,10 @@ from ..transforms.core.user_code import ambient_rng, user_code
 from ..transforms.geometry.matrices import pixel_grid
 from ..transforms.rendering.view import View
 from ..truth.labels import POSE_KEYS
+from .image_options import checked_bands, levels_of_each
 from .specified import Specified, made_by
 from .splitting import SplitUnits, first_part
+from .summary import Contents, Summary, new_summary
 
 
 @dataclass(frozen=True)
@@ -90,10 +93,9 @@ class Dataset(Specified):
     img_dir: str = ""
     nimg: int = 0
     exif: bool = True
-    levels: IntensityRange = None
-    has_bad_files = (
-        False  # Some files are known to be unreadable, so a loader replaces their pairs whatever its policy.
-    )
+    levels: Any = None
+    _bands: Any = None
+    has_bad_files = False  # Some files are known to be unreadable, so a loader always replaces their pairs.
 
     def __len__(self) -> int:
         return self.nimg
@@ -132,6 +134,24 @@ class Dataset(Specified):
         part, rest = (made_by(f"{text}[{k}]", self.subset(indices)) for k, indices in enumerate(parts))
         return part, rest
 
+    def summary(self) -> Summary:
+        """Return what the dataset holds, the conventions by which it is read, and all that is left out or not used.
+
+        It decodes no more than a few files. `pairdata info` prints it.
+
+        Example:
+            >>> DemoImages(3).summary().frames
+            3
+        """
+        return summary_of(self)
+
+    def own_summary(self) -> Contents:
+        return Contents(Notes())
+
+    def member_datasets(self) -> list[Any]:
+        """Return the datasets that it is made from."""
+        return []
+
     def _summary(self) -> str:
         return f"{type(self).__name__}({self.nimg} images{f' in {literal(self.root)}' if self.root else ''})"
 
@@ -140,7 +160,20 @@ class Dataset(Specified):
         return request.store.image_source(os.fspath(self.get_filename(i)), self._image_options()).view()
 
     def _image_options(self) -> ImageOptions:
-        return ImageOptions(self.exif, self.levels, ExpectedDataError if self.has_bad_files else DataError)
+        return ImageOptions(self.exif, self.levels, ExpectedDataError if self.has_bad_files else DataError, self._bands)
+
+    def _note_image_options(self, notes: Notes, paths: Iterable[str], options: ImageOptions) -> None:
+        """Note how images are read, and what the headers of a few of them say is not used."""
+        for name, value in (("exif", self.exif), ("levels", options.intensity_range), ("bands", options.bands)):
+            if value is not None:
+                notes.convention(name, str(value), "passed" if name in self._passed_names else "assumed")
+        for path in paths:
+            try:
+                unused = ImageFile(path, options).unused()
+            except DataError as error:
+                notes.caution("an image cannot be read", str(error))
+            else:
+                notes.unused("part", [f"{unused} of some TIFFs"] if unused else [])
 
     def split_units(self, indices: Array) -> SplitUnits:
         """What `split` must keep together, among the items at `indices`."""
@@ -160,8 +193,8 @@ class Dataset(Specified):
     def name_image(self, i: int) -> str:
         return str(self.get_key(i)) if overrides(self, Dataset, "get_key") else str(i)
 
-    def _configure(self, exif: bool, levels: IntensityRange) -> None:
-        self.exif, self.levels = bool(exif), checked_intensity_range(levels)
+    def _configure(self, exif: bool, levels: Any, bands: Any = None) -> None:
+        self.exif, self.levels, self._bands = bool(exif), checked_intensity_range(levels), checked_bands(bands)
 
 
 class RoutedImages(Dataset):
@@ -191,6 +224,9 @@ class _ImageSubset(RoutedImages):
     def _route(self, i: int) -> tuple[Any, int]:
         return self.dataset, int(self.indices[i])
 
+    def member_datasets(self) -> list[Any]:
+        return [self.dataset]
+
 
 def _copied_pixels(view: View) -> Array:
     """The pixels of a view that is its source, at most flipped or turned. Unlike a warp, this has no size limit."""
@@ -199,6 +235,24 @@ def _copied_pixels(view: View) -> Array:
         return pixels
     x, y = view.view_from_source.inverse()(*pixel_grid(view.size))
     return pixels[np.rint(y).astype(int), np.rint(x).astype(int)]
+
+
+def summary_of(dataset: Any) -> Summary:
+    """Return the summary of any dataset, also of a user's that inherits nothing."""
+    has_pairs = hasattr(dataset, "get_pair")
+    length = int(dataset.npairs) if has_pairs else image_count(dataset)
+    pairs = length if has_pairs else None
+    if not isinstance(dataset, Dataset):
+        counts = length, None if has_pairs else length, pairs
+        return new_summary(type(dataset).__name__, counts, Contents(Notes()), [])
+    unit_of, units = dataset.split_units(np.arange(length))
+    used = [units[unit] for unit in np.unique(unit_of).tolist()]
+    images = {image for _, own in used for image in own}
+    names_no_images = any(isinstance(image, tuple) and image[1:2] == ("pair",) for image in images)
+    counts = len({scene for scene, _ in used}), None if names_no_images else len(images), pairs
+    members = {id(member): member for member in dataset.member_datasets()}
+    name = dataset._summary()  # noqa: SLF001
+    return new_summary(name, counts, dataset.own_summary(), list(map(summary_of, members.values())))
 
 
 def image_count(dataset: Any) -> int:
@@ -219,7 +273,11 @@ def view_of(dataset: Any, i: int, request: Request) -> View:
         return dataset.describe_image(i, request)
     with user_code(request.rng):
         image = dataset.get_image(i)
-    return View.of_image(image, getattr(dataset, "levels", None), f"the result of {type(dataset).__name__}.get_image")
+    return View.of_image(
+        image,
+        levels_of_each(getattr(dataset, "levels", None))[i % 2],
+        f"the result of {type(dataset).__name__}.get_image",
+    )
 
 
 def checked_images(dataset: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 from ..errors import DataError, StrPath
 from ..io.images.decoding import IMAGE_ENDINGS
 from ..io.images.listing import image_files
+from ..io.notes import Notes
 from ..io.storage.folder import Folder, Names, existing_folder
 from ..io.storage.paths import replacing
 from ..io.text.lines import read_lines
@@ -15,6 +16,8 @@ from ..transforms.core.arguments import IntensityRange
 from ..transforms.core.plain import lazy
 from ..transforms.core.printing import call_text
 from .base import Dataset, RoutedImages, checked_images, checked_index, image_count, locate
+from .image_options import Bands
+from .summary import Contents, as_hint, warn_of
 
 _LIST_VERSION = 1
 _UNLISTABLE = re.compile(r"[\\\n\r\ud800-\udfff]")
@@ -29,9 +32,17 @@ class ListedImages(Dataset):
 
     layout = ""
 
-    def __init__(self, root: StrPath, *, exif: bool = True, levels: IntensityRange = None, lazy: bool = False) -> None:
+    def __init__(
+        self,
+        root: StrPath,
+        *,
+        exif: bool = True,
+        levels: IntensityRange = None,
+        lazy: bool = False,
+        bands: Bands = None,
+    ) -> None:
         self.root = os.path.expanduser(root)
-        self._configure(exif, levels)
+        self._configure(exif, levels, bands)
         if not lazy:
             self.nimg = len(self.imgs)
 
@@ -44,8 +55,17 @@ class ListedImages(Dataset):
         """The images' paths, relative to `root/img_dir`."""
         folder = existing_folder(os.path.join(self.root, self.img_dir) if self.img_dir else self.root, self.layout)
         if not (names := Names(self.list_images(folder))):
-            raise DataError(f"{folder.root}: no images. Expected {self.layout}.")
+            raise DataError(f"{folder.root}: no images. Expected {self.layout}.{as_hint(folder.notes)}")
+        self._notes = folder.notes
+        warn_of(folder.notes, folder.root)
         return names
+
+    def own_summary(self) -> Contents:
+        notes, count = Notes(), len(self.imgs)
+        notes.add_rows(getattr(self, "_notes", notes).rows())
+        paths = [self.get_filename(i) for i in sorted({0, count // 2, count - 1})]
+        self._note_image_options(notes, paths, self._image_options())
+        return Contents(notes)
 
     @lazy
     def nimg(self) -> int:  # type: ignore[override]
@@ -59,7 +79,7 @@ class ImgFolder(ListedImages):
     """The images in `root`, sorted by name, with extensions in any letter case and without hidden files.
 
     `imgs` instead lists paths relative to `root`, or names a text file of them, such as `save_list` writes.
-    `exif` turns images upright; `levels` is (lo, hi) or 'auto'.
+    `exif` turns images upright; `levels` is (lo, hi) or 'auto'; `bands` chooses one or three bands of a TIFF.
     """
 
     def __init__(
@@ -71,6 +91,7 @@ class ImgFolder(ListedImages):
         *,
         exif: bool = True,
         levels: IntensityRange = None,
+        bands: Bands = None,
     ) -> None:
         self._endings = tuple(
             "." + ext.lower().lstrip(".") for ext in (exts.split() if isinstance(exts, str) else exts)
@@ -81,14 +102,16 @@ class ImgFolder(ListedImages):
             self.layout = f"at least one name in {imgs if isinstance(imgs, str | os.PathLike) else 'imgs'}"
         elif not recursive:
             self.layout += " (recursive=True looks in subfolders)"
-        super().__init__(root, exif=exif, levels=levels)
+        super().__init__(root, exif=exif, levels=levels, bands=bands)
         if self._spec and isinstance(imgs, Iterator):  # It is used up, so the spec gets what it gave.
-            self._spec = call_text(type(self).__name__, root, self.imgs, exif=exif, levels=levels)
+            self._spec = call_text(type(self).__name__, root, self.imgs, exif=exif, levels=levels, bands=bands)
         self._given = None  # A list of millions of names would be copied into each worker.
 
     def list_images(self, folder: Folder) -> Iterable[str]:
         if self._given is not None:
             return _read_list(self._given) if isinstance(self._given, str | os.PathLike) else map(str, self._given)
+        if not self._is_recursive:
+            folder.notes.unused("folder", folder.subfolders(), harmless=["*"])
         if self._endings == IMAGE_ENDINGS:
             return image_files(folder, self._is_recursive)
         return folder.files("", self._endings, self._is_recursive)
@@ -100,7 +123,8 @@ class ImgFolder(ListedImages):
             for name in self.imgs:
                 if name != name.strip() or _UNLISTABLE.search(name):
                     raise ValueError(f"the name {name!r} cannot be kept in a list: rename the file")
-                file.write(f"{'./' * name.startswith('#')}{name}\n".encode())
+                prefix = "./" if name.startswith("#") else ""  # Or the line would be a comment.
+                file.write(f"{prefix}{name}\n".encode())
 
 
 def _read_list(path: StrPath) -> Iterator[str]:
@@ -122,3 +146,6 @@ class CatDataset(RoutedImages):
     def _route(self, i: int) -> tuple[Any, int]:
         member, j = locate(i, map(image_count, self.datasets))
         return self.datasets[member], j
+
+    def member_datasets(self) -> list[Any]:
+        return self.datasets

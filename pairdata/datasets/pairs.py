@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from ..errors import DataError
+from ..io.notes import Notes
 from ..io.storage.paths import without_credentials
 from ..transforms.core.arguments import whole_number
 from ..transforms.core.arrays import Array
@@ -21,9 +22,11 @@ from ..transforms.rendering.view import View
 from ..truth.labels import BACKWARD_KEYS, CARRIED_KEY, POSE_KEYS
 from ..truth.pair import Pair
 from .base import Dataset, Request, checked_index, locate, overrides
+from .image_options import for_deep_images, is_given_for_each, levels_of_each
 from .meta import BACKWARD_FLOWS, META_KEYS, TRUTH_KEYS, meta_from_pair, pair_from_meta
 from .specified import made_by
 from .splitting import SplitUnits
+from .summary import Contents
 
 
 class Identity(NamedTuple):
@@ -118,11 +121,27 @@ class PairDataset(Dataset):
     def provenance(self, i: int) -> Provenance:
         return Provenance(self, i)
 
+    def own_summary(self) -> Contents:
+        if not self.npairs:
+            return Contents(Notes())
+        return Contents(
+            Notes(),
+            {f"{_kind_of_truth(describe(self, 0, Request(np.random.default_rng(0))))}, as pair 0 has": self.npairs},
+        )
+
     def _scene(self, i: int) -> str:
         return self.identify_pair(i, 0).scene
 
     def images_in_item(self, i: int) -> Iterable[Hashable]:
         return [(id(self), "pair", i)]
+
+
+def _kind_of_truth(pair: Pair) -> str:
+    if pair.truth.is_listed:
+        return "listed matches"
+    if pair.frames is not None:
+        return "depth and cameras" if pair.truth.is_known else "cameras only"
+    return "flow" if pair.truth.homography is None else "homography"
 
 
 def describe(dataset: Any, i: int, request: Request) -> Pair:
@@ -136,7 +155,11 @@ def describe(dataset: Any, i: int, request: Request) -> Pair:
     if not request.pinhole and all(meta.get(key) is None for key in (*TRUTH_KEYS, *POSE_KEYS)):
         img1, img2, meta = _asked(dataset, i, [*further, *POSE_KEYS], request)  # Its only truth may be posed.
     levels = getattr(dataset, "levels", None)
-    return pair_from_meta(View.of_image(img1, levels, "image 1"), View.of_image(img2, levels, "image 2"), meta, request)
+    levels1, levels2 = levels_of_each(levels)
+    if levels is not None and not is_given_for_each(levels):
+        levels1, levels2 = for_deep_images(levels1, [np.asarray(image).dtype.itemsize > 1 for image in (img1, img2)])
+    view1, view2 = View.of_image(img1, levels1, "image 1"), View.of_image(img2, levels2, "image 2")
+    return pair_from_meta(view1, view2, meta, request)
 
 
 def _asked(dataset: Any, i: int, further: list[str], request: Request) -> tuple[Any, Any, Mapping[str, Any]]:
@@ -199,6 +222,13 @@ class Routed(PairDataset):
         dataset, index, _ = self._route(i, 0)
         return provenance(dataset, index)
 
+    def member_datasets(self) -> list[Any]:
+        held = vars(self)
+        return held.get("members") or held.get("datasets") or [held["dataset"]]
+
+    def own_summary(self) -> Contents:
+        return Contents(Notes())
+
     def _route_all(self, indices: Array) -> list[tuple[Any, Any, Array]]:
         """`_route` for many, if that is quicker: each dataset, which of `indices` it has, and its own for them."""
         return []
@@ -222,6 +252,9 @@ class Routed(PairDataset):
 class _PairSubset(Routed):
     def __init__(self, dataset: PairDataset, indices: Array) -> None:
         self.dataset, self.indices, self.npairs = checked_pairs(dataset), indices, len(indices)
+
+    def _summary(self) -> str:
+        return f"{self.npairs} pairs of {self.dataset}"
 
     def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
         return self.dataset, int(self.indices[i]), 0  # A subset keeps its pairs, even of a mix that changes by epoch.

@@ -13,9 +13,11 @@ class Specified(PrintsAsSpec):
 
     spec_methods: tuple[str, ...] = ()  # What a spec may call on it.
     _spec: str | None = None
+    _passed_names: tuple[str, ...] = ()  # The keyword arguments that it was given.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
+        self._passed_names = tuple(name for name, value in kwargs.items() if value is not None)
         # A user's own arguments are none of our business: they may be huge, or secret.
         if getattr(cls.__init__, "__module__", "").startswith("pairdata."):
             self._spec = call_text(cls.__name__, *args, **kwargs)

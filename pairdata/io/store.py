@@ -14,7 +14,7 @@ from ..transforms.rendering.pixels import Plane
 from .cache.reader_names import reader_name
 from .images.file import ImageFile, ImageOptions
 from .maps.carried import checked_map
-from .maps.depth import read_disparity, to_inverse_depth
+from .maps.depth import read_disparity, read_disparity_of_column, to_inverse_depth
 from .maps.flow import read_flow, with_unknowns
 from .maps.masks import is_set
 from .maps.sizes import check_not_turned
@@ -50,6 +50,10 @@ class Store(Plain):
     def map_plane(self, path: str, kind: str, read: Callable[[], Array]) -> Plane:
         """The (H, W, ...) array that `read` makes of a file. `kind` tells apart the ways of reading one file."""
         return read()
+
+    def is_deep_image(self, path: str, options: ImageOptions) -> bool:
+        """Whether an image has more than 8 bits a sample."""
+        return bool(self.map_plane(path, "is deep", lambda: np.array([[ImageFile(path, options).is_deep()]]))[:].all())
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """Every loader has a store, so that is what takes listings to a spawned worker. A forked one inherits them."""
@@ -125,7 +129,7 @@ class MapFile(Plain):
             return np.ascontiguousarray(values if values.dtype == bool else is_set(values))
         if self.role == "depth":
             return to_inverse_depth(values)
-        is_ours = getattr(self.reader, "func", self.reader) in (read_flow, read_disparity)
+        is_ours = getattr(self.reader, "func", self.reader) in (read_flow, read_disparity, read_disparity_of_column)
         flow = values if is_ours else with_unknowns(values)
         return flow if self.mask is None else masked(self._fitting(flow), replace(self.mask, store=Store())[:])
 

@@ -161,7 +161,7 @@ def colmap_model(root, folder, count, camera="PINHOLE 64 48 60 60 32 24"):
 def test_the_largest_colmap_model_is_read(tmp_path):
     for number, count in ((0, 2), (1, 3), (10, 4)):
         colmap_model(tmp_path / "scene", f"sparse/{number}", count)
-    with pytest.warns(match="The largest, sparse/10/.*model="):
+    with pytest.warns(match="smaller than sparse/10/.*model="):
         assert len(Colmap(tmp_path / "scene", 1)) == 6
     assert len(Colmap(tmp_path / "scene", 1, model="sparse/1")) == 3
     shutil.rmtree(tmp_path / "scene/sparse/0")

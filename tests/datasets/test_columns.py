@@ -1,6 +1,7 @@
 """Tables whose columns, and files of matches whose headers, have other names than ours."""
 
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -60,6 +61,24 @@ def test_mapped_images_in_json_and_in_a_spec(root):
 @pytest.mark.parametrize(
     ("names", "cells"),
     [
+        ("M", f'"{SHIFT}"'),
+        ("H", "H"),
+        ("", "H"),
+        ("label", "not_downloaded.npy"),
+        ("flow,valid", "f.flo,m.png"),
+        ("flow,occ", "f.flo,m.png"),
+        ("flow,flow_scale", "f.flo,20"),
+    ],
+)
+def test_what_may_be_truth_is_refused_until_it_is_ignored(root, names, cells):
+    with pytest.raises(DataError, match=r"pairs\.csv, line 2: unknown column .*columns="):
+        pairs(root, names, cells)
+    assert len(pairs(root, names, cells, columns=dict.fromkeys(set(names.split(",")) - {"flow"}))) == 1
+
+
+@pytest.mark.parametrize(
+    ("names", "cells"),
+    [
         ("dx,dy", "2.5,-1"),
         ("shiftX,shiftY", "2.5,-1"),
         ("angle", "30"),
@@ -72,24 +91,36 @@ def test_mapped_images_in_json_and_in_a_spec(root):
         ("flow,sky", "f.flo,m.png"),
         ("flipped", "yes"),
         ("c0,c1,c2,c3,c4,c5,c6,c7,c8", SHIFT),
-        ("M", f'"{SHIFT}"'),
         ("offset", '"(2, 1)"'),
-        ("H", "H"),
         ("T", "H.mat3"),
-        ("", "H"),
-        ("label", "not_downloaded.npy"),
-        ("flow,valid", "f.flo,m.png"),
-        ("flow,occ", "f.flo,m.png"),
         ("flow,extra", "f.flo,masks/0.bmp"),
-        ("flow,flow_scale", "f.flo,20"),
+        ("frame_shift_x,frame_shift_y", "-8,0"),
+        ("view_dx,view_dy", "-8,0"),
     ],
 )
-def test_what_may_be_truth_is_refused_until_it_is_ignored(root, names, cells):
-    with pytest.raises(DataError, match=r"pairs\.csv, line 2: unknown column .*columns="):
-        pairs(root, names, cells)
-    assert len(pairs(root, names, cells, columns=dict.fromkeys(set(names.split(",")) - {"flow"}))) == 1
+def test_any_other_column_that_could_bear_on_a_label_is_named_in_a_warning(root, names, cells):
+    unknown = [name for name in names.split(",") if name != "flow"]
+    with pytest.warns(UserWarning, match=f"column.*'{unknown[0]}'.*pairdata info") as warned:
+        summary = pairs(root, names, cells).summary()
+    assert len(warned) == 1
+    assert [each["name"] for each in summary.unused if each["warned"]] == unknown
+    with warnings.catch_warnings(action="error"):
+        pairs(root, names, cells, columns=dict.fromkeys(unknown))
 
 
+def test_a_column_is_reported_even_if_only_a_late_row_lacks_truth(root):
+    rows = "a.png,b.png,f.flo,3\n" * 50 + "a.png,b.png,,3\n"
+    with pytest.warns(UserWarning, match="'weight'"):
+        PairList(save(root / "pairs.csv", "img1,img2,flow,weight\n" + rows))
+
+
+def test_numbers_beside_ground_truth_are_in_the_summary_alone(root):
+    with warnings.catch_warnings(action="error"):
+        summary = pairs(root, "flow,weight", "f.flo,0.5").summary()
+    assert summary.unused == [{"kind": "column", "name": "weight", "count": 1, "warned": False}]
+
+
+@pytest.mark.filterwarnings("ignore:.*pairdata info")
 @pytest.mark.parametrize(
     ("names", "cells"),
     [
@@ -189,7 +220,7 @@ def test_files_far_too_large_are_refused_unread(root):
 
 @pytest.mark.parametrize(
     "extra",
-    [{"gt": {"homography": "H"}}, {"meta": {"dx": 2.5, "dy": -1}}, {"files": ["f.flo"]}, {"a": {"mask": "m.png"}}],
+    [{"gt": {"homography": "H"}}, {"files": ["f.flo"]}, {"a": {"mask": "m.png"}}],
 )
 def test_truth_within_a_json_object(root, extra):
     table = save(root / "pairs.jsonl", json.dumps({"img1": "a.png", "img2": "b.png", "meta": {"id": 7}, **extra}))

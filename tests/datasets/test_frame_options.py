@@ -98,7 +98,8 @@ def test_a_second_start_opens_no_depth_map(tmp_path, monkeypatch):
     assert not opened
     assert len(start(pairs_per_frame=1)) == 3
     assert opened
-    save(files[1][2], np.zeros((12, 16)))
+    save(tmp_path / "new.npy", np.zeros((12, 16)))
+    (tmp_path / "new.npy").rename(files[1][2])
     assert start() == ["0.png -> 1.png", "1.png -> 0.png"]
 
 

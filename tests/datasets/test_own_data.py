@@ -127,7 +127,7 @@ def test_pair_folders_match_by_name_and_report_the_rest(tmp_path):
     for name in ("day/0.png", "day/x/1.png", "day/2.png", "night/x/1.JPG", "night/3.png"):
         save(tmp_path / name, IMAGE)
     save(tmp_path / "night/2.png", waves((16, 12)))
-    with pytest.warns(match=r"2 unmatched .*day/0\.png, .*night/3\.png"):
+    with pytest.warns(match=r"2 images are unmatched .*day/0\.png"):
         pairs = PairFolders(tmp_path / "day", tmp_path / "night")
     samples = list(PairLoader(pairs, what="name aflow"))
     assert [sample["name"] for sample in samples] == ["day/2.png -> night/2.png", "day/x/1.png -> night/x/1.JPG"]

@@ -1,6 +1,7 @@
 """The adapters on real samples of public datasets."""
 
 import shutil
+import warnings
 
 import cv2
 import numpy as np
@@ -9,7 +10,17 @@ import torchvision
 from helpers import MEASURED, REAL, Pairs, grey_agreement, real_pair
 from scipy.spatial import cKDTree
 
-from pairdata import Colmap, DataError, FromTorchvision, KittiFlow, PairLoader, Sintel, TartanAir, TransformedPairs
+from pairdata import (
+    Colmap,
+    DataError,
+    FromTorchvision,
+    KittiFlow,
+    PairLoader,
+    SceneFlow,
+    Sintel,
+    TartanAir,
+    TransformedPairs,
+)
 
 
 @pytest.mark.parametrize("sample", REAL)
@@ -94,3 +105,23 @@ def test_torchvision_datasets_give_the_same_flow(data, tmp_path):
     ours, sample = PairLoader(Sintel(tmp_path / "Sintel"))[0], PairLoader(theirs, what="aflow source")[0]
     np.testing.assert_allclose(sample["aflow"][:, ours["mask"]], ours["aflow"][:, ours["mask"]], atol=1e-3)
     assert sample["source"] == "Sintel"
+
+
+@pytest.mark.parametrize("sample", REAL)
+def test_a_real_sample_gives_no_warning_and_has_a_summary(data, sample):
+    with warnings.catch_warnings(action="error"):
+        pairs = REAL[sample][0](data)
+        summary = pairs.summary()
+    assert sum(summary.ground_truth.values()) == summary.pairs == len(pairs)
+
+
+def test_scene_flow_aligns_its_images_in_both_directions(data):
+    pairs = SceneFlow(data / "stereo/sceneflow", "test")
+    sample = PairLoader(pairs, norm=None, what="aflow visible aflow21 visible21")[0]
+    backward = {"img1": sample["img2"], "img2": sample["img1"], "aflow": sample["aflow21"]}
+    assert grey_agreement(sample)[1] < 4.2  # Its source records 3.92, and 25.57 with no warp.
+    exact, *shifted = (
+        grey_agreement({**backward, "aflow": backward["aflow"] + [[[dx]], [[0]]], "visible": sample["visible21"]})[1]
+        for dx in (0, -0.5, 0.5)
+    )
+    assert exact < min(shifted)

@@ -168,7 +168,7 @@ def test_nerf_synthetic(tmp_path):
         ({"latlong": True}, "latlong is a panorama"),
         ({"camera_model": "ORTHOPHOTO"}, "ORTHOPHOTO is not one"),
         ({"ftheta_p0": 0}, "ftheta_p0 is not one"),
-        ({"k4": 0.1}, "OPENCV is not read with a 'k4'"),
+        ({"k5": 0.1}, "OPENCV is not read with a 'k5'"),
         ({"fl_x": "wide"}, "'fl_x' must be a number"),
         ({"key": "depth_path"}, "no 'integer_depth_scale'. Pass depth_scale"),
     ],

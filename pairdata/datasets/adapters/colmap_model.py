@@ -1,48 +1,110 @@
 """COLMAP's sparse models, read by pycolmap."""
 
+import io
 import os
 import shutil
 import struct
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
-from ...extend import DataError, Folder, open_file, optional
+import numpy as np
+
+from ...extend import DataError, Folder, open_file, optional, pose_from_quaternion
 
 MODEL_FILES = ("cameras", "images", "points3D")
 
 _PARAMETERS = (3, 4, 4, 5, 8, 8, 12, 5, 4, 5, 12, 16, 4, 5, 3, 4, 6, 2)  # By camera model.
 
 
-def read_model(folder: Folder, model: str) -> Any:
-    pycolmap = optional("pycolmap", "reading a COLMAP model")
+class ListedImage(NamedTuple):
+    """What the file `images` itself says of one image."""
+
+    name: str
+    pose: np.ndarray  # qw qx qy qz tx ty tz.
+
+
+def read_model(folder: Folder, model: str) -> tuple[Any, dict[int, str]]:
+    """Return the reconstruction, and each image's name by its id, since pycolmap cuts a name in text at a space."""
+    own = Folder(folder.path(model))
+    is_binary = all(own.kind(f"{name}.bin") for name in MODEL_FILES)
+    images: dict[int, ListedImage] = {}
     for name in MODEL_FILES:
-        if folder.kind(binary := os.path.join(model, f"{name}.bin")):
-            _check_length(folder.path(binary), name)
-    with _on_disk(Folder(folder.path(model))) as path:
+        if own.kind(f"{name}.bin"):
+            images |= _checked_records(own.path(f"{name}.bin"), name)
+    if not is_binary and own.kind("images.txt"):
+        images = _images_in_text(own.path("images.txt"))
+
+    reconstruction = _loaded(own, (*MODEL_FILES, "rigs", "frames"))
+    if _has_other_poses(reconstruction, images):
+        older = _loaded(own, MODEL_FILES)
+        is_stale = not _reprojection_error(reconstruction) < _reprojection_error(older)
+        reconstruction = older if is_stale else reconstruction
+        ending = "bin" if is_binary else "txt"
+        used = f"images.{ending}" if is_stale else f"frames.{ending}"
+        folder.notes.caution(
+            f"images.{ending} and frames.{ending} hold different poses; those of {used} are used", model
+        )
+    return reconstruction, {number: image.name for number, image in images.items()}
+
+
+def _loaded(model: Folder, stems: tuple[str, ...]) -> Any:
+    pycolmap = optional("pycolmap", "reading a COLMAP model")
+    with _on_disk(model, stems) as path:
         try:
             return pycolmap.Reconstruction(path)
         except (ValueError, IndexError, RuntimeError) as error:
-            raise DataError(f"{folder.path(model)}: {' '.join(str(error).split())}") from error
+            raise DataError(f"{model.root}: {' '.join(str(error).split())}") from error
 
 
 @contextmanager
-def _on_disk(model: Folder) -> Iterator[str]:
-    """pycolmap reads only from a real folder. A model that is elsewhere is copied to one while it is read."""
-    if os.path.isdir(model.root):
+def _on_disk(model: Folder, stems: tuple[str, ...]) -> Iterator[str]:
+    """pycolmap reads only a whole, real folder. Otherwise the files with those stems are copied to one."""
+    if os.path.isdir(model.root) and "frames" in stems:
         yield model.root
         return
     with tempfile.TemporaryDirectory(prefix="pairdata-") as scratch:
-        names = [stem + ending for stem in (*MODEL_FILES, "rigs", "frames") for ending in (".bin", ".txt")]
-        for name in filter(model.kind, names):
+        for name in filter(model.kind, (stem + ending for stem in stems for ending in (".bin", ".txt"))):
             with open_file(model.path(name)) as file, open(os.path.join(scratch, name), "wb") as copy:
                 shutil.copyfileobj(file, copy)
         yield scratch
 
 
-def _check_length(path: str, name: str) -> None:
-    """pycolmap reads past the end of a short file, and believes any count. Step through the records first."""
+def _has_other_poses(reconstruction: Any, listed: dict[int, ListedImage]) -> bool:
+    """Since COLMAP 3.12 a pose is also stored in `frames`, which wins, but older tools rewrite only `images`."""
+    numbers = [number for number, image in reconstruction.images.items() if image.has_pose and number in listed]
+    if not numbers:
+        return False
+    loaded = np.array([reconstruction.images[number].cam_from_world().matrix() for number in numbers])
+    stated = pose_from_quaternion(np.array([listed[number].pose[[4, 5, 6, 1, 2, 3, 0]] for number in numbers]))[:, :3]
+    tolerance = 1e-4 * np.array([1, 1, 1, np.abs(loaded[:, :, 3]).max()])
+    return bool((np.abs(loaded - stated) > tolerance).any())
+
+
+def _reprojection_error(reconstruction: Any) -> float:
+    reconstruction.update_point_3d_errors()
+    return float(reconstruction.compute_mean_reprojection_error())
+
+
+def _images_in_text(path: str) -> dict[int, ListedImage]:
+    """Each image has a line of nine numbers and its name, and then a line of keypoints, which may be empty."""
+    images, is_keypoints = {}, False
+    with open_file(path) as file, io.TextIOWrapper(file, "utf-8", "surrogateescape") as lines:
+        for line in lines:
+            if is_keypoints:
+                is_keypoints = False
+            elif line.strip() and not line.lstrip().startswith("#"):
+                number, *pose, _, name = line.strip().split(maxsplit=9)
+                if len(pose) != 7:
+                    raise ValueError(f"expected an id, a pose of seven numbers, a camera and a name, got {line[:80]!r}")
+                images[int(number)], is_keypoints = ListedImage(name, np.array(pose, np.float64)), True
+    return images
+
+
+def _checked_records(path: str, name: str) -> dict[int, ListedImage]:
+    """Step through a binary file, and return its images. pycolmap believes any count, and reads past the end."""
+    images = {}
     with open_file(path) as file:
         data = file.read()
 
@@ -60,8 +122,12 @@ def _check_length(path: str, name: str) -> None:
                     raise ValueError(f"unknown camera model {model}")
                 end += 24 + 8 * _PARAMETERS[model]
             elif name == "images":
-                end = data.find(b"\0", min(end + 64, len(data))) + 1 or len(data)
-                end += 8 + 24 * number("<Q", end)
+                start, end = end, data.find(b"\0", min(end + 64, len(data))) + 1 or len(data)
+                keypoints = number("<Q", end)
+                pose = np.frombuffer(data, "<f8", 7, start + 4).copy()
+                images[number("<I", start)] = ListedImage(os.fsdecode(data[start + 64 : end - 1]), pose)
+                end += 8 + 24 * keypoints
             else:
                 end += 51 + 8 * number("<Q", end + 43)
         number("B", end - 1)
+    return images

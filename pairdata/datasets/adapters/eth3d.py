@@ -19,7 +19,7 @@ class ETH3DStereo(ListedPairs):
     is_stereo = True
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
-        return with_images(folder, (_row(folder, name) for name in folder.find("disp0GT.pfm")))
+        return with_images(folder, (_row(folder, name) for name in folder.find_all("disp0GT.pfm")))
 
 
 def _row(folder: Folder, disparity: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ...extend import DataError, Folder, IntensityRange, ListedPairs, StrPath, one_of, read_flow, read_numbers
-from .names import choices, first_of, numbered, parts, present, sides_and_steps
+from .names import choices, first_of, has_partner, numbered, parts, present, sides_and_steps
 
 _read_pfm = partial(read_flow, encoding="pfm")
 
@@ -21,7 +21,7 @@ class FlyingChairs(ListedPairs):
         super().__init__(root, exif=exif, levels=levels)
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
-        flows = folder.find("[0-9]*_flow.flo")
+        flows = folder.find_all("[0-9]*_flow.flo")
         if self._label is not None:
             lists = folder.find("FlyingChairs_train_val.txt", "chairs_split.txt") or ["FlyingChairs_train_val.txt"]
             labels = read_numbers(folder.path(lists[0])).ravel()
@@ -59,21 +59,19 @@ class FlyingThings3D(ListedPairs):
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
         def flow_file(shot: str, side: str, number: int, step: int) -> str:
-            way = "Future" if step > 0 else "Past"
-            return f"{shot}/into_{way.lower()}/{side}/OpticalFlowInto{way}_{number:04d}_{side[0].upper()}.pfm"
+            time = "Future" if step > 0 else "Past"
+            return f"{shot}/into_{time.lower()}/{side}/OpticalFlowInto{time}_{number:04d}_{side[0].upper()}.pfm"
 
-        for flow in folder.find(f"optical_flow/{self._split}/*/*/into_*/*/OpticalFlowInto*_[0-9]*_[LR].pfm"):
-            top, _, split, letter, scene, way, side, name = parts(flow, 7)
-            step, number, shot = 1 if way == "into_future" else -1, int(name.split("_")[1]), f"{split}/{letter}/{scene}"
-            for pass_name in self._passes if step in self._steps and side in self._sides else ():
+        for flow in folder.find_all(f"optical_flow/{self._split}/*/*/into_*/*/OpticalFlowInto*_[0-9]*_[LR].pfm"):
+            top, _, split, letter, scene, direction, side, name = parts(flow, 7)
+            step = 1 if direction == "into_future" else -1
+            if step not in self._steps or side not in self._sides:
+                continue
+            number, shot = int(name.split("_")[1]), f"{split}/{letter}/{scene}"
+            backward = flow_file(f"{top}optical_flow/{shot}", side, number + step, -step)
+            truth = {"flow": (flow, _read_pfm), "scene": shot, **present(folder, flow21=(backward, _read_pfm))}
+            for pass_name in self._passes:
                 frames, frame = f"{top}frames_{pass_name}pass", f"{shot}/{side}/{number:04d}"
                 img1 = first_of(folder, f"{frames}_webp/{frame}.webp", f"{frames}/{frame}.png")
-                back = flow_file(f"{top}optical_flow/{shot}", side, number + step, -step)
-                if following := present(folder, img2=numbered(img1, step)):
-                    yield {
-                        "img1": img1,
-                        **following,
-                        "flow": (flow, _read_pfm),
-                        "scene": shot,
-                        **present(folder, flow21=(back, _read_pfm)),
-                    }
+                if has_partner(folder, img1, step):
+                    yield {"img1": img1, "img2": numbered(img1, step), **truth}

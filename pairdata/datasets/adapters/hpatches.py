@@ -33,12 +33,15 @@ class HPatches(ListedPairs):
         super().__init__(root, exif=exif, levels=levels)
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
-        for matrix in sorted(folder.find("H_1_[2-9]") + folder.find("H1to[2-9]p")):
+        for matrix in sorted(folder.find_all("H_1_[2-9]") + folder.find_all("H1to[2-9]p")):
             top, name = parts(matrix, 1)
-            stem, scene = "" if name.startswith("H_") else "img", top[:-1].rpartition("/")[2]
+            stem = "" if name.startswith("H_") else "img"
+            scene = top[:-1].rpartition("/")[2]
             img1, img2 = (
                 first_of(folder, *(f"{top}{stem}{n}.{end}" for end in ("png", "jpg", "pgm", "ppm")))
                 for n in ("1", name[4])
             )
             if scene.startswith(self._prefix) and scene not in self._skipped:
                 yield {"img1": img1, "img2": img2, "homography": matrix, "scene": scene}
+            else:
+                folder.notes.leave_out("pair", matrix, "are excluded by `kind` or `skip_large`", is_expected=True)

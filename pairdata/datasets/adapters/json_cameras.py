@@ -2,16 +2,29 @@
 
 import math
 import re
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 JsonObject = dict[str, Any]
 
+_LENS_TOLERANCE = 0.02  # Pixels.
 _TERMS = "k1", "k2", "k3", "k4", "k5", "k6", "p1", "p2"
 _FOCAL_KEYS = "fl_x", "fl_y", "camera_angle_x", "camera_angle_y", "x_fov", "y_fov"
 _OTHER_MODELS = "latlong", "equirectangular", "orthographic", "ftheta_p0", "rolling_shutter"  # instant-ngp's flags.
-_KEYS = (*_FOCAL_KEYS, *_TERMS, *_OTHER_MODELS, "cx", "cy", "w", "h", "camera_model", "is_fisheye", "distortion_params")
+CAMERA_KEYS = (
+    *_FOCAL_KEYS,
+    *_TERMS,
+    *_OTHER_MODELS,
+    "cx",
+    "cy",
+    "w",
+    "h",
+    "camera_model",
+    "is_fisheye",
+    "distortion_params",
+)
 _PERSPECTIVE = "OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL", "FULL_OPENCV"
 _FISHEYE = "OPENCV_FISHEYE", "SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE"
 
@@ -24,12 +37,16 @@ def frames_in(content: Any) -> list[JsonObject]:
 
 def file_name(top: str, name: str) -> str:
     name = name.replace("\\", "/").removeprefix("./")
-    return name if re.match(r"/|[\w+]+:/", name) else top + name
+    return name if is_absolute(name) else top + name
+
+
+def is_absolute(name: str) -> bool:
+    return bool(re.match(r"/|[\w+]+:/", name))
 
 
 def camera_in(content: JsonObject, frame: JsonObject, prefer: str | None) -> JsonObject:
     """A frame's camera keys, from both levels. Where those disagree, `prefer` is 'frame' or 'top'."""
-    shared, own = ({key: level[key] for key in _KEYS if level.get(key) is not None} for level in (content, frame))
+    shared, own = ({key: level[key] for key in CAMERA_KEYS if level.get(key) is not None} for level in (content, frame))
     differing = [key for key in own if shared.get(key, own[key]) != own[key]]
     focal_keys = [level.keys() & _FOCAL_KEYS for level in (shared, own)]
     if is_restated := all(focal_keys) and not focal_keys[0] & focal_keys[1]:  # An angle here, and pixels there.
@@ -43,14 +60,22 @@ def camera_in(content: JsonObject, frame: JsonObject, prefer: str | None) -> Jso
     return {key: value for key, value in loser.items() if not (is_restated and key in _FOCAL_KEYS)} | winner
 
 
-def size_of(camera: JsonObject) -> tuple[int, int]:
+def stated_size(camera: JsonObject) -> tuple[float, float]:
+    """Return 'w' and 'h'. Blender's add-ons do not round them."""
     width, height = (_number(camera, key) for key in "wh")
-    if min(width, height) < 1 or width % 1 or height % 1:
+    if not 1 <= min(width, height) <= max(width, height) < math.inf:
+        raise ValueError(f"'w' and 'h' must be numbers of pixels, got {width:g} and {height:g}")
+    return width, height
+
+
+def size_of(camera: JsonObject) -> tuple[int, int]:
+    width, height = stated_size(camera)
+    if width % 1 or height % 1:
         raise ValueError(f"'w' and 'h' must be whole numbers of pixels, got {width:g} and {height:g}")
     return int(width), int(height)
 
 
-def intrinsics_of(camera: JsonObject, size: tuple[int, int]) -> np.ndarray:
+def intrinsics_of(camera: JsonObject, size: tuple[float, float]) -> np.ndarray:
     fx, fy = (_focal(camera, axis, side) for axis, side in zip("xy", size, strict=True))
     if fx is None and fy is None:
         raise ValueError("it has no focal length: expected 'fl_x' or 'camera_angle_x'")
@@ -65,12 +90,10 @@ def pose_of(frame: JsonObject) -> np.ndarray | None:
     return pose.reshape(4, 4) if pose.shape == (16,) else pose
 
 
-def lens_of(camera: JsonObject) -> tuple[str, list[float]] | None:
-    """COLMAP's name for the model, and its coefficients."""
-    model = camera.get("camera_model", "OPENCV")
-    model = next(
-        (key for key in _OTHER_MODELS if np.any(camera.get(key, 0)) or key in camera.keys() & {"ftheta_p0"}), model
-    )
+def lens_of(camera: JsonObject, intrinsics: np.ndarray, size: tuple[float, float]) -> tuple[str, list[float]] | None:
+    """Return COLMAP's name for the lens model, and its coefficients."""
+    flags = [key for key in _OTHER_MODELS if np.any(camera.get(key, 0)) or (key == "ftheta_p0" and key in camera)]
+    model = flags[0] if flags else camera.get("camera_model", "OPENCV")
     if model not in _PERSPECTIVE + _FISHEYE:
         is_panorama = re.search("equirect|latlong|omnidirectional|vr180", str(model), re.IGNORECASE)
         cause = "a panorama, which no pinhole camera describes" if is_panorama else "not one that can be read"
@@ -80,19 +103,48 @@ def lens_of(camera: JsonObject) -> tuple[str, list[float]] | None:
             raise ValueError(f"'distortion_params' must be k1 k2 k3 k4 p1 p2, got {listed}")
         camera = camera | dict(zip(("k1", "k2", "k3", "k4", "p1", "p2"), listed, strict=True))
     terms = {key: _number(camera, key, 0) for key in _TERMS}
-    if is_fisheye := model in _FISHEYE or bool(camera.get("is_fisheye")):
-        name, used = "OPENCV_FISHEYE", "k1 k2 k3 k4"
-    else:  # Elsewhere than in FULL_OPENCV, k4 multiplies the eighth power, and none of our models has that term.
-        name, used = "FULL_OPENCV", "k1 k2 p1 p2 k3" + " k4 k5 k6" * (model == "FULL_OPENCV")
+    is_fisheye = model in _FISHEYE or bool(camera.get("is_fisheye"))
+    if is_fisheye:
+        used = "k1 k2 k3 k4"
+    else:
+        used = "k1 k2 p1 p2 k3 k4 k5 k6" if model == "FULL_OPENCV" else "k1 k2 p1 p2 k3 k4"
     coefficients = [terms.pop(key) for key in used.split()]
     if left := [key for key, value in terms.items() if value]:
-        raise ValueError(f"the camera model {name if is_fisheye else model} is not read with a {left[0]!r}")
+        raise ValueError(f"the camera model {'OPENCV_FISHEYE' if is_fisheye else model} is not read with a {left[0]!r}")
     if is_fisheye:
-        return name, coefficients
-    return (name, coefficients + [0] * (8 - len(coefficients))) if any(coefficients) else None
+        return "OPENCV_FISHEYE", coefficients
+    if not any(coefficients):
+        return None
+    if model != "FULL_OPENCV" and coefficients[5]:
+        k1, k2, p1, p2, k3, k4 = coefficients
+        (fx, _, cx), (_, fy, cy), _ = intrinsics.tolist()
+        reach = math.hypot(max(cx, size[0] - cx) / fx, max(cy, size[1] - cy) / fy)
+        n1, n2, n3, *denominator = _as_ratio((k1, k2, k3, k4), reach, max(fx, fy))
+        return "FULL_OPENCV", [n1, n2, p1, p2, n3, *denominator]
+    return "FULL_OPENCV", coefficients + [0] * (8 - len(coefficients))
 
 
-def _focal(camera: JsonObject, axis: str, side: int) -> float | None:
+@lru_cache(maxsize=64)
+def _as_ratio(terms: tuple[float, ...], reach: float, focal: float) -> list[float]:
+    """Fit OpenCV's ratio of two cubics in r^2 to a radial distortion with four terms, which no model of ours has.
+
+    `reach` is the distorted radius of the image's farthest corner, in focal lengths. The fit must hold out to there.
+    """
+    radii = np.linspace(0, 2 * reach, 1000)[1:]
+    factors = np.polynomial.polynomial.polyval(radii**2, (1, *terms))
+    is_shown = np.logical_and.accumulate((radii * factors < 1.02 * reach) & (np.diff(radii * factors, prepend=0) > 0))
+    radii, factors = radii[is_shown], factors[is_shown]
+    powers = radii[:, None] ** (2, 4, 6)
+    # (1 + powers @ above) = factors * (1 + powers @ below) is linear in both.
+    solution = np.linalg.lstsq(np.hstack([powers, -factors[:, None] * powers]), factors - 1, rcond=None)[0]
+    below = 1 + powers @ solution[3:]
+    error = focal * np.abs(radii * ((1 + powers @ solution[:3]) / below - factors)).max(initial=0)
+    if not len(radii) or below.min() <= 0 or error > _LENS_TOLERANCE:
+        raise ValueError("its lens has a 'k4' that OpenCV's model cannot follow. Undistort the images first.")
+    return list(solution.tolist())
+
+
+def _focal(camera: JsonObject, axis: str, side: float) -> float | None:
     if f"fl_{axis}" in camera:
         return _number(camera, f"fl_{axis}")
     for key, half_turn in ((f"camera_angle_{axis}", math.pi), (f"{axis}_fov", 180)):
@@ -109,3 +161,7 @@ def _number(camera: JsonObject, key: str, default: float | None = None) -> float
         return float(value)
     except (ValueError, TypeError) as error:
         raise ValueError(f"{key!r} must be a number, got {value!r}") from error
+
+
+def keys_of_frames(entries: list[JsonObject]) -> list[str]:
+    return sorted({key for entry in entries for key in entry})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...extend import Folder, ListedPairs, read_disparity, read_flow
-from .names import first_of, numbered, parts, present
+from .names import first_of, has_partner, numbered, parts, present
 
 _read_kitti = partial(read_flow, encoding="kitti")
 
@@ -22,7 +22,7 @@ class KittiFlow(ListedPairs):
     layout = "training/flow_occ/<id>_10.png, and training/image_2 (2015) or training/colored_0 (2012)"
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
-        for flow in folder.find("flow_occ/*_10.png", "flow_noc/*_10.png"):
+        for flow in folder.find_all("flow_occ/*_10.png", "flow_noc/*_10.png"):
             top, kind, name = parts(flow, 2)
             img1 = first_of(folder, *(f"{top}{camera}/{name}" for camera in ("colored_0", "image_0", "image_2")))
             seen = present(folder, occluded=(f"{top}flow_noc/{name}", _read_unknown)) if kind == "flow_occ" else {}
@@ -35,11 +35,16 @@ class HD1K(ListedPairs):
     layout = "hd1k_flow_gt/flow_occ/<seq>_<frame>.png and hd1k_input/image_2/<seq>_<frame>.png"
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
-        for flow in folder.find("hd1k_flow_gt/flow_occ/*_*.png"):
+        for flow in folder.find_all("hd1k_flow_gt/flow_occ/*_*.png"):
             top, _, _, name = parts(flow, 3)
             img1 = f"{top}hd1k_input/image_2/{name}"
-            if following := present(folder, img2=numbered(img1, 1)):
-                yield {"img1": img1, **following, "flow": (flow, _read_kitti), "scene": name.split("_")[0]}
+            if has_partner(folder, img1, 1):
+                yield {
+                    "img1": img1,
+                    "img2": numbered(img1, 1),
+                    "flow": (flow, _read_kitti),
+                    "scene": name.split("_")[0],
+                }
 
 
 def _read_holes(path: str) -> np.ndarray:
@@ -53,14 +58,12 @@ class KittiStereo(ListedPairs):
     is_stereo = True
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
-        for flow in folder.find(*(f"disp_{kind}{end}/*_10.png" for kind in ("occ", "noc") for end in ("_0", ""))):
+        for flow in folder.find_all(*(f"disp_{kind}{end}/*_10.png" for kind in ("occ", "noc") for end in ("_0", ""))):
             top, kind, name = parts(flow, 2)
             img1 = first_of(folder, *(f"{top}{camera}/{name}" for camera in ("colored_0", "image_0", "image_2")))
             left = parts(img1, 2)[1]
             img2 = f"{top}{left[:-1]}{int(left[-1]) + 1}/{name}"
-            seen = (
-                present(folder, occluded=(f"{top}{kind.replace('occ', 'noc')}/{name}", _read_holes))
-                if "occ" in kind
-                else {}
-            )
+            seen = {}
+            if "occ" in kind:
+                seen = present(folder, occluded=(f"{top}{kind.replace('occ', 'noc')}/{name}", _read_holes))
             yield {"img1": img1, "img2": img2, "flow": (flow, read_disparity), "scene": name[:-7], **seen}

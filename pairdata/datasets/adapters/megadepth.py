@@ -1,7 +1,6 @@
 """MegaDepth, through the scene indexes of D2-Net, Glue Factory, LoFTR or RoMa."""
 
 import os
-import warnings
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -77,8 +76,11 @@ class MegaDepth(PosedPairs):
         if missing := sorted((self._kept or set()) - by_scene.keys()):
             raise DataError(f"{self.root}: there is no index for the scene {missing[0]!r}")
         if self._excluded and by_scene and self._excluded.isdisjoint(by_scene):
-            warnings.warn(f"exclude names none of the scenes, which are such as {min(by_scene)!r}", stacklevel=2)
-        return {scene: by_scene[scene] for scene in sorted((self._kept or by_scene.keys()) - self._excluded)}
+            folder.notes.caution(f"exclude names none of the scenes, which are such as {min(by_scene)!r}")
+        chosen = (self._kept or by_scene.keys()) - self._excluded
+        for scene in sorted(by_scene.keys() - chosen):
+            folder.notes.leave_out("scene", scene, "are excluded by `scenes` or `exclude`", is_expected=True)
+        return {scene: by_scene[scene] for scene in sorted(chosen)}
 
     def list_scenes(self, folder: Folder) -> Iterator[Scene]:
         downloads = folder.find("Undistorted_SfM", "phoenix", "depth_undistorted", depth=3)
@@ -96,6 +98,8 @@ class MegaDepth(PosedPairs):
                 except (ValueError, IndexError, TypeError) as error:
                     raise DataError(f"{path}: {error}") from error
             pairs, overlaps = np.concatenate(links), np.concatenate(scores)
+            if not len(pairs):
+                folder.notes.leave_out("scene", scene, f"list no pair whose overlap is within {self._overlap}")
             if self._most is not None:
                 rng = np.random.default_rng([self._seed, zlib.crc32(scene.encode())])
                 kept = np.sort(rng.permutation(len(pairs))[: self._most])

@@ -17,7 +17,7 @@ class MiddleburyFlow(ListedPairs):
     layout = "other-gt-flow/<seq>/flow10.flo and other-data/<seq>/frame10.png"
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
-        for flow in folder.find("other-gt-flow/*/flow10.flo"):
+        for flow in folder.find_all("other-gt-flow/*/flow10.flo"):
             top, _, scene, _ = parts(flow, 3)
             img1, img2 = (f"{top}other-data/{scene}/frame{n}.png" for n in (10, 11))
             yield {"img1": img1, "img2": img2, "flow": flow, "scene": scene}
@@ -52,7 +52,7 @@ class MiddleburyStereo(ListedPairs):
     is_stereo = True
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
-        for flow in sorted(folder.find("disp0.pfm") + folder.find("disp0GT.pfm")):
+        for flow in sorted(folder.find_all("disp0.pfm") + folder.find_all("disp0GT.pfm")):
             top, name = parts(flow, 1)
             others = present(
                 folder,
@@ -68,7 +68,7 @@ class MiddleburyStereo(ListedPairs):
                 "scene": scene,
                 **others,
             }
-        for flow in folder.find("groundtruth.png"):
+        for flow in folder.find_all("groundtruth.png"):
             top = parts(flow, 1)[0]
             reader = partial(read_disparity, scale=float(read_numbers(folder.path(f"{top}info.txt")).flat[0]))
             seen = present(folder, occluded=(f"{top}nonocc.png", read_not_white))

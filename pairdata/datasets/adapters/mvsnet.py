@@ -1,7 +1,6 @@
 """MVSNet's layout, and those of BlendedMVS and of DTU's training set."""
 
 from collections.abc import Iterator
-from functools import cache as once
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from ...extend import (
     Scene,
     StrPath,
     absolute,
+    image_size,
     read_array,
     whole_number,
 )
@@ -24,6 +24,7 @@ from .names import by_stem, first_of, parts
 from .posed_layouts import is_complete
 
 # DTU's training cameras are for depth maps of 160 x 128. Its images are the raw frame, halved and then cropped.
+_DEPTH_SIZE = 160, 128
 _IMAGE_FROM_DEPTH = np.diag([4.0, 4, 1])
 _RAW_FROM_IMAGE = np.array([[2.0, 0, 2 * 80], [0, 2, 2 * 44], [0, 0, 1]])
 
@@ -46,6 +47,9 @@ class MVSNet(PosedPairs):
         "Rectified/scan<n>_train/ and Cameras/train/"
     )
     skips_missing = True
+    readers = (_read_masked_depth,)
+    # Estimates that a network has written are no ground truth.
+    harmless_folders = ("images*", "*_est", "confidence", "Depths", "Points", "SampleSet", "sparse", "stereo")
 
     def __init__(
         self,
@@ -61,18 +65,18 @@ class MVSNet(PosedPairs):
         self._light, self._most = whole_number("light", light, 0, 6), pairs_per_frame
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
 
-    def list_scenes(self, folder: Folder) -> Iterator[Scene]:
-        camera, partners = once(read_camera), once(read_partners)  # All of DTU's scans share theirs.
-        for name in folder.find("cams", "Rectified/scan*_train"):
-            if name.endswith("cams"):
-                top = parts(name, 1)[0]
-                views, listing = _views(folder, top), first_of(folder, f"{top}cams/pair.txt", f"{top}pair.txt")
-                read = read_partners
-            else:
-                top, _, scan = parts(name, 2)
-                views, listing = self._dtu_views(folder, top, scan, camera), f"{top}Cameras/pair.txt"
-                read = partners
-            yield self._partnered(folder, views, read(folder.path(listing)) if folder.kind(listing) else None, name)
+    def find_scenes(self, folder: Folder) -> list[str]:
+        return folder.find_all("cams", "Rectified/scan*_train")
+
+    def read_scene(self, folder: Folder, name: str) -> Iterator[Scene]:
+        if name.endswith("cams"):
+            top = parts(name, 1)[0]
+            views, listing = _views(folder, top), first_of(folder, f"{top}cams/pair.txt", f"{top}pair.txt")
+        else:
+            top, _, scan = parts(name, 2)
+            views, listing = self._dtu_views(folder, top, scan), f"{top}Cameras/pair.txt"
+        partners = read_partners(folder.watched(listing)) if folder.kind(listing) else None
+        yield self._partnered(folder, views, partners, name)
 
     def _partnered(
         self, folder: Folder, views: dict[int, PosedFrame], partners: dict[int, list[int]] | None, name: str
@@ -89,21 +93,28 @@ class MVSNet(PosedPairs):
             pairs += [(place, other) for other in others[: self._most]]
         return Scene(frames, pairs)
 
-    def _dtu_views(self, folder: Folder, top: str, scan: str, camera: Any) -> dict[int, PosedFrame]:
+    def _dtu_views(self, folder: Folder, top: str, scan: str) -> dict[int, PosedFrame]:
         raw = f"{top}Depths_raw/{scan.removesuffix('_train')}"
         maps = first_of(folder, raw, f"{top}Depths/{scan}")
-        views, files = {}, set(folder.files(maps)) if folder.kind(maps) else None
-        for view, name in _camera_files(folder, f"{top}Cameras/train/").items():
-            intrinsics, pose = camera(folder.path(name))
+        files = set(folder.files(maps)) if folder.kind(maps) else None
+        cameras = _camera_files(folder, first_of(folder, f"{top}Cameras/train/", f"{top}Cameras/"))
+        images = {view: f"{top}Rectified/{scan}/rect_{view + 1:03d}_{self._light}_r5000.png" for view in cameras}
+        first = next(filter(folder.kind, images.values()), None)
+        is_small = first is not None and image_size(folder.path(first)) == _DEPTH_SIZE  # As in one copy of DTU.
+        views = {}
+        for view, name in cameras.items():
+            of_depth, pose = read_camera(folder.path(name))
             depth: Any = None if files is None else f"{maps}/depth_map_{view:04d}.pfm"
+            if f"depth_visual_{view:04d}.png" in (files or ()):
+                depth = depth, _read_masked_depth
             views[view] = PosedFrame(
-                f"{top}Rectified/{scan}/rect_{view + 1:03d}_{self._light}_r5000.png",
-                (depth, _read_masked_depth) if f"depth_visual_{view:04d}.png" in (files or ()) else depth,
-                _IMAGE_FROM_DEPTH @ intrinsics,
+                images[view],
+                depth,
+                of_depth if is_small else _IMAGE_FROM_DEPTH @ of_depth,
                 pose,
                 scan,
                 corner_origin=True,
-                depth_intrinsics=_RAW_FROM_IMAGE @ _IMAGE_FROM_DEPTH @ intrinsics if maps == raw else None,
+                depth_intrinsics=_RAW_FROM_IMAGE @ _IMAGE_FROM_DEPTH @ of_depth if maps == raw else None,
             )
         return views
 
@@ -114,7 +125,8 @@ def _camera_files(folder: Folder, cams: str) -> dict[int, str]:
 
 
 def _views(folder: Folder, top: str) -> dict[int, PosedFrame]:
-    pictures, maps = first_of(folder, f"{top}blended_images/", f"{top}images/"), f"{top}rendered_depth_maps/"
+    pictures = first_of(folder, f"{top}blended_images/", f"{top}images/")
+    maps = first_of(folder, f"{top}rendered_depth_maps/", f"{top}depth_gt/")
     images, has_depth, views = by_stem(folder, pictures, IMAGE_ENDINGS), folder.kind(maps), {}
     for view, name in _camera_files(folder, f"{top}cams/").items():
         stem = parts(name, 1)[1].removesuffix("_cam.txt")

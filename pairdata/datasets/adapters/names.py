@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -31,18 +30,29 @@ def present(folder: Folder, **cells: Any) -> dict[str, Any]:
 
 
 def with_images(folder: Folder, rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """The rows whose two images exist, with one warning for the rest."""
-    count, absent = 0, []
+    """Yield the rows whose two images exist, and note the rest."""
+    has_any, first_missing = False, None
     for row in rows:
-        count += 1
-        if missing := [row[key] for key in ("img1", "img2") if not folder.kind(row[key])]:
-            absent.append(folder.path(missing[0]))
+        missing = [folder.path(row[key]) for key in ("img1", "img2") if not folder.kind(row[key])]
+        if missing:
+            first_missing = first_missing or missing[0]
+            folder.notes.leave_out("pair", missing[0], "lack an image")
         else:
+            has_any = True
             yield row
-    if absent and len(absent) == count:
-        raise DataError(f"none of the {count} pairs has both its images, such as {absent[0]}")
-    if absent:
-        warnings.warn(f"{len(absent)} pairs lack an image and are left out, such as {absent[0]}", stacklevel=2)
+    if first_missing and not has_any:
+        raise DataError(f"none of the pairs has both its images, such as {first_missing}")
+
+
+def has_partner(folder: Folder, image: str, step: int) -> bool:
+    """Whether the frame `step` after a flow's first image exists. If not, the flow is noted as left out."""
+    if folder.kind(numbered(image, step)):
+        return True
+    if folder.kind(image) and not folder.kind(numbered(image, 2 * step)):
+        folder.notes.leave_out("flow", image, "begin at the end of a sequence", is_expected=True)
+    else:
+        folder.notes.leave_out("pair", numbered(image, step), "lack an image")
+    return False
 
 
 def by_stem(folder: Folder, name: str, endings: tuple[str, ...]) -> dict[str, str]:

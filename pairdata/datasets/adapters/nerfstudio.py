@@ -20,11 +20,32 @@ from ...extend import (
     read_json,
     read_mask,
 )
-from .json_cameras import JsonObject, camera_in, file_name, frames_in, intrinsics_of, lens_of, pose_of, size_of
+from .json_cameras import (
+    CAMERA_KEYS,
+    JsonObject,
+    camera_in,
+    file_name,
+    frames_in,
+    intrinsics_of,
+    is_absolute,
+    keys_of_frames,
+    lens_of,
+    pose_of,
+    stated_size,
+)
 from .names import first_of, parts
-from .posed_layouts import StoredSizes, describing, scaled
+from .posed_layouts import MOVING, MovedFiles, StoredSizes, describing, scaled
 
 _read_static = partial(read_mask, invert=True)
+
+_UNIT_KEYS = "depth_unit_scale_factor", "integer_depth_scale"  # Both give the poses' units for each stored unit.
+_MITSUBA_KEY = "normal_mts_args"  # With it, instant-ngp takes the cameras to have x left, y up and z forward.
+_TOP_KEYS = {*CAMERA_KEYS, *_UNIT_KEYS, _MITSUBA_KEY, "frames", "test_frames"}
+_FRAME_KEYS = {*CAMERA_KEYS, "file_path", "transform_matrix", "depth_file_path", "depth_path", "mask_path", "time"}
+# These place the world in a renderer's box, describe the exposure, or serve a tool's own bookkeeping.
+_HARMLESS_KEYS = """aabb* render_aabb scale offset up applied_transform applied_scale orientation_override ply_file_path
+*_filenames has_mask is_bad sharp* blur_score rotation *_transparent fix_premult n_extra_learnable_dims n_frames
+enable_depth_loading colmap_im_id frame_index timestamp exposure* light_dir near far""".split()  # noqa: SIM905
 
 
 class NerfStudio(PosedPairs):
@@ -34,8 +55,9 @@ class NerfStudio(PosedPairs):
         file: the description's name; by default transforms.json, or else transforms_train.json.
         images: a folder of reduced copies, such as 'images_2', in place of the one that the file names.
         depth: 'z' along the optical axis, 'distance' along each ray, or None to leave the depth maps out.
-        depth_scale: their units per unit of the poses; by default 1000, or what instant-ngp's file says.
+        depth_scale: their units per unit of the poses; by default what the file says, or else 1000.
         prefer: 'frame' or 'top', for a file that gives a frame's camera twice, and differently.
+        axes: 'opengl' or 'opencv', for a file whose cameras do not have the usual axes, y up and z backward.
         overlap, pairs_per_frame, cache: for finding pairs, as in `PosedFrames`.
     """
 
@@ -44,6 +66,12 @@ class NerfStudio(PosedPairs):
         "they are taken for millimetres, and the poses for metres"
     )
     skips_missing = True
+    readers = (_read_static,)
+    harmless_folders = (
+        *("images*", "depths_[0-9]*", "masks_[0-9]*", "colmap", "sparse*", "outputs", "test", "val"),
+        *("original_*", "resized_*", "undistorted_*", "iphone", "scans"),  # ScanNet++.
+    )
+    _missing_remedy = "If the images are in another folder, name it by images=."
 
     def __init__(
         self,
@@ -59,80 +87,126 @@ class NerfStudio(PosedPairs):
         cache: Cache | StrPath | None = None,
         exif: bool = False,
         levels: IntensityRange = None,
+        axes: str | None = None,
     ) -> None:
         self._file, self._images, self._depth_scale = file, images, depth_scale
         self._depth = None if depth is None else one_of("depth", depth, ("z", "distance"))
         self._prefer = None if prefer is None else one_of("prefer", prefer, ("frame", "top"))
+        self._axes = None if axes is None else one_of("axes", axes, ("opengl", "opencv"))
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
 
-    def list_scenes(self, folder: Folder) -> Iterator[Scene]:
-        found = folder.find(self._file or "transforms*.json")
-        if self._file is None:
-            whole = {name for name in found if parts(name, 1)[1] == "transforms.json"}
-            splits = (name for name in found if parts(name, 1)[1] == "transforms_train.json")
-            found = sorted(whole | {name for name in splits if parts(name, 1)[0] + "transforms.json" not in whole})
-        for name in found:
-            yield Scene(sorted(self._frames_in(folder, name), key=lambda frame: frame.image), is_ordered=True)
+    def find_scenes(self, folder: Folder) -> list[str]:
+        return folder.find_all(*([self._file] if self._file else ["transforms.json", "transforms_train.json"]))
 
-    def _frames_in(self, folder: Folder, name: str) -> Iterator[PosedFrame]:
-        path, top, stored = folder.path(name), parts(name, 1)[0], StoredSizes(folder, self.exif)
+    def read_scene(self, folder: Folder, name: str) -> Iterator[Scene]:
+        path, top = folder.watched(name), parts(name, 1)[0]
         with describing(path):
-            entries = frames_in(content := read_json(path))
-        first_size = None  # For cameras that give none.
+            content = read_json(path)
+            entries = frames_in(content)
+            self._note_contents(folder, name, content, entries)
+        usual_folders = {}
+        if absolute(folder.path(top)).endswith("nerfstudio"):  # ScanNet++.
+            version = "undistorted" if "undistorted" in name else "resized"
+            usual_folders = {"image": f"{version}_images", "mask": f"{version}_anon_masks"}
+        files, sizes, frames = MovedFiles(folder, top, usual_folders), _Sizes(folder, self.exif), []
         for number, entry in enumerate(entries):
             with describing(f"{path}, frame {number}"):
-                image, camera = self._image(folder, top, entry["file_path"]), camera_in(content, entry, self._prefer)
-                if "w" in camera or "h" in camera:
-                    made_for = size_of(camera)
-                    size = stored.size(image, made_for)
-                else:
-                    if self._images is not None and camera.keys() & {"fl_x", "fl_y", "cx", "cy"}:
-                        raise ValueError("it has no 'w' and 'h', so its camera cannot be scaled to other `images`")
-                    if first_size is None and folder.kind(image):
-                        first_size = image_size(folder.path(image), self.exif)
-                    made_for = size = first_size or (1, 1)  # The image is missing, so the frame will be left out.
-                depth, depth_scale = self._depth_of(content, entry, top)
-                yield PosedFrame(
-                    image,
-                    depth,
-                    scaled(intrinsics_of(camera, made_for), made_for, size),
-                    pose_of(entry),
-                    absolute(folder.path(top)),
-                    to_world=True,
-                    axes="opengl",
-                    corner_origin=True,
-                    lens=lens_of(camera),
-                    size=None if "cx" in camera and "w" not in camera else size,  # With None, the K is checked.
-                    depth_scale=depth_scale,
-                    is_distance=self._depth == "distance",
-                    mask=_mask_of(folder, entry, top, image),
-                )
+                frames.append(self._frame(folder, top, content, entry, files, sizes))
+        yield Scene(sorted(frames, key=lambda frame: frame.image), is_ordered=True)
 
-    def _image(self, folder: Folder, top: str, listed: str) -> str:
+    def _note_contents(self, folder: Folder, name: str, content: JsonObject, entries: list[JsonObject]) -> None:
+        notes, (top, own_name) = folder.notes, parts(name, 1)
+        notes.unused("key", sorted(content.keys() - _TOP_KEYS), _HARMLESS_KEYS, name)
+        notes.unused("key", [key for key in keys_of_frames(entries) if key not in _FRAME_KEYS], _HARMLESS_KEYS, name)
+        others = [file for file in folder.files(top, (".json",)) if file.startswith("transforms") and file != own_name]
+        notes.unused("file", others, ["*"], name)
+        if len({str(entry.get("time")) for entry in entries}) > 1:
+            notes.caution(f"each frame has a 'time', so perhaps {MOVING}", name)
+        for entry in content.get("test_frames") or ():
+            notes.leave_out("frame", str(entry.get("file_path")), "are test_frames", is_expected=True)
+        if self._axes is None and _MITSUBA_KEY in content:
+            notes.convention("camera axes", "mitsuba", "read from the files")
+        unit = _stated_unit(content)
+        if unit is not None and self._depth_scale is None and self._depth is not None:
+            notes.convention("depth unit", f"{1 / unit:.6g} for each unit of the poses", "read from the files")
+
+    def _frame(
+        self, folder: Folder, top: str, content: JsonObject, entry: JsonObject, files: MovedFiles, sizes: "_Sizes"
+    ) -> PosedFrame:
+        image, camera = self._image(folder, top, entry["file_path"], files), camera_in(content, entry, self._prefer)
+        has_size = "w" in camera or "h" in camera
+        if not has_size and self._images is not None and camera.keys() & {"fl_x", "fl_y", "cx", "cy"}:
+            raise ValueError("it has no 'w' and 'h', so its camera cannot be scaled to other `images`")
+        made_for = stated_size(camera) if has_size else sizes.first(image)
+        size = sizes.size(image, made_for) if has_size else sizes.first(image)
+        intrinsics, pose, axes = intrinsics_of(camera, made_for), pose_of(entry), self._axes or "opengl"
+        if self._axes is None and _MITSUBA_KEY in content and pose is not None:
+            pose, axes = pose * (-1, -1, 1, 1), "opencv"
+        depth, depth_scale = self._depth_of(content, entry)
+        return PosedFrame(
+            image,
+            None if depth is None else files.find("depth", file_name(top, depth)),
+            scaled(intrinsics, made_for, size),
+            pose,
+            absolute(folder.path(top)),
+            to_world=True,
+            axes=axes,
+            corner_origin=True,
+            lens=lens_of(camera, intrinsics, made_for),
+            size=None if "cx" in camera and not has_size else size,  # With None, K is checked against each image.
+            depth_scale=depth_scale,
+            is_distance=self._depth == "distance",
+            mask=_mask_of(folder, entry, top, image, files),
+        )
+
+    def _image(self, folder: Folder, top: str, listed: str, files: MovedFiles) -> str:
         if self._images is not None:
-            listed = f"{self._images}/{file_name('', listed).split('/', 1)[-1]}"
+            name = file_name("", listed)
+            listed = f"{self._images}/{name.rpartition('/')[2] if is_absolute(name) else name.split('/', 1)[-1]}"
         name = file_name(top, listed)
-        if name.lower().endswith(IMAGE_ENDINGS):
-            return name
-        return first_of(folder, name, f"{name}.jpg", f"{name}.png")
+        options = [name] if name.lower().endswith(IMAGE_ENDINGS) else [name, f"{name}.jpg", f"{name}.png"]
+        if self._images is None and not any(map(folder.kind, options)):
+            options = [files.find("image", option) for option in options]
+        return first_of(folder, *options)
 
-    def _depth_of(self, content: JsonObject, entry: JsonObject, top: str) -> tuple[str | None, float]:
-        listed, scale = entry.get("depth_file_path") or entry.get("depth_path"), self._depth_scale
+    def _depth_of(self, content: JsonObject, entry: JsonObject) -> tuple[str | None, float]:
+        """Return the listed path of a frame's depth map, and its units for each unit of the poses."""
+        listed = entry.get("depth_file_path") or entry.get("depth_path")
         if self._depth is None or not listed:
             return None, 1
-        if scale is None and entry.get("depth_file_path"):
-            scale = 1000
-        elif scale is None:
-            if not (unit := float(content.get("integer_depth_scale", 0))) > 0:
-                raise ValueError("its 'depth_path' has no 'integer_depth_scale'. Pass depth_scale, or depth=None.")
-            scale = 1 / unit
-        return file_name(top, listed), scale
+        if self._depth_scale is not None:
+            return listed, self._depth_scale
+        if (unit := _stated_unit(content)) is not None:
+            return listed, 1 / unit
+        if not entry.get("depth_file_path"):
+            raise ValueError("its 'depth_path' has no 'integer_depth_scale'. Pass depth_scale, or depth=None.")
+        return listed, 1000
 
 
-def _mask_of(folder: Folder, entry: JsonObject, top: str, image: str) -> Any:
+class _Sizes(StoredSizes):
+    _first: tuple[int, int] | None = None
+
+    def first(self, image: str) -> tuple[int, int]:
+        """Return the size of the scene's first image, for cameras that state none."""
+        if self._first is None and self._folder.kind(image):
+            self._first = image_size(self._folder.path(image), self._exif)
+        return self._first or (1, 1)  # The image is missing, so the frame will be left out.
+
+
+def _stated_unit(content: JsonObject) -> float | None:
+    units = {float(content[key]) for key in _UNIT_KEYS if content.get(key)}
+    if len(units) > 1 or not all(unit > 0 for unit in units):
+        raise ValueError(f"{' and '.join(_UNIT_KEYS)} must be one positive number, got {sorted(units)}")
+    return units.pop() if units else None
+
+
+def _mask_of(folder: Folder, entry: JsonObject, top: str, image: str, files: MovedFiles) -> Any:
     if entry.get("mask_path"):
-        return file_name(top, entry["mask_path"])
+        return files.find("mask", file_name(top, entry["mask_path"]))
     # Reduced copies of the images may come without their masks. Those beside the listed images serve as well.
-    places = (parts(each, 1) for each in (image, file_name(top, entry["file_path"])))
-    names = (f"{beside}dynamic_mask_{posixpath.splitext(name)[0]}.png" for beside, name in places)
-    return next(((name, _read_static) for name in names if folder.kind(name)), None)
+    for each in (image, file_name(top, entry["file_path"])):
+        beside, name = parts(each, 1)
+        mask = f"{beside}dynamic_mask_{posixpath.splitext(name)[0]}.png"
+        if folder.kind(mask):
+            return mask, _read_static
+    return None

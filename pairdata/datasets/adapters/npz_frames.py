@@ -1,7 +1,9 @@
 """Frames that each have their camera in a .npz file, as the preprocessing of many 3D models leaves them."""
 
 import posixpath
+import zipfile
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from ...extend import (
     IMAGE_ENDINGS,
     Cache,
+    DataError,
     Folder,
     IntensityRange,
     PosedFrame,
@@ -16,16 +19,39 @@ from ...extend import (
     Scene,
     StrPath,
     absolute,
+    open_file,
+    read_array,
     read_index,
 )
 from .names import by_stem, first_of, parts
 from .npz_lists import LISTS, listed_scenes
-from .posed_layouts import describing, read_float_depth
+from .posed_layouts import MOVING, describing, read_float_depth
 
 _INTRINSICS, _POSES = ("intrinsics", "camera_intrinsics", "intrinsic"), ("cam2world", "camera_pose", "pose")
 _KEYS = (*_INTRINSICS, *_POSES, "R_cam2world", "t_cam2world", "maximum_depth", "distortion")
 _CAMERA_FOLDERS = "cam", "metadata", "images"
 _IMAGE_FOLDERS, _DEPTH_FOLDERS = ("rgb", "color", "images", "vga_wide"), ("depth", "depths", "lowres_depth")
+_HARMLESS_KEYS = "*time*", "*name*", "*_id", "*index*", "*size*", "width", "height"
+_DEPTH_MASKS: tuple[str, ...] = "sky_mask", "outlier_mask"  # Folders beside the depth maps. 127 or more means no depth.
+
+
+def _read_masked_depth(path: str, masks: tuple[str, ...], must_be_float: bool) -> np.ndarray:
+    top, _, name = parts(path, 2)
+    depth = np.array(read_float_depth(path) if must_be_float else read_array(path, "depth")).squeeze()
+    for kind in masks:
+        mask_path = f"{top}{kind}/{posixpath.splitext(name)[0]}.png"
+        mask = np.atleast_3d(read_array(mask_path))[..., 0]
+        if mask.shape != depth.shape:
+            raise DataError(f"{mask_path}: its shape is {mask.shape}, but that of its depth map is {depth.shape}")
+        depth[mask >= 127] = 0
+    return depth
+
+
+_MASKED_READERS = {
+    (masks, must_be_float): partial(_read_masked_depth, masks=masks, must_be_float=must_be_float)
+    for masks in (_DEPTH_MASKS[:1], _DEPTH_MASKS[1:], _DEPTH_MASKS)
+    for must_be_float in (False, True)
+}
 
 
 class NpzFrames(PosedPairs):
@@ -45,6 +71,8 @@ class NpzFrames(PosedPairs):
         "with views that overlap; if there are such, check depth_scale"
     )
     skips_missing = True
+    readers = (read_float_depth, *_MASKED_READERS.values())
+    harmless_folders = (*_IMAGE_FOLDERS, "*normal*", "sparse", "colmap")
 
     def __init__(
         self,
@@ -61,38 +89,61 @@ class NpzFrames(PosedPairs):
         self._depth_scale, self._corner_origin = depth_scale, corner_origin
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
 
-    def list_scenes(self, folder: Folder) -> Iterator[Scene]:
-        found = folder.find(*LISTS, *(f"{name}/*.npz" for name in _CAMERA_FOLDERS), "*.npz", depth=6)
-        by_folder: dict[str, list[str]] = {}
-        for top, name in (parts(name, 1) for name in found):
-            if name in LISTS:
-                yield from self._listed(folder, top, name)
-            else:
-                by_folder.setdefault(top, []).append(name.removesuffix(".npz"))
-        for top, stems in by_folder.items():
-            above, last, _ = parts(top or "/", 2)
-            is_apart = last in _CAMERA_FOLDERS and (last != "images" or folder.kind(f"{above}depths"))
-            files = _Files(folder, above, False) if is_apart else _Files(folder, top, True)
-            yield Scene([self._read(files, stem, f"{top}{stem}.npz") for stem in stems], is_ordered=True)
+    def find_scenes(self, folder: Folder) -> list[str]:
+        has_images = cache(lambda top: bool(folder.files(top, IMAGE_ENDINGS)))
+
+        def may_be_a_camera(name: str) -> bool:
+            """A stray index lies neither beside images, nor in a folder for cameras."""
+            top, file = parts(name, 1)
+            return file in LISTS or parts(f"/{name}", 2)[1] in _CAMERA_FOLDERS or has_images(top)
+
+        patterns = *LISTS, *(f"{name}/*.npz" for name in _CAMERA_FOLDERS), "*.npz"
+        found = folder.find_all(*patterns, depth=6, accept=may_be_a_camera)
+        # A folder of frames stands for its scene. One of its files names it, so that a scene at the top has a name.
+        by_folder = {parts(name, 1)[0]: name for name in reversed(found) if parts(name, 1)[1] not in LISTS}
+        return [*(name for name in found if parts(name, 1)[1] in LISTS), *sorted(by_folder.values())]
+
+    def read_scene(self, folder: Folder, name: str) -> Iterator[Scene]:
+        top, file = parts(name, 1)
+        if file in LISTS:
+            yield from self._listed(folder, top, file)
+            return
+        above, last, _ = parts(top or "/", 2)
+        is_apart = last in _CAMERA_FOLDERS and (last != "images" or folder.kind(f"{above}depths"))
+        files = _Files(folder, above, False) if is_apart else _Files(folder, top, True)
+        stems = [camera.removesuffix(".npz") for camera in folder.files(top, (".npz",))]
+        frames = [self._read(files, stem, f"{top}{stem}.npz") for stem in stems]
+        yield Scene([frame for frame in frames if frame is not None], is_ordered=True)
 
     def _listed(self, folder: Folder, top: str, name: str) -> Iterator[Scene]:
-        with describing(folder.path(top + name)):
+        if name == "waymo_pairs.npz":
+            folder.notes.caution(f"it is Waymo, so {MOVING}")
+        with describing(folder.watched(top + name)):
             for scene in listed_scenes(folder.path(top + name)):
                 files = _Files(folder, f"{top}{scene.folder}/", scene.cameras is None)
                 if scene.cameras is None:
-                    frames = [self._read(files, stem, f"{files.top}{stem}.npz") for stem in scene.frames]
+                    names = [(stem, f"{files.top}{stem}.npz") for stem in scene.frames]
+                    frames = [self._read(files, *each) or PosedFrame(each[1], None, None, None) for each in names]
                 else:
                     is_scannetpp = files.image_folder.endswith("images/")
                     listed = zip(scene.frames, scene.cameras, strict=True)
                     frames = [self._described(files, stem, camera, is_scannetpp) for stem, camera in listed]
                 yield Scene(frames, scene.pairs)
 
-    def _read(self, files: "_Files", stem: str, name: str) -> PosedFrame:
-        if not files.folder.kind(name):
+    def _read(self, files: "_Files", stem: str, name: str) -> PosedFrame | None:
+        """Return the frame that a .npz file describes, or None if the file is something else."""
+        folder, stem = files.folder, stem.removesuffix("_cam")
+        if not folder.kind(name):
             return PosedFrame(name, None, None, None)
-        with describing(path := files.folder.path(name)):
+        with describing(path := folder.path(name)):
             camera = read_index(path, _KEYS)
-            return self._described(files, stem.removesuffix("_cam"), camera, "R_cam2world" in camera)
+            if camera.keys().isdisjoint((*_INTRINSICS, *_POSES)) and not folder.kind(files.image(stem)):
+                folder.notes.unused("file", [parts(name, 1)[1]], example=name)
+                return None
+            if not files.has_noted_keys:  # Those of one camera stand for the scene's.
+                files.has_noted_keys = True
+                folder.notes.unused("key", _other_keys(path), _HARMLESS_KEYS, name)
+            return self._described(files, stem, camera, "R_cam2world" in camera)
 
     def _described(self, files: "_Files", stem: str, camera: dict[str, Any], corner_origin: bool) -> PosedFrame:
         if (intrinsics := next((camera[key] for key in _INTRINSICS if key in camera), None)) is None:
@@ -100,9 +151,16 @@ class NpzFrames(PosedPairs):
         pose = next((camera[key] for key in _POSES if key in camera), None)
         if "R_cam2world" in camera:
             pose = np.column_stack([camera["R_cam2world"], np.ravel(camera["t_cam2world"])])
-        if len(bend := np.ravel(camera.get("distortion", np.zeros(5))).tolist()) != 5:
-            raise ValueError(f"its 'distortion' must be k1 k2 p1 p2 k3, got {bend}")
-        depth, scale = self._depth(files.depth(stem), camera)
+        if len(distortion := np.ravel(camera.get("distortion", np.zeros(5))).tolist()) != 5:
+            raise ValueError(f"its 'distortion' must be k1 k2 p1 p2 k3, got {distortion}")
+        name = files.depth(stem)
+        depth, scale = self._depth(name, camera)
+        if name is not None and depth is not None:
+            depth = files.masked(name, depth)
+            if name.endswith("_depth.png") and files.image(stem).endswith("_rgb.jpg"):
+                files.folder.notes.caution(f"it is laid out as Virtual KITTI 2, so perhaps {MOVING}")
+            if name.endswith(".geometric.png"):
+                files.folder.notes.convention("depth unit", "each frame's maximum_depth / 65535", "read from the files")
         return PosedFrame(
             files.image(stem),
             depth,
@@ -112,7 +170,7 @@ class NpzFrames(PosedPairs):
             to_world=True,
             corner_origin=corner_origin if self._corner_origin is None else self._corner_origin,
             depth_scale=scale,
-            lens=("FULL_OPENCV", [*bend, 0, 0, 0]) if any(bend) else None,
+            lens=("FULL_OPENCV", [*distortion, 0, 0, 0]) if any(distortion) else None,
             is_depth_resized=False,
         )
 
@@ -132,6 +190,8 @@ class NpzFrames(PosedPairs):
 class _Files:
     """A scene's images and depth maps. For a frame that lacks one, the name is that which it would have had."""
 
+    has_noted_keys = False
+
     def __init__(self, folder: Folder, top: str, is_flat: bool) -> None:
         self.folder, self.top, self.image_folder, self._depth_folder = folder, top, top, top
         if not is_flat:
@@ -147,6 +207,18 @@ class _Files:
             for stem, name in depths.items()
             if not (is_flat and name.endswith(".png")) or stem.endswith("_depth")
         }
+        masks = {kind: by_stem(folder, f"{top}{kind}/", (".png",)) for kind in _DEPTH_MASKS if not is_flat}
+        self._masks = {kind: names for kind, names in masks.items() if names}
+        if self._masks and self._depths:
+            folder.notes.convention("no depth", f"where {' or '.join(self._masks)} is 127 or more")
+
+    def masked(self, name: str, cell: Any) -> Any:
+        """Return a frame's `depth` with a reader that applies the scene's masks, if it has any."""
+        stem = posixpath.splitext(parts(name, 1)[1])[0]
+        for kind, names in self._masks.items():
+            if stem not in names:  # The frame is then left out, for lack of that file.
+                return f"{self.top}{kind}/{stem}.png"
+        return (name, _MASKED_READERS[tuple(self._masks), isinstance(cell, tuple)]) if self._masks else cell
 
     def image(self, stem: str) -> str:
         return _named(self._images, stem, ("", "_rgb", "_clean", "_final")) or f"{self.image_folder}{stem}.jpg"
@@ -162,3 +234,9 @@ def _named(files: dict[str, str], stem: str, suffixes: tuple[str, ...]) -> str |
     if stem.lower().endswith(IMAGE_ENDINGS):  # A list may give a frame's name with an extension.
         stems.append(posixpath.splitext(stem)[0])
     return next((files[each] for each in stems if each in files), None)
+
+
+def _other_keys(path: str) -> list[str]:
+    with open_file(path) as file:
+        names = zipfile.ZipFile(file).namelist() if zipfile.is_zipfile(file) else []
+    return sorted({name.removesuffix(".npy") for name in names}.difference(_KEYS))

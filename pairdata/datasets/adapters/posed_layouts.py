@@ -1,11 +1,16 @@
 """What the layouts of posed scenes share."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
 
 from ...extend import DataError, Folder, PosedFrame, image_size, read_array
+from .json_cameras import is_absolute
+from .names import parts
+
+MOVING = "things move in the scene, so its labels are right only on what stands still"
 
 
 @contextmanager
@@ -43,23 +48,61 @@ class StoredSizes:
     """The sizes of one scene's images. One header is read for each size of camera; the others must be like it."""
 
     def __init__(self, folder: Folder, exif: bool) -> None:
-        self._folder, self._exif, self._known = folder, exif, dict[Size, Size]()
+        self._folder, self._exif, self._known = folder, exif, dict[tuple[float, float], Size]()
 
-    def size(self, image: str, made_for: Size) -> Size:
+    def size(self, image: str, made_for: tuple[float, float]) -> Size:
         if made_for not in self._known and self._folder.kind(image):
             path = self._folder.path(image)
             (width, height), (full_width, full_height) = image_size(path, self._exif), made_for
             # Each side is rounded. A size close to the camera's is that of a crop or of an undistorted copy.
             is_copy = abs(width * full_height - height * full_width) <= max(made_for)
-            if (width, height) != made_for and not (is_copy and abs(width / full_width - 1) > 0.1):
+            is_same = max(abs(width - full_width), abs(height - full_height)) < 1  # A stated size may be fractional.
+            if not is_same and not (is_copy and abs(width / full_width - 1) > 0.1):
                 raise DataError(
-                    f"{path}: the image is {width} x {height}, but its camera is for {full_width} x {full_height}, "
+                    f"{path}: the image is {width} x {height}, but its camera is for {full_width:g} x {full_height:g}, "
                     "and it is no resized copy. Is it cropped, undistorted or turned (see `exif`)?"
                 )
             self._known[made_for] = width, height
-        return self._known.get(made_for, made_for)
+        return self._known.get(made_for, (round(made_for[0]), round(made_for[1])))
 
 
-def scaled(intrinsics: np.ndarray, made_for: Size, size: Size) -> np.ndarray:
+def scaled(intrinsics: np.ndarray, made_for: tuple[float, float], size: Size) -> np.ndarray:
     """For a K that counts from the image's corner."""
     return np.diag([*np.divide(size, made_for), 1]) @ intrinsics
+
+
+class MovedFiles:
+    """Finds a scene's files where the description has paths from another machine, or names a folder that is absent."""
+
+    def __init__(self, folder: Folder, top: str, usual_folders: Mapping[str, str]) -> None:
+        """`usual_folders` says for some kinds of file where the layout keeps those that it names bare."""
+        self._folder, self._top, self._usual = folder, top, usual_folders
+        self._places: dict[tuple[str, str], str] = {}  # For a kind and a listed folder, the folder that has the files.
+
+    def find(self, kind: str, listed: str) -> str:
+        """Return the file's name in the dataset's folder. If it is nowhere, that is the listed name."""
+        above, name = parts(listed, 1)
+        if (kind, above) not in self._places:
+            places = [above] if self._folder.kind(listed) else self._candidates(kind, above)
+            place = next((place for place in places if self._folder.kind(place + name)), None)
+            if place is None:
+                return listed
+            if place != above:
+                self._folder.notes.convention(f"{kind} folder", f"{place or './'}, in place of {above or './'}")
+            self._places[kind, above] = place
+        return self._places[kind, above] + name
+
+    def _candidates(self, kind: str, above: str) -> Iterator[str]:
+        parent = parts(self._top, 2)[0] if self._top else "../"
+        if kind in self._usual:
+            yield f"{parent}{self._usual[kind]}/"
+        steps = above.removeprefix(self._top).strip("/").split("/")
+        for start in range(len(steps)):  # The longest end of the listed path comes first.
+            if steps[start] not in ("", ".."):
+                yield from (f"{top}{'/'.join(steps[start:])}/" for top in (self._top, parent))
+        reduced = [
+            name for name in self._folder.subfolders(self._top) if re.fullmatch(rf"{re.escape(steps[-1])}_\d+", name)
+        ]
+        yield from (f"{self._top}{name}/" for name in sorted(reduced, key=lambda name: int(name.rpartition("_")[2])))
+        if kind == "image" and is_absolute(above):
+            yield from (self._top, f"{self._top}images/")

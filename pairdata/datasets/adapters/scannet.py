@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from ...extend import (
+    Cache,
     DataError,
     Folder,
     IntensityRange,
@@ -31,10 +32,11 @@ class ScanNet(PosedPairs):
 
     Every `step`-th frame is paired with the next such; in a short scan the step shrinks to a quarter of its length.
     `index` instead takes the pairs from LoFTR's .npz file or a folder of them, and `overlap` keeps those whose
-    score there is within that range. Frames with no pose are left out.
+    score there is within that range. Frames with no pose are left out. With a `cache`, a second start reads no pose.
     """
 
     layout = "scene<id>/ with color/<n>.jpg, depth/<n>.png, pose/<n>.txt and intrinsic/intrinsic_{color,depth}.txt"
+    harmless_folders: tuple[str, ...] = ("label*", "instance*", "intrinsic", "tasks")
 
     def __init__(
         self,
@@ -45,6 +47,7 @@ class ScanNet(PosedPairs):
         overlap: tuple[float, float] | None = None,
         exif: bool = False,
         levels: IntensityRange = None,
+        cache: Cache | StrPath | None = None,
     ) -> None:
         self._index, self._step = index, whole_number("step", step, 1)
         if index is not None and step != 10:
@@ -52,22 +55,40 @@ class ScanNet(PosedPairs):
         if index is None and overlap is not None:
             raise ValueError("overlap filters the pairs of an `index`, and there is none")
         self._overlap = None if overlap is None else interval("overlap", overlap, 0, 1)
-        super().__init__(root, exif=exif, levels=levels)
+        self._indexed: dict[str, tuple[set[str], list[np.ndarray]]] = {}  # For each scan, its index files and pairs.
+        if index is not None:
+            self.harmless_folders = (*self.harmless_folders, "scene*", "*index*", "*indices*", os.path.basename(index))
+        super().__init__(root, exif=exif, levels=levels, cache=cache)
+        self._indexed = {}
 
-    def list_scenes(self, folder: Folder) -> Iterator[Scene]:
-        tops = (parts(poses, 1)[0] for poses in folder.find("pose"))
-        scans = {scan.name: scan for scan in (_Scan(folder, top) for top in tops)}
+    def find_scenes(self, folder: Folder) -> list[str]:
+        tops = (parts(poses, 1)[0] for poses in folder.find_all("pose"))
+        scans = {_Scan(folder, top).name: top for top in tops}
         if self._index is None:
-            yield from (scan.stepped(self._step) for scan in scans.values())
-            return
-        by_scan: dict[str, list[np.ndarray]] = {}
+            return [f"{top}pose" for top in scans.values()]
+        self._indexed = {}
         for path in files_at(folder, self._index, (".npz",)):
-            for name, piece in _indexed(path, self._overlap) if os.path.basename(path) != "intrinsics.npz" else ():
-                by_scan.setdefault(name, []).append(piece)
-        for name in sorted(by_scan):
-            if name not in scans:
-                raise DataError(f"{self.root}: the index names {name}, which is not there. Expected {self.layout}.")
-            yield scans[name].listed(by_scan.pop(name))
+            if os.path.basename(path) != "intrinsics.npz":
+                for name, piece in _indexed(path, self._overlap):
+                    files, pieces = self._indexed.setdefault(name, (set(), []))
+                    files.add(absolute(path))
+                    pieces.append(piece)
+        if missing := sorted(self._indexed.keys() - scans.keys()):
+            raise DataError(f"{self.root}: the index names {missing[0]}, which is not there. Expected {self.layout}.")
+        for name in sorted(scans.keys() - self._indexed.keys()):
+            folder.notes.leave_out("scene", name, "are not in the index", is_expected=True)
+        return [f"{scans[name]}pose" for name in sorted(self._indexed)]
+
+    def read_scene(self, folder: Folder, name: str) -> Iterator[Scene]:
+        scan = _Scan(folder, parts(name, 1)[0])
+        if self._index is None:
+            yield scan.stepped(self._step)
+            return
+        files, pieces = self._indexed[scan.name]
+        for path in files:
+            folder.watched(path)
+            folder.watched(os.path.dirname(path))  # A further file there may list more pairs.
+        yield scan.listed(pieces)
 
     def calibrated_size(self, intrinsics: np.ndarray, size: tuple[int, int]) -> tuple[int, int]:
         """The exporter resizes pictures, but writes their K as it was. The principal point tells for which size."""
@@ -99,24 +120,24 @@ class _Scan:
             pieces[k] = np.searchsorted(numbers, piece).astype(np.min_scalar_type(len(numbers)))
         pairs = np.concatenate(pieces)
         pieces.clear()
+        self._folder.watched(f"{self._top}pose")
         return Scene([self.frame(str(number)) for number in numbers.tolist()], pairs, is_ordered=True)
 
     def frame(self, number: str) -> PosedFrame:
         names = (f"intrinsic/intrinsic_{camera}.txt" for camera in ("color", "depth"))
-        self._intrinsics = self._intrinsics or [self._matrix(name)[:3, :3] for name in names]
+        self._intrinsics = self._intrinsics or [
+            read_matrix(self._folder.watched(self._top + name), (4, 4))[:3, :3] for name in names
+        ]
         return PosedFrame(
             f"{self._top}color/{number}.jpg",
             f"{self._top}depth/{number}.png",
             self._intrinsics[0],
-            self._matrix(f"pose/{number}.txt"),
+            read_matrix(self._folder.path(f"{self._top}pose/{number}.txt"), (4, 4)),
             self.name.split("_")[0],
             to_world=True,
             depth_scale=1000.0,
             depth_intrinsics=self._intrinsics[1],
         )
-
-    def _matrix(self, name: str) -> np.ndarray:
-        return read_matrix(self._folder.path(self._top + name), (4, 4))
 
 
 def _indexed(path: str, overlap: tuple[float, float] | None) -> Iterator[tuple[str, np.ndarray]]:

@@ -41,13 +41,18 @@ class SceneFlow(ListedPairs):
         super().__init__(root, exif=exif, levels=levels)
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
-        return with_images(folder, (row for maps in folder.find("disparity") for row in self._rows_of(folder, maps)))
+        return with_images(
+            folder, (row for maps in folder.find_all("disparity") for row in self._rows_of(folder, maps))
+        )
 
     def _rows_of(self, folder: Folder, maps: str) -> Iterator[dict[str, Any]]:
         top = parts(maps, 1)[0]
         for name in folder.files(maps, (".pfm",), recursive=True):
             shot, side, file = parts(f"/{name}", 2)
-            if side != "left" or self._split == ("train" if shot.startswith("/TEST/") else "test"):
+            if side != "left":
+                continue
+            if self._split not in ("all", "test" if shot.startswith("/TEST/") else "train"):
+                folder.notes.leave_out("pair", f"{maps}/{name}", "are of the other split", is_expected=True)
                 continue
             for pass_name in self._passes:
                 frames, stem = f"{top}frames_{pass_name}pass", file.removesuffix(".pfm")

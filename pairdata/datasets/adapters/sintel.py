@@ -24,7 +24,7 @@ class Sintel(ListedPairs):
         super().__init__(root, exif=exif, levels=levels)
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
-        flows = folder.find("flow/*/frame_*.flo")
+        flows = folder.find_all("flow/*/frame_*.flo")
         for pass_name in self._passes:
             for flow in flows:
                 top, _, scene, name = parts(flow, 3)
@@ -62,7 +62,7 @@ class SintelStereo(ListedPairs):
         super().__init__(root, exif=exif, levels=levels)
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
-        disparities = folder.find("disparities/*/frame_*.png")
+        disparities = folder.find_all("disparities/*/frame_*.png")
         return with_images(folder, (self._row(folder, name, each) for each in self._passes for name in disparities))
 
     def _row(self, folder: Folder, disparity: str, pass_name: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...extend import Folder, IntensityRange, ListedPairs, StrPath
-from .names import numbered, parts, present, sides_and_steps
+from .names import has_partner, numbered, parts, present, sides_and_steps
 
 
 class Spring(ListedPairs):
@@ -30,15 +30,12 @@ class Spring(ListedPairs):
         super().__init__(root, exif=exif, levels=levels)
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
-        for flow in folder.find("*/flow_[FB]W_*/flow_[FB]W_*_[0-9]*.flo5"):
+        for flow in folder.find_all("*/flow_[FB]W_*/flow_[FB]W_*_[0-9]*.flo5"):
             top, scene, _, name = parts(flow, 3)
-            _, way, side, number, _ = re.split(r"[_.]", name)
-            step, other = (1, "BW") if way == "FW" else (-1, "FW")
+            _, direction, side, number, _ = re.split(r"[_.]", name)
+            step, opposite = (1, "BW") if direction == "FW" else (-1, "FW")
             img1 = f"{top}{scene}/frame_{side}/frame_{side}_{number}.png"
-            back = numbered(f"{top}{scene}/flow_{other}_{side}/flow_{other}_{side}_{number}.flo5", step)
-            if (
-                step in self._steps
-                and side in self._sides
-                and (following := present(folder, img2=numbered(img1, step)))
-            ):
-                yield {"img1": img1, **following, "flow": flow, "scene": scene, **present(folder, flow21=back)}
+            if step in self._steps and side in self._sides and has_partner(folder, img1, step):
+                backward = numbered(f"{top}{scene}/flow_{opposite}_{side}/flow_{opposite}_{side}_{number}.flo5", step)
+                images = {"img1": img1, "img2": numbered(img1, step)}
+                yield {**images, "flow": flow, "scene": scene, **present(folder, flow21=backward)}

@@ -65,15 +65,20 @@ class TartanAir(PosedPairs):
     def _trajectories(self, folder: Folder) -> Iterator[tuple[str, str, str, dict[int, str]]]:
         """Each one's folder, camera, environment, and images by number."""
         for camera in self._cameras:
-            for found in folder.find(f"image_{camera}", depth=5):
+            for found in folder.find_all(f"image_{camera}", depth=5):
                 top, names = parts(found, 1)[0], folder.files(found, (".png",))
                 images = {int(name[:6]): f"{found}/{name}" for name in names if name[:6].isdecimal()}
                 yield top, camera, top.split("/")[-4] if top.count("/") >= 3 else top, images
 
     def list_scenes(self, folder: Folder) -> Iterator[Scene]:
+        has_any, without_depth = False, []
         for top, camera, scene, images in self._trajectories(folder):
-            if self._kind == "flow" or not folder.kind(f"{top}depth_{camera}"):
+            if self._kind == "flow":
                 continue
+            if not folder.kind(f"{top}depth_{camera}"):
+                without_depth.append(top)
+                continue
+            has_any = True
             table, count = read_numbers(path := folder.path(f"{top}pose_{camera}.txt")), max(images, default=0) + 1
             if table.shape[1:] != (7,) or len(table) < count:
                 raise DataError(f"{path}: expected 7 numbers for each of {count} frames, got {table.shape}")
@@ -87,15 +92,21 @@ class TartanAir(PosedPairs):
             places = {number: k for k, number in enumerate(images)}
             pairs = [(places[n], places[n + self._gap]) for n in images if n + self._gap in places]
             yield Scene(frames, pairs, is_ordered=True)
+        for top in without_depth if has_any else ():  # If none has depth, the flow files serve.
+            folder.notes.leave_out("scene", top, "have no depth maps")
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
-        for top, camera, scene, images in self._trajectories(folder) if self._kind != "depth" else ():
+        if self._kind == "depth":
+            return
+        for top, camera, scene, images in self._trajectories(folder):
             flows, ending = ("flow", "npy") if camera == "left" else (f"flow_{camera}", "png")
             for number, image in images.items():
                 stem = f"{top}{flows}/{number:06d}_{number + self._gap:06d}"
                 truth = present(folder, flow=f"{stem}_flow.{ending}", mask=(f"{stem}_mask.npy", _read_valid))
                 if "flow" in truth and number + self._gap in images:
                     yield {"img1": image, "img2": images[number + self._gap], "scene": scene, **truth}
+                elif number + self._gap in images:
+                    folder.notes.leave_out("pair", image, "have no flow file")
 
     def calibrated_size(self, intrinsics: np.ndarray, size: tuple[int, int]) -> tuple[int, int]:
         height = round(2 * intrinsics[1, 2] + 1)

@@ -11,6 +11,7 @@ from ...extend import (
     DataError,
     Folder,
     IntensityRange,
+    Notes,
     PosedFrame,
     PosedPairs,
     Scene,
@@ -21,11 +22,29 @@ from ...extend import (
     read_json,
     read_mask,
 )
-from .json_cameras import JsonObject, camera_in, file_name, frames_in, intrinsics_of, lens_of, pose_of, size_of
+from .json_cameras import (
+    CAMERA_KEYS,
+    JsonObject,
+    camera_in,
+    file_name,
+    frames_in,
+    intrinsics_of,
+    keys_of_frames,
+    lens_of,
+    pose_of,
+    size_of,
+)
 from .names import parts
-from .posed_layouts import describing, is_complete, read_float_depth
+from .posed_layouts import MOVING, describing, is_complete, read_float_depth
 
 _read_not_sky = partial(read_mask, invert=True)
+
+_WITH_MOVING_THINGS = "spring", "dynamicreplica", "sailvos3d", "paralleldomain4d"
+_TOP_KEYS = {*CAMERA_KEYS, "frames", "frame_modalities", "camera_convention", "dataset_name"}
+_FRAME_KEYS = {*CAMERA_KEYS, "file_path", "transform_matrix"}
+# Other versions of the depth are no loss. Masks and confidences are, since they say which depth is wrong.
+_HARMLESS_KEYS = """scene_name scene_modalities version last_modified shared_intrinsics scale_type _applied_transform*
+frame_name *depth *normal* image_distorted""".split()  # noqa: SIM905
 
 
 class WAI(PosedPairs):
@@ -41,6 +60,19 @@ class WAI(PosedPairs):
 
     layout = "<scene>/scene_meta.json and the files that it names, with views that overlap"
     skips_missing = True
+    readers = (read_float_depth, _read_not_sky)
+    # A scene's description names the files of every modality, so it is the unused keys that are reported.
+    harmless_folders = (
+        "images*",
+        "*depth*",
+        "*mask*",
+        "*normal*",
+        "moge*",
+        "mvsanywhere",
+        "covisibility",
+        "_*",
+        "v[0-9]",
+    )
 
     def __init__(
         self,
@@ -59,22 +91,40 @@ class WAI(PosedPairs):
             self.model_labelled_by = depth
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
 
-    def list_scenes(self, folder: Folder) -> Iterator[Scene]:
-        for name in folder.find("scene_meta.json", "scene_meta_distorted.json"):
-            path, top, frames = folder.path(name), parts(name, 1)[0], []
-            with describing(path):
-                entries = frames_in(content := read_json(path))
-                one_of("camera_convention", content["camera_convention"], ("opencv",))
-                keys = self._frame_keys(content.get("frame_modalities", {}))
-            for number, entry in enumerate(entries):
-                with describing(f"{path}, frame {number}"):
-                    files = {kind: file_name(top, entry[key]) for kind, key in keys.items() if entry.get(key)}
-                    files["image"] = files.get("image") or file_name(top, entry["file_path"])
-                    frames.append(self._described(content, entry, files, absolute(folder.path(top))))
-            tables = folder.find(f"{glob.escape(top)}covisibility/v0/pairwise_covisibility*.npy", depth=1)
-            if len(tables) > 1:
-                raise DataError(f"{path}: the scene has several tables of covisibility: {', '.join(tables)}")
-            yield self._covisible(folder, tables[0], frames) if tables else Scene(frames, is_ordered=True)
+    def find_scenes(self, folder: Folder) -> list[str]:
+        return folder.find_all("scene_meta.json", "scene_meta_distorted.json")
+
+    def read_scene(self, folder: Folder, name: str) -> Iterator[Scene]:
+        path, top, frames = folder.watched(name), parts(name, 1)[0], []
+        with describing(path):
+            content = read_json(path)
+            entries = frames_in(content)
+            one_of("camera_convention", content["camera_convention"], ("opencv",))
+            keys = self._frame_keys(content.get("frame_modalities", {}))
+            self._note_contents(folder.notes, name, content, entries, keys)
+        for number, entry in enumerate(entries):
+            with describing(f"{path}, frame {number}"):
+                files = {kind: file_name(top, entry[key]) for kind, key in keys.items() if entry.get(key)}
+                files["image"] = files.get("image") or file_name(top, entry["file_path"])
+                frames.append(self._described(content, entry, files, absolute(folder.path(top))))
+        tables = folder.find(f"{glob.escape(top)}covisibility/v0/pairwise_covisibility*.npy", depth=1)
+        if len(tables) > 1:
+            raise DataError(f"{path}: the scene has several tables of covisibility: {', '.join(tables)}")
+        yield self._covisible(folder, tables[0], frames) if tables else Scene(frames, is_ordered=True)
+
+    def _note_contents(
+        self, notes: Notes, name: str, content: JsonObject, entries: list[JsonObject], used: dict[str, str]
+    ) -> None:
+        notes.convention("camera axes", "opencv", "read from the files")
+        if str(content.get("dataset_name", "")).lower() in _WITH_MOVING_THINGS:
+            notes.caution(f"its dataset_name is {content['dataset_name']!r}, so {MOVING}", name)
+        if str(self._depth).startswith("pred_"):
+            notes.caution("estimated depth may be at another scale than the poses: run `pairdata check`")
+        notes.unused("key", sorted(content.keys() - _TOP_KEYS), _HARMLESS_KEYS, name)
+        unused = {key for key in keys_of_frames(entries) if key not in _FRAME_KEYS and key not in used.values()}
+        if "mask" in used and "skymask" in used:  # A frame has only one mask.
+            unused.add(used["skymask"])
+        notes.unused("key", sorted(unused), _HARMLESS_KEYS, name)
 
     def _frame_keys(self, modalities: JsonObject) -> dict[str, str]:
         """Under which key a frame names its image, its depth and its masks."""
@@ -93,12 +143,15 @@ class WAI(PosedPairs):
 
     def _described(self, content: JsonObject, entry: JsonObject, files: dict[str, str], scene: str) -> PosedFrame:
         camera = camera_in(content, entry, "frame")
-        if (lens := lens_of(camera)) is not None and camera.get("camera_model") == "PINHOLE":
+        size = size_of(camera)
+        intrinsics = intrinsics_of(camera, size)
+        lens = lens_of(camera, intrinsics, size)
+        if lens is not None and camera.get("camera_model") == "PINHOLE":
             raise ValueError("its camera is a PINHOLE, and yet has distortion: one of the two is out of date")
         return PosedFrame(
             files["image"],
             (files["depth"], read_float_depth) if "depth" in files else None,
-            intrinsics_of(camera, size := size_of(camera)),
+            intrinsics,
             pose_of(entry),
             scene,
             to_world=True,
@@ -110,7 +163,7 @@ class WAI(PosedPairs):
 
     def _covisible(self, folder: Folder, name: str, frames: list[PosedFrame]) -> Scene:
         """Give each frame partners that are spread over the range of overlap."""
-        table, (low, high) = read_array(folder.path(name)), self._overlap
+        table, (low, high) = read_array(folder.watched(name)), self._overlap
         if table.shape != (len(frames),) * 2:
             raise DataError(f"{folder.path(name)}: its shape is {table.shape}, but the scene has {len(frames)} frames")
         is_there, pairs = np.array([is_complete(folder, frame) for frame in frames]), [np.zeros((0, 2), int)]

@@ -1,25 +1,31 @@
 """The base for pairs that are listed as files."""
 
 import os
-from collections.abc import Callable, Hashable, Iterable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...errors import DataError, MissingError, StrPath, reading
+from ...errors import DataError, ExpectedDataError, MissingError, StrPath, reading, warn_once
 from ...io.cache.parsed import parsed_once
+from ...io.images.file import ImageOptions
 from ...io.maps.carried import read_map
 from ...io.maps.flow import read_flow
 from ...io.maps.masks import read_mask
 from ...io.maps.sizes import NOT_ALIGNED, check_not_turned
-from ...io.storage.folder import Folder, existing_folder
+from ...io.notes import Notes
+from ...io.storage.folder import Folder, Names, existing_folder
+from ...io.storage.listed_folder import ListedFolder
 from ...io.storage.paths import absolute, joined
 from ...io.store import MapFile, Reader, Store
 from ...io.text.matches import checked_matches, read_matches
 from ...io.text.numbers import read_homography
 from ...io.text.table import plain_name
-from ...transforms.core.arguments import IntensityRange, one_of
+from ...transforms.core.arguments import one_of
 from ...transforms.core.arrays import Array
 from ...transforms.core.plain import lazy
 from ...transforms.geometry.matrices import checked_matrix, resizing
@@ -28,10 +34,12 @@ from ...truth.base import checked_truth
 from ...truth.labels import CARRIED_KEY, carried_label
 from ...truth.pair import Pair
 from ..base import Request, checked_index, overrides, view_of
+from ..image_options import PairBands, PairLevels, bands_of_each, for_deep_images, is_given_for_each, levels_of_each
 from ..meta import assemble, with_maps
 from ..pairs import Identity, PairDataset, Provenance, StoredFile
 from ..scenes.scene import SceneTable
 from ..scenes.sequences import scenes_of_pairs
+from ..summary import Contents, as_hint, warn_of
 from .rows import Row, Rows, path_and_reader
 
 # For each map: what it is, its usual reader, and the image (0 or 1) on whose pixels it lies.
@@ -51,6 +59,9 @@ _WHOLE_FILES: dict[str, tuple[Any, Callable[[Any], Any]]] = {
 }
 _SHAPES = {"homography": (3, 3), "corres": (-1, 2, 2)}
 _TRUTHS = {"flow", *_WHOLE_FILES}
+_TRUTH_NAMES = {"truth": "a plug-in's own", "flow": "flow", "homography": "homography", "corres": "listed matches"}
+_EXTRA_NAMES = {"flow21": "both directions", "mask": "a mask", "occluded": "occlusions", "mask2": "a mask of image 2"}
+_NEVER_DATA = "__*", "*cache*", "lost+found"
 _KEYS = ("img1", "img2", "scene", "maps", *_MAPS, *_WHOLE_FILES)
 
 
@@ -79,15 +90,26 @@ class ListedPairs(PairDataset):
 
     `exif` turns images upright, and `levels` is (lo, hi) or 'auto'. Pair i has images 2i and 2i + 1. Set `is_lazy` to
     list at first use, and `flow_samples` if flow files have more than one sample per pixel along each axis.
+
+    Folders that are not read are named in the `summary`. Those that match no glob pattern in `harmless_folders` also
+    give a warning. With None, they are not looked for.
     """
 
     layout = "the files that list_pairs looks for"
     is_lazy = False
     flow_samples = 1
+    harmless_folders: Sequence[str] | None = ("*",)
+    _has_compared_sizes = False
+    _notes: Notes
+    _read_folders: Sequence[str]
+    _tops: Sequence[str] = ()  # A name within each scene's own folder.
 
-    def __init__(self, root: StrPath, *, exif: bool = False, levels: IntensityRange = None) -> None:
+    def __init__(
+        self, root: StrPath, *, exif: bool = False, levels: PairLevels = None, bands: PairBands = None
+    ) -> None:
         self.root = os.path.expanduser(root)
-        self._configure(exif, levels)
+        self.exif, self._bands, each = bool(exif), bands_of_each(bands), levels_of_each(levels)
+        self.levels = each if is_given_for_each(levels) else each[0]
         if not self.is_lazy:
             self.npairs = self._listing.npairs
 
@@ -101,7 +123,10 @@ class ListedPairs(PairDataset):
         """
         raise NotImplementedError(f"{type(self).__name__} must define list_pairs(folder)")
 
-    def _list(self, folder: Folder) -> Rows | SceneTable:
+    def _new_folder(self) -> ListedFolder:
+        return ListedFolder(self.root)
+
+    def _list(self, folder: ListedFolder) -> Rows | SceneTable:
         return Rows(map(self._checked, self.list_pairs(folder)))
 
     def _checked(self, row: Row) -> Row:
@@ -120,16 +145,56 @@ class ListedPairs(PairDataset):
     @lazy
     def _listing(self) -> Any:
         """What `_list` has found."""
-        folder = existing_folder(self.root, self.layout)
+        plain, folder = existing_folder(self.root, self.layout), self._new_folder()
         listing = self._list(folder)
         if not listing.npairs:
-            raise DataError(f"{self.root}: no pairs found. Expected {self.layout}.")
+            raise DataError(f"{self.root}: no pairs found. Expected {self.layout}.{as_hint(folder.notes)}")
         # One missing file is for the loader's policy. If none of a sample is there, a download is missing.
         sampled = [listing.names_of_pair(i) for i in range(0, listing.npairs, listing.npairs // 20 + 1)]
         for view in (0, 1):
-            if not any(folder.kind(names[view]) for names in sampled):
+            if not any(plain.kind(names[view]) for names in sampled):
                 raise MissingError(f"{folder.path(sampled[0][view])}: no such file. Expected {self.layout}.")
+        vars(self).update(_listing=listing, _notes=folder.notes, _read_folders=Names(sorted(folder.read_folders)))
+        self._after_listing(folder.notes)
+        if self._warns_of_folders():
+            self._note_unused_folders(folder, folder.notes)
+        vars(self).pop("_tops", None)
+        warn_of(folder.notes, f"{type(self).__name__} in {self.root}")
         return listing
+
+    def _after_listing(self, notes: Notes) -> None:
+        """Settle what needs all the pairs, before the dataset's one warning is given."""
+
+    def _warns_of_folders(self) -> bool:
+        return self.harmless_folders is not None and "*" not in self.harmless_folders
+
+    def _used_folders(self) -> Iterable[str]:
+        names = {os.path.dirname(file.path) for i in range(self.npairs) for file in self._files_of_row(i).values()}
+        return {*names, *self._read_folders}
+
+    def _note_unused_folders(self, folder: ListedFolder, notes: Notes) -> None:
+        tops = [os.path.dirname(folder.path(name)) for name in self._tops]
+        harmless = [*(self.harmless_folders or ()), *_NEVER_DATA]
+        for name in folder.unused_folders([*self._used_folders(), *tops], tops):
+            notes.unused("folder", [os.path.basename(name)], harmless, example=name)
+
+    def own_summary(self) -> Contents:
+        notes, count = Notes(), self._listing.npairs
+        notes.add_rows(self._notes.rows())
+        if self.harmless_folders is not None and not self._warns_of_folders():  # It could wait until now.
+            self._note_unused_folders(ListedFolder(self.root), notes)
+        sampled = [self._listing.names_of_pair(i) for i in sorted({0, count // 2, count - 1})]
+        for view in (0, 1):
+            self._note_image_options(notes, [self._path(names[view]) for names in sampled], self._image_options(view))
+        return Contents(notes, self._truths() if isinstance(self._listing, Rows) else {})
+
+    def _truths(self) -> dict[str, int]:
+        counts = Counter[str]()
+        for keys, count in self._listing.key_counts():
+            main = next((name for key, name in _TRUTH_NAMES.items() if key in keys), "aligned images")
+            extras = [name for key, name in _EXTRA_NAMES.items() if key in keys]
+            counts[", ".join(["disparity" if main == "flow" and self.is_stereo else main, *extras])] += count
+        return counts
 
     @lazy
     def scene_table(self) -> SceneTable:
@@ -158,11 +223,14 @@ class ListedPairs(PairDataset):
         return [absolute(self._path(name)) for name in self._listing.names_of_pair(i)[:2]]
 
     def provenance(self, i: int) -> Provenance:
+        return Provenance(self, i, self._files_of_row(i))
+
+    def _files_of_row(self, i: int) -> dict[str, StoredFile]:
         files = {}
         for key, cell in self._listing[i].items():
             if key in ("img1", "img2", *_MAPS, *_WHOLE_FILES) and isinstance(cell, str | tuple):
                 files[key] = self._stored_file(cell)
-        return Provenance(self, i, files)
+        return files
 
     def _stored_file(self, cell: Any) -> StoredFile:
         return StoredFile(self._path(cell[0]), cell[1]) if isinstance(cell, tuple) else StoredFile(self._path(cell))
@@ -172,10 +240,44 @@ class ListedPairs(PairDataset):
         view1, view2 = self._views_of_pair(i, (row["img1"], row["img2"]), request)
         return self._pair(row, view1, view2, request)
 
-    def _views_of_pair(self, i: int, names: Iterable[str], request: Request) -> list[View]:
+    def _views_of_pair(self, i: int, names: Sequence[str], request: Request) -> list[View]:
         if self._has_own_images():
-            return [view_of(self, 2 * i + view, request) for view in (0, 1)]
-        return [self._view_of_file(name, request.store) for name in names]
+            return [self._own_image(2 * i + view, request) for view in (0, 1)]
+        options = self._options_of_pair(names, request.store)
+        return [self._view_of_file(name, request.store, own) for name, own in zip(names, options, strict=True)]
+
+    def describe_image(self, i: int, request: Request) -> View:
+        if any(overrides(self, ListedPairs, method) for method in ("get_filename", "get_key")):
+            options = self._image_options(i % 2)
+        else:
+            pair, view = divmod(checked_index(i, self.nimg), 2)
+            options = self._options_of_pair(self._listing.names_of_pair(pair)[:2], request.store)[view]
+        return request.store.image_source(os.fspath(self.get_filename(i)), options).view()
+
+    def _image_options(self, view: int = 0) -> ImageOptions:
+        error = ExpectedDataError if self.has_bad_files else DataError
+        return ImageOptions(self.exif, levels_of_each(self.levels)[view], error, (self._bands or (None, None))[view])
+
+    def _options_of_pair(self, names: Sequence[str], store: Store) -> list[ImageOptions]:
+        options = [self._image_options(0), self._image_options(1)]
+        if self.levels is None or is_given_for_each(self.levels):
+            return options
+        are_deep = [store.is_deep_image(self._path(name), options[0]) for name in names]
+        levels = for_deep_images(self.levels, are_deep)
+        return [replace(own, intensity_range=each) for own, each in zip(options, levels, strict=True)]
+
+    def _own_image(self, i: int, request: Request) -> View:
+        view = view_of(self, i, request)
+        if overrides(self, ListedPairs, "get_image") and not self._has_compared_sizes:
+            self._has_compared_sizes = True
+            with suppress(DataError):  # The subclass may read a format that pairdata does not.
+                if (size := self.describe_image(i, replace(request, store=Store())).size) != view.size:
+                    warn_once(
+                        f"{type(self).__name__}.get_image returns {view.size[0]} x {view.size[1]} pixels for a file of "
+                        f"{size[0]} x {size[1]}, but the ground truth is not moved with them. Resize and crop by "
+                        "TransformedPairs instead."
+                    )
+        return view
 
     def _has_own_images(self) -> bool:
         """Whether a user's subclass has changed how an image is found or read."""
@@ -188,9 +290,13 @@ class ListedPairs(PairDataset):
         numbers[self.scene_table.edges.ravel()] = np.arange(self.nimg)
         return numbers
 
-    def _view_of_file(self, name: str, store: Store) -> View:
+    def _view_of_file(self, name: str, store: Store, options: ImageOptions) -> View:
         path = joined(os.path.join(self.root, self.img_dir), name)
-        return store.image_source(path, self._image_options()).view()
+        return store.image_source(path, options).view()
+
+    def _reader_for(self, key: str, name: str, reader: Reader) -> Reader:
+        """Return the function that reads one of a row's maps, for which the row names that `reader`."""
+        return reader
 
     def _path(self, name: str) -> str:
         return joined(self.root, name)
@@ -202,7 +308,13 @@ class ListedPairs(PairDataset):
                 name, reader = path_and_reader(row[key], usual_reader)
                 samples = (1, self.flow_samples) if role == "flow" else (1,)
                 parts[key] = MapFile(
-                    self._path(name), role, reader, request.store, f"image {side + 1}", sizes[side], samples
+                    self._path(name),
+                    role,
+                    self._reader_for(key, name, reader),
+                    request.store,
+                    f"image {side + 1}",
+                    sizes[side],
+                    samples,
                 )
         for key, (usual_reader, checked) in _WHOLE_FILES.items():
             if isinstance(cell := row.get(key), list):

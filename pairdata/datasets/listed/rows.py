@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -60,6 +61,11 @@ class Rows:
         row = self[i]
         scene = row.get("scene")
         return row["img1"], row["img2"], "" if scene is None else str(scene)
+
+    def key_counts(self) -> list[tuple[tuple[str, ...], int]]:
+        """Return each set of keys that rows have, and how many have it."""
+        counts = Counter(text.partition("\0")[0] for text in self._texts)
+        return [(self._forms[int(form)][0], count) for form, count in counts.items()]
 
     def _cell(self, kind: int, text: str) -> Any:
         if kind == _TEXT:

@@ -14,7 +14,7 @@ from ...transforms.core.arguments import one_of
 from ...transforms.core.arrays import no_data
 from ...transforms.geometry.matrices import checked_matrix
 from ...truth.labels import CARRIED_KEY
-from .suspects import as_number, could_be_map, count_numbers, refuse_suspects, suspects
+from .undeclared import as_number, could_be_map, count_numbers, has_truth, likely_truth, refuse_likely_truth
 
 TRUTH = "flow", "disparity", "homography", "corres"
 PATHS = "img1", "img2", *TRUTH, "mask", "invalid", "occluded", "mask2"
@@ -50,7 +50,7 @@ def sort_cells(cells: Mapping[str, Any], folder: Folder, declared: Collection[An
     """A row's known cells by plain name, with a homography that is written in the row as `matrix`.
 
     Files that a loader could carry are under `maps`. Those that could as well be its truth, unless they are `declared`,
-    are also named under `doubtful`.
+    are also named under `doubtful`. `unused` says for each other column whether it could bear on a label.
     """
     names = {plain_name(name): name for name in cells}
     entries = _ENTRIES_FROM_ZERO if "h00" in names or "h02" in names else ENTRIES
@@ -71,9 +71,10 @@ def sort_cells(cells: Mapping[str, Any], folder: Folder, declared: Collection[An
     maps = {name: file for name, file in unknown.items() if CARRIED_KEY.fullmatch(name) and is_file_name(file)}
     plain = {name: file for name, file in maps.items() if name not in declared and could_be_map(name, PATHS)}
     others = {name: value for name, value in unknown.items() if name not in plain and name not in declared}
-    refuse_suspects(others, known, PATHS, folder)
+    refuse_likely_truth(others, known, PATHS, folder)
+    known["unused"] = {name: not has_truth(known) or is_file_name(value) for name, value in others.items()}
     if maps:
-        known |= {"maps": maps, "doubtful": list(suspects(plain, known, PATHS, folder))}
+        known |= {"maps": maps, "doubtful": list(likely_truth(plain, known, PATHS, folder))}
     return known
 
 

@@ -10,19 +10,21 @@ import numpy as np
 from ...errors import StrPath
 from ...io.cache.disk import Cache
 from ...io.maps.depth import read_depth
+from ...io.notes import Notes
 from ...io.storage.folder import Folder
 from ...io.storage.paths import under_one_root
 from ...transforms.core import arguments as check
-from ...transforms.core.arguments import IntensityRange
 from ...transforms.core.arrays import Array
 from ...transforms.core.printing import call_text
 from ...transforms.geometry.camera import pose_from_quaternion
+from ..image_options import PairBands, PairLevels
 from ..pairs import Provenance
 from ..posed.base import PosedPairs
 from ..posed.misread import Passed, likeliest_misreading
 from ..scenes.frame import AXES, PosedFrame
 from ..scenes.scene import Scene
 from ..specified import made_by
+from ..summary import warn_of
 from .tum import read_tum
 
 _MOST_TANGENTIAL = 0.02
@@ -53,11 +55,13 @@ class PosedFrames(PosedPairs):
         depth_intrinsics: as `intrinsics`, in the depth maps' pixels, if those are no resize of the images.
         pairs: (M, 2) indices of frames, in place of those found by overlap.
         cache: a folder or `Cache` that keeps the pairs found, so that a second start opens no depth map.
+        bands: the one or three bands of a TIFF that are read, counted from 0.
 
     Frames whose pose is NaN, infinite, all zero or None are left out, with one warning.
     """
 
     spec_methods = (*PosedPairs.spec_methods, "from_tum")
+    harmless_folders = None
     _misfit_remedy = (
         "Pass intrinsics_size=(width, height) for the size that they were made for, or (1, 1) if they are in shares "
         "of the sides. If they are right as they are, pass the images' own size."
@@ -76,7 +80,7 @@ class PosedFrames(PosedPairs):
         overlap: tuple[float, float] = (0.3, 1.0),
         pairs_per_frame: int = 10,
         exif: bool = False,
-        levels: IntensityRange = None,
+        levels: PairLevels = None,
         intrinsics_size: tuple[int, int] | None = None,
         lens: str | None = None,
         no_data: float | Sequence[float] = (),
@@ -87,6 +91,7 @@ class PosedFrames(PosedPairs):
         depth_intrinsics: Any = None,
         pairs: Any = None,
         cache: Cache | StrPath | None = None,
+        bands: PairBands = None,
     ) -> None:
         reader = partial(read_depth, markers=check.numbers("no_data", no_data))
         shared: dict[str, Any] = {
@@ -102,8 +107,11 @@ class PosedFrames(PosedPairs):
             raise TypeError("depth_scale is needed: the depth maps' units per unit of the poses, as 1000 for mm and m")
         if depths is None and (max_depth is not None or depth != "z" or depth_intrinsics is not None):
             raise ValueError("max_depth, depth and depth_intrinsics would have no effect, since there are no depths")
-        suspects = f"pose={pose!r}, axes={axes!r}" + f" and depth_scale={depth_scale}" * (depths is not None)
-        suspects += f", and that max_depth={max_depth} is in the poses' units" * (max_depth is not None)
+        suspects = f"pose={pose!r}, axes={axes!r}"
+        if depths is not None:
+            suspects += f" and depth_scale={depth_scale}"
+        if max_depth is not None:
+            suspects += f", and that max_depth={max_depth} is in the poses' units"
         self.layout = f"frames whose overlap is within {overlap}; check {suspects}"
         self._passed = Passed(pose, axes, depth, shared["intrinsics_size"])
         count, self._given_pairs = len(images), pairs
@@ -125,13 +133,22 @@ class PosedFrames(PosedPairs):
             for image, z, mask, matrix, stored, of_z in zip(*named, matrices, poses, own, strict=True)
         ]
         options: dict[str, Any] = {"overlap": overlap, "pairs_per_frame": pairs_per_frame, "cache": cache}
-        super().__init__(root or ".", exif=exif, levels=levels, **options)
+        super().__init__(root or ".", exif=exif, levels=levels, bands=bands, **options)
 
     @classmethod
     def from_tum(cls, root: StrPath, intrinsics: Any, max_delay: float = 0.02, **options: Any) -> "PosedFrames":
         """Read a TUM RGB-D folder. Images that have no depth map or pose within `max_delay` seconds are left out."""
-        kept, kept_depths, poses = zip(*read_tum(root, max_delay), strict=True)
-        frames = cls(kept, kept_depths, poses, intrinsics, **{"depth_scale": 5000, **options})
+        notes = Notes()
+        images, depths, poses = zip(*read_tum(root, max_delay, notes), strict=True)
+        frames = cls(images, depths, poses, intrinsics, **{"depth_scale": 5000, **options})
+        if "depth_scale" not in options:  # It is TUM's, and not the user's.
+            stated = frames._notes.tallies
+            frames._notes.tallies = {
+                note._replace(source="assumed") if note.subject == "depth unit" else note: stated[note]
+                for note in stated
+            }
+        frames._notes.add_rows(notes.rows())
+        warn_of(notes, f"{cls.__name__} in {root}")
         return made_by(call_text(f"{cls.__name__}.from_tum", root, intrinsics, max_delay, **options), frames)
 
     def list_scenes(self, folder: Folder) -> Iterator[Scene]:
@@ -141,17 +158,18 @@ class PosedFrames(PosedPairs):
     def provenance(self, i: int) -> Provenance:
         return super().provenance(i)._replace(options={"exif": self.exif, **self._passed._asdict()})
 
-    def _pairs_by_overlap(self, frames: list[PosedFrame]) -> tuple[Array, Array]:
-        pairs, overlaps = super()._pairs_by_overlap(frames)
+    def _why_no_pairs(self, frames: list[PosedFrame]) -> str:
+        reason = f"have no two frames whose overlap is within {self._pairing[0]}"
         with_depth = [frame for frame in frames if frame.depth is not None]
-        if not len(pairs) and len(with_depth) > 1:
-            # In a long video, frames next to each other are too close to tell the mistakes apart.
-            sampled = with_depth[:: len(with_depth) // 100 + 1][:_SAMPLED]
-            if mistake := likeliest_misreading(list(map(self.open_frame, sampled)), self._passed):
-                self.layout += f". Likely cause: {mistake.cause}: {mistake.detail}"
-                if mistake.fix:
-                    self.layout += f". Pass {mistake.fix}"
-        return pairs, overlaps
+        if len(with_depth) < 2:
+            return reason
+        # In a long video, frames next to each other are too close to tell the mistakes apart.
+        sampled = with_depth[:: len(with_depth) // 100 + 1][:_SAMPLED]
+        mistake = likeliest_misreading(list(map(self.open_frame, sampled)), self._passed)
+        if mistake is None:
+            return reason
+        remedy = f". Pass {mistake.fix}" if mistake.fix else ""
+        return f"{reason} (Likely cause: {mistake.cause}: {mistake.detail}{remedy})"
 
 
 def _as_paths(name: str, paths: Any, count: int) -> list[Any]:

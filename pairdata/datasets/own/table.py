@@ -8,28 +8,36 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import DataError, MissingError, StrPath, warn
-from ...io.maps.depth import read_disparity
-from ...io.maps.flow import ENCODINGS, read_flow
-from ...io.maps.masks import MASK_ENCODINGS, read_mask
+from ...errors import DataError, MissingError, StrPath
+from ...io.maps.depth import read_disparity_of_column
+from ...io.maps.flow import ENCODINGS
+from ...io.maps.masks import MASK_ENCODINGS, read_mask_of_column
+from ...io.notes import Notes
 from ...io.storage.access import kind_of
 from ...io.storage.folder import Folder
+from ...io.storage.listed_folder import ListedFolder
 from ...io.store import Reader
 from ...io.text.matches import read_matches
 from ...io.text.numbers import read_homography
 from ...io.text.table import plain_name, read_table
-from ...transforms.core.arguments import IntensityRange, number, numbers, one_of
-from ...transforms.core.arrays import Array
+from ...transforms.core.arguments import number, numbers, one_of
 from ...transforms.core.user_code import users_bugs
 from ...truth.pair import Pair
 from ..base import Request, overrides
+from ..image_options import PairBands, PairLevels
 from ..listed.base import ListedPairs
 from ..listed.rows import Row, RowOfSameForm, Rows
 from ..pairs import Identity, Provenance
 from .columns import LABELLER, PATHS, TEXTS, TRUTH, checked_columns, sort_cells
+from .encodings import column_of, read_marked_flow, usual_readers
 from .templates import RowTemplate
+from .undeclared import has_truth
 
 _MOST_MODELS = 1000
+_SAMPLED_ROWS = 200
+_TAKEN_AS_ALIGNED = (
+    "rows with no ground truth are taken for aligned pairs, so give each other column its meaning in `columns`, or None"
+)
 
 
 class PairList(ListedPairs):
@@ -48,7 +56,10 @@ class PairList(ListedPairs):
             replaces the rules by which zero and negative values are judged; () says that they are all real.
         flow_encoding: the `encoding` of `read_flow`.
         mask_encoding: which pixels of a mask are set: 'nonzero', 'bright', 'alpha' or 'index'.
+        bands: the one or three bands of a TIFF that are read, counted from 0.
     """
+
+    harmless_folders = None
 
     def __init__(
         self,
@@ -56,11 +67,12 @@ class PairList(ListedPairs):
         *,
         disparity_scale: float | None = None,
         exif: bool = False,
-        levels: IntensityRange = None,
+        levels: PairLevels = None,
         columns: Mapping[str, str | None] | None = None,
         no_data: float | Iterable[float] | None = None,
         flow_encoding: str | None = None,
         mask_encoding: str | None = None,
+        bands: PairBands = None,
     ) -> None:
         self._file = os.path.expanduser(file)
         if kind_of(self._file) != "file":
@@ -76,19 +88,25 @@ class PairList(ListedPairs):
         self._mask_encoding = None if mask_encoding is None else one_of("mask_encoding", mask_encoding, MASK_ENCODINGS)
         self._doubtful: set[str] = set()  # Columns that are maps if a loader carries them, and might else be truth.
         self.layout = f"the files named in the rows of {self._file}"
-        super().__init__(os.path.dirname(self._file) or ".", exif=exif, levels=levels)
+        super().__init__(os.path.dirname(self._file) or ".", exif=exif, levels=levels, bands=bands)
 
     def list_pairs(self, folder: Folder) -> Iterator[Row]:
         return self._read(folder, quickly=False)
 
-    def _list(self, folder: Folder) -> Any:
+    def _list(self, folder: ListedFolder) -> Any:
         return super()._list(folder) if overrides(self, PairList, "list_pairs") else Rows(self._read(folder, True))
 
     def _read(self, folder: Folder, quickly: bool) -> Iterator[Any]:
         """Yield the rows. If `quickly`, they are ready to be stored, and most are a `RowOfSameForm`."""
-        mask, disparity = partial(read_mask, encoding=self._mask_encoding), partial(read_disparity, **self._disparity)
+        mask, disparity = (
+            partial(read_mask_of_column, encoding=self._mask_encoding),
+            partial(read_disparity_of_column, **self._disparity),
+        )
         readers: dict[str, tuple[str, Reader]] = {  # For each column, what it is to a pair and how it is read.
-            "flow": ("flow", partial(_read_flow, encoding=self._flow_encoding, markers=self._disparity["markers"])),
+            "flow": (
+                "flow",
+                partial(read_marked_flow, encoding=self._flow_encoding, markers=self._disparity["markers"]),
+            ),
             "disparity": ("flow", disparity),
             "homography": ("homography", read_homography),
             "corres": ("corres", partial(read_matches, columns=self._match_columns)),
@@ -97,6 +115,9 @@ class PairList(ListedPairs):
         }
         models: dict[tuple[str, ...], RowTemplate | None] = {}
         used, endings, declared = set[str](), set[str](), set(self._columns.values())
+        noted = set[tuple[str, bool]]()
+        ignored = [name for name, meaning in self._columns.items() if meaning is None]
+        folder.notes.unused("column", ignored, harmless=["*"])
         for line, cells in read_table(self._file, ("img1", "img2"), self._columns):
             if (model := models.get(form := tuple(cells))) is not None and (names := model.names_in(cells)):
                 if model.disparity is not None:
@@ -109,6 +130,16 @@ class PairList(ListedPairs):
             except ValueError as error:
                 raise DataError(f"{self._file}, line {line}: {error}") from error
             used.update(known)
+            for name, matters in known["unused"].items():
+                if (name, matters) not in noted:
+                    noted.add((name, matters))
+                    folder.notes.unused("column", [name], [] if matters else ["*"], f"line {line}")
+                    if matters and not has_truth(known):
+                        folder.notes.caution(_TAKEN_AS_ALIGNED)
+            for name in known.get("maps", ()):
+                if (name, False) not in noted:
+                    noted.add((name, False))
+                    folder.notes.convention("map to carry", name, "read from the files")
             self._doubtful.update(known.get("doubtful", ()))
             endings.add(os.path.splitext(known.get("disparity", ""))[1].lower())
             if quickly:
@@ -120,11 +151,19 @@ class PairList(ListedPairs):
         self.is_stereo = used & {*TRUTH, "matrix"} == {"disparity"}
         if self._disparity["scale"] not in (None, 1) and ".png" in endings and endings - {".png", ""}:
             disparity.keywords["scales_floats"] = False
-            warn(
-                f"{self._file} has disparities of several kinds: "
-                "disparity_scale is applied to whole numbers only, "
-                "and floats are taken as pixels. To scale those too, list them in a table of their own."
+            folder.notes.caution(
+                "it has disparities of several kinds: disparity_scale is applied to whole numbers only, and floats are "
+                "taken as pixels. To scale those too, list them in a table of their own"
             )
+
+    def _after_listing(self, notes: Notes) -> None:
+        sampled = [
+            self._listing[i] for i in np.unique(np.linspace(0, self._listing.npairs - 1, _SAMPLED_ROWS).astype(int))
+        ]
+        self._usual_readers = usual_readers(sampled, self._path, notes)
+
+    def _reader_for(self, key: str, name: str, reader: Reader) -> Reader:
+        return self._usual_readers.get(column_of(key, name, reader), reader)
 
     def _checked(self, row: Row) -> Row:
         if LABELLER not in row:
@@ -188,13 +227,6 @@ def _as_row(cells: Mapping[str, Any], readers: Mapping[str, tuple[str, Reader]],
     if "maps" in cells:
         row["maps"] = {name: _on_disk(path.replace("\\", "/"), folder) for name, path in cells["maps"].items()}
     return {**row, "homography": cells["matrix"]} if "matrix" in cells else row
-
-
-def _read_flow(path: str, encoding: str | None, markers: Collection[float] | None) -> Array:
-    flow = read_flow(path, encoding)
-    if markers:
-        flow[np.isin(flow, np.array(markers, np.float32)).all(axis=2)] = np.nan
-    return flow
 
 
 def _on_disk(name: str, folder: Folder) -> str:

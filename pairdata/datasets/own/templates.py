@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from ...io.text.table import plain_name
 from ..listed.rows import Row
 from .columns import PATHS, TEXTS, is_file_name
-from .suspects import is_harmless
 
 _FILE_ENDING = re.compile(r"\.[a-zA-Z]")
 _LONGEST = 2000
@@ -27,7 +26,7 @@ class RowTemplate(NamedTuple):
         """None if a row with those columns can be wrong in more ways than `names_in` looks for."""
         by_name = {plain_name(column): column for column in columns}
         own = [by_name.pop(name) for name in (*TEXTS, *PATHS) if name in by_name]
-        if "matrix" in known or "maps" in known or not all(is_harmless(name, PATHS) for name in by_name.values()):
+        if "matrix" in known or "maps" in known:
             return None
         special = ({plain_name(column): column for column in own}.get(name) for name in ("disparity", "homography"))
         return cls(row, own, list(by_name.values()), *special)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...errors import DataError, StrPath, reading
+from ...io.notes import Notes
 from ...io.storage.folder import Folder, existing_folder
 from ...io.text.lines import read_lines
 from ...io.text.numbers import read_numbers
@@ -10,11 +11,13 @@ from ...transforms.core.arrays import Array
 from ...transforms.geometry.camera import pose_from_quaternion
 from ..scenes.checks import has_pose
 
+_USUAL_LOSS = 0.1
 
-def read_tum(root: StrPath, max_delay: float) -> list[tuple[str, str, Array]]:
+
+def read_tum(root: StrPath, max_delay: float, notes: Notes) -> list[tuple[str, str, Array]]:
     """Each image with the depth map and the pose, tx ty tz qx qy qz qw, that are within `max_delay` seconds of it."""
     folder = existing_folder(root, "rgb.txt, depth.txt and groundtruth.txt")
-    if len(found := folder.find("rgb.txt", depth=3)) > 1:
+    if len(found := folder.find_all("rgb.txt", depth=3)) > 1:
         raise DataError(f"{root} holds {len(found)} sequences, such as {found[0].removesuffix('/rgb.txt')}: name one")
     if found and found != ["rgb.txt"]:
         folder = Folder(folder.path(found[0].removesuffix("/rgb.txt")))
@@ -24,7 +27,7 @@ def read_tum(root: StrPath, max_delay: float) -> list[tuple[str, str, Array]]:
         raise DataError(f"{path}: expected rows of a time and tx ty tz qx qy qz qw, got {track.shape[-1]} numbers")
     is_posed = np.array([has_pose(pose) for pose in pose_from_quaternion(track[:, 1:])])
     depth_times, track_times = _real_times(depth_times), _real_times(track[:, 0])
-    frames = []
+    frames, late = [], []
     for time, image in zip(_real_times(times), images, strict=True):
         if np.isinf(time):
             frames.append((image, depths[0], np.full(7, np.nan)))
@@ -34,8 +37,13 @@ def read_tum(root: StrPath, max_delay: float) -> list[tuple[str, str, Array]]:
         pose = int((delays + 2 * max_delay * ~is_posed).argmin())
         if max(depth_delays.min(), delays[pose]) <= max_delay:
             frames.append((image, depths[int(depth_delays.argmin())], track[pose, 1:]))
+        else:
+            late.append(image)
     if not frames:
         raise DataError(f"{root}: no image has both a depth map and a pose within max_delay={max_delay} s")
+    for image in late:  # The sensor drops a few frames in every sequence.
+        reason = f"have no depth map or pose within max_delay={max_delay} s"
+        notes.leave_out("image", image, reason, is_expected=len(late) < _USUAL_LOSS * len(images))
     return frames
 
 

@@ -1,24 +1,25 @@
 """The base for datasets whose frames have poses: a table of frames, and pairs of indices into it."""
 
-import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
-from ...errors import DataError, SizeError, StrPath, reading, warn
+from ...errors import DataError, SizeError, StrPath, reading
 from ...io.cache.disk import Cache
 from ...io.cache.reader_names import reader_name
 from ...io.maps.depth import read_depth
 from ...io.maps.masks import read_mask
 from ...io.maps.sizes import check_not_turned
-from ...io.storage.access import storage_of
 from ...io.storage.folder import Folder
+from ...io.storage.listed_folder import ListedFolder
 from ...io.storage.paths import absolute, joined
-from ...io.store import MapFile, Store
-from ...transforms.core.arguments import IntensityRange, interval, whole_number
+from ...io.store import MapFile, Reader, Store
+from ...transforms.core.arguments import interval, whole_number
 from ...transforms.core.arrays import Array, Size
 from ...transforms.geometry.camera import Camera, project_points
 from ...transforms.geometry.lens import Lens
@@ -31,33 +32,43 @@ from ...truth.matches import ListedMatches
 from ...truth.pair import Pair
 from ...truth.views import PosedViews
 from ..base import Request, overrides, view_of
+from ..image_options import PairBands, PairLevels
 from ..listed.base import ListedPairs
 from ..listed.rows import Rows, path_and_reader
 from ..meta import ignoring
 from ..pairs import Provenance
 from ..scenes.checks import check_intrinsics
-from ..scenes.frame import PosedFrame, files_of, standardised
-from ..scenes.frame_table import FrameTable
-from ..scenes.scene import Scene, SceneTable, checked_edges, checked_overlaps
+from ..scenes.frame import PosedFrame
+from ..scenes.saved import Listed
+from ..scenes.scene import Scene, SceneTable, named
 from ..splitting import SplitUnits
+from ..summary import Contents
+from .checking import LACK_A_FILE, NO_POSE, checked_scenes
 from .maps import read_resized_mask, read_z
 from .overlap import pairs_by_overlap
+from .starting import SceneJob, cache_of_torchrun, in_threads, run_job
+
+_QUIET_SECONDS = 0.2  # A start that is quicker than this shows no progress bar.
 
 
 class PosedPairs(ListedPairs):
     """Base for pairs whose truth follows from depth and poses. A subclass implements `list_scenes`.
 
-    If that gives no pair, those of `list_pairs` are used. Set `skips_missing` to leave out, with one warning, the
+    If the scenes give no pair at all, the rows of `list_pairs` are used instead.
+    Set `skips_missing` to leave out, with one warning, the
     frames whose files are not there. For scenes that list no pairs:
 
     Args:
         overlap: the range for the share of frame 1 that frame 2 sees. It is measured on the depth maps, all of which
             are read for that. With no depth it is estimated from the cameras.
         pairs_per_frame: at most this many partners, spread over that range.
-        cache: a folder or `Cache` that keeps the pairs found, so that a second start opens no depth map.
+        cache: a folder or `Cache` that keeps the scenes and their pairs, so that a second start looks at no frame.
     """
 
+    layout = "the files that list_scenes looks for, with frames that overlap"
     skips_missing = False
+    readers: Sequence[Reader] = ()
+    _missing_remedy = ""
     _misfit_remedy = "Use the images at the size for which the cameras were made."
 
     def __init__(
@@ -65,18 +76,37 @@ class PosedPairs(ListedPairs):
         root: StrPath,
         *,
         exif: bool = False,
-        levels: IntensityRange = None,
+        levels: PairLevels = None,
+        bands: PairBands = None,
         overlap: tuple[float, float] = (0.3, 1.0),
         pairs_per_frame: int = 10,
         cache: Cache | StrPath | None = None,
     ) -> None:
         self._pairing = interval("overlap", overlap, 0, 1), whole_number("pairs_per_frame", pairs_per_frame, 1)
-        self._pairs_cache = cache if cache is None or isinstance(cache, Cache) else Cache(cache)
-        super().__init__(root, exif=exif, levels=levels)
+        if cache is None:
+            self._scene_cache = cache_of_torchrun()
+        else:
+            self._scene_cache = cache if isinstance(cache, Cache) else Cache(cache)
+        super().__init__(root, exif=exif, levels=levels, bands=bands)
 
     def list_scenes(self, folder: Folder) -> Iterable[Scene | tuple[Sequence[PosedFrame], Any]]:
         """Yield each `Scene`, or a tuple of its frames and its pairs: (M, 2) indices, or None to have them found."""
+        for name in self.find_scenes(folder):
+            yield from self.read_scene(folder, name)
+
+    def find_scenes(self, folder: Folder) -> Iterable[str]:
+        """Yield a name for each scene, such as that of its description. This goes with `read_scene`.
+
+        Define these two in place of `list_scenes` to have scenes read in threads, and kept whole in the `cache`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define list_scenes(folder)")
+
+    def read_scene(self, folder: Folder, name: str) -> Iterable[Scene]:
+        """Yield the scene, or scenes, of one name from `find_scenes`. Open its description by `folder.watched`.
+
+        For the cache, list in the class's `readers` each function that a frame names as a reader.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define read_scene(folder, name)")
 
     def list_pairs(self, folder: Folder) -> Iterable[dict[str, Any]]:
         return ()
@@ -89,72 +119,116 @@ class PosedPairs(ListedPairs):
         """
         return None
 
-    def shared_points(self, first: int, second: int) -> np.ndarray:
+    def shared_points(self, first: int, second: int) -> np.ndarray | None:
         """For frames with no depth, numbered through all scenes: return the (N, 3) world points that both see.
 
-        Without this, such frames have their cameras as their only truth.
+        Without this, or if it returns None, such frames have their cameras as their only truth.
         """
         raise NotImplementedError(f"{type(self).__name__} has no shared points")
 
-    def _list(self, folder: Folder) -> Rows | SceneTable:
-        table = SceneTable.of(self._checked_scenes(folder))
+    def _new_folder(self) -> ListedFolder:
+        return ListedFolder(self.root, keeps_stamps=self._scene_cache is not None)
+
+    def _list(self, folder: ListedFolder) -> Rows | SceneTable:
+        with tqdm(desc="reading scenes", unit=" scenes", disable=None, leave=False, delay=_QUIET_SECONDS) as bar:
+            table = SceneTable.of(self._checked_scenes(folder, bar))
+        lost = {note.text: tally for note, tally in folder.notes.of("left out") if note.text in (NO_POSE, LACK_A_FILE)}
+        if lost and sum(tally.times for tally in lost.values()) == len(table.frames):
+            if LACK_A_FILE in lost:
+                lack = f"all its files, such as {lost[LACK_A_FILE].example}"
+            else:
+                lack = f"a pose, such as {lost[NO_POSE].example}"
+            raise DataError(f"none of the {len(table.frames)} frames has {lack}. {self._missing_remedy}".strip())
         return table if table.npairs else super()._list(folder)
 
-    def _checked_scenes(self, folder: Folder) -> Iterator[Scene]:
-        """Yield the scenes with their edges, less those to frames that cannot be used."""
-        frame_count, without_pose, missing = 0, list[str](), list[str]()
-        for given in self.list_scenes(folder):
-            scene = given if isinstance(given, Scene) else Scene(*given)
-            frames = list(map(standardised, scene.frames))
-            is_usable = np.zeros(len(frames), bool)
-            for number, frame in enumerate(frames):
-                if frame.pose is None:
-                    without_pose.append(frame.image)
-                elif self.skips_missing and (absent := [name for name in files_of(frame) if not folder.kind(name)]):
-                    missing.append(absent[0])
-                else:
-                    is_usable[number] = True
-            frame_count += len(frames)
-            yield Scene(FrameTable.of(frames), *self._edges(scene, frames, is_usable), scene.is_ordered)
-
-        if frame_count and len(without_pose) + len(missing) == frame_count:
-            lack = f"all its files, such as {missing[0]}" if missing else f"a pose, such as {without_pose[0]}"
-            raise DataError(f"none of the {frame_count} frames has {lack}")
-        for names, cause in ((without_pose, "have no pose"), (missing, "are listed, but lack a file,")):
-            if names:
-                warn(f"{len(names)} frames {cause} and are left out, such as {names[0]}")
-
-    def _edges(self, scene: Scene, frames: list[PosedFrame], is_usable: Array) -> tuple[Array, Array | None]:
-        """Return the edges between usable frames, and their overlaps if those are known."""
-        if scene.edges is None:
-            numbers = np.flatnonzero(is_usable).astype(np.int32)
-            if len(numbers) < 2:
-                return np.zeros((0, 2), np.int32), None
-            found, shares = self._pairs_by_overlap([frames[number] for number in numbers])
-            return numbers[found], shares
-        edges = checked_edges(scene.edges, len(frames))
-        overlaps = checked_overlaps(scene.overlaps, len(edges))
-        if is_usable.all():
-            return edges, overlaps
-        is_kept = is_usable[edges].all(axis=1)
-        return edges[is_kept], None if overlaps is None else overlaps[is_kept]
-
-    def _pairs_by_overlap(self, frames: list[PosedFrame]) -> tuple[Array, Array]:
-        def measure() -> Array:
-            edges, overlaps = pairs_by_overlap(map(self.open_frame, frames), *self._pairing)
-            return np.column_stack([edges, overlaps.view(np.int32)]).reshape(1, -1)
-
-        names = [reader_name(vars(frame)) for frame in frames]
-        if self._pairs_cache is None or None in names:
-            rows = measure().reshape(-1, 3)
+    def _checked_scenes(self, folder: ListedFolder, bar: Any) -> Iterator[Scene]:
+        run = partial(run_job, folder=folder, cache=self._scene_cache)
+        find_pairs = partial(self._pairs_by_overlap, bar=bar)
+        check = partial(
+            checked_scenes, find_pairs=find_pairs, skips_missing=self.skips_missing, passed=self._passed_names
+        )
+        results: Iterator[Listed]
+        if overrides(self, PosedPairs, "list_scenes"):  # Its code and its readers may not be safe in threads.
+            results = (run(self._job_for_scene(scene, check)) for scene in self.list_scenes(folder))
         else:
-            facts: list[Any] = [(type(self).__name__, self._pairing, self.exif)]
-            for path in (self._path(name) for frame in frames for name in files_of(frame)):
-                with reading(path):
-                    facts.append(storage_of(path).stamp(path))
-            kind = f"pairs with overlaps {hashlib.blake2b(ascii((facts, names)).encode()).hexdigest()}"
-            rows = self._pairs_cache.map_plane(self._path(frames[0].image), kind, measure)[:].reshape(-1, 3)
-        return rows[:, :2], rows[:, 2].copy().view(np.float32)
+            key = self._cache_key()
+            names = self._tops = list(self.find_scenes(folder))
+            bar.total = len(names)
+            results = in_threads(run, (self._job_for_name(name, key, check) for name in names))
+        for listed in results:
+            folder.notes.add_rows(listed.notes)
+            folder.read_folders.update(listed.used_folders)
+            bar.update()
+            yield from listed.scenes
+
+    def _cache_key(self) -> str | None:
+        """Return what tells this way of reading from all others: the class, its options, and the current folder."""
+        options = {name: value for name, value in vars(self).items() if name not in ("_scene_cache", "_spec")}
+        return reader_name([type(self), type(self).read_scene, absolute(self.root), options])
+
+    def _job_for_name(self, name: str, key: str | None, check: Callable[..., Listed]) -> SceneJob:
+        return SceneJob(
+            lambda own: check(map(named, self.read_scene(own, name)), own), key and f"{key} {name}", self.readers
+        )
+
+    def _job_for_scene(self, given: Any, check: Callable[..., Listed]) -> SceneJob:
+        if isinstance(given, Scene):
+            scene = named(given)
+        elif isinstance(given, Sequence) and len(given) == 2 and not isinstance(given[0], PosedFrame):
+            scene = Scene(*given)
+        else:
+            raise TypeError(f"list_scenes must yield a Scene, or a tuple of frames and pairs, got {given!r:.80}")
+        key, readers = None, []
+        if self._scene_cache is not None and scene.edges is None:  # Only the search for pairs is worth keeping.
+            names = [reader_name(vars(frame)) for frame in scene.frames]
+            options = type(self).__name__, absolute(self.root), self.root, self._pairing, self.exif, self.skips_missing
+            key = None if None in names else ascii((options, scene.is_ordered, names))
+            cells = (cell for frame in scene.frames for cell in (frame.depth, frame.mask))
+            readers = list({id(cell[1]): cell[1] for cell in cells if isinstance(cell, tuple)}.values())
+        return SceneJob(lambda own: check([scene], own), key, readers)
+
+    def _pairs_by_overlap(self, frames: list[PosedFrame], bar: Any) -> tuple[Array, Array, str]:
+        def opened(frame: PosedFrame) -> Frame:
+            bar.set_postfix_str(os.path.basename(frame.image), refresh=False)
+            bar.update(0)
+            return self.open_frame(frame)
+
+        edges, overlaps = pairs_by_overlap(map(opened, frames), *self._pairing)
+        return edges, overlaps, "" if len(edges) else self._why_no_pairs(frames)
+
+    def _why_no_pairs(self, frames: list[PosedFrame]) -> str:
+        """Return the reason, as words that follow '3 scenes'."""
+        hint = ", perhaps for a wrong depth unit," if any(frame.depth is not None for frame in frames) else ""
+        return f"have no two frames whose overlap is within {self._pairing[0]}{hint}"
+
+    def _used_folders(self) -> Iterable[str]:
+        if not self._is_posed:
+            return super()._used_folders()
+        return self._read_folders
+
+    def own_summary(self) -> Contents:
+        contents = super().own_summary()
+        if not self._is_posed:
+            return contents
+        frames, first = self.scene_table.frames, self.scene_table.edges[:, 0]
+        with_depth = int(frames.have_depth()[first].sum())
+        with_points = int((self._frames_with_points() & ~frames.have_depth())[first].sum())
+        rest = len(first) - with_depth - with_points
+        return contents._replace(
+            truths={"depth and cameras": with_depth, "shared points": with_points, "cameras only": rest}
+        )
+
+    def _frames_with_points(self) -> Array:
+        """Return for each frame whether its scene has shared points, by asking about one pair of each."""
+        table = self.scene_table
+        has_points = np.zeros(len(table.is_ordered), bool)
+        if self._has_shared_points():
+            scenes, pairs = np.unique(table.scene_numbers(table.edges[:, 0]), return_index=True)
+            has_points[scenes] = [self.shared_points(*edge) is not None for edge in table.edges[pairs].tolist()]
+        return np.repeat(has_points, np.diff(table.starts))
+
+    def _has_shared_points(self) -> bool:
+        return overrides(self, PosedPairs, "shared_points")
 
     @property
     def _is_posed(self) -> bool:
@@ -191,9 +265,8 @@ class PosedPairs(ListedPairs):
         frames = [self.scene_table.frames[number] for number in numbers]
         images = self._views_of_pair(i, [frame.image for frame in frames], request)
         pair = self._posed_views(frames, images, request).pair(0, 1)
-        if frames[0].depth is None and overrides(self, PosedPairs, "shared_points"):
-            return replace(pair, truth=_projected(self.shared_points(*numbers), pair.frames or ()))
-        return pair
+        points = self.shared_points(*numbers) if frames[0].depth is None and self._has_shared_points() else None
+        return pair if points is None else replace(pair, truth=_projected(points, pair.frames or ()))
 
     def describe_frames(self, numbers: Sequence[int], request: Request) -> PosedViews:
         """Return views of the frames with those numbers in `scene_table`, with no pixel read yet."""
@@ -201,7 +274,7 @@ class PosedPairs(ListedPairs):
         if self._has_own_images():
             images = [view_of(self, int(self._image_numbers[number]), request) for number in numbers]
         else:
-            images = [self._view_of_file(frame.image, request.store) for frame in frames]
+            images = [self._view_of_file(frame.image, request.store, self._image_options()) for frame in frames]
         return self._posed_views(frames, images, request)
 
     def _posed_views(self, listed: list[PosedFrame], images: list[View], request: Request) -> PosedViews:
@@ -220,7 +293,7 @@ class PosedPairs(ListedPairs):
 
     def open_frame(self, frame: PosedFrame) -> Frame:
         """Return the camera and depth of one of the dataset's frames. The header of its image is read for the size."""
-        return self._opened(frame, self._view_of_file(frame.image, Store()).size, Store())
+        return self._opened(frame, self._view_of_file(frame.image, Store(), self._image_options()).size, Store())
 
     def _opened(self, frame: PosedFrame, size: Size, store: Store) -> Frame:
         path = self._path(frame.image)

@@ -1,12 +1,13 @@
 """Pairing frames by how much of one the other sees, measured on thumbnails of their depth, or else guessed."""
 
 from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...transforms.core.arrays import Array
 from ...transforms.geometry.camera import Camera, meeting_depths, project_points
-from ...transforms.geometry.matrices import inside, resizing
+from ...transforms.geometry.matrices import inside, invert, project, resizing
 from ...truth.depth import AGREEMENT
 from ...truth.frame import Frame
 
@@ -24,8 +25,8 @@ def pairs_by_overlap(frames: Iterable[Frame], overlap: tuple[float, float], most
     Return the pairs, (M, 2) int32, and those fractions, (M,) float32.
     A frame with no depth is taken to show a wall, at a guessed distance.
     """
-    sketches = [(frame.camera, frame.inverse_depth is None, *_sketch(frame)) for frame in frames]
-    cameras, is_guessed, thumbnails, projections, clouds = (np.array(part) for part in zip(*sketches, strict=True))
+    columns = zip(*map(_sketch, frames), strict=True)
+    cameras, is_guessed, is_sparse, thumbnails, projections, clouds = map(np.array, columns)
     poses = np.array([camera.world_from_camera for camera in cameras])
     if is_guessed.any():
         depths = _guessed_depths(list(cameras), poses)[is_guessed, None, None]
@@ -39,9 +40,14 @@ def pairs_by_overlap(frames: Iterable[Frame], overlap: tuple[float, float], most
         shown = inside(x, y, _THUMBNAIL)
         column, row = (np.where(shown, axis + 0.499, 0).astype(int) for axis in (x, y))
         # A thumbnail is coarse, so its depths agree less closely than the maps do.
-        agrees = np.abs(z * thumbnails[others[:, None], row, column] - 1) < 2 * AGREEMENT
+        measured = thumbnails[others[:, None], row, column]
+        agrees = np.abs(z * measured - 1) < 2 * AGREEMENT
         faces = poses[others, :3, 2] @ poses[first, :3, 2] > _WIDEST_TURN
-        seen = shown & np.where((is_guessed[others] | is_guessed[first])[:, None], faces[:, None], agrees)
+        # Without a depth to compare with, a point counts as seen by a camera that faces the same way.
+        cannot_compare = (is_guessed[others] | is_guessed[first])[:, None] | (
+            is_sparse[others, None] & np.isnan(measured)
+        )
+        seen = shown & np.where(cannot_compare, faces[:, None], agrees)
         share = seen.sum(axis=1) / max(1, np.isfinite(cloud[0]).sum())
         ranked = [k for k in np.argsort(share, kind="stable") if overlap[0] <= share[k] <= overlap[1]]
         spread = np.linspace(0, len(ranked) - 1, min(most, len(ranked))).round().astype(int)
@@ -59,13 +65,60 @@ def _guessed_depths(cameras: list[Camera], poses: Array) -> Array:
     return np.fmin(meeting_depths(cameras), _USUAL_DEPTH * step if step < np.inf else 1)
 
 
-def _sketch(frame: Frame) -> tuple[Array, Array, Array]:
-    """A frame's 1 / depth as a thumbnail, its projection onto that, and some of its points in its own axes, (4, n)."""
-    frame, size = frame.undistorted(), frame.size
-    x, y = ((np.arange(count) + 0.5) * side / count - 0.5 for count, side in zip(_THUMBNAIL, size, strict=True))
-    inverse_depth = frame.inverse_depth_at(x[None], y[:, None], interpolated=False)
-    inverse_depth = np.ones_like(inverse_depth) if frame.inverse_depth is None else inverse_depth
-    u, v = frame.camera.rays(x[None], y[:, None])
-    cloud = (np.array([u, v, np.ones_like(u), inverse_depth]) / inverse_depth)[:, 1::3, 1::3].reshape(4, -1)
-    projection = resizing(size, _THUMBNAIL) @ frame.camera.intrinsics @ frame.camera.camera_from_world[:3]
-    return inverse_depth, projection, cloud.astype(np.float64)
+class _Sketch(NamedTuple):
+    """What is kept of a frame while its scene's pairs are found."""
+
+    camera: Camera
+    is_guessed: bool  # It has no depth.
+    is_sparse: bool  # Its depth is at scattered pixels, as from lidar or structure from motion.
+    thumbnail: Array  # 1 / depth.
+    projection: Array  # From the world onto the thumbnail.
+    cloud: Array  # Some of its points, (4, n), in its own axes.
+
+
+def _sketch(frame: Frame) -> _Sketch:
+    camera, frame = frame.camera, frame.undistorted()
+    x, y = ((np.arange(count) + 0.5) * side / count - 0.5 for count, side in zip(_THUMBNAIL, frame.size, strict=True))
+    x, y = x[None], y[:, None]
+    if frame.inverse_depth is None:
+        thumbnail = np.ones(_THUMBNAIL[::-1])
+    else:
+        thumbnail = frame.inverse_depth_at(x, y, interpolated=False)
+    u, v = frame.camera.rays(x, y)
+    cloud = (np.array([u, v, np.ones_like(u), thumbnail]) / thumbnail)[:, 1::3, 1::3].reshape(4, -1)
+
+    is_sparse = (
+        frame.inverse_depth is not None and np.isnan(thumbnail).mean() > 0.5 and _is_sparse(frame.inverse_depth[:])
+    )
+    if is_sparse:  # A regular grid would miss nearly all of its points.
+        x, y, inverse_depth = _known_points(frame)
+        column, row = (
+            ((axis + 0.5) * count / side).astype(int)
+            for axis, count, side in zip((x, y), _THUMBNAIL, frame.size, strict=True)
+        )
+        thumbnail[row.clip(0, _THUMBNAIL[1] - 1), column.clip(0, _THUMBNAIL[0] - 1)] = inverse_depth
+        chosen = np.linspace(0, len(x) - 1, cloud.shape[1]).astype(int)
+        u, v = frame.camera.rays(x[chosen], y[chosen])
+        cloud = np.array([u, v, np.ones_like(u), inverse_depth[chosen]]) / inverse_depth[chosen]
+    projection = resizing(frame.size, _THUMBNAIL) @ frame.camera.intrinsics @ frame.camera.camera_from_world[:3]
+    return _Sketch(camera, frame.inverse_depth is None, is_sparse, thumbnail, projection, cloud.astype(np.float64))
+
+
+def _is_sparse(inverse_depth: Array) -> bool:
+    """Whether most known pixels lack a known neighbour to the right or below, unlike those of a map with holes."""
+    known = np.isfinite(inverse_depth)
+    return bool((known[:-1, :-1] & known[1:, :-1] & known[:-1, 1:]).sum() < known.sum() / 2)
+
+
+def _known_points(frame: Frame) -> tuple[Array, Array, Array]:
+    """Return where an undistorted frame's map has a depth, in pixels of the image, and 1 / depth there."""
+    stored: Any = frame.inverse_depth
+    values = stored[:]
+    rows, columns = np.nonzero(np.isfinite(values))
+    image_from_map = resizing(values.shape[::-1], frame.size)
+    if frame.depth_from_image is not None:
+        image_from_map = invert(frame.depth_from_image)
+    x, y = project(image_from_map, columns.astype(float), rows.astype(float))
+    if frame.removed_lens is not None:
+        x, y = frame.removed_lens.inverse()(x, y)
+    return np.nan_to_num(x), np.nan_to_num(y), values[rows, columns] * frame.depth_scale

@@ -10,26 +10,57 @@ from ...transforms.core.arrays import Array, Size, no_data
 from ...transforms.geometry.matrices import Matrix
 
 _WIDEST = 150  # Degrees that a pinhole camera can be believed to see.
+_MOST_SKEW = 0.25  # Of the focal length.
 _OFF_CENTRE = 1.3  # A principal point this many times too near or too far, on both axes, is that of another size.
 
 
 def check_intrinsics(name: str, intrinsics: Matrix, size: Size, remedy: str) -> None:
     """Refuse a K that is for another size, in other units, or of a turned image."""
-    (fx, _, cx), (_, fy, cy), _ = intrinsics.tolist()
-    width, height = size
+    if cause := _impossibility(intrinsics, size) or _misfit(intrinsics, size):
+        raise DataError(f"{name}: its intrinsics do not fit its {size[0]} x {size[1]} pixels: {cause}. {remedy}")
+
+
+def check_stated_intrinsics(name: str, intrinsics: Matrix, size: Size) -> str:
+    """Check a K whose file says that it is for this size. Refuse what no camera has, and return any other doubt.
+
+    A principal point far from the centre is only a doubt here, since it is true of a cropped image.
+    """
+    if cause := _impossibility(intrinsics, size):
+        remedy = "Correct the file, or give the frames to PosedFrames, whose intrinsics_size says what K is for."
+        raise DataError(f"{name}: its intrinsics do not fit its {size[0]} x {size[1]} pixels: {cause}. {remedy}")
+    return _misfit(intrinsics, size)
+
+
+def _impossibility(intrinsics: Matrix, size: Size) -> str:
+    (fx, skew, _), (_, fy, _), _ = intrinsics.tolist()
+    if 2 * math.degrees(math.atan(max(size[0] / fx, size[1] / fy) / 2)) > _WIDEST:
+        return f"a focal length of {min(fx, fy):g} is not in pixels, or the camera is no pinhole"
+    if abs(skew) > _MOST_SKEW * fx:
+        return f"a skew of {skew:g} is no real camera's, so the entries may be misplaced"
+    return ""
+
+
+def _misfit(intrinsics: Matrix, size: Size) -> str:
+    (cx, cy), (width, height) = intrinsics[:2, 2].tolist(), size
     across, down = (cx + 0.5) / (width / 2), (cy + 0.5) / (height / 2)  # 1 at the centre, and 2 at the far edge.
     turned = (cx + 0.5) / (height / 2), (cy + 0.5) / (width / 2)
-    if 2 * math.degrees(math.atan(max(width / fx, height / fy) / 2)) > _WIDEST:
-        cause = f"a focal length of {min(fx, fy):g} is not in pixels, or the camera is no pinhole"
-    elif abs(across - 1) > 0.15 and max(abs(turned[0] - 1), abs(turned[1] - 1)) < 0.05:
-        cause = f"the principal point ({cx:g}, {cy:g}) is that of the image turned by 90 degrees"
-    elif min(across, down) <= 0:
-        cause = f"the principal point ({cx:g}, {cy:g}) lies outside it"
-    elif max(across, down) >= 2 or min(across, down) > _OFF_CENTRE or max(across, down) < 1 / _OFF_CENTRE:
-        cause = f"the principal point ({cx:g}, {cy:g}) is that of an image of about {2 * cx + 1:.0f} x {2 * cy + 1:.0f}"
-    else:
-        return
-    raise DataError(f"{name}: its intrinsics do not fit its {width} x {height} pixels: {cause}. {remedy}")
+    if abs(across - 1) > 0.15 and max(abs(turned[0] - 1), abs(turned[1] - 1)) < 0.05:
+        return f"the principal point ({cx:g}, {cy:g}) is that of the image turned by 90 degrees"
+    if min(across, down) <= 0:
+        return f"the principal point ({cx:g}, {cy:g}) lies outside it"
+    if max(across, down) >= 2 or min(across, down) > _OFF_CENTRE or max(across, down) < 1 / _OFF_CENTRE:
+        return f"the principal point ({cx:g}, {cy:g}) is that of an image of about {2 * cx + 1:.0f} x {2 * cy + 1:.0f}"
+    return ""
+
+
+def uniform_scale(pose: Array) -> float:
+    """Return the factor by which a pose's rotation is scaled, as Blender leaves it; 1 if it is none, or not uniform."""
+    if pose.shape not in ((3, 4), (4, 4)):
+        return 1
+    squares = pose[:3, :3] @ pose[:3, :3].T
+    square = float(squares.trace()) / 3
+    is_uniform = square > 0 and np.abs(squares / square - np.eye(3)).max() < 1e-3
+    return math.sqrt(square) if is_uniform and abs(square - 1) > 1e-2 else 1
 
 
 def has_pose(pose: Array) -> bool:

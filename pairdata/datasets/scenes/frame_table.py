@@ -114,11 +114,11 @@ class FrameTable(Sequence[PosedFrame]):
         return PosedFrame(
             self.images[number],
             self._cell(self.depths, number, own["depth_reader"]),
-            own["intrinsics"].copy(),
+            own["intrinsics"],
             np.array([*pose.tolist(), (0, 0, 0, 1)]),
             self.scenes[scene],
             depth_scale=own["depth_scale"],
-            depth_intrinsics=None if np.isnan(own["depth_intrinsics"][0, 0]) else own["depth_intrinsics"].copy(),
+            depth_intrinsics=None if np.isnan(own["depth_intrinsics"][0, 0]) else own["depth_intrinsics"],
             lens=lens,
             size=_size(own["size"].tolist()),
             is_depth_resized=own["is_depth_resized"],
@@ -127,6 +127,9 @@ class FrameTable(Sequence[PosedFrame]):
             is_distance=own["is_distance"],
             max_depth=own["max_depth"] or None,
         )
+
+    def have_depth(self) -> Array:
+        return (self.settings["depth_reader"] != _NO_FILE)[self.records["settings"]]
 
     def scene_of(self, number: int) -> str:
         return self.scenes[self.records["scene"][number]]

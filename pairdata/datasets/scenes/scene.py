@@ -1,7 +1,7 @@
 """A scene, and the table that holds all the scenes of a dataset. The dataset's pairs are their edges."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ class Scene:
     A scene unpacks as `(frames, edges)`, and such a tuple may be yielded in its place.
 
     Args:
-        frames: The scene's frames.
+        frames: The scene's frames. Those that name no `scene` of their own get the name of the first image.
         edges: The pairs, as (M, 2) indices into `frames`. With None, pairs are found by how much the frames overlap.
         overlaps: For each edge, the fraction of its first frame that the second one sees, if that is known.
         is_ordered: Whether the frames are in the order of a video.
@@ -41,6 +41,15 @@ class Scene:
         return (self.frames, self.edges)[place]
 
 
+def named(scene: Scene) -> Scene:
+    """Give the frames that name no scene one name, so that `split` keeps them together."""
+    frames = list(scene.frames)
+    for number, frame in enumerate(frames):
+        if isinstance(frame, PosedFrame) and frame.scene in ("", None):
+            frames[number] = replace(frame, scene=str(frames[0].image))
+    return replace(scene, frames=frames)
+
+
 def checked_edges(edges: Any, frame_count: int) -> Array:
     """Return a scene's edges as a new (M, 2) int32 array."""
     pairs = np.asarray(edges if hasattr(edges, "__array__") else list(edges))
@@ -58,6 +67,8 @@ def checked_overlaps(overlaps: Any, edge_count: int) -> Array | None:
     values = np.asarray(overlaps, np.float32)
     if values.shape != (edge_count,):
         raise TypeError(f"a scene with {edge_count} pairs must have as many overlaps, got the shape {values.shape}")
+    if (values < 0).any() or (values > 1 + 1e-3).any():
+        raise ValueError(f"overlaps must be fractions from 0 to 1, got {np.nanmin(values):g} to {np.nanmax(values):g}")
     return values
 
 
@@ -104,9 +115,13 @@ class SceneTable:
         first, second = self.edges[i].tolist()
         return self.frames.images[first], self.frames.images[second], self.frames.scene_of(first)
 
+    def scene_numbers(self, frame_numbers: Any) -> Any:
+        return np.searchsorted(self.starts, frame_numbers, side="right") - 1
+
     def beside(self, number: int, step: int) -> PosedFrame | None:
         """Return the frame that is `step` further on in the same scene, if there is one and it has a pose."""
-        if not 0 <= number + step < len(self.frames):
+        scene = self.scene_numbers(number)
+        if not self.starts[scene] <= number + step < self.starts[scene + 1]:
             return None
         frame = self.frames[number + step]
         return frame if frame.has_pose and frame.scene == self.frames.scene_of(number) else None

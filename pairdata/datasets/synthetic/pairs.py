@@ -52,6 +52,9 @@ class _OverImages(PairDataset):
             return image_id(self.dataset, i)
         return super().identify_image(i) if overrides(self, _OverImages, "get_key") else (id(self), i)
 
+    def member_datasets(self) -> list[Any]:
+        return [] if self.dataset is None else [self.dataset]
+
     def _origin(self) -> str:
         return type(self if self.dataset is None else self.dataset).__name__
 

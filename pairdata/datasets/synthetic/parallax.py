@@ -11,6 +11,7 @@ import numpy as np
 
 from ...errors import DataError, StrPath
 from ...io.maps.sizes import check_not_turned
+from ...io.notes import Notes
 from ...io.storage.folder import Names, existing_folder
 from ...transforms.core import arguments as check
 from ...transforms.core.arrays import Array, Size
@@ -20,6 +21,7 @@ from ...truth.pair import Pair
 from ...truth.parallax import ReliefScene, pair_of
 from ..base import Request, view_of
 from ..images import ImgFolder
+from ..summary import Contents
 from .pairs import SyntheticPairDataset
 from .reliefs import NO_LAYERS, made_up_layers, made_up_relief, read_relief
 
@@ -39,8 +41,9 @@ class ParallaxPairs(SyntheticPairDataset):
         images: a dataset of images, or their folder, with its subfolders.
         depths: a file for each image, in their order, or a folder of files with the images' names; at any resolution.
             With None, a scene is made up for each draw: a relief, with slanted layers before it.
-        depth: what the files hold: 'inverse' depth of unknown scale and shift, as monocular networks give; or true 'z',
-            with 0 where unknown. Depth and poses are then in the files' unit.
+        depth: what the files hold: 'inverse' depth of unknown scale and shift, as most monocular networks give;
+            'relative' depth that grows with distance, as Marigold gives; or true 'z', with 0 where unknown.
+            Depth and poses are then in the files' unit.
         baseline: the range of the distance between the cameras, as a share of the nearest depth; at most 0.5.
         turn: the second camera's largest rotation, in degrees; at most 45.
         focal: the range of the focal length, as a multiple of the longer side; from 0.3 to 10.
@@ -57,9 +60,9 @@ class ParallaxPairs(SyntheticPairDataset):
         focal: tuple[float, float] | float = (0.7, 1.3),
     ) -> None:
         super().__init__(ImgFolder(images, recursive=True) if isinstance(images, str | os.PathLike) else images)
-        self._is_inverse = check.one_of("depth", depth, ("inverse", "z")) == "inverse"
-        if depths is None and not self._is_inverse:
-            raise ValueError("depth='z' would have no effect, since there are no depths")
+        self._kind = check.one_of("depth", depth, ("inverse", "relative", "z"))
+        if depths is None and depth != "inverse":
+            raise ValueError(f"depth={depth!r} would have no effect, since there are no depths")
         self._baseline = check.fixed_or_interval("baseline", baseline, 0, 0.5)
         self._turn, self._focal = check.number("turn", turn, 0, 45), check.fixed_or_interval("focal", focal, 0.3, 10)
         if isinstance(depths, str | os.PathLike):
@@ -89,13 +92,23 @@ class ParallaxPairs(SyntheticPairDataset):
         own, other = self._cameras(view.size, nearest, 1 / float(relief.mean()), rng)
         return pair_of(view, ReliefScene(view.size, relief, layers, own, other))
 
+    def own_summary(self) -> Contents:
+        notes = Notes()
+        if self._depths is not None:
+            notes.convention("depth", self._kind, "passed" if "depth" in self._passed_names else "assumed")
+        return Contents(
+            notes, {"made-up depth" if self._depths is None else "depth, seen by a made-up camera": self.npairs}
+        )
+
     def _relief(self, path: str, size: Size, request: Request) -> Array:
-        read = partial(read_relief, path, self._is_inverse)
-        relief = request.store.map_plane(path, f"relief {self._is_inverse}", read)[:]
+        is_relative = self._kind != "z"
+        relief = request.store.map_plane(path, f"relief {is_relative}", partial(read_relief, path, is_relative))[:]
         check_not_turned(path, (relief.shape[1], relief.shape[0]), size, "Try the other `exif`, or turn the maps.")
-        if not self._is_inverse:
+        if not is_relative:
             return relief
         farthest = np.float32(request.rng.uniform(0.05, 0.4))  # The map's unknown shift.
+        if self._kind == "relative":  # Depth runs from 1 to 1 / farthest.
+            return 1 / (1 + (1 / farthest - 1) * relief)
         return farthest + (1 - farthest) * relief
 
     def _cameras(self, size: Size, nearest: float, usual: float, rng: Rng) -> tuple[Camera, Camera]:

@@ -43,25 +43,25 @@ def made_up_layers(size: Size, rng: Rng) -> Array:
     return np.stack([slopes.real, slopes.imag, values - (slopes.conj() * places).real], axis=-1)
 
 
-def read_relief(path: str, is_inverse: bool) -> Array:
+def read_relief(path: str, is_relative: bool) -> Array:
     """float32 (h, w) with its holes filled from their rims: from 0 to 1 for a relative map, and else 1 / depth."""
     stored = read_plane(path, "depth")
     values: Array
     with reading(path):
-        if is_inverse:  # The largest whole number is the nearest point here, and no marker.
+        if is_relative:  # The largest whole number is the nearest point here, and no marker.
             values = np.where(no_data(stored) & (stored.dtype.kind == "f"), np.nan, stored).astype(np.float32)
         else:
             values = to_inverse_depth(stored)
         if (holes := np.isnan(values)).all():
             raise ValueError("it has no known value")
-    if not is_inverse:  # Sky is marked by a number beyond all others. It must not move with what stands before it.
+    if not is_relative:  # Sky is marked by a number beyond all others. It must not move with what stands before it.
         values[holes & (stored > 0)] = np.nanmin(values)
     if (holes := np.isnan(values)).any():
         _, rims = cv2.distanceTransformWithLabels(holes.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
         values = values[~holes][rims.astype(np.intp) - 1]
     size = [max(2, side) for side in at_most((values.shape[1], values.shape[0]), _FINEST)]
     values = cv2.resize(values, size, interpolation=cv2.INTER_AREA)
-    if not is_inverse:  # A stray pixel must not pass for the nearest depth, which sets the baseline.
+    if not is_relative:  # A stray pixel must not pass for the nearest depth, which sets the baseline.
         return np.minimum(values, cv2.medianBlur(values, 3).max())
     low, high = np.percentile(values[::3, ::3], (0.5, 99.5))  # A few wild values must not set the range.
     return ((values.clip(low, high) - low) / ((high - low) or 1)).astype(np.float32)

@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,36 +75,56 @@ class Cache(Store, PrintsAsSpec):
 
     def fetch_entry(self, path: str, kind: str, build: Build) -> Found | None:
         """The entry for one way of reading a file, built if need be; None if there is none and no room for one."""
-        name = hashlib.sha256(os.fsencode(f"{kind}\0{absolute(path)}")).hexdigest()[:32]
-        target = f"{self._home}/{name[:2]}/{name[2:]}.entry"
+        name = _name_of(f"{kind}\0{absolute(path)}")
         try:
             stamp = [name, *storage_of(path).stamp(path)]
         except OSError:
-            return None  # The plain reader will say what is wrong, or find a stand-in.
+            return None  # The plain reader will say what is wrong, or the loader will replace the pair.
+        return self._stored(name, stamp, build) or self._built(name, stamp, build)
 
-        def rebuild() -> tuple[dict[str, Any], Sequence[Array]]:
-            started = time.monotonic()
-            try:
-                with confirming_versions():
-                    facts, arrays = build()
-            except ChangedError:  # The stamp is out of date. The next read caches the file under its new one.
-                return build()
-            if not self._write(target, list(encode({**facts, "stamp": stamp}, arrays))):
-                self._next_try[0] = started + (time.monotonic() - started) * _PATIENCE
-            return facts, arrays
+    def fetch_listing(self, key: str, build: Build, is_current: Callable[[dict[str, Any]], bool]) -> Found | None:
+        """Like `fetch_entry`, for what is made of many files. Processes that need it at once build it only once."""
+        name = _name_of(key)
+        found = self._stored(name, [name], build)
+        if found is not None and is_current(found.facts):
+            return found
+        with ExitStack() as stack:
+            with suppress(OSError):  # A cache that cannot be written needs no lock, and `_write` reports it.
+                os.makedirs(self._home, exist_ok=True)
+                stack.enter_context(FileLock(os.path.join(self._home, f"lock-{name[:2]}")))
+            found = self._stored(name, [name], build)
+            return found if found is not None and is_current(found.facts) else self._built(name, [name], build)
 
+    def _target(self, name: str) -> str:
+        return f"{self._home}/{name[:2]}/{name[2:]}.entry"
+
+    def _stored(self, name: str, stamp: list[Any], build: Build) -> Found | None:
+        """Return the entry if it is there with that stamp. `build` serves if it proves to be damaged when read."""
         try:
-            entry = Entry(target)
+            entry = Entry(self._target(name))
         except (OSError, ValueError):  # Missing, damaged or of another version: all mean "build it".
-            entry = None
-        if entry is not None:
-            if entry.facts.get("stamp") == stamp:
-                return Found(entry.facts, partial(entry.plane, rebuild=lambda: rebuild()[1]))
+            return None
+        if entry.facts.get("stamp") != stamp:
             entry.close()  # Windows replaces no file that is open.
+            return None
+        return Found(entry.facts, partial(entry.plane, rebuild=lambda: self._rebuild(name, stamp, build)[1]))
+
+    def _built(self, name: str, stamp: list[Any], build: Build) -> Found | None:
         if time.monotonic() < self._next_try[0]:
             return None
-        facts, arrays = rebuild()
+        facts, arrays = self._rebuild(name, stamp, build)
         return Found(facts, arrays.__getitem__)
+
+    def _rebuild(self, name: str, stamp: list[Any], build: Build) -> tuple[dict[str, Any], Sequence[Array]]:
+        started = time.monotonic()
+        try:
+            with confirming_versions():
+                facts, arrays = build()
+        except ChangedError:  # The stamp is out of date. The next read caches the file under its new one.
+            return build()
+        if not self._write(self._target(name), list(encode({**facts, "stamp": stamp}, arrays))):
+            self._next_try[0] = started + (time.monotonic() - started) * _PATIENCE
+        return facts, arrays
 
     def _write(self, target: str, pieces: Sequence[Any]) -> bool:
         """Write an entry, and return whether that was possible."""
@@ -164,6 +185,10 @@ class Cache(Store, PrintsAsSpec):
         return sum(path.stat().st_size for path in Path(self._home).glob("??/*.entry"))
 
 
+def _name_of(key: str) -> str:
+    return hashlib.sha256(os.fsencode(key)).hexdigest()[:32]
+
+
 class _CachedImage(ImageFile):
     """An image whose header and first levels come from the cache, or from the file if the cache has no room."""
 
@@ -173,9 +198,10 @@ class _CachedImage(ImageFile):
 
     @lazy
     def _found(self) -> Found | None:
-        return self._cache.fetch_entry(
-            self.path, f"image {self.options.intensity_range}", partial(_build, self.path, self.options)
-        )
+        kind = f"image {self.options.intensity_range}"
+        if self.options.bands is not None:
+            kind += f" bands {self.options.bands}"
+        return self._cache.fetch_entry(self.path, kind, partial(_build, self.path, self.options))
 
     @lazy
     def _levels(self) -> dict[int, Plane]:

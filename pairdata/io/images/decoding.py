@@ -25,6 +25,7 @@ OTHER_ENDINGS = (".hif", ".gif", ".jp2", ".jfif", ".jpe", ".pnm", ".pbm", ".mpo"
 UNREAD_ENDINGS = (".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
 
 _FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000") + ("AVIF",) * ("avif" in features.modules)
+_PNG_BIT_DEPTH = 24  # Its offset in the file.
 _AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | cv2.IMREAD_ANYDEPTH
 
 
@@ -73,6 +74,28 @@ def read_header(file: BinaryIO, name: str) -> Header:
             header = header._replace(markers=[])
     check_pixels("the image", header.size)
     return header
+
+
+def has_over_eight_bits(file: BinaryIO, header: Header) -> bool:
+    if header.format == "TIFF":
+        return tiff.bits_of(tiff.read_tags(file)) > 8
+    if header.format == "PNG":
+        file.seek(_PNG_BIT_DEPTH)
+        return file.read(1) == b"\x10"
+    return header.mode == "F" or header.mode.startswith("I") or (header.white or 0) > 255
+
+
+def unused_parts(file: BinaryIO, header: Header) -> str:
+    """Return what a TIFF holds besides the picture that is read from it, or nothing. Refuse one with too many bands."""
+    if header.format != "TIFF":
+        return ""
+    tags = tiff.read_tags(file)
+    count = tiff.band_count(tags)
+    if count > 4:
+        raise ValueError(f"it has {count} bands, and an image has one or three. Choose them, as in bands=(2, 1, 0).")
+    if tiff.has_dropped_band(tags):
+        return f"band {count - 1} of {count}, counted from 0"
+    return "the pages after the first" if tiff.has_further_page(file) else ""
 
 
 def _deep_tiff_header(tags: tiff.Tags) -> Header:

@@ -1,5 +1,6 @@
 """An image on disk, as the source of a view."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ...errors import DataError, reading
+from ...errors import DataError, reading, warn_once
 from ...transforms.core.arguments import IntensityRange
 from ...transforms.core.arrays import Array, Size
 from ...transforms.core.plain import Plain, lazy
@@ -18,8 +19,9 @@ from ...transforms.rendering.rgb import as_rgb, has_data
 from ...transforms.rendering.view import View
 from ..storage.access import storage_of
 from ..storage.paths import without_credentials
-from .decoding import Header, decode_image, read_header
+from .decoding import Header, decode_image, has_over_eight_bits, read_header, unused_parts
 from .jpeg import MOST_REDUCTION, decode_jpeg
+from .tiff import decode_bands
 
 # For each EXIF orientation, the upright x and y axes in terms of the stored ones.
 _AXES = {
@@ -38,6 +40,7 @@ class ImageOptions(Plain):
     exif: bool = False
     intensity_range: IntensityRange = None
     error: type[DataError] = DataError
+    bands: tuple[int, ...] | None = None  # Of a TIFF.
 
 
 class ImageFile(Source):
@@ -74,17 +77,37 @@ class ImageFile(Source):
     def _stored(self) -> Array:
         with self._opened() as file:
             data, header = file.read(), self.header
+            if header.format == "TIFF" and self.options.bands is not None:
+                return decode_bands(data, self.options.bands)
+            if unused := unused_parts(io.BytesIO(data), header):
+                warn_once(f"the TIFFs in {self._folder} have more than is used: {unused}. Choose the bands by bands=.")
             is_jpeg = header.format == "JPEG" and header.mode != "CMYK"
             return decode_jpeg(data, self.size, 0, self.size[1], self.path) if is_jpeg else decode_image(data, header)
+
+    @property
+    def _folder(self) -> str:
+        """A message that names the folder, and not the file, serves a whole dataset."""
+        return os.path.dirname(without_credentials(self.path)) or "."
+
+    def is_deep(self) -> bool:
+        """Whether the file has more than 8 bits a sample."""
+        with self._opened() as file:
+            return has_over_eight_bits(file, read_header(file, self.path))
+
+    def unused(self) -> str:
+        """Return which bands or pages are not used, if any."""
+        with self._opened() as file:
+            return unused_parts(file, self.header) if self.options.bands is None else ""
 
     @lazy
     def _whole(self) -> Array:
         header, intensity_range = self.header, self.options.intensity_range
+        if isinstance(intensity_range, tuple) and intensity_range[0] >= 255 and self._stored.dtype == np.uint8:
+            intensity_range = None  # It is meant for deeper images, and would make this one black.
+        if intensity_range is None and header.white:
+            intensity_range = 0, header.white
         with reading(self.path, self.options.error):
-            # Naming the folder, not the file, makes one warning serve a whole dataset.
-            name = f"an image in {os.path.dirname(without_credentials(self.path)) or '.'}"
-            intensity_range = (0, header.white) if intensity_range is None and header.white else intensity_range
-            pixels = as_rgb(self._stored, intensity_range, name, self.usable)
+            pixels = as_rgb(self._stored, intensity_range, f"an image in {self._folder}", self.usable)
         return 255 - pixels if header.is_inverted else pixels
 
     def read(self, level: int, box: Box) -> Array:

@@ -1,7 +1,7 @@
 """TIFFs with more than eight bits a sample, or with a sign: Pillow narrows or misreads those."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO
 
 import cv2
@@ -15,6 +15,8 @@ SIGNATURES = b"II*\0", b"MM\0*", b"II+\0"
 WIDTH, HEIGHT, ORIENTATION = 256, 257, 274
 
 _BITS, _PHOTOMETRIC, _SAMPLES, _PLANAR, _SAMPLE_FORMAT, _NO_DATA = 258, 262, 277, 284, 339, 42113
+_SUBFILE_TYPE, _OVERVIEW_OR_MASK = 254, 0b101
+_EXTRA_SAMPLES, _UNSPECIFIED = 338, 0
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _INKS = 0, 1, 2, 5
 _UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3
 # What OpenCV 4 and 5 both read, as (sample format, bits). It scales 10 to 14 bits up to 16.
@@ -54,6 +56,45 @@ def no_data_markers(tags: Tags) -> list[float] | None:
     return None if _first(tags, _SAMPLE_FORMAT, _UNSIGNED) == _UNSIGNED else []
 
 
+def bits_of(tags: Tags) -> int:
+    return int(_first(tags, _BITS, 1))
+
+
+def band_count(tags: Tags) -> int:
+    return int(_first(tags, _SAMPLES, 1))
+
+
+def has_dropped_band(tags: Tags) -> bool:
+    """Whether the second of two bands, or the last of four, is declared to be something else than alpha."""
+    extras = np.ravel(tags.get(_EXTRA_SAMPLES, ()))
+    return band_count(tags) in (2, 4) and len(extras) > 0 and extras[-1] == _UNSPECIFIED
+
+
+def has_further_page(file: BinaryIO) -> bool:
+    """Whether a second picture follows the first. An overview or a mask of the first is none."""
+    tags: Any = read_tags(file)
+    if not tags.next or tags.next >= file.seek(0, io.SEEK_END):
+        return False
+    file.seek(tags.next)
+    tags.load(file)
+    return not _first(tags, _SUBFILE_TYPE, 0) & _OVERVIEW_OR_MASK
+
+
+def decode_bands(data: bytes, bands: Sequence[int]) -> Array:
+    """Return the chosen bands as (H, W, C), upright. In a file with one band on each page, the pages are the bands."""
+    tags = read_tags(io.BytesIO(data))
+    if band_count(tags) > 1:
+        pixels = _by_tifffile(data, tags, 0)
+        if max(bands) >= pixels.shape[2]:
+            raise ValueError(f"bands names band {max(bands)}, but it has only {pixels.shape[2]}, which count from 0")
+        return pixels[..., list(bands)]
+    with optional("tifffile", "choosing bands").TiffFile(io.BytesIO(data)) as file:
+        count = len(file.pages)
+    if max(bands) >= count:
+        raise ValueError(f"bands names band {max(bands)}, but it has only {count}, which count from 0")
+    return np.stack([_by_tifffile(data, tags, page) for page in bands], axis=-1)
+
+
 def decode_deep(data: bytes) -> Array:
     """The first page's stored numbers, upright, as (H, W) or as (H, W, C) in the file's order of channels."""
     tags = read_tags(io.BytesIO(data))
@@ -67,13 +108,18 @@ def decode_deep(data: bytes) -> Array:
         if pixels is None:
             raise ValueError("the TIFF data is truncated or damaged")
         return pixels if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+    return _by_tifffile(data, tags, 0)
 
-    tifffile = optional("tifffile", "a TIFF that is stored plane by plane, or in a rare type,")
+
+def _by_tifffile(data: bytes, tags: Tags, page: int) -> Array:
+    tifffile = optional("tifffile", "a TIFF with further bands, stored plane by plane, or in a rare type,")
     try:
-        pixels = tifffile.imread(io.BytesIO(data), key=0)
+        pixels = tifffile.imread(io.BytesIO(data), key=page)
     except (KeyError, IndexError, TypeError, RuntimeError, ZeroDivisionError) as error:
         raise ValueError(f"the TIFF cannot be decoded ({error})") from error
-    return _upright(np.moveaxis(pixels, 0, -1) if is_planar else pixels, _first(tags, ORIENTATION, 1))
+    if band_count(tags) > 1 and tags.get(_PLANAR) == 2:
+        pixels = np.moveaxis(pixels, 0, -1)
+    return _upright(pixels, _first(tags, ORIENTATION, 1))
 
 
 def _upright(pixels: Array, orientation: int) -> Array:

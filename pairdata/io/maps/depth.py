@@ -10,6 +10,7 @@ from ..arrays.containers import container_of, read_plane
 from .flow import with_unknowns
 
 _WRAPPED_HOLE = 65520  # OpenCV's -16, cast to 16 bits with no sign.
+_FEWEST_HOLES = 0.001  # The fraction of a map that a value must fill to show that it is the marker of holes.
 
 
 def read_depth(path: str, markers: Collection[float] = ()) -> Array:
@@ -34,29 +35,59 @@ def read_disparity(
 
     `markers` are the stored values that mean unknown, besides NaN and the like; by default they are told by content.
     """
+    return read_disparity_of_column(path, scale, markers, scales_floats)
+
+
+def read_disparity_of_column(
+    path: str,
+    scale: float | None = None,
+    markers: Collection[float] | None = None,
+    scales_floats: bool = True,
+    usual: float | None = None,
+) -> Array:
+    """Like `read_disparity`, for one of many files whose `usual` marker of holes is known."""
+    values, is_float, scale = _stored_disparity(path, scale, scales_floats)
+    if markers is None:
+        with reading(path):
+            markers = _holes(values, is_float, scale)
+        if usual is not None and not is_float:
+            # Whether 0 is a disparity must not depend on whether this one file happens to hold a negative marker.
+            markers = [usual, *(marker for marker in markers if marker)]
+    is_hole = np.isin(values, np.array(list(markers), np.float32))
+    return np.where(is_hole, np.float32(np.nan), values) / np.float32(-scale)
+
+
+def disparity_holes(path: str, scale: float | None) -> float | None:
+    """Return the stored value that a file of whole numbers seems to have for holes, or None if it shows none."""
+    values, is_float, scale = _stored_disparity(path, scale, True)
+    if is_float:
+        return None
+    (marker,) = _holes(values, is_float, scale)
+    return float(marker) + 0 if (values == marker).mean() > _FEWEST_HOLES else None
+
+
+def _stored_disparity(path: str, scale: float | None, scales_floats: bool) -> tuple[Array, bool, float]:
+    """Return a file's values with NaN for the markers of its type, whether they are floats, and the units per pixel."""
     stored = read_plane(path, "disparity")
-    if is_float := stored.dtype.kind == "f":
-        scale, values = scale if scales_floats else None, with_unknowns(stored)
-    else:
-        ends = (_WRAPPED_HOLE, 65535) if stored.dtype == np.uint16 else (-32768, -9999, 32767)
-        values = np.where(np.isin(stored, ends), np.float32(np.nan), stored.astype(np.float32))
-        if scale is None and (stored.dtype != np.uint16 or container_of(path) != "png"):
-            raise DataError(f"{path}: the unit of a {stored.dtype} disparity is not known; pass disparity_scale")
-        if scale is None and (stored == _WRAPPED_HOLE).mean() > 0.001:
-            raise DataError(f"{path}: its holes are OpenCV's, so its unit is not KITTI's; pass disparity_scale=16")
-    with reading(path):
-        if scale is None and is_float and _is_negated(values):
-            raise ValueError(
-                "the disparities are negative. Pass disparity_scale=-1 if matches lie to the left all the same, "
-                "as in FlyingThings3D's subset, or disparity_scale=1 if they lie to the right."
+    if stored.dtype.kind == "f":
+        values, scale = with_unknowns(stored), scale if scales_floats else None
+        if scale is None and _is_negated(values):
+            raise DataError(
+                f"{path}: the disparities are negative. Pass disparity_scale=-1 if matches lie to the left all the "
+                "same, as in FlyingThings3D's subset, or disparity_scale=1 if they lie to the right."
             )
-        scale = scale or (1 if is_float else 256)
-        if markers is None:
-            holes = _float_holes if is_float else _whole_holes
-            markers = [hole * np.sign(scale) for hole in holes(values if scale > 0 else -values, abs(scale))]
-    return np.where(np.isin(values, np.array(list(markers), np.float32)), np.float32(np.nan), values) / np.float32(
-        -scale
-    )
+        return values, True, scale or 1
+    if scale is None and (stored.dtype != np.uint16 or container_of(path) != "png"):
+        raise DataError(f"{path}: the unit of a {stored.dtype} disparity is not known; pass disparity_scale")
+    if scale is None and (stored == _WRAPPED_HOLE).mean() > _FEWEST_HOLES:
+        raise DataError(f"{path}: its holes are OpenCV's, so its unit is not KITTI's; pass disparity_scale=16")
+    ends = (_WRAPPED_HOLE, 65535) if stored.dtype == np.uint16 else (-32768, -9999, 32767)
+    return np.where(np.isin(stored, ends), np.float32(np.nan), stored.astype(np.float32)), False, scale or 256
+
+
+def _holes(values: Array, is_float: bool, scale: float) -> list[float]:
+    find = _float_holes if is_float else _whole_holes
+    return [hole * np.sign(scale) for hole in find(values if scale > 0 else -values, abs(scale))]
 
 
 def _is_negated(values: Array) -> bool:

@@ -43,8 +43,14 @@ def read_flow(path: StrPath, encoding: str | None = None) -> Array:
     Other PNGs look much the same, so their `encoding` must be named: 'dsec', 'vkitti', 'kubric' or 'parallel-domain'.
     'kitti', 'tartanair', 'aachen' and 'pfm' read a file that would be refused for not looking like its kind.
     """
-    path = os.fspath(path)
-    fitting = None if encoding is None else "pfm" if one_of("encoding", encoding, ENCODINGS) == "pfm" else "png"
+    return flow_and_encoding(os.fspath(path), encoding)[0]
+
+
+def flow_and_encoding(path: str, encoding: str | None) -> tuple[Array, str]:
+    """Return what `read_flow` does, and the name of the file's encoding or format."""
+    fitting = None
+    if encoding is not None:
+        fitting = "pfm" if one_of("encoding", encoding, ENCODINGS) == "pfm" else "png"
     with open_file(path) as file:
         if (kind := container_in(file)) in ("other", "colmap"):
             raise ValueError("not a flow file; expected .flo (starting with 'PIEH'), PFM, PNG, EXR, .flo5 or .npy/.npz")
@@ -66,7 +72,7 @@ def read_flow(path: StrPath, encoding: str | None = None) -> Array:
         raise DataError(f"{path}: a flow must have shape (H, W, 2), got {values.shape}")
     if values.dtype in (np.uint8, np.uint16) and np.median(values) > np.iinfo(values.dtype).max / 4:
         raise DataError(f"{path}: these are the raw values of some encoding, not pixels. Decode them first.")
-    return with_unknowns(values)
+    return with_unknowns(values), kind
 
 
 def _finite_max(values: Array) -> float:

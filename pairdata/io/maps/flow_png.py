@@ -80,19 +80,22 @@ _RGBA8 = {"aachen": _aachen, "parallel-domain": _parallel_domain}
 PNG_ENCODINGS = (*_RGB16, *_RGBA8)
 
 
-def decode_flow_png(pixels: Array, encoding: str | None, path: str) -> Array:
-    """The flow in a PNG's B, G, R(, A) pixels. With no `encoding`, what cannot be the usual one is refused."""
+def decode_flow_png(pixels: Array, encoding: str | None, path: str) -> tuple[Array, str]:
+    """Return the flow in a PNG's B, G, R(, A) pixels, and its encoding. If none is named, only a usual one will do."""
     if pixels.dtype == np.uint8 and pixels.shape[2:] == (4,) and encoding not in _RGB16:
         flow = _RGBA8[encoding or "aachen"](pixels)
         if encoding is None and not _could_be_aachen(pixels, flow):
             raise _refusal(path, "as Aachen's, this RGBA PNG is no plausible motion", _RGBA8)
-        return flow
+        return flow, encoding or "aachen"
     if pixels.dtype == np.uint16 and pixels.shape[2:] == (3,) and encoding not in _RGBA8:
         blue, green, red = cv2.split(pixels)
-        return _RGB16[encoding or _usual_encoding(red, green, blue, path)](red, green, blue, path)
-    expected = "16-bit RGB" if encoding in _RGB16 else "8-bit RGBA" if encoding else "16-bit RGB or 8-bit RGBA"
+        encoding = encoding or _usual_encoding(red, green, blue, path)
+        return _RGB16[encoding](red, green, blue, path), encoding
+    named, expected = "", "16-bit RGB or 8-bit RGBA"
+    if encoding is not None:
+        named, expected = f" in the encoding {encoding!r}", "16-bit RGB" if encoding in _RGB16 else "8-bit RGBA"
     raise DataError(
-        f"{path}: a flow PNG{f' in the encoding {encoding!r}' * bool(encoding)} is {expected}, "
+        f"{path}: a flow PNG{named} is {expected}, "
         f"got {pixels.dtype} of shape {pixels.shape}. Is it a picture of a flow?"
     )
 

@@ -16,28 +16,42 @@ from ..storage.access import open_file
 
 MASK_ENCODINGS = ("nonzero", "bright", "alpha", "index")
 
+Read = tuple[Array, str | None]  # A mask, and the encoding that its content has shown, if any.
+
 
 def read_mask(path: str, encoding: str | None = None, invert: bool = False) -> Array:
     """Return (H, W) bool: where a picture or array is set, or with `invert` where it is not.
 
     `encoding` is `PairList`'s `mask_encoding`. Without it, a picture that can be read in two ways is refused.
     """
-    mask = _read_mask(path, None if encoding is None else one_of("encoding", encoding, MASK_ENCODINGS))
+    return read_mask_of_column(path, None if encoding is None else one_of("encoding", encoding, MASK_ENCODINGS), invert)
+
+
+def read_mask_of_column(
+    path: str, encoding: str | None = None, invert: bool = False, usual: str | None = None
+) -> Array:
+    """Like `read_mask`, for one of many files whose `usual` encoding is known. It settles what the file leaves open."""
+    mask, _ = _read_mask(path, encoding, usual)
     return ~mask if invert else mask
 
 
-def _read_mask(path: str, encoding: str | None) -> Array:
+def mask_encoding_of(path: str) -> str | None:
+    """Return the encoding by which a mask is read, or None if it is so plain that it does not tell."""
+    return _read_mask(path, None, None)[1]
+
+
+def _read_mask(path: str, encoding: str | None, usual: str | None) -> Read:
     if container_of(path) not in ("png", "other"):
         values = read_array(path, "mask")
         with reading(path):
-            return _from_channels(values, encoding, False)
+            return _from_channels(values, encoding, False, usual)
     with open_file(path) as file:
         data = file.read()
         pixels, header = decode_raw(data, path)
         if encoding == "index" or (encoding is None and header.mode == "P"):
             mask = _from_palette(Image.open(io.BytesIO(data)), encoding)
             if mask is not None:
-                return mask
+                return mask, "index"
         if header.format == "TIFF" and tiff.is_inverted(tiff.read_tags(io.BytesIO(data))):
             if encoding is None:
                 raise _unclear(
@@ -46,7 +60,7 @@ def _read_mask(path: str, encoding: str | None) -> Array:
             if (encoding == "nonzero") != (header.mode == "deep"):  # Only a deep TIFF is decoded as it is stored.
                 pixels = pixels.max() - pixels if pixels.any() else pixels + 1
         is_lossy = header.format in ("JPEG", "AVIF") or (header.format == "WEBP" and b"VP8L" not in data)
-        return _from_channels(pixels, encoding, is_lossy)
+        return _from_channels(pixels, encoding, is_lossy, usual)
 
 
 def is_set(values: Array) -> Array:
@@ -79,7 +93,7 @@ def _from_palette(image: Image.Image, encoding: str | None) -> Array | None:
     raise _unclear("its palette has not one black, so its colours and its indices may disagree", "index", "bright")
 
 
-def _from_channels(values: Array, encoding: str | None, is_lossy: bool) -> Array:
+def _from_channels(values: Array, encoding: str | None, is_lossy: bool, usual: str | None) -> Read:
     if values.ndim != 2 and (values.ndim != 3 or values.shape[2] > 4):
         raise ValueError(f"a mask must have shape (H, W), got {values.shape}")
     channels = list(np.moveaxis(np.atleast_3d(values), 2, 0))
@@ -87,31 +101,32 @@ def _from_channels(values: Array, encoding: str | None, is_lossy: bool) -> Array
     if encoding == "index" or (encoding == "alpha" and alpha is None):
         raise ValueError(f"mask_encoding={encoding!r} does not fit this file, which has no such part")
     if alpha is not None and encoding == "alpha":
-        return _upper_half(alpha)
+        return _upper_half(alpha), encoding
     if encoding == "bright":
-        return _upper_half(np.add.reduce(channels, dtype=np.float32) / len(channels))
+        return _upper_half(np.add.reduce(channels, dtype=np.float32) / len(channels)), encoding
     brightness = channels[0] if len(channels) == 1 else np.maximum.reduce(channels)
     if encoding == "nonzero":
-        return is_set(brightness)
+        return is_set(brightness), encoding
     if alpha is None or alpha.min() == alpha.max():
-        if alpha is not None and not alpha.any() and brightness.min() == brightness.max():
-            return alpha != 0
-        return _from_brightness(brightness, channels, is_lossy)
+        is_blank = brightness.min() == brightness.max()
+        if alpha is not None and (usual == "alpha" or (is_blank and not alpha.any())):
+            return _upper_half(alpha), None
+        return _from_brightness(brightness, channels, is_lossy, usual)
 
     opaque = _upper_half(alpha)
     shown, hidden = brightness[opaque], brightness[~opaque]
     # The alpha is the mask unless the opaque part holds a black and white mask of its own, which differs.
     has_own_mask = (shown == 0).mean() > 0.01 and np.isin(shown, (0, shown.max())).mean() > 0.9
     if not has_own_mask or brightness.min() == brightness.max():
-        return opaque
+        return opaque, "alpha"
     if shown.any() and not hidden.any():
-        return opaque & is_set(brightness)
+        return opaque & is_set(brightness), "nonzero"
     raise _unclear("its colours and its alpha channel are different masks", "alpha", "nonzero")
 
 
-def _from_brightness(brightness: Array, channels: list[Array], is_lossy: bool) -> Array:
+def _from_brightness(brightness: Array, channels: list[Array], is_lossy: bool, usual: str | None) -> Read:
     if brightness.dtype != np.uint8:
-        return is_set(brightness)
+        return is_set(brightness), None
     counts = cv2.calcHist([np.ascontiguousarray(brightness)], [0], None, [256], [0, 256]).ravel() / brightness.size
     used = np.flatnonzero(counts)
     top = int(used[-1])
@@ -119,19 +134,22 @@ def _from_brightness(brightness: Array, channels: list[Array], is_lossy: bool) -
     if is_lossy and top:
         if top < 32 or not is_two_toned:
             raise _unclear("it is lossily compressed, and not plainly black and white", "bright", "nonzero")
-        return brightness > top / 2
+        return brightness > top / 2, "bright"
+    if usual == "bright" and top >= 200:
+        return brightness > top / 2, usual
     # Soft edges, or the ripples of a JPEG that was saved again, are never flat, as the regions of a map of labels are.
-    if top >= 200 and len(used) > 3 and min(counts[:40].sum(), counts[top - 40 :].sum()) > 0.001:
+    if usual != "nonzero" and top >= 200 and len(used) > 3 and min(counts[:40].sum(), counts[top - 40 :].sum()) > 0.001:
         plane, square = np.ascontiguousarray(brightness), np.ones((3, 3), np.uint8)
         between = (plane > 0) & (plane < top)
         is_flat = cv2.dilate(plane, square) == cv2.erode(plane, square)
         is_rippled = is_two_toned and min((used < 40).sum(), (used > top - 40).sum()) > 4
         if is_rippled or (between.mean() < 0.5 and is_flat[between].mean() < 0.1 and (plane[between] > top / 2).any()):
-            return brightness > top / 2
+            return brightness > top / 2, "bright"
     is_coloured = any((channel != channels[0]).any() for channel in channels[1:])
     if used[0] and (len(used) == 2 or (is_coloured and any(np.ptp(channel) for channel in channels))):
         raise _unclear("it has several colours, and none of them is black", "bright", "nonzero")
-    return brightness != 0
+    has_dim_values = top >= 200 and bool(((used > 0) & (used <= top / 2)).any())
+    return brightness != 0, "nonzero" if has_dim_values else None
 
 
 def _upper_half(values: Array) -> Array:

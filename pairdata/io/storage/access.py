@@ -47,7 +47,10 @@ class _Local:
 
     def entries(self, folder: str) -> list[Child]:
         with os.scandir(folder) as scan:
-            return [Child(entry.name, entry.is_dir()) for entry in scan]
+            return [
+                Child(entry.name, entry.is_dir(), entry.is_symlink() and not (entry.is_dir() or entry.is_file()))
+                for entry in scan
+            ]
 
     def stamp(self, path: str) -> list[int]:
         status = os.stat(path)

@@ -16,6 +16,7 @@ Kind = Literal["file", "folder"] | None
 class Child(NamedTuple):
     name: str
     is_folder: bool
+    is_broken: bool = False  # A link to nothing.
 
 
 class Names(Sequence[str]):
@@ -36,6 +37,16 @@ class Names(Sequence[str]):
             result._ends.frombytes((np.frombuffer(names._ends, np.int64)[1:] + len(result._bytes)).tobytes())  # noqa: SLF001
             result._bytes += names._bytes  # noqa: SLF001
         return result
+
+    def buffers(self) -> tuple[bytes, bytes]:
+        """Return the list in a form for a file, which `from_buffers` takes."""
+        return bytes(self._bytes), self._ends.tobytes()
+
+    @classmethod
+    def from_buffers(cls, text: bytes, ends: bytes) -> "Names":
+        names = cls(())
+        names._bytes, names._ends = bytearray(text), array("q", ends)
+        return names
 
     def __len__(self) -> int:
         return len(self._ends) - 1

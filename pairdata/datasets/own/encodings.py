@@ -1,0 +1,105 @@
+"""How the files of a table's column are encoded. It is decided once, from a few of them, and reported.
+
+A file that could be read in two ways follows its column. One that plainly differs is read as what it is.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...errors import DataError, warn_once
+from ...io.maps.depth import disparity_holes, read_disparity_of_column
+from ...io.maps.flow import flow_and_encoding
+from ...io.maps.masks import mask_encoding_of, read_mask_of_column
+from ...io.notes import Notes
+from ...io.store import Reader
+from ...transforms.core.arrays import Array
+from ..listed.rows import Row
+
+Column = tuple[str, str, str]  # A row's key, the kind of file there, and its extension.
+
+_SAMPLED_FILES = 5
+
+
+def read_marked_flow(path: str, encoding: str | None, markers: Collection[float] | None, usual: Any = None) -> Array:
+    flow, found = flow_and_encoding(path, encoding)
+    if usual not in (None, found):
+        warn_once(f"some flows in {os.path.dirname(path)} are read as {found!r}, but most of their column as {usual!r}")
+    if markers:
+        flow[np.isin(flow, np.array(markers, np.float32)).all(axis=2)] = np.nan
+    return flow
+
+
+def column_of(key: str, name: str, reader: Reader) -> Column:
+    function = getattr(reader, "func", None)
+    kind = _KINDS.get(function, "") if callable(function) else ""
+    if kind == "mask":
+        kind = "invalid" if reader.keywords.get("invert") else key  # type: ignore[attr-defined]
+    return key, kind, os.path.splitext(name)[1].lower()
+
+
+def usual_readers(rows: Iterable[Row], path_of: Callable[[str], str], notes: Notes) -> dict[Column, Reader]:
+    """Return for each column a reader that knows what is usual there."""
+    cells: dict[Column, list[tuple[str, Any]]] = {}
+    for row in rows:
+        for key, cell in row.items():
+            if isinstance(cell, tuple) and (column := column_of(key, *cell))[1]:
+                cells.setdefault(column, []).append(cell)
+    readers: dict[Column, Reader] = {}
+    for column, own in cells.items():
+        reader = own[0][1]
+        if any(other is not reader for _, other in own):  # A subclass has given its rows readers of their own.
+            continue
+        paths = [path_of(name) for name, _ in own[:: -(-len(own) // _SAMPLED_FILES)]]
+        usual = _decided(column, reader, paths, notes)
+        if usual is not None:
+            readers[column] = partial(reader, usual=usual)
+    return readers
+
+
+def _decided(column: Column, reader: Any, paths: list[str], notes: Notes) -> Any:
+    _, kind, ending = column
+    options, name = reader.keywords, f"{kind} encoding ({ending})"
+    look: Callable[[str], Any]
+    if kind == "disparity":
+        scale = options["scale"]
+        unit = "256 for a 16-bit PNG, and 1 for floats" if scale is None else f"{scale:g}"
+        notes.convention("disparity units for each pixel", unit, "assumed" if scale is None else "passed")
+        name, passed = f"disparity holes ({ending})", options["markers"]
+        look = partial(disparity_holes, scale=scale)
+    elif kind == "flow":
+        passed, look = options["encoding"], _flow_encoding_of
+    else:
+        passed, look = options["encoding"], mask_encoding_of
+    if passed is not None:
+        notes.convention(name, str(passed), "passed")
+        return None
+    if kind == "flow" and ending != ".png":  # Other formats say what they hold.
+        return None
+
+    votes = Counter[Any]()
+    for path in paths:
+        try:
+            votes[look(path)] += 1
+        except DataError:  # The pair's own error will say so, when the loader comes to it.
+            notes.convention(name, "unknown for a file that cannot be read")
+    del votes[None]  # Such a file reads the same in every way.
+    if not votes:
+        notes.convention(name, "plain", "read from the files")
+        return None
+    usual = votes.most_common(1)[0][0]
+    notes.convention(name, str(usual), "read from the files")
+    if len(votes) > 1:
+        notes.caution(f"the files in the column {kind!r} look differently encoded: {', '.join(map(str, votes))}")
+    return usual
+
+
+def _flow_encoding_of(path: str) -> str:
+    return flow_and_encoding(path, None)[1]
+
+
+_KINDS: dict[Any, str] = {read_marked_flow: "flow", read_disparity_of_column: "disparity", read_mask_of_column: "mask"}

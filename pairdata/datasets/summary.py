@@ -1,0 +1,138 @@
+"""What a dataset holds, how it is read, and what it leaves out: the result of `summary()`."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from ..io.notes import Notes, described
+from ..io.text.lines import counted, printable
+from ..transforms.core.messages import warn, without_credentials
+
+VERSION = 1
+
+_WARNED_CLAUSES = 3
+_LISTED_NAMES = 30
+_LISTED_VALUES = 3
+
+
+class Contents(NamedTuple):
+    """What a dataset knows of itself, apart from its counts."""
+
+    notes: Notes
+    truths: Mapping[str, int] = {}  # For each kind of ground truth, the number of pairs that have it.
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """An account of a dataset. Print it, or read its fields.
+
+    Attributes:
+        name: The dataset, in short.
+        scenes: The number of scenes, as `split` counts them.
+        frames: The number of distinct images, or None if the dataset does not say which images its pairs have.
+        pairs: The number of pairs, or None for a set of single images.
+        ground_truth: For each kind, the number of pairs that have it.
+        conventions: Dicts of `name`, `value` and `source`, which is 'read from the files', 'passed' or 'assumed'.
+        cautions: Reasons why labels may be wrong.
+        left_out: Dicts of `kind`, `count`, `reason`, an `example`, and whether it was `warned` of.
+        unused: Dicts of `kind`, `name`, `count`, and whether it was `warned` of, for keys, columns, bands and folders.
+        members: The summaries of the datasets that it is made from, as for a subset or a mix.
+    """
+
+    name: str
+    scenes: int
+    frames: int | None
+    pairs: int | None
+    ground_truth: dict[str, int]
+    conventions: list[dict[str, str]]
+    cautions: list[str]
+    left_out: list[dict[str, Any]]
+    unused: list[dict[str, Any]]
+    members: list["Summary"]
+
+    def to_json(self) -> str:
+        """Return all fields, with a `version`."""
+        return json.dumps({"version": VERSION, **asdict(self)}, indent=1)
+
+    def __repr__(self) -> str:
+        return "\n".join(map(printable, self._lines()))
+
+    def _lines(self) -> Iterator[str]:
+        yield self.name
+        counts = {"scene": self.scenes, "frame": self.frames, "pair": self.pairs}
+        yield "  " + ", ".join(counted(count, noun) for noun, count in counts.items() if count is not None)
+        sections = {
+            "ground truth": [f"{kind}: {counted(count, 'pair')}" for kind, count in self.ground_truth.items()],
+            "conventions": [f"{each['name']}: {each['value']} ({each['source']})" for each in self.conventions],
+            "cautions": self.cautions,
+            "left out": list(map(_left_out_line, self.left_out)),
+            "not used, and may bear on the labels": _unused_lines([each for each in self.unused if each["warned"]]),
+            "not used": _unused_lines([each for each in self.unused if not each["warned"]]),
+        }
+        for title, lines in sections.items():
+            if lines:
+                yield f"  {title}"
+                yield from (f"    {line}" for line in lines)
+        if self.members:
+            yield "  made from"
+        for member in self.members:
+            yield from (f"    {line}" for line in member._lines())  # noqa: SLF001
+
+
+def _left_out_line(entry: Mapping[str, Any]) -> str:
+    return f"{entry['kind']}s that {entry['reason'].rstrip(',')}: {entry['count']:,}, such as {entry['example']}"
+
+
+def _unused_lines(entries: Sequence[Mapping[str, Any]]) -> list[str]:
+    by_kind: dict[str, list[str]] = {}
+    for entry in entries:
+        by_kind.setdefault(entry["kind"], []).append(entry["name"])
+    lines = []
+    for kind, names in by_kind.items():
+        rest = f", and {len(names) - _LISTED_NAMES:,} more" if len(names) > _LISTED_NAMES else ""
+        lines.append(f"{kind}s: {', '.join(names[:_LISTED_NAMES])}{rest}")
+    return lines
+
+
+def new_summary(
+    name: str, counts: tuple[int, int | None, int | None], contents: Contents, members: list[Summary]
+) -> Summary:
+    """Make the summary of a dataset with those numbers of scenes, frames and pairs."""
+    notes = contents.notes
+    cautions = [without_credentials(described(note, tally)) for note, tally in notes.of("caution")]
+    left_out, unused = [], []
+    for note, (count, example) in notes.of("left out"):
+        facts = {"kind": note.subject, "count": count, "reason": note.text, "example": without_credentials(example)}
+        left_out.append({**facts, "warned": note.matters})
+    for note, (count, _) in notes.of("unused"):
+        unused.append({"kind": note.subject, "name": note.text, "count": count, "warned": note.matters})
+    truths = {kind: count for kind, count in contents.truths.items() if count}
+    return Summary(without_credentials(name), *counts, truths, _conventions(notes), cautions, left_out, unused, members)
+
+
+def _conventions(notes: Notes) -> list[dict[str, str]]:
+    values: dict[tuple[str, str], list[str]] = {}
+    for note, _ in notes.of("convention"):
+        values.setdefault((note.subject, note.source), []).append(without_credentials(note.text))
+    conventions = []
+    for (name, source), own in values.items():
+        if len(own) > _LISTED_VALUES:
+            own = [f"{len(own):,} different ones, such as {own[0]}"]
+        conventions += [{"name": name, "value": value, "source": source} for value in own]
+    return conventions
+
+
+def warn_of(notes: Notes, name: str) -> None:
+    """Give the one warning of a dataset, if any of its notes matters."""
+    clauses = notes.warnings()
+    if len(clauses) > _WARNED_CLAUSES:
+        clauses[_WARNED_CLAUSES:] = [f"and {len(clauses) - _WARNED_CLAUSES} more"]
+    if clauses:
+        warn(printable(f"{name}: {'; '.join(clauses)}. See `pairdata info`, or the dataset's summary()."), stacklevel=4)
+
+
+def as_hint(notes: Notes) -> str:
+    """Return the notes that matter as a sentence, for the error that nothing was found."""
+    clauses = notes.warnings()
+    return f" Note that {'; '.join(clauses[:_WARNED_CLAUSES])}." if clauses else ""
