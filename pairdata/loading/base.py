@@ -1,4 +1,4 @@
-"""What every loader shares: a key gives a plan, and a plan gives a sample."""
+"""The base class of every loader: a key gives a plan, and a plan gives a sample."""
 
 import copy
 import functools
@@ -24,10 +24,12 @@ from .frameworks import is_read_by_dataloader
 from .recovery import Attempt, SkippedPairs, with_retries
 from .sampler import EpochSampler
 
-_prepared_worker = 0
+_prepared_worker_pid = 0
 
 
 class Loader(Specified, torch.utils.data.Dataset[Sample]):
+    """A map-style dataset that plans each sample and then renders it."""
+
     spec_methods: tuple[str, ...] = ("compact",)
     dataset: Any
     seed: int | None = None
@@ -35,20 +37,22 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
     effects: Effects
     is_loader = True
     is_compact = False
-    follows_epoch = False  # Samples are fixed by the epoch, so a bare index repeats them.
+    follows_epoch = False  # If true, the epoch determines the jitter, so a bare index repeats the same samples.
     _has_warned_of_epochs = False
 
     def __len__(self) -> int:
         raise NotImplementedError
 
     def first_attempt(self, epoch: int | None, index: int) -> Attempt:
-        """Return the key of a sample's own pair, with the generator that its seed, epoch and index give."""
+        """Return the attempt at a sample's own pair, with the generator for its seed, epoch and index."""
         raise NotImplementedError
 
     def with_seed(self, seed: int) -> Self:
+        """Return a copy of the loader that has another seed."""
         raise NotImplementedError
 
     def all_notices(self) -> list[Notices]:
+        """Return the records of warnings that workers leave for the main process to emit."""
         raise NotImplementedError
 
     def __getitem__(self, key: Any) -> Sample:
@@ -58,11 +62,12 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
             return with_retries(first, self._build)
 
     def _build(self, attempt: Attempt) -> Sample:
-        return stage(self, "render")(self, stage(self, "plan")(self, attempt))
+        plan = stage(self, "plan")(self, attempt)
+        return stage(self, "render")(self, plan)
 
     def plan(self, key: Any) -> Plan:
-        """Return the plan of the sample at `index` or `(epoch, index)`: its files, warps, effects and truth."""
-        if isinstance(key, Attempt):  # It comes from `loader[key]`, which does the retries.
+        """Return the plan of the sample at `index` or `(epoch, index)`: its files, warps, effects and ground truth."""
+        if isinstance(key, Attempt):  # An attempt comes from `loader[key]`, which does the retries itself.
             return key.plan()
         first = self._first_attempt_for(key)
         with on_cpu(), building_sample(first.epoch):
@@ -71,19 +76,22 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
     def render(self, plan: Plan) -> Sample:
         """Return the sample that a plan describes, with the keys and `norm` of the loader that made the plan.
 
-        Here, a file that cannot be decoded is always an error.
+        A file that cannot be decoded is always an error here, whatever the loader's `on_error` says.
         """
         if not isinstance(plan, Plan):
             raise TypeError(f"render takes what loader.plan(key) returns, got {plan!r:.80}")
         with on_cpu():
-            return render_compact(plan, self.effects) if self.is_compact else render_sample(plan)
+            if self.is_compact:
+                return render_compact(plan, self.effects)
+            return render_sample(plan)
 
     def _first_attempt_for(self, key: Any) -> Attempt:
         if isinstance(key, tuple):
             epoch, index = key
             epoch = whole_number("epoch", epoch)
         else:
-            epoch, index = current_epoch(), key
+            epoch = current_epoch()
+            index = key
         index = checked_index(index, len(self))
         prepare_worker()
         if epoch is None and self.follows_epoch:
@@ -91,8 +99,12 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         return self.first_attempt(epoch, index)
 
     def _warn_if_read_in_epochs(self) -> None:
+        """Warn once if a DataLoader reads this loader by bare index. Of several workers, only the first warns."""
         worker = torch.utils.data.get_worker_info()
-        is_first_reader = is_read_by_dataloader() if worker is None else worker.id == 0
+        if worker is None:
+            is_first_reader = is_read_by_dataloader()
+        else:
+            is_first_reader = worker.id == 0
         if is_first_reader and not self._has_warned_of_epochs:
             self._has_warned_of_epochs = True
             warn(
@@ -103,35 +115,40 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
             )
 
     def __iter__(self) -> Iterator[Sample]:
-        # Python's fallback would take an IndexError inside a user's dataset for the end of the data.
+        # Python's fallback would mistake an IndexError inside a user's dataset for the end of the data.
         return (self[i] for i in range(len(self)))
 
     def sampler(self, shuffle: bool = True, *, rank: int | None = None, world_size: int | None = None) -> EpochSampler:
-        """Return a sampler of (epoch, index) keys. It has `set_epoch`, and otherwise advances on each pass.
+        """Return a sampler of (epoch, index) keys. Each pass is the next epoch, unless `set_epoch` chooses another.
 
-        In a distributed run it yields this rank's share, unless `rank` and `world_size` say otherwise.
+        In a distributed run the sampler yields only this rank's keys. Pass `rank` and `world_size` to override those
+        of the run.
         """
         if rank is None and world_size is None:
             return EpochSampler(len(self), shuffle, self.seed)
-        world = whole_number("world_size", world_size, 1)
-        return EpochSampler(len(self), shuffle, self.seed, (whole_number("rank", rank, 0, world - 1), world))
+        world_size = whole_number("world_size", world_size, 1)
+        rank = whole_number("rank", rank, 0, world_size - 1)
+        return EpochSampler(len(self), shuffle, self.seed, (rank, world_size))
 
     def compact(self) -> Self:
-        """Return the same dataset with samples of uint8 crops and a few numbers. `finish` completes their batches."""
+        """Return a copy of the loader whose samples are uint8 crops and a few numbers. Pass its batches to `finish`."""
         compact = copy.copy(self)
         compact.is_compact = True
         return made_by(f"{self!r}.compact()", compact)
 
     def finish(self, batch: Mapping[str, Any]) -> Sample:
-        """Turn a collated batch of `compact()` samples into the ordinary batch, on the device that it is on."""
-        with on_cpu():  # What is made on the host is uploaded from there.
+        """Turn a collated batch of `compact()` samples into the ordinary batch, on the same device."""
+        with on_cpu():  # Helper tensors are made on the CPU and then uploaded, whatever the default device.
             return finish_batch(batch, self.output_spec, self.effects)
 
     @property
     def skipped(self) -> list[str]:
         """One line for each pair that has been replaced so far, with its file and the cause."""
-        records = (notices for notices in self.all_notices() if isinstance(notices, SkippedPairs))
-        return [cause for record in records for _, cause in sorted(record.causes.items())]
+        lines = []
+        for notices in self.all_notices():
+            if isinstance(notices, SkippedPairs):
+                lines += [cause for _, cause in sorted(notices.causes.items())]
+        return lines
 
 
 def stage(loader: Loader, name: str) -> Callable[[Loader, Any], Any]:
@@ -140,27 +157,38 @@ def stage(loader: Loader, name: str) -> Callable[[Loader, Any], Any]:
 
 
 @functools.lru_cache(maxsize=256)
-def _stage_of_class(kind: type, name: str) -> Callable[[Loader, Any], Any]:
-    # Release 0.1.0 had neither method, so a subclass from then may use the name for something else. An override takes
-    # the argument under its name, or passes it on.
-    method = getattr(kind, name)
-    if callable(method):
-        arguments = list(inspect.signature(method).parameters.values())[1:2]
-        code = getattr(inspect.unwrap(method), "__code__", None)
-        calls_base = code is not None and name in code.co_names
-        if any(calls_base or each.name in ("key", "plan") or each.kind is each.VAR_POSITIONAL for each in arguments):
-            return method
+def _stage_of_class(loader_class: type, name: str) -> Callable[[Loader, Any], Any]:
+    method = getattr(loader_class, name)
+    if _is_override(method, name):
+        return method
     return getattr(Loader, name)
 
 
+def _is_override(method: Any, name: str) -> bool:
+    """Return whether a class's attribute `plan` or `render` really is that stage of the loader.
+
+    Release 0.1.0 had neither method, so a subclass written for it may use the name for something else. A true override
+    takes an argument that is named `key` or `plan`, or takes `*args`, or calls the base class's method.
+    """
+    if not callable(method):
+        return False
+    parameters = list(inspect.signature(method).parameters.values())
+    if len(parameters) < 2:
+        return False
+    argument = parameters[1]  # The first parameter is `self`.
+    code = getattr(inspect.unwrap(method), "__code__", None)
+    calls_base = code is not None and name in code.co_names
+    return calls_base or argument.name in ("key", "plan") or argument.kind is argument.VAR_POSITIONAL
+
+
 def is_loader(given: Any) -> TypeGuard[Loader]:
-    """Whether something delivers samples, and not whole pairs or images."""
+    """Return whether an object delivers samples, as opposed to whole pairs or images."""
     return isinstance(given, Loader)
 
 
 def prepare_worker() -> None:
-    """In a DataLoader's worker, and only there, keep OpenCV to the worker's own thread."""
-    global _prepared_worker
-    if torch.utils.data.get_worker_info() is not None and _prepared_worker != os.getpid():
-        _prepared_worker = os.getpid()
-        cv2.setNumThreads(0)  # Not 1, which deadlocks in a forked child once the parent has used OpenCV's pool.
+    """Switch off OpenCV's thread pool if this process is a DataLoader's worker."""
+    global _prepared_worker_pid
+    if torch.utils.data.get_worker_info() is not None and _prepared_worker_pid != os.getpid():
+        _prepared_worker_pid = os.getpid()
+        cv2.setNumThreads(0)  # A count of 1 deadlocks in a forked child once the parent has used OpenCV's pool.

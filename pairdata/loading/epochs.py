@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 _current: ContextVar[int | None] = ContextVar("pairdata_epoch", default=None)
-_of_batches_being_built: list[int] = []
+_epochs_of_open_batches: list[int] = []  # The epoch of each batch that is being built, the newest last.
 
 
 def current_epoch() -> int | None:
@@ -14,12 +14,14 @@ def current_epoch() -> int | None:
     epoch = _current.get()
     if epoch is None and threading.current_thread() is not threading.main_thread():
         # A thread that the user's dataset has started does not inherit the context of its batch.
-        return next(reversed(_of_batches_being_built.copy()), None)
+        epochs = _epochs_of_open_batches.copy()  # Other threads may change the list meanwhile.
+        return epochs[-1] if epochs else None
     return epoch
 
 
 @contextmanager
 def building_sample(epoch: int) -> Iterator[None]:
+    """Set the current epoch for this thread."""
     token = _current.set(epoch)
     try:
         yield
@@ -29,9 +31,10 @@ def building_sample(epoch: int) -> Iterator[None]:
 
 @contextmanager
 def building_batch(epoch: int) -> Iterator[None]:
-    _of_batches_being_built.append(epoch)
+    """Set the current epoch for this thread, and for any threads that a user's dataset starts."""
+    _epochs_of_open_batches.append(epoch)
     try:
         with building_sample(epoch):
             yield
     finally:
-        _of_batches_being_built.remove(epoch)
+        _epochs_of_open_batches.remove(epoch)

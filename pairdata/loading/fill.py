@@ -18,21 +18,26 @@ from .parallel import in_parallel
 
 def fill(dataset: Any, cache: Cache, workers: int) -> list[str]:
     """Cache every file of every pair. Return a line for each pair that cannot be read."""
+    cache_pair = partial(_cache_pair, dataset, cache)
     failures = []
-    for failure, notices in in_parallel(partial(_visit, dataset, cache), range(dataset.npairs), workers, "caching"):
-        failures += [failure] if failure else []
-        for notice in notices.items():
-            cache.notices.record(*notice)
+    for failure, notices in in_parallel(cache_pair, range(dataset.npairs), workers, "caching"):
+        if failure:
+            failures.append(failure)
+        for subject, cause in notices.items():
+            cache.notices.record(subject, cause)
     return failures
 
 
-def _visit(dataset: Any, cache: Cache, index: int) -> tuple[str | None, dict[int, str]]:
-    failure, point = None, np.zeros(1)
+def _cache_pair(dataset: Any, cache: Cache, index: int) -> tuple[str | None, dict[int, str]]:
+    """Read one pair through the cache. Return why it failed (or None), and the cache's warnings so far."""
+    failure = None
+    point = np.zeros(1)
     if get_worker_info() is not None:
-        cache.notices.unsent = {}
+        cache.notices.unsent = {}  # A worker leaves its warnings for the main process to emit.
     try:
         pair = describe(dataset, index, Request(seeded_rng(0, 0, index), cache))
-        for truth in (pair.truth, pair.truth.inverse()):  # Masks, depth and the way back are read only when asked for.
+        # Masks, depth and backward flow are read only on demand, so ask each of them about one point.
+        for truth in (pair.truth, pair.truth.inverse()):
             truth.occluded(point, point, *truth.probe(point, point))
         for view in pair.views:
             view.real(point, point)

@@ -1,6 +1,6 @@
-"""Telling which framework is reading our sampler. None of them offers a hook, so the callers on the stack must say.
+"""Detecting which framework is reading our sampler. No framework offers a hook, so we inspect the call stack.
 
-Accelerate's `prepare` divides the batches of any sampler among the ranks, and tells the sampler nothing. If ours
+Accelerate's `prepare` divides the batches of any sampler among the ranks, and tells the sampler nothing. If our sampler
 divided them too, half the data would never be seen. Lightning counts epochs and restores states in ways that would
 skip pairs.
 """
@@ -17,11 +17,12 @@ from ..errors import warn
 _SHARDING = {"BatchSamplerShard", "DataLoaderDispatcher"}
 _PREPARED = {*_SHARDING, "DataLoaderShard", "DataLoaderAdapter"}
 _ONLY_SKIPPING = {"SkipBatchSampler", "SkipDataLoader", "skip_first_batches"}
-_LIGHTNING_PACKAGES = "lightning", "pytorch_lightning"
-_NEAR = 12  # Stack frames between a DataLoader and the loader that it reads, with room for a user's wrappers.
+_LIGHTNING_PACKAGES = ("lightning", "pytorch_lightning")
+_MAX_FRAMES_TO_DATALOADER = 12  # Stack frames between a DataLoader and its loader, with room for a user's wrappers.
 
 
 def _callers() -> Iterator[FrameType]:
+    """Yield the frames of the call stack, the innermost first."""
     frame = inspect.currentframe()
     while frame is not None:
         yield frame
@@ -37,23 +38,33 @@ def _package_of(frame: FrameType) -> str:
 
 
 def _owner_of(frame: FrameType) -> str:
-    """Name the class of the frame's method, or else its function."""
+    """Return the class name for a method's frame, and the function name for any other frame."""
     return frame.f_code.co_qualname.partition(".")[0]
 
 
+def _is_external(frame: FrameType) -> bool:
+    return _package_of(frame) not in ("pairdata", "torch")
+
+
 def is_read_by_dataloader() -> bool:
-    return any(_module_of(frame).startswith("torch.utils.data.") for frame in islice(_callers(), _NEAR))
+    near_frames = islice(_callers(), _MAX_FRAMES_TO_DATALOADER)
+    return any(_module_of(frame).startswith("torch.utils.data.") for frame in near_frames)
 
 
 def _accelerate_callers() -> set[str]:
-    """Name the parts of Accelerate that are reading. Its launchers and decorators, further up the stack, are not."""
-    frames = [frame for frame in _callers() if _package_of(frame) not in ("pairdata", "torch")]
-    return {
-        _owner_of(frame)
-        for frame in frames
-        if _package_of(frame) == "accelerate"
-        and (frame is frames[0] or _module_of(frame) == "accelerate.data_loader" or _owner_of(frame) in _PREPARED)
-    }
+    """Return the names of Accelerate's classes and functions that are reading batches.
+
+    Accelerate's launchers and decorators, further up the stack, read nothing and are left out.
+    """
+    frames = [frame for frame in _callers() if _is_external(frame)]
+    names = set()
+    for frame in frames:
+        if _package_of(frame) != "accelerate":
+            continue
+        is_direct_caller = frame is frames[0]
+        if is_direct_caller or _module_of(frame) == "accelerate.data_loader" or _owner_of(frame) in _PREPARED:
+            names.add(_owner_of(frame))
+    return names
 
 
 def is_read_by_accelerate() -> bool:
@@ -61,7 +72,10 @@ def is_read_by_accelerate() -> bool:
 
 
 def is_divided_by_accelerate() -> bool:
-    """Whether the caller decides each rank's batches, and so needs the whole order. Ask only with several ranks."""
+    """Return whether Accelerate decides each rank's batches, and so needs the whole order.
+
+    Call this only in a run with several ranks: it raises an error for a part of Accelerate that it does not know.
+    """
     callers = _accelerate_callers()
     if callers & _PREPARED:
         return True
@@ -76,14 +90,14 @@ def is_divided_by_accelerate() -> bool:
 
 
 def has_one_accelerate_shard() -> bool:
-    """Whether Accelerate wants the same batches on all ranks, as under tensor or context parallelism alone."""
+    """Return whether Accelerate wants the same batches on all ranks, as under tensor or context parallelism alone."""
     callers = _accelerate_callers()
     return bool(callers & _PREPARED) and not callers & _SHARDING
 
 
 def is_read_by_lightning() -> bool:
-    """Whether Lightning itself is fetching a batch, and not a user's hook that it has called."""
-    reader = next(frame for frame in _callers() if _package_of(frame) not in ("pairdata", "torch"))
+    """Return whether Lightning itself is fetching a batch, as opposed to a user's hook that Lightning has called."""
+    reader = next(frame for frame in _callers() if _is_external(frame))
     return _package_of(reader) in _LIGHTNING_PACKAGES
 
 
@@ -99,20 +113,21 @@ def lightning_fit_loop() -> Any:
 
 
 def load_pending_lightning_state() -> None:
-    """Restore pairdata's batches from Lightning's checkpoint, in the two cases where Lightning keeps the state back.
+    """Restore pairdata's batches from Lightning's checkpoint, in the two cases where Lightning does not restore them.
 
-    One is an epoch that it counts as done, though `max_steps` or a timer cut it short. The other is that
-    `trainer.estimated_stepping_batches` has made it set up the data before it read the checkpoint.
+    In the first case, Lightning counts an epoch as done although `max_steps` or a timer cut it short. In the second,
+    `trainer.estimated_stepping_batches` has made Lightning set up the data before it read the checkpoint.
     """
     loop = lightning_fit_loop()
     states = getattr(loop, "_combined_loader_states_to_load", None)
     if not states:
         return
-    loaders = [loader for loader in loop._combined_loader.flattened if hasattr(loader, "load_state_dict")]  # noqa: SLF001
-    for loader, state in zip(loaders, states, strict=False):
+    loaders = loop._combined_loader.flattened  # noqa: SLF001
+    resumable = [loader for loader in loaders if hasattr(loader, "load_state_dict")]
+    for loader, state in zip(resumable, states, strict=False):
         if type(loader).__module__.startswith("pairdata."):
             try:
                 loader.load_state_dict(state)
-            except ValueError as error:  # Going on with other data is common, and Lightning itself allows it here.
+            except ValueError as error:  # Resuming with other data is common, and Lightning itself allows it here.
                 warn(f"the batches do not go on from Lightning's checkpoint: {error}")
     states.clear()

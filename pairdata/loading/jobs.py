@@ -1,4 +1,4 @@
-"""Making one batch in reused memory: in this process, or in a worker that is sent a block with the keys."""
+"""Building one batch in reused memory, either in this process or in a worker that is sent a block with the keys."""
 
 import os
 from collections import deque
@@ -20,52 +20,67 @@ from .wrapped import loaders_in, unwrapped
 
 Order = tuple[BatchKeys, torch.Tensor | None]  # The keys of a batch, and a shared block to write it in.
 _MAPPED_AT_ONCE = 1 << 16  # On a read, Linux maps this many bytes of shared memory; on a write, only one page.
-_senders: dict[object, int] = {}
+_pid_of_process: dict[object, int] = {}  # For each multiprocessing process object, the pid that first sent blocks.
 
 
 def all_notices(dataset: Any) -> list[Notices]:
+    """Return the records of warnings of every loader that the dataset is or holds."""
     return [notices for loader in loaders_in(dataset) for notices in loader.all_notices()]
 
 
 class _Jobs(Dataset[Any]):
+    """A dataset whose items are whole batches of another dataset."""
+
     def __init__(self, dataset: Any, collate_fn: Callable[[Any], Any]) -> None:
-        self._dataset, self._collate = dataset, collate_fn
+        self._dataset = dataset
+        self._collate = collate_fn
 
     def _batch(self, batch_keys: BatchKeys, space: Space) -> Any:
+        """Build and collate one batch. Only pairdata's own `collate` writes the batch into `space`."""
         epoch, keys = batch_keys
-        fetch = getattr(self._dataset, "__getitems__", None)  # torch's protocol for a whole batch at once.
+        fetch_all = getattr(self._dataset, "__getitems__", None)  # This is torch's protocol for a whole batch at once.
         with on_cpu(), building_batch(epoch):
-            samples = fetch(keys) if fetch else (self._dataset[key] for key in keys)
+            if fetch_all:
+                samples = fetch_all(keys)
+                if self._collate is collate:
+                    return collate_into(samples, len(samples), space.empty)
+                return self._collate(samples)
+            one_by_one = (self._dataset[key] for key in keys)
             if self._collate is collate:
-                return collate_into(samples, len(samples if fetch else keys), space.empty)  # type: ignore[arg-type]
-            return self._collate(samples if fetch else list(samples))
+                return collate_into(one_by_one, len(keys), space.empty)
+            return self._collate(list(one_by_one))
 
 
 class LocalJobs(_Jobs):
-    """Keys give their batch. Threads can share it."""
+    """Builds the batch for the given keys in this process. Several threads can share one instance."""
 
     def __getitem__(self, keys: BatchKeys) -> Any:
-        pool, loan = pool_of(shared=False), None
+        pool = pool_of(shared=False)
+        memory = None
         if pool.block_size and can_lend():
             block = pool.take()
-            loan = pool.lend(new_block(pool.block_size) if block is None else block)
-        space = Space(loan)
+            if block is None:
+                block = new_block(pool.block_size)
+            memory = pool.lend(block)
+        space = Space(memory)
         batch = self._batch(keys, space)
         pool.block_size = max(pool.block_size, space.needed)
         return batch
 
 
 class WorkerJobs(_Jobs):
-    """In a worker process, an order gives a packed, and the notices that the parent is to give once."""
+    """Builds one batch in a worker. Returns it packed in shared memory, with warnings for the main process to emit."""
 
     def __init__(
         self, dataset: Any, collate_fn: Callable[[Any], Any], on_start: Callable[[int], None] | None, blocks: int
     ) -> None:
         super().__init__(dataset, collate_fn)
-        self._on_start, self._mapped = on_start, _Mapped(blocks)
+        self._on_start = on_start
+        self._mapped = _MappedBlocks(blocks)
 
     def start(self, worker_id: int) -> None:
-        # Users' code expects to find its own dataset there, and not this wrapper. torch offers no setter.
+        """Set up a new worker process, and then call the user's `worker_init_fn`."""
+        # A user's code expects its own dataset in the worker's info, and not this wrapper. torch offers no setter.
         object.__setattr__(get_worker_info(), "dataset", unwrapped(self._dataset))
         self._notices = all_notices(self._dataset)
         for notices in self._notices:
@@ -75,8 +90,10 @@ class WorkerJobs(_Jobs):
 
     def __getitem__(self, order: Order) -> tuple[PackedBatch, list[dict[int, str] | None]]:
         keys, block = order
-        if block is not None and self._mapped.keep(block):
-            block[::_MAPPED_AT_ONCE].max()  # Reading first saves most of the page faults.
+        if block is not None:
+            is_new = self._mapped.keep(block)
+            if is_new:
+                block[::_MAPPED_AT_ONCE].max()  # Reading the block before writing it saves most of the page faults.
         space = Space(None if block is None else block.numpy())
         try:
             packed = pack(self._batch(keys, space), block, space)
@@ -94,38 +111,53 @@ class WorkerJobs(_Jobs):
 
 
 class Orders:
-    """Pairs each batch of keys with an idle block. Only its packed brings it back, so abandoned ones are freed."""
+    """Pairs each batch of keys with an idle block, for a worker to write the batch in.
+
+    A block returns to the pool only with its packed batch, so the blocks of abandoned batches are freed.
+    """
 
     def __init__(self, batch_sampler: Iterable[BatchKeys], pool: Pool, in_flight: int) -> None:
-        self._batch_sampler, self._pool, self._in_flight = batch_sampler, pool, in_flight
+        self._batch_sampler = batch_sampler
+        self._pool = pool
+        self._in_flight = in_flight
 
     def __iter__(self) -> Iterator[Order]:
-        sent: deque[torch.Tensor | None] = deque(maxlen=self._in_flight + 1)  # Keeps them mapped until they return.
+        # These references keep the blocks mapped in this process until the workers send them back.
+        sent: deque[torch.Tensor | None] = deque(maxlen=self._in_flight + 1)
 
         def order(keys: BatchKeys) -> Order:
-            sent.append(self._pool.take() if _can_send_blocks() else None)
-            return keys, sent[-1]
+            block = self._pool.take() if _can_send_blocks() else None
+            sent.append(block)
+            return keys, block
 
         return map(order, self._batch_sampler)
 
 
 def _can_send_blocks() -> bool:
-    """False in the child of a bare `os.fork`, where multiprocessing would still hand out the parent's files."""
+    """Return whether this process may send shared blocks to its workers.
+
+    The child of a bare `os.fork` may not, because multiprocessing would still hand out the parent's files there. Such
+    a child has its parent's process object, but another pid.
+    """
     if not can_reuse_shared_memory():
         return False
-    return _senders.setdefault(current_process(), os.getpid()) == os.getpid()
+    first_pid = _pid_of_process.setdefault(current_process(), os.getpid())
+    return first_pid == os.getpid()
 
 
-class _Mapped:
-    """The blocks seen last. While one is referred to, torch finds its mapping again when it arrives once more."""
+class _MappedBlocks:
+    """Holds a worker's most recent blocks. If a block that is still held arrives again, torch reuses its mapping."""
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._blocks = limit, dict[int, torch.Tensor]()
+        self._limit = limit
+        self._blocks: dict[int, torch.Tensor] = {}  # They are keyed by address, the least recently used first.
 
     def keep(self, block: torch.Tensor) -> bool:
-        """Keep the block, and say whether it is new."""
-        is_new = self._blocks.pop(block.data_ptr(), None) is None
-        self._blocks[block.data_ptr()] = block
+        """Keep the block, and return whether it is new."""
+        address = block.data_ptr()
+        is_new = self._blocks.pop(address, None) is None
+        self._blocks[address] = block
         if len(self._blocks) > self._limit:
-            del self._blocks[next(iter(self._blocks))]
+            oldest = next(iter(self._blocks))
+            del self._blocks[oldest]
         return is_new

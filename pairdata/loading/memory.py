@@ -1,7 +1,8 @@
-"""Blocks of memory that are used for one batch after another, since fresh pages cost more than making a sample.
+"""Blocks of memory that are reused from batch to batch, since fresh pages cost more than making a sample.
 
-A block is lent as a NumPy array, its *loan*. Every tensor on the block refers to the loan, and every view to its
-tensor's storage. So the loan dies with the last of them, and only then does the block go back to its pool.
+A block that is in use is wrapped in one NumPy array. Every tensor on the block refers to that array, and every view of
+a tensor refers to the tensor's storage. So the array is freed with the last tensor or view, and only then does the
+block go back to its pool.
 """
 
 import math
@@ -18,23 +19,25 @@ from ..transforms.core.arrays import Array
 
 SMALL = 1 << 16  # Tensors of fewer bytes stay out of blocks, so that keeping an index does not keep a whole batch.
 _ALIGNMENT = 64
-_MAX_LOANS = 32  # A shared block keeps a file open. Those who hold more batches than this get ordinary memory.
+# Each shared block keeps a file open. If a user holds more batches than this, further batches get ordinary memory.
+_MAX_BLOCKS_IN_USE = 32
 
 _pools: weakref.WeakValueDictionary[bool, "Pool"] = weakref.WeakValueDictionary()
-_loans: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
-_forks = 0
+_arrays_in_use: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+_fork_count = 0
 
 
 class Pool:
-    """The idle blocks, which are uint8 tensors. It lives as long as a loader refers to it."""
+    """The idle blocks, which are uint8 tensors. A pool lives as long as a loader refers to it."""
 
     def __init__(self) -> None:
-        self.capacity = 0  # The most blocks to keep.
-        self.block_size = 0  # The bytes that batches have needed so far.
-        self._idle: deque[torch.Tensor] = deque()  # No lock: a loan can die in any thread, at any moment.
+        self.capacity = 0  # The pool keeps at most this many idle blocks.
+        self.block_size = 0  # The largest batch so far needed this many bytes.
+        # There must be no lock here: a finaliser can return a block in any thread, at any moment.
+        self._idle: deque[torch.Tensor] = deque()
 
     def take(self) -> torch.Tensor | None:
-        """The block used last, if there is one. Blocks that batches have outgrown are dropped."""
+        """Remove and return the most recently used block, or None. Blocks that have become too small are dropped."""
         while True:
             try:
                 block = self._idle.pop()
@@ -54,39 +57,48 @@ class Pool:
         self._idle.clear()
 
     def lend(self, block: torch.Tensor) -> Array:
-        """The block as an array. It comes back to the pool when nothing refers to that any more."""
-        loan = block.numpy()
-        _loans[id(loan)] = loan
-        weakref.finalize(loan, _give_back, weakref.ref(self), block, _forks).atexit = False
-        return loan
+        """Return the block as an array. The block comes back to the pool when nothing refers to the array any more."""
+        array = block.numpy()
+        _arrays_in_use[id(array)] = array
+        finalizer = weakref.finalize(array, _return_to_pool, weakref.ref(self), block, _fork_count)
+        finalizer.atexit = False
+        return array
 
 
 def pool_of(shared: bool) -> Pool:
-    """This process's pool of shared or of private blocks. Loaders use the same, so many cost no more than one."""
+    """Return this process's pool of shared or of private blocks.
+
+    All loaders use the same pools, so many loaders cost no more memory than one.
+    """
     return _pools.setdefault(shared, Pool())
 
 
 def can_lend() -> bool:
-    return len(_loans) < _MAX_LOANS
+    """Return whether one more block may be in use."""
+    return len(_arrays_in_use) < _MAX_BLOCKS_IN_USE
 
 
 def can_reuse_shared_memory() -> bool:
-    """False under torch's 'file_system' sharing, which counts a block's users inside the block and unlinks it at zero.
+    """Return whether shared blocks can be reused, which they cannot under torch's 'file_system' sharing strategy.
 
-    A forked worker would drop the idle blocks that it has inherited, and so take off a count that it never added.
+    That strategy keeps a reference count inside each block, and unlinks the block at zero. A forked worker would drop
+    the idle blocks that it has inherited, and so decrement counts that it never incremented.
     """
     return torch.multiprocessing.get_sharing_strategy() != "file_system"
 
 
-def _give_back(owner: weakref.ref[Pool], block: torch.Tensor, forks: int) -> None:
-    # A process that was forked during the loan may still hold the batch, so such a block is never used again.
-    if forks == _forks and (pool := owner()) is not None:
+def _return_to_pool(owner: weakref.ref[Pool], block: torch.Tensor, earlier_fork_count: int) -> None:
+    if earlier_fork_count != _fork_count:
+        # A process was forked while the block was in use. It may still hold the batch, so the block is never reused.
+        return
+    pool = owner()
+    if pool is not None:
         pool.put(block)
 
 
 def _count_fork() -> None:
-    global _forks
-    _forks += 1
+    global _fork_count
+    _fork_count += 1
 
 
 def _leave_blocks_to_parent() -> None:
@@ -99,32 +111,40 @@ if hasattr(os, "register_at_fork"):
 
 
 class Space:
-    """Hands out one stretch of a block after another. `needed` also counts those that did not fit."""
+    """Hands out consecutive slices of a block. `needed` counts all bytes asked for, even those that did not fit."""
 
     def __init__(self, memory: Array | None) -> None:
         self.memory = np.empty(0, np.uint8) if memory is None else memory
         self.needed = 0
 
     def reserve(self, size: int) -> Array | None:
+        """Return the next `size` bytes of the block, or None if they do not fit."""
         start = self.needed
-        self.needed += size + -size % _ALIGNMENT
-        return self.memory[start : start + size] if self.needed <= len(self.memory) else None
+        padding = -size % _ALIGNMENT
+        self.needed += size + padding
+        if self.needed > len(self.memory):
+            return None
+        return self.memory[start : start + size]
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
-        """A tensor to fill: in the block if it is large and fits, and otherwise in ordinary memory."""
+        """Return an uninitialised tensor: in the block if it is large and fits, and otherwise in ordinary memory."""
         size = math.prod(shape) * dtype.itemsize
-        stretch = self.reserve(size) if size >= SMALL else None
-        return torch.empty(shape, dtype=dtype, device="cpu") if stretch is None else tensor_on(stretch, dtype, shape)
+        if size >= SMALL:
+            buffer = self.reserve(size)
+            if buffer is not None:
+                return tensor_on(buffer, dtype, shape)
+        return torch.empty(shape, dtype=dtype, device="cpu")
 
 
 def tensor_on(buffer: Any, dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int] = ()) -> torch.Tensor:
-    """A tensor whose storage is this buffer and no more, so that saving or sending it takes nothing else along."""
+    """Return a tensor whose storage is exactly this buffer, so that saving or sending it takes nothing else along."""
     storage: Any = torch.frombuffer(buffer, dtype=torch.uint8).untyped_storage()
     # Sending a tensor to another process moves its data, but arrays from `.numpy()` go on reading the buffer.
+    # This attribute keeps the buffer alive for those arrays.
     storage.first_buffer = buffer
     return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
 
 
 def new_block(needed: int) -> torch.Tensor:
-    """A private block, with room to spare for batches whose size varies."""
+    """Return a new private block, with room to spare for batches whose size varies."""
     return torch.empty(needed + needed // 8, dtype=torch.uint8, device="cpu")

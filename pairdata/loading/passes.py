@@ -1,7 +1,7 @@
-"""The passes over `threaded_loader`'s batches: which epoch each one is, and how far training has come.
+"""The passes over `threaded_loader`'s batches: which epoch each pass is, and how far training has come.
 
-Each pass is the next epoch. A *peek*, as in `next(iter(batches))`, is a pass that takes one batch. It must cost the
-training loop nothing: neither a position that was just restored, nor the place of a pass that is under way.
+Each pass is the next epoch. A *peek*, as in `next(iter(batches))`, is a pass that takes only one batch. A peek must not
+make the training loop lose a position that was just restored, nor the position of a pass that is under way.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,11 +12,12 @@ from ..errors import warn
 from .frameworks import is_read_by_lightning
 from .sampler import EpochSampler, Position
 
-_MOST_PEEKS = 3  # At a restored position. A loop that takes every batch by next(iter(batches)) must move on.
+# A restored position survives this many peeks. A loop that takes every batch by next(iter(batches)) must move on.
+_MAX_PEEKS = 3
 
 
 class BatchKeys(NamedTuple):
-    """What makes one batch. The epoch is for loaders that are read by a bare index."""
+    """The keys of one batch's samples, and the epoch, which loaders need if they are read by a bare index."""
 
     epoch: int
     keys: Sequence[Any]
@@ -24,23 +25,27 @@ class BatchKeys(NamedTuple):
 
 @dataclass(eq=False)
 class Pass:
+    """One iteration over the batches: where it started, and how far it has come."""
+
     start: Position
     position: Position
     is_restored: bool = False
-    is_lightnings: bool = False  # Lightning's training loop reads it, so it is no peek.
+    is_read_by_lightning: bool = False  # A pass that Lightning reads is never a peek.
     batches: int = 0
 
 
 class Passes:
-    """Iterating over it gives the `BatchKeys` of the pass that began last.
+    """Keeps track of the passes. Iterating over this object gives the `BatchKeys` of the pass that began last.
 
-    With a sampler of the user's own, `sampler` is None and only whole passes are counted.
+    With a user's own sampler, `sampler` is None and only whole passes are counted.
     """
 
     def __init__(self, batch_sampler: Iterable[Any], sampler: EpochSampler | None, epochs_differ: bool) -> None:
-        """`epochs_differ` says that an epoch has other pairs than the next, as a `Mix` can."""
-        self._batch_sampler, self._sampler, self._epochs_differ = batch_sampler, sampler, epochs_differ
-        self.next_epoch = 0  # For a user's sampler. Ours knows its own.
+        """Start with no pass. `epochs_differ` says that the pairs change between epochs, as they can in a `Mix`."""
+        self._batch_sampler = batch_sampler
+        self._sampler = sampler
+        self._epochs_differ = epochs_differ
+        self.next_epoch = 0  # This is used only with a user's sampler. An `EpochSampler` knows its own epoch.
         self._latest = Pass(Position(0, 0), Position(0, 0))
         self._peeked_epoch: int | None = None
         self._open: list[Pass] = []
@@ -55,21 +60,25 @@ class Passes:
         return len(self._open) > 1
 
     def begin(self) -> Pass:
+        """Start a new pass, at the restored position if there is one."""
         sampler = self._sampler
         if sampler is None:
-            start, is_restored = Position(self.next_epoch, 0), False
+            is_restored = False
+            start = Position(self.next_epoch, 0)
             self.next_epoch += 1
         else:
             is_restored = sampler.restored is not None
             start = sampler.restored or Position(sampler.epoch, sampler.start)
             sampler.seek(start)
-        if self._latest.batches == 1 and not self._latest.is_lightnings:
+        last_pass_was_peek = self._latest.batches == 1 and not self._latest.is_read_by_lightning
+        if last_pass_was_peek:
             self._peeked_epoch = self._latest.start.epoch
         self._latest = Pass(start, start, is_restored, is_read_by_lightning())
         self._open.append(self._latest)
         return self._latest
 
     def count_batch(self, current: Pass) -> None:
+        """Record that the training loop has taken one more batch from the pass."""
         current.batches += 1
         if current.batches == 2:
             self._warn_of_peeked_epoch(current)
@@ -77,19 +86,23 @@ class Passes:
         if sampler is None:
             return
         current.position = sampler.consumed = sampler.after_batch(current.position)
-        if current.is_lightnings:
+        if current.is_read_by_lightning:
             if sampler.trained is not None:
                 sampler.trained = current.position
         elif current.is_restored and current.batches == 1 and current.position.epoch == current.start.epoch:
             self._keep_restored_position(sampler, current.start)
         elif current.is_restored and current.batches == 2:
-            sampler.restored, self._peeks_at_restored = None, 0
-            sampler.epoch, sampler.start = current.start.epoch + 1, 0
+            # The pass is no peek, so the restored position is used up and the next pass is the next epoch.
+            sampler.restored = None
+            self._peeks_at_restored = 0
+            sampler.epoch = current.start.epoch + 1
+            sampler.start = 0
 
     def end(self, current: Pass) -> None:
-        """If the pass was a peek from within another, leave no trace of it."""
+        """Close a pass. If it was a peek from within another pass, undo its effect on the epoch and the position."""
         self._open.remove(current)
-        if not self._open or current is not self._latest or current.batches > 1:
+        is_nested_peek = bool(self._open) and current is self._latest and current.batches <= 1
+        if not is_nested_peek:
             return
         outer = self._latest = self._open[-1]
         if self._sampler is None:
@@ -99,20 +112,21 @@ class Passes:
             self._sampler.consumed = outer.position
 
     def _keep_restored_position(self, sampler: EpochSampler, position: Position) -> None:
-        """Until a second batch is taken, this pass may be a peek."""
+        """Keep the restored position after a pass's first batch, since the pass may turn out to be a peek."""
         self._peeks_at_restored += 1
-        if self._peeks_at_restored <= _MOST_PEEKS:
+        if self._peeks_at_restored <= _MAX_PEEKS:
             sampler.restored = position
         elif not self.are_nested:
             self._peeks_at_restored = 0
             warn(
-                f"{_MOST_PEEKS} passes since load_state_dict have each taken only the first batch, as "
+                f"{_MAX_PEEKS} passes since load_state_dict have each taken only the first batch, as "
                 "next(iter(batches)) does. After this one, each pass starts a new epoch. Keep one iterator.",
                 stacklevel=4,
             )
 
     def _warn_of_peeked_epoch(self, current: Pass) -> None:
-        peeked, self._peeked_epoch = self._peeked_epoch, None
+        peeked = self._peeked_epoch
+        self._peeked_epoch = None
         if self._epochs_differ and peeked == current.start.epoch - 1 and current is self._latest:
             warn(
                 f"the last pass took one batch, as next(iter(batches)) does, and used up epoch {peeked}. A Mix has "

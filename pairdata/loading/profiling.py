@@ -14,22 +14,26 @@ _END = object()
 
 
 class profile:
-    """Wrap the batches of a training loop, and print at the end of each pass the share spent waiting for them.
+    """Wrap the batches of a training loop, and print after each pass the percentage of time spent waiting for them.
 
-    Once CUDA is in use, time is read from events on the batch's GPU: a host that waits while the GPU still has work is
-    not counted. `waiting` and `total` are seconds, and `share` is their ratio; all add up over passes.
+    Once CUDA is in use, time is read from events on the batch's GPU. So the time that the host waits while the GPU
+    still has work does not count as waiting.
+
+    The attributes `waiting` and `total` are in seconds, and `share` is their ratio. They accumulate over all passes.
     """
 
     def __init__(self, batches: Iterable[Any]) -> None:
         self._batches = batches
-        self.steps, self.waiting, self.total = 0, 0.0, 0.0
+        self.steps = 0
+        self.waiting = 0.0
+        self.total = 0.0
 
     def __len__(self) -> int:
         return len(self._batches)  # type: ignore[arg-type]
 
     @property
     def share(self) -> float:
-        """The share of the time spent waiting, from 0 to 1."""
+        """The fraction of the time spent waiting, from 0 to 1."""
         return self.waiting / self.total if self.total else 0.0
 
     def __str__(self) -> str:
@@ -56,21 +60,31 @@ class profile:
             print(self)
 
     def _add_up(self, marks: deque["_Mark"]) -> None:
-        while len(marks) > 1 and (marks[1].event is None or marks[1].event.query()):
-            start, end = marks.popleft(), marks[0]
+        """Add the intervals between the marks to the totals, as far as the GPU has come. This never waits."""
+        while len(marks) > 1 and marks[1].is_reached():
+            start = marks.popleft()
+            end = marks[0]
             seconds = end.seconds_since(start)
             self.total += seconds
-            self.waiting += seconds * end.waited
+            if end.waited:
+                self.waiting += seconds
 
 
 class _Mark:
-    """The end of a stretch of waiting or of training."""
+    """The end of an interval of waiting or of training."""
 
     def __init__(self, waited: bool, gpu: int | None) -> None:
-        self.waited, self.gpu, self.time, self.event = waited, gpu, time.perf_counter(), None
+        self.waited = waited
+        self.gpu = gpu
+        self.time = time.perf_counter()
+        self.event = None
         if gpu is not None:
             self.event = torch.cuda.Event(enable_timing=True)
             self.event.record(torch.cuda.current_stream(gpu))
+
+    def is_reached(self) -> bool:
+        """Return whether the GPU, if there is one, has done all the work before this mark."""
+        return self.event is None or self.event.query()
 
     def seconds_since(self, start: "_Mark") -> float:
         if start.event and self.event and start.gpu == self.gpu:
@@ -79,11 +93,15 @@ class _Mark:
 
 
 def _gpu_for(batch: Any) -> int | None:
-    """The batch's GPU, or else one that this process has memory on. An event on any other would claim memory there."""
+    """Return the batch's GPU, or else a GPU on which this process has memory, or else None.
+
+    An event on any other GPU would claim memory there.
+    """
     if not torch.cuda.is_initialized():
         return None
-    gpus = torch.cuda.current_device(), *range(torch.cuda.device_count())
-    return next(chain(_gpus_of(batch), filter(torch.cuda.memory_reserved, gpus)), None)
+    all_gpus = [torch.cuda.current_device(), *range(torch.cuda.device_count())]
+    gpus_in_use = (gpu for gpu in all_gpus if torch.cuda.memory_reserved(gpu))
+    return next(chain(_gpus_of(batch), gpus_in_use), None)
 
 
 def _gpus_of(batch: Any) -> Iterator[int]:

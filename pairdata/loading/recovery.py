@@ -1,4 +1,4 @@
-"""What happens to pairs that cannot be delivered: which ones replace them, what is logged, and when to give up."""
+"""What happens to pairs that cannot be delivered: which pairs replace them, what is logged, and when to give up."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -14,14 +14,17 @@ from .keys import Key
 
 logger = logging.getLogger("pairdata")
 
-_REPLACEMENTS = 30
-_JUDGE_AFTER = 30  # Distinct bad pairs. Fewer may be bad luck in a small dataset.
+_MAX_REPLACEMENTS = 30
+
+# A dataset is given up when both limits are reached. Fewer distinct bad pairs may be bad luck in a small dataset.
+_MIN_BAD_PAIRS = 30
+_MAX_FAILED_FRACTION = 0.6
 
 _Result = TypeVar("_Result")
 
 
 class Planner(Protocol):
-    """What an `Attempt` needs of the loader whose pair it is."""
+    """The part of a loader that an `Attempt` needs."""
 
     dataset: Any
     on_empty: str
@@ -41,23 +44,24 @@ class Attempt(Key):
 
     def __new__(cls, loader: Planner, index: int, request: Request) -> Self:
         attempt = super().__new__(cls, request.epoch, index)
-        attempt.loader, attempt.request = loader, request
+        attempt.loader = loader
+        attempt.request = request
         return attempt
 
     def __getnewargs__(self) -> tuple[Any, ...]:
         return self.loader, self.number, self.request
 
     def plan(self) -> Plan:
-        """Return the plan of this very pair, or raise if it cannot be used."""
+        """Return the plan of this pair, or raise an error if the pair cannot be used. No replacement is tried."""
         return self.loader.plan_attempt(self)
 
     def asking(self, **changes: Any) -> "Attempt":
-        """Return the same attempt with other fields in its request."""
+        """Return a copy of the attempt, with the given fields of its request changed."""
         return Attempt(self.loader, self.number, replace(self.request, **changes))
 
 
 def with_retries(first: Attempt, build: Callable[[Attempt], _Result]) -> _Result:
-    """Build a sample from its own pair or, where the loader's policy allows, from another in its place."""
+    """Build a sample from its own pair or, if that fails and the loader's policy allows, from a replacement."""
     failures: dict[int, str] = {}
     for attempt in _attempts(first):
         try:
@@ -65,7 +69,7 @@ def with_retries(first: Attempt, build: Callable[[Attempt], _Result]) -> _Result
         except READ_ERRORS as error:
             if is_users_bug(error):
                 raise
-            failures[attempt.number] = _forgiven(attempt, error)
+            failures[attempt.number] = _describe_or_raise(attempt, error)
         else:
             first.loader.skipped_pairs.count_sample(failures)
             return result
@@ -73,14 +77,17 @@ def with_retries(first: Attempt, build: Callable[[Attempt], _Result]) -> _Result
 
 
 def _attempts(first: Attempt) -> Iterator[Attempt]:
-    """Yield the sample's own pair, and then its replacements. They are drawn only when the first has failed."""
+    """Yield the sample's own pair, and then its replacements, which are drawn only once the own pair has failed."""
     yield first
     length = len(first.loader)
-    for offset in first.request.rng.choice(length - 1, min(length - 1, _REPLACEMENTS), replace=False).tolist():
-        yield Attempt(first.loader, (first.number + 1 + offset) % length, first.request)
+    other_pairs = length - 1
+    offsets = first.request.rng.choice(other_pairs, min(other_pairs, _MAX_REPLACEMENTS), replace=False)
+    for offset in offsets.tolist():
+        index = (first.number + 1 + offset) % length
+        yield Attempt(first.loader, index, first.request)
 
 
-def _forgiven(attempt: Attempt, error: Exception) -> str:
+def _describe_or_raise(attempt: Attempt, error: Exception) -> str:
     """Return the line that describes a failure, or raise it if the loader's policy is not to replace the pair."""
     loader = attempt.loader
     identity = identify(loader.dataset, attempt.number, attempt.epoch)
@@ -89,8 +96,8 @@ def _forgiven(attempt: Attempt, error: Exception) -> str:
         if loader.on_empty == "raise":
             raise DataError(f"{failure}. Check its ground truth, or set on_empty='resample' or 'blank'.") from None
     elif loader.on_error == "raise" and not isinstance(error, ExpectedDataError):
-        kind = type(error) if isinstance(error, DataError) else DataError
-        raise kind(failure) from as_cause(error, str(error))
+        error_class = type(error) if isinstance(error, DataError) else DataError
+        raise error_class(failure) from as_cause(error, str(error))
     return failure
 
 
@@ -117,7 +124,8 @@ class SkippedPairs(Notices):
         self._failed += 1
         for index, cause in failures.items():
             self.record(index, cause)
-        if min(self._failed, len(self.causes)) >= _JUDGE_AFTER and self._failed > 0.6 * self._asked:
+        bad_pairs = min(self._failed, len(self.causes))
+        if bad_pairs >= _MIN_BAD_PAIRS and self._failed > _MAX_FAILED_FRACTION * self._asked:
             example = next(iter(failures.values()))
             raise DataError(
                 f"most of the dataset is unusable: {self._failed} of {self._asked} pairs so far, such as {example}"

@@ -12,7 +12,7 @@ from .sampler import EpochSampler, Position
 
 VERSION = 1
 
-_NAMES = 2048  # Pairs whose names stand for the dataset.
+_MAX_NAMES = 2048  # A dataset's fingerprint is made from the names of at most this many pairs.
 _MUST_MATCH = {
     "length": "a different dataset: it has {saved} pairs, and this one {own}",
     "dataset": "a different dataset: its pairs have other names",
@@ -22,33 +22,48 @@ _MUST_MATCH = {
 
 
 def fingerprint(loader: Any) -> int:
-    """A number for the dataset that does not depend on where its folder is."""
+    """Return a checksum that identifies the loader's dataset, wherever the dataset's folder is."""
     if not is_loader(loader):
         return zlib.crc32(type(loader).__name__.encode())
     dataset = loader.dataset
-    sampled = (identify(dataset, i) for i in range(0, dataset.npairs, dataset.npairs // _NAMES + 1))
-    names = [(identity.origin, identity.name) for identity in sampled]
-    return zlib.crc32(ascii((names, loader.schedule.counts if isinstance(loader, Mix) else None)).encode())
+    step = dataset.npairs // _MAX_NAMES + 1
+    identities = (identify(dataset, index) for index in range(0, dataset.npairs, step))
+    names = [(identity.origin, identity.name) for identity in identities]
+    mix_counts = loader.schedule.counts if isinstance(loader, Mix) else None
+    return zlib.crc32(ascii((names, mix_counts)).encode())
 
 
 def save(sampler: EpochSampler, dataset: int, seed: int | None) -> dict[str, int]:
+    """Return the state to save. `dataset` is the dataset's fingerprint, and `seed` is the loader's seed."""
     epoch, consumed = sampler.consumed
-    position = {"version": VERSION, "epoch": epoch, "consumed": consumed, "order": sampler.seed}
-    seed = -1 if seed is None else seed
-    return {**position, "length": sampler.length, "dataset": dataset, "seed": seed, "shuffle": int(sampler.shuffle)}
+    return {
+        "version": VERSION,
+        "epoch": epoch,
+        "consumed": consumed,
+        "order": sampler.seed,
+        "length": sampler.length,
+        "dataset": dataset,
+        "seed": -1 if seed is None else seed,
+        "shuffle": int(sampler.shuffle),
+    }
 
 
 def restore(sampler: EpochSampler, state: Any, own: Mapping[str, int]) -> None:
-    """Move the sampler to `state`, if that is of the same data as `own`. Otherwise nothing changes."""
+    """Move the sampler to a saved `state`.
+
+    `own` is the current state. If the saved state is of other data, raise an error and change nothing.
+    """
     if not isinstance(state, Mapping) or "version" not in state:
         raise ValueError("load_state_dict takes what state_dict() returned")
     if state["version"] != VERSION:
         raise ValueError(f"the state has version {state['version']!r}, and this pairdata reads {VERSION}: upgrade it")
-    if missing := sorted(own.keys() - state.keys()):
+    missing = sorted(own.keys() - state.keys())
+    if missing:
         raise ValueError(f"the state has no {missing[0]!r}")
     for key, message in _MUST_MATCH.items():
         if state[key] != own[key]:
             raise ValueError(f"the state is of {message.format(saved=state[key], own=own[key])}")
     consumed = whole_number("the state's 'consumed'", state["consumed"], 0, sampler.length)
-    position = Position(whole_number("the state's 'epoch'", state["epoch"]), consumed)
-    sampler.restore(position, whole_number("the state's 'order'", state["order"]))
+    epoch = whole_number("the state's 'epoch'", state["epoch"])
+    order_seed = whole_number("the state's 'order'", state["order"])
+    sampler.restore(Position(epoch, consumed), order_seed)

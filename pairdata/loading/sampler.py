@@ -13,9 +13,9 @@ from ..transforms.core.arguments import whole_number
 from . import frameworks
 from .keys import Key
 
-_ORDER = 0x5A3B  # Keeps the order's stream apart from the samples'.
+_ORDER_STREAM = 0x5A3B  # This number keeps the random stream of the order apart from the streams of the samples.
 
-# For each of Lightning's training loops, how many epochs it has counted as done that were cut short.
+# For each of Lightning's training loops, the number of epochs that were cut short but that it has counted as done.
 _epochs_ahead: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
 
@@ -30,19 +30,37 @@ class EpochSampler(DistributedSampler[Any]):
     """Yields this rank's (epoch, index) keys, and moves to the next epoch on each pass.
 
     It is a `DistributedSampler` so that frameworks leave it in place; none of that class's code is used.
+
+    Args:
+        length: the number of samples in an epoch, over all ranks.
+        shuffle: draw a new order for each epoch.
+        seed: the seed of the order, or None to draw a seed.
+        place: (rank, world size), or None for those of the distributed run.
+        keyed: yield (epoch, index) keys. If false, yield bare indices.
     """
 
     def __init__(
         self, length: int, shuffle: bool, seed: int | None, place: tuple[int, int] | None = None, keyed: bool = True
     ) -> None:
-        self.length, self.shuffle, self._place, self._keyed = length, bool(shuffle), place, keyed
-        self._seed, self._drawn_seed = seed, draw_seed() if seed is None and shuffle else 0
-        self.batch_size, self.drop_last = 1, False
-        self.epoch = self.start = 0  # Where the next pass begins; `start` counts the samples of all ranks.
-        self.consumed = Position(0, 0)  # Where the training loop is, which lags behind prefetching.
-        self.restored: Position | None = None  # From a saved state, until training has gone on from there.
-        self.trained: Position | None = None  # Since a state was restored: how far Lightning has trained.
-        self.is_counted = True  # False once Accelerate has read it, which does not say how far it has come.
+        self.length = length
+        self.shuffle = bool(shuffle)
+        self._place = place
+        self._keyed = keyed
+        self._seed = seed
+        self._drawn_seed = draw_seed() if seed is None and shuffle else 0
+        self.batch_size = 1
+        self.drop_last = False
+        # The next pass begins in this epoch, after `start` samples, which are counted over all ranks.
+        self.epoch = 0
+        self.start = 0
+        # The position of the training loop lags behind the keys that have been yielded, because of prefetching.
+        self.consumed = Position(0, 0)
+        # The position from a saved state is kept until training has gone on from there.
+        self.restored: Position | None = None
+        # Once a state has been restored, this position says how far Lightning has trained.
+        self.trained: Position | None = None
+        # This becomes false when Accelerate reads the sampler, since Accelerate does not report its progress.
+        self.is_counted = True
 
     @property
     def rank(self) -> int:  # type: ignore[override]
@@ -54,18 +72,18 @@ class EpochSampler(DistributedSampler[Any]):
 
     @property
     def seed(self) -> int:  # type: ignore[override]
-        """The seed of the order. Unseeded ranks must share one, and cannot count on equal torch seeds."""
+        """The seed of the order. Unseeded ranks use 0: they must agree, and their torch seeds may differ."""
         if self._seed is not None:
             return self._seed
         return self._drawn_seed if self.num_replicas == 1 else 0
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next pass that epoch. A position restored within the same epoch is kept."""
+        """Set the epoch of the next pass. A position that was restored within the same epoch is kept."""
         epoch = whole_number("epoch", epoch)
         frameworks.load_pending_lightning_state()
         loop = frameworks.lightning_fit_loop()
         if loop is not None and self.trained is not None:
-            self._go_on_under_lightning(self.trained, epoch, loop.trainer.num_training_batches)
+            self._resume_under_lightning(self.trained, epoch, loop.trainer.num_training_batches)
             _epochs_ahead[loop] = max(0, epoch - self.epoch)
         elif loop is not None and _epochs_ahead.get(loop):  # Lightning has asked for new batches since the stop.
             self.seek(Position(max(0, epoch - _epochs_ahead[loop]), 0))
@@ -80,10 +98,10 @@ class EpochSampler(DistributedSampler[Any]):
             self.restored = None
             self.seek(Position(epoch, 0))
 
-    def _go_on_under_lightning(self, position: Position, lightning_epoch: int, batches_per_epoch: float) -> None:
-        """Follow our own position. Lightning counts an epoch as done even if `max_steps` or a timer cut it short."""
+    def _resume_under_lightning(self, position: Position, lightning_epoch: int, batches_per_epoch: float) -> None:
+        """Go to our own position: Lightning counts an epoch as done even if `max_steps` or a timer cut it short."""
         batches_done = position.consumed / (self.batch_size * self.num_replicas)
-        if batches_done >= batches_per_epoch:  # It ended at limit_train_batches.
+        if batches_done >= batches_per_epoch:  # The epoch ended at Lightning's `limit_train_batches`.
             position = Position(position.epoch + 1, 0)
         elif batches_done and lightning_epoch > position.epoch and self.restored is not None:
             warn(
@@ -93,16 +111,20 @@ class EpochSampler(DistributedSampler[Any]):
                 stacklevel=3,
             )
         self.seek(position)
-        self.restored = position if self.restored is not None else None
+        if self.restored is not None:
+            self.restored = position
 
     def seek(self, position: Position) -> None:
+        """Make the next pass begin at `position`."""
         self.consumed = position
         self.epoch, self.start = position
 
     def restore(self, position: Position, seed: int) -> None:
-        """Go to a saved position of the order that has that seed."""
+        """Go to a saved position, in the order that `seed` gives."""
         self.seek(position)
-        self.restored, self.trained, self._seed = position, position, seed
+        self.restored = position
+        self.trained = position
+        self._seed = seed
 
     def after_batch(self, position: Position) -> Position:
         """Return where training is once every rank has taken one more batch."""
@@ -112,36 +134,49 @@ class EpochSampler(DistributedSampler[Any]):
         return Position(position.epoch, consumed)
 
     def stop(self, start: int) -> int:
-        """Where a pass from `start` ends in the global order. Beyond `length`, the order starts over."""
-        world = self.num_replicas
-        tail = (self.length - start) % (world * self.batch_size)
+        """Return where a pass from `start` ends in the global order. Beyond `length`, the order starts over."""
+        world_size = self.num_replicas
+        remainder = (self.length - start) % (world_size * self.batch_size)
         if self.drop_last:
-            return self.length - tail
-        # In training every rank must take the last step, or the others would wait for it for ever.
-        return self.length + (world - tail if self.shuffle and 0 < tail < world else 0)
+            return self.length - remainder
+        if self.shuffle and 0 < remainder < world_size:
+            # In training every rank must take the last step, or the other ranks would wait for ever.
+            padding = world_size - remainder
+            return self.length + padding
+        return self.length
 
     def __len__(self) -> int:
-        return len(self._share(0))
+        return len(self._places_of_rank(0))
 
-    def _share(self, start: int) -> range:
-        """This rank's places in the global order. A caller that divides the batches itself gets them all."""
+    def _places_of_rank(self, start: int) -> range:
+        """Return this rank's places in the global order, or all places if Accelerate divides the batches itself."""
         if self._place is None and self.num_replicas > 1 and frameworks.is_divided_by_accelerate():
             return range(start, self.length)
         return range(start + self.rank, self.stop(start), self.num_replicas)
 
     def __iter__(self) -> Iterator[Any]:
         epoch, start = self.epoch, self.start
-        self.epoch, self.start, self.restored = epoch + 1, 0, None
-        self.is_counted, share = not frameworks.is_read_by_accelerate(), self._share(start)
+        self.epoch = epoch + 1
+        self.start = 0
+        self.restored = None
+        places = self._places_of_rank(start)
+        self.is_counted = not frameworks.is_read_by_accelerate()
         if self._seed is None and self.num_replicas > 1 and frameworks.has_one_accelerate_shard():
             warn(
                 "Accelerate expects the same batches on all ranks here, but an unseeded loader draws other jitter "
                 "on each. Give the loader a seed."
             )
-        order: Any = range(self.length)
-        if self.shuffle:  # This is `permutation`, in the narrowest type: there may be a hundred million.
-            order = np.arange(self.length, dtype=np.min_scalar_type(self.length))
-            np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(epoch, _ORDER, 0))).shuffle(order)
-        for place in share:
+        order = self._global_order(epoch)
+        for place in places:
             index = int(order[place % self.length])
             yield Key(epoch, index) if self._keyed else index
+
+    def _global_order(self, epoch: int) -> range | np.ndarray:
+        """Return the indices of an epoch's samples, in the order that all ranks share."""
+        if not self.shuffle:
+            return range(self.length)
+        # This equals `rng.permutation`, but in the narrowest integer type: there may be a hundred million indices.
+        order = np.arange(self.length, dtype=np.min_scalar_type(self.length))
+        rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(epoch, _ORDER_STREAM, 0)))
+        rng.shuffle(order)
+        return order

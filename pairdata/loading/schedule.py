@@ -1,7 +1,6 @@
 """Which member of a mix, and which of its pairs, comes at each place of each epoch."""
 
 import math
-import operator
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
@@ -12,58 +11,100 @@ import numpy as np
 from ..datasets.base import locate
 from ..transforms.core.arguments import number, whole_number
 
+_GOLDEN_FRACTION = 0.618
+
 
 class Schedule:
+    """Divides each epoch of `length` items among the members of a mix, in proportion to their weights.
+
+    Attributes:
+        counts: the number of items of each member in the first epoch. Saved states are recognised by these counts.
+        weights: the weights scaled to integers, so that the arithmetic stays exact in late epochs.
+    """
+
     def __init__(
         self, members: Sequence[Any], sizes: list[int], weights: Sequence[float] | None, length: int | None
     ) -> None:
         self._sizes = sizes
-        shares = np.array(sizes if weights is None else [number("weights", w) for w in weights], np.float64)
-        if len(shares) != len(members) or not shares.sum():
-            raise ValueError(f"weights must be {len(members)} numbers that are not all zero, got {shares.tolist()}")
-        for member, size, share in zip(members, sizes, shares, strict=True):
-            if share and not size:
-                raise ValueError(f"{member} has a weight but no pairs")
+        checked = _checked_weights(members, sizes, weights)
         length = sum(sizes) if length is None else whole_number("length", length, 1)
-        # The first epoch's items of each member. Saved states are recognised by these.
-        self.counts = np.diff(np.rint(np.cumsum([0, *shares]) * (length / shares.sum()))).astype(int).tolist()
-        exact = [Fraction(share) for share in shares.tolist()]
-        unit = math.lcm(*(share.denominator for share in exact))
-        self.weights = tuple(int(share * unit) for share in exact)  # Whole numbers, to stay exact in late epochs.
+        boundaries = np.rint(np.cumsum([0, *checked]) * (length / checked.sum()))
+        self.counts = np.diff(boundaries).astype(int).tolist()
+        self.weights = _as_integers(checked.tolist())
 
     @property
     def differs_by_epoch(self) -> bool:
         """False if every epoch has all the pairs of each member that has a weight."""
-        return any(
-            weight and count < size for weight, count, size in zip(self.weights, self.counts, self._sizes, strict=True)
-        )
+        members = zip(self.weights, self.counts, self._sizes, strict=True)
+        return any(weight and count < size for weight, count, size in members)
 
     def place(self, epoch: int, index: int) -> tuple[int, int, int]:
-        """The member's number, how often it has been gone through, and its pair."""
-        before, after = (_taken(self.weights, tuple(self.counts), epochs) for epochs in (epoch, epoch + 1))
-        member, slot = locate(index, map(operator.sub, after, before))
-        size, count = self._sizes[member], self.counts[member]
+        """Return the member that supplies an item, how often that member has been gone through, and its pair."""
+        first_counts = tuple(self.counts)
+        before = _cumulative_counts(self.weights, first_counts, epoch)
+        after = _cumulative_counts(self.weights, first_counts, epoch + 1)
+        counts_in_epoch = [end - start for start, end in zip(before, after, strict=True)]
+        member, slot = locate(index, counts_in_epoch)
+        size = self._sizes[member]
         lap, step = divmod(before[member] + slot, size)
-        # Part of a lap should be spread over the member, not be one stretch of it: stride by the golden ratio.
-        stride = 1 if count and count % size == 0 else round(0.618 * size)
-        while math.gcd(stride, size) != 1:
-            stride += 1
-        return member, lap, step * stride % size
+        return member, lap, step * _stride(size, self.counts[member]) % size
+
+
+def _checked_weights(members: Sequence[Any], sizes: list[int], weights: Sequence[float] | None) -> np.ndarray:
+    """Return one weight for each member. By default the weights are the members' sizes."""
+    if weights is None:
+        checked = np.array(sizes, np.float64)
+    else:
+        checked = np.array([number("weights", weight) for weight in weights], np.float64)
+    if len(checked) != len(members) or not checked.sum():
+        raise ValueError(f"weights must be {len(members)} numbers that are not all zero, got {checked.tolist()}")
+    for member, size, weight in zip(members, sizes, checked, strict=True):
+        if weight and not size:
+            raise ValueError(f"{member} has a weight but no pairs")
+    return checked
+
+
+def _as_integers(weights: list[float]) -> tuple[int, ...]:
+    """Return integers that have exactly the same ratios as the weights."""
+    fractions = [Fraction(weight) for weight in weights]
+    common_denominator = math.lcm(*(fraction.denominator for fraction in fractions))
+    return tuple(int(fraction * common_denominator) for fraction in fractions)
+
+
+def _stride(size: int, count: int) -> int:
+    """Return the step by which a member's `size` pairs are gone through, if an epoch takes `count` of them."""
+    takes_whole_laps = count > 0 and count % size == 0
+    if takes_whole_laps:
+        return 1
+    # Part of a lap should be spread over the member, and not be one stretch of it. The golden ratio spreads it evenly.
+    stride = round(_GOLDEN_FRACTION * size)
+    while math.gcd(stride, size) != 1:  # Only a stride that is coprime with the size visits every pair.
+        stride += 1
+    return stride
 
 
 @lru_cache
-def _taken(weights: tuple[int, ...], firsts: tuple[int, ...], epochs: int) -> tuple[int, ...]:
-    """How many items each member gives in the first `epochs` epochs together, given `firsts` in the very first.
+def _cumulative_counts(weights: tuple[int, ...], first_counts: tuple[int, ...], epochs: int) -> tuple[int, ...]:
+    """Return how many items each member gives in the first `epochs` epochs together.
 
-    Each in turn takes its rounded share of what the earlier ones left. Rounding every share on its own could make
-    a total fall from one epoch to the next.
+    `first_counts` are the members' items in the very first epoch. Each member in turn takes its rounded fraction of the
+    items that the earlier members left. Rounding each member's fraction on its own could make a total fall from one
+    epoch to the next.
     """
     if not epochs:
-        return (0,) * len(firsts)
-    taken, items, weight_left, kept = [], epochs * sum(firsts), sum(weights), sum(firsts)
-    for weight, first in zip(weights, firsts, strict=True):
-        share = (2 * items * weight + weight_left) // (2 * weight_left) if weight else 0
-        kept -= first  # No member gives back what it had in the first epoch: not this one, nor those after it.
-        taken.append(min(max(share, first), items - kept))
-        items, weight_left = items - taken[-1], weight_left - weight
-    return tuple(taken)
+        return (0,) * len(first_counts)
+    counts = []
+    items_left = epochs * sum(first_counts)
+    weight_left = sum(weights)
+    reserved_for_later = sum(first_counts)
+    for weight, first_count in zip(weights, first_counts, strict=True):
+        count = 0
+        if weight:  # Round items_left * weight / weight_left to the nearest integer, without floating point.
+            count = (2 * items_left * weight + weight_left) // (2 * weight_left)
+        # No member's total may fall below its count in the first epoch: neither this member's, nor a later member's.
+        reserved_for_later -= first_count
+        count = min(max(count, first_count), items_left - reserved_for_later)
+        counts.append(count)
+        items_left -= count
+        weight_left -= weight
+    return tuple(counts)

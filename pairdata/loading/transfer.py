@@ -14,6 +14,7 @@ Device = torch.device | str | int
 
 
 def checked_device(device: Device) -> torch.device:
+    """Return the argument as a `torch.device`, or raise an error if this machine has no such device."""
     if isinstance(device, int):
         device = f"cuda:{device}"
     try:
@@ -31,34 +32,51 @@ def checked_device(device: Device) -> torch.device:
 
 
 def move(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Return the tensor on the device, without blocking where that is safe. MPS gets float32 in place of float64."""
     if device.type == "mps" and tensor.dtype == torch.float64:
         tensor = tensor.float()
-    # Only CUDA orders an asynchronous copy safely. One to the CPU could be read before it has arrived.
+    # Only CUDA orders an asynchronous copy safely. A copy to the CPU could be read before it has arrived.
     return tensor.to(device, non_blocking=device.type not in ("cpu", "mps"))
 
 
 def together(*values: Any) -> list[torch.Tensor]:
-    """Arrays and tensors as tensors on one device: the first that is not the CPU, since uploads need no wait."""
-    tensors = [value if torch.is_tensor(value) else torch.as_tensor(as_tensor(value), device="cpu") for value in values]
-    device = next((tensor.device for tensor in tensors if tensor.device.type != "cpu"), torch.device("cpu"))
+    """Return arrays and tensors as tensors on one device.
+
+    That device is the first among the values that is not the CPU, since an upload needs no wait and a download does.
+    """
+    tensors = [_to_tensor(value) for value in values]
+    accelerators = (tensor.device for tensor in tensors if tensor.device.type != "cpu")
+    device = next(accelerators, torch.device("cpu"))
     return [move(tensor, device) for tensor in tensors]
 
 
+def _to_tensor(value: Any) -> torch.Tensor:
+    if torch.is_tensor(value):
+        return value
+    return torch.as_tensor(as_tensor(value), device="cpu")
+
+
 def each_tensor(batch: Any, change: Callable[[torch.Tensor], Any]) -> Any:
+    """Return the batch with `change` applied to each tensor and array, at any depth."""
     if isinstance(batch, SealedBatch):
         return SealedBatch(each_tensor(dict(batch), change))
     if isinstance(batch, Mapping):
         return {key: each_tensor(value, change) for key, value in batch.items()}
     if isinstance(batch, list | tuple):
         items = [each_tensor(item, change) for item in batch]
-        return type(batch)(*items) if hasattr(batch, "_fields") else type(batch)(items)
+        if hasattr(batch, "_fields"):  # A named tuple takes its items as separate arguments.
+            return type(batch)(*items)
+        return type(batch)(items)
     batch = as_tensor(batch)
     return change(batch) if isinstance(batch, torch.Tensor) else batch
 
 
 def to_device(batch: Any, device: Device, keep_on_cpu: str | Iterable[str] = ()) -> Any:
-    """Return the batch with its tensors and arrays, at any depth, on `device`. The named keys stay, on the CPU."""
-    target, cpu = checked_device(device), torch.device("cpu")
+    """Return the batch with its tensors and arrays, at any depth, on `device`.
+
+    `keep_on_cpu` names the keys to put on the CPU instead, as a list or as one string with spaces between them.
+    """
+    target = checked_device(device)
     kept = keep_on_cpu.split() if isinstance(keep_on_cpu, str) else list(keep_on_cpu)
     if not kept:
         return each_tensor(batch, lambda tensor: move(tensor, target))
@@ -66,19 +84,24 @@ def to_device(batch: Any, device: Device, keep_on_cpu: str | Iterable[str] = ())
         return SealedBatch(to_device(dict(batch), device, kept))
     if not isinstance(batch, Mapping):
         raise TypeError(f"keep_on_cpu needs a dict, got a {type(batch).__name__}")
+    names = [name for name in batch if isinstance(name, str)]
     for key in kept:
-        one_of("keep_on_cpu", key, [name for name in batch if isinstance(name, str)])
+        one_of("keep_on_cpu", key, names)
+    cpu = torch.device("cpu")
     return {key: to_device(value, cpu if key in kept else target) for key, value in batch.items()}
 
 
 @functools.cache
 def _side_stream(device: torch.device) -> torch.cuda.Stream:
-    """One for all epochs: torch reuses memory only within a stream, so each new one would strand some batches."""
+    """Return the stream on which batches are copied, the same for all epochs.
+
+    torch reuses memory only within a stream, so each new stream would strand the memory of some batches.
+    """
     return torch.cuda.Stream(device)
 
 
 def prefetched(batches: Iterable[Any], device: torch.device) -> Generator[Any]:
-    """Yield each batch on the device. On CUDA, the next is copied on a side stream while this one is used."""
+    """Yield each batch on the device. On CUDA, the next batch is copied on a side stream while the current is used."""
     if device.type != "cuda":
         yield from (to_device(batch, device) for batch in batches)
         return
@@ -94,9 +117,10 @@ def prefetched(batches: Iterable[Any], device: torch.device) -> Generator[Any]:
     previous = None
     for batch in batches:
         with torch.cuda.stream(side):
-            started = to_device(batch, device), side.record_event()
+            on_device = to_device(batch, device)
+            copied = side.record_event()
         if previous is not None:
             yield handed_over(*previous)
-        previous = started
+        previous = on_device, copied
     if previous is not None:
         yield handed_over(*previous)

@@ -13,51 +13,59 @@ from ..transforms.photometric.effect import built_in_effects, effects_in
 from .base import Loader, is_loader
 from .epochs import building_batch
 
-_MOST_OBJECTS = 100_000
-_MOST_MEMBERS = 1000  # A longer list holds a dataset's items, and not datasets.
+_MAX_OBJECTS = 100_000  # The search for loaders looks at no more objects than this.
+_MAX_MEMBERS = 1000  # A longer list holds a dataset's items, and not datasets.
 
 
 def members_of(dataset: Any) -> list[Any]:
-    """Return the datasets or loaders whose pairs it hands on. There are none if the pairs are its own."""
+    """Return the datasets or loaders from which a dataset takes its pairs, or [] if the pairs are its own."""
     if not isinstance(dataset, Routed | Loader):
         return []
-    held = vars(dataset)
-    return held.get("members") or held.get("datasets") or [held["dataset"]]
+    attributes = vars(dataset)
+    return attributes.get("members") or attributes.get("datasets") or [attributes["dataset"]]
 
 
 def with_all_members(dataset: Any) -> list[Any]:
     """Return the dataset, its members, their members, and so on."""
-    return [dataset, *(part for member in members_of(dataset) for part in with_all_members(member))]
+    datasets = [dataset]
+    for member in members_of(dataset):
+        datasets += with_all_members(member)
+    return datasets
 
 
 def effects_of(loader: Loader) -> Effects:
-    """Return pairdata's own classes of effect, and then those of a user's that the loader or its datasets hold."""
-    held = [effect for part in with_all_members(loader) for effect in effects_in(part)]
-    return tuple(dict.fromkeys([*built_in_effects(), *held]))
+    """Return pairdata's own effect classes, and then the user's effect classes that the loader or its datasets hold."""
+    effects = list(built_in_effects())
+    for member in with_all_members(loader):
+        effects += effects_in(member)
+    return tuple(dict.fromkeys(effects))
 
 
 def loaders_in(dataset: Any) -> list[Loader]:
     """Return the loaders that a dataset is, or holds in its attributes, lists and dicts, the nearest first.
 
-    A loader that is not found still gets its epoch from `threaded_loader`. Finding it lets its seed fix the order, and
-    lets the epoch reach it when a framework rebuilds the DataLoader.
+    A loader that is not found still gets its epoch from `threaded_loader`. But only a loader that is found can fix the
+    order by its seed, and gets its epoch when a framework rebuilds the DataLoader.
     """
-    loaders, seen, waiting = [], {id(dataset)}, deque([dataset])
+    loaders = []
+    seen = {id(dataset)}
+    waiting = deque([dataset])
     while waiting:
         holder = waiting.popleft()
         if is_loader(holder):
             loaders.append(holder)
             continue
         for part in _parts_of(holder):
-            if id(part) not in seen and len(seen) < _MOST_OBJECTS:
+            if id(part) not in seen and len(seen) < _MAX_OBJECTS:
                 seen.add(id(part))
                 waiting.append(part)
     return loaders
 
 
 def _parts_of(holder: Any) -> Iterable[Any]:
+    """Return the items of a short container, or the attributes of an object that can be indexed like a dataset."""
     if isinstance(holder, list | tuple | dict):
-        if len(holder) > _MOST_MEMBERS:
+        if len(holder) > _MAX_MEMBERS:
             return ()
         return holder.values() if isinstance(holder, dict) else holder
     if hasattr(type(holder), "__getitem__"):
@@ -75,7 +83,9 @@ class WithEpochs(Dataset[Any]):
         return len(self.wrapped)
 
     def __getattr__(self, name: str) -> Any:
-        if name == "__getitems__" and hasattr(self.wrapped, name):  # torch's protocol for a whole batch at once.
+        if name == "__getitems__" and hasattr(
+            self.wrapped, name
+        ):  # This is torch's protocol for a whole batch at once.
             return self._batch
         if name.startswith("__") or name == "wrapped":
             raise AttributeError(name)
@@ -95,8 +105,10 @@ def _index_of(key: Any) -> Any:
 
 
 def _epoch_of(key: Any) -> AbstractContextManager[None]:
+    """Return a context in which loaders know the key's epoch. A bare index has no epoch, and sets none."""
     return building_batch(key[0]) if isinstance(key, tuple) else nullcontext()
 
 
 def unwrapped(dataset: Any) -> Any:
+    """Return the user's own dataset, without the `WithEpochs` around it."""
     return dataset.wrapped if isinstance(dataset, WithEpochs) else dataset

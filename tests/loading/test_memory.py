@@ -71,7 +71,7 @@ def shared_files():
 @pytest.fixture(autouse=True)
 def no_blocks_from_other_tests(monkeypatch):
     monkeypatch.setattr(memory, "_pools", weakref.WeakValueDictionary())
-    monkeypatch.setattr(memory, "_loans", weakref.WeakValueDictionary())
+    monkeypatch.setattr(memory, "_arrays_in_use", weakref.WeakValueDictionary())
 
 
 @every_route
