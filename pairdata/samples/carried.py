@@ -1,4 +1,4 @@
-"""Further maps, such as segment ids or weights, that are cut along with an image."""
+"""Further maps, such as segment ids or weights, that are cropped along with an image."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -14,6 +14,7 @@ from ..truth.pair import Pair
 
 
 def checked_carry(carry: Any, taken: Collection[str]) -> tuple[CarriedMap, ...]:
+    """Check a loader's `carry` argument and return its maps. `taken` holds the keys that pairdata itself uses."""
     if not isinstance(carry, Mapping):
         raise TypeError(f"carry must be a dict such as {{'seg1': 'nearest', 'weight2': 'linear'}}, got {carry!r:.80}")
     maps = []
@@ -27,9 +28,11 @@ def checked_carry(carry: Any, taken: Collection[str]) -> tuple[CarriedMap, ...]:
 
 
 def carried_maps(pair: Pair, carry: Collection[CarriedMap]) -> dict[str, Array]:
-    """Return each map as (H, W) or (C, H, W)."""
+    """Return each carried map of the pair's crops, as (H, W) or (C, H, W)."""
     maps = {}
     for key, label, method in carry:
         values = cut_map(pair.views[label.view], label.kind, method)
-        maps[key] = np.ascontiguousarray(np.moveaxis(values, 2, 0)) if values.ndim == 3 else values
+        if values.ndim == 3:
+            values = np.ascontiguousarray(np.moveaxis(values, 2, 0))
+        maps[key] = values
     return maps

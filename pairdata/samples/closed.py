@@ -1,6 +1,6 @@
-"""The label maps of a batch of pairs that have a closed form, in torch.
+"""The label maps of a batch of pairs whose ground truth has a closed form, computed in torch.
 
-All of it is elementwise in float32: a matmul is 2.4 px off under bf16 autocast, and 0.14 px under TF32.
+All arithmetic is elementwise in float32: a matmul is 2.4 px off under bf16 autocast, and 0.14 px under TF32.
 """
 
 from collections.abc import Collection, Sequence
@@ -22,8 +22,8 @@ CLOSED_SHAPE = (4, 3, 3)
 def closed_form(pair: Pair) -> Array | None:
     """Return the matrices from which all of a pair's maps follow, float32 (4, 3, 3), or None if there are none.
 
-    [0] maps view 1 to view 2, and [1] is its inverse. [2] and [3] map each view's pixels to its source image, scaled
-    to [-0.5, 0.5].
+    Matrix 0 maps view 1 to view 2, and matrix 1 is its inverse. Matrices 2 and 3 map each view's pixels to normalised
+    coordinates of its source image, which run from -0.5 to 0.5.
     """
     if pair.closed_form is None:
         return None
@@ -32,55 +32,66 @@ def closed_form(pair: Pair) -> Array | None:
         source_from_view = view.view_from_source.inverse().matrix
         if source_from_view is None or view.usable is not None:
             return None
-        matrices.append(_unit_from(view.source.size).dot(source_from_view))
+        matrices.append(_normalised_from_source(view.source.size).dot(source_from_view))
     return np.array(matrices, np.float32)
 
 
 @lru_cache(maxsize=1024)
-def _unit_from(size: Size) -> Array:
+def _normalised_from_source(size: Size) -> Array:
     return resizing(size, (1, 1))
 
 
 def closed_maps(matrices: torch.Tensor, sizes: Sequence[Size], needed: Collection[Label]) -> Maps:
-    """Return the maps for a batch of `closed_form` matrices, (B, 4, 3, 3)."""
-    steps = torch.arange(max(*sizes[0], *sizes[1]), dtype=torch.float32, device=matrices.device)
-    other_from_view, own_edges = matrices[:, :2], _edges(matrices[:, 2:])
-    # The other source's edges, as this view sees them: each line times the matrix.
+    """Return the `needed` maps for a batch of `closed_form` matrices, (B, 4, 3, 3)."""
+    longest_side = max(*sizes[0], *sizes[1])
+    coordinates = torch.arange(longest_side, dtype=torch.float32, device=matrices.device)
+    other_from_view = matrices[:, :2]
+    own_edges = _edges(matrices[:, 2:])
+    # Multiplying each line by the matrix gives the other source's edges as this view sees them.
     other_edges = (own_edges.flip(1)[..., None] * other_from_view[:, :, None]).sum(-2)
-    first, last = _spans(torch.stack([own_edges, other_edges], 2), steps)
+    # Both results have the axes (pair, view, own or other source, row).
+    first_x, last_x = _spans(torch.stack([own_edges, other_edges], 2), coordinates)
     maps = {}
     for link in (FORWARD, BACKWARD):
         real, aflow, visible = Label("real", link.view), link.label("aflow"), link.label("visible")
         if {real, aflow, visible}.isdisjoint(needed):
             continue
         width, height = sizes[link.view]
-        x, y = steps[:width], steps[:height, None]
-        own, other = ((first[:, link.view, k, :height, None], last[:, link.view, k, :height, None]) for k in (0, 1))
-        maps[real] = _between(x, *own)
+        x, y = coordinates[:width], coordinates[:height, None]
+        own_span = first_x[:, link.view, 0, :height, None], last_x[:, link.view, 0, :height, None]
+        other_span = first_x[:, link.view, 1, :height, None], last_x[:, link.view, 1, :height, None]
+        maps[real] = _between(x, *own_span)
         if aflow in needed or visible in needed:
             maps[aflow] = _project(other_from_view[:, link.view], x, y, maps[real])
         if visible in needed:
-            maps[visible] = inside(maps[aflow][:, 0], maps[aflow][:, 1], sizes[link.other]) & _between(x, *other)
+            lands_in_crop = inside(maps[aflow][:, 0], maps[aflow][:, 1], sizes[link.other])
+            maps[visible] = lands_in_crop & _between(x, *other_span)
     return {label: maps[label] for label in needed}
 
 
-def _edges(unit_from_view: torch.Tensor) -> torch.Tensor:
-    """A source's four edges in its view, (..., 4, 3), as lines (a, b, c): inside, a x + b y + c >= 0 for them all."""
-    # The source is shrunk to one pixel, so (u, v, w) is on it if u / w and v / w are within ±1/2.
-    uv, half_w = unit_from_view[..., :2, :], unit_from_view[..., 2:, :] / 2
+def _edges(normalised_from_view: torch.Tensor) -> torch.Tensor:
+    """Return a source's four edges in its view as lines (a, b, c), (..., 4, 3).
+
+    A pixel lies on the source if a x + b y + c >= 0 for all four lines.
+    """
+    # In normalised coordinates, (u, v, w) lies on the source if u / w and v / w are within ±1/2.
+    uv = normalised_from_view[..., :2, :]
+    half_w = normalised_from_view[..., 2:, :] / 2
     return torch.cat([half_w + uv, half_w - uv], -2)
 
 
 def _spans(edges: torch.Tensor, y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """The least and greatest x inside (..., 4, 3) edges, on each row: (..., len(y)).
+    """Return the least and the greatest x inside (..., 4, 3) edges on each row, both (..., len(y)).
 
-    The inside is convex, so it meets a row in one span. Finding that is far cheaper than projecting every pixel.
+    The inside is convex, so it meets a row in one span. Finding the spans is far cheaper than projecting every pixel.
     """
     a, b, c = edges[..., None].unbind(-2)
-    # An edge along the rows is tilted by next to nothing. It then crosses far to the left or far to the right.
+    # A horizontal edge is given a tiny tilt. It then crosses each row far to the left or far to the right.
     crossing = -c.addcmul(b, y) / torch.where(a == 0, 1e-30, a)
-    opens = a >= 0
-    return torch.where(opens, crossing, -torch.inf).amax(-2), torch.where(opens, torch.inf, crossing).amin(-2)
+    is_left_edge = a >= 0
+    first = torch.where(is_left_edge, crossing, -torch.inf).amax(-2)
+    last = torch.where(is_left_edge, torch.inf, crossing).amin(-2)
+    return first, last
 
 
 def _between(x: torch.Tensor, first: torch.Tensor, last: torch.Tensor) -> torch.Tensor:
@@ -88,8 +99,9 @@ def _between(x: torch.Tensor, first: torch.Tensor, last: torch.Tensor) -> torch.
 
 
 def _project(matrix: torch.Tensor, x: torch.Tensor, y: torch.Tensor, where: torch.Tensor) -> torch.Tensor:
-    """Positions, (B, 2, H, W), for a (B, 3, 3) matrix: NaN past the horizon and outside `where`."""
-    of_x, of_y, constant = matrix[..., None, None].unbind(2)
-    points = of_x * x + (of_y * y + constant)
+    """Return where a (B, 3, 3) matrix puts each pixel, (B, 2, H, W), with NaN past the horizon and outside `where`."""
+    x_column, y_column, constant = matrix[..., None, None].unbind(2)
+    points = x_column * x + (y_column * y + constant)
     w = points[:, 2:]
-    return points[:, :2] / torch.where((w > HORIZON) & where[:, None], w, torch.nan)
+    has_position = (w > HORIZON) & where[:, None]
+    return points[:, :2] / torch.where(has_position, w, torch.nan)

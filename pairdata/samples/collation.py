@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate
 
-FIELDS = "_fields"  # Of compact samples: each has one row or none, and the rows are joined.
-_LISTED = "corres"
+FIELDS = "_fields"  # Under this key, each compact sample has one row or none. A batch concatenates the rows.
+_NEVER_STACKED = "corres"  # This key stays a list, since the number of matches differs from pair to pair.
 
 Stack = Callable[[list[torch.Tensor]], torch.Tensor]
 Empty = Callable[[Sequence[int], torch.dtype], torch.Tensor]
@@ -19,54 +19,64 @@ def collate(samples: Sequence[Any]) -> Any:
 
     Strings and None stay as lists. `corres` is always a list of tensors, as is any key whose shapes differ.
     """
-    return _collate(samples, default_collate)  # In a worker, that stacks straight into shared memory.
+    return _collate(samples, default_collate)  # In a worker, torch's function stacks straight into shared memory.
 
 
 def collate_into(samples: Iterable[Any], count: int, empty: Empty) -> Any:
-    """`collate` for `count` samples, with the keys of dicts stacked in tensors from `empty(shape, dtype)`.
+    """Collate `count` samples as `collate` does, but stack the values of dicts in tensors from `empty(shape, dtype)`.
 
-    Each sample is copied as it comes and then dropped, so that the next one is made in the same, warm memory.
+    Each sample is copied as it comes and then dropped, so that the next sample is made in the same, warm memory.
     """
-    columns: dict[Any, _Column] = {}
-    samples, done = iter(samples), 0
+    columns: dict[Any, _Column] | None = None
+    samples = iter(samples)
     for sample in samples:
-        if not done and not isinstance(sample, Mapping):
-            return _collate([sample, *samples], torch.stack)
-        if not done:
+        if columns is None:  # The first sample decides the keys.
+            if not isinstance(sample, Mapping):
+                return _collate([sample, *samples], torch.stack)
             columns = {key: _Column(key, count, empty) for key in sample}
         _check_keys(columns, sample)
         for key, column in columns.items():
             column.add(sample[key])
-        done += 1
         del sample
-    return {key: column.result() for key, column in columns.items()} if done else collate([])
+    if columns is None:
+        return collate([])  # This raises the error for an empty batch.
+    return {key: column.result() for key, column in columns.items()}
 
 
 class _Column:
-    """The values of one key: rows of one tensor while they are alike, and a list from the first that is not."""
+    """Collects the values of one key.
+
+    The values are rows of one tensor while they have one shape and type. From the first that differs, all are a list.
+    """
 
     def __init__(self, key: Any, count: int, empty: Empty) -> None:
-        self._key, self._count, self._empty = key, count, empty
+        self._key = key
+        self._count = count
+        self._empty = empty
         self._stacked: torch.Tensor | None = None
-        self._rows, self._values = 0, list[Any]()
+        self._rows = 0
+        self._values: list[Any] = []
 
     def add(self, value: Any) -> None:
         row = as_tensor(value)
-        if not self._values and self._key != _LISTED and is_plain(row):
+        if not self._values and self._key != _NEVER_STACKED and is_plain(row):
             if self._stacked is None:
                 self._stacked = self._empty((self._count, *row.shape), row.dtype)
             if row.shape == self._stacked.shape[1:] and row.dtype == self._stacked.dtype:
                 self._stacked[self._rows] = row
                 self._rows += 1
                 return
-        if self._stacked is not None:
-            self._values, self._stacked = [row.clone() for row in self._stacked[: self._rows]], None
+        if self._stacked is not None:  # This value does not fit, so the rows so far move into the list.
+            self._values = [earlier.clone() for earlier in self._stacked[: self._rows]]
+            self._stacked = None
         self._values.append(value)
 
     def result(self) -> Any:
         if self._stacked is None:
             return _collate_key(self._key, self._values, torch.stack)
-        return self._stacked.flatten(0, 1) if self._key == FIELDS else self._stacked
+        if self._key == FIELDS:
+            return self._stacked.flatten(0, 1)
+        return self._stacked
 
 
 def _collate(samples: Sequence[Any], stack: Stack) -> Any:
@@ -76,7 +86,10 @@ def _collate(samples: Sequence[Any], stack: Stack) -> Any:
     if all(isinstance(sample, Mapping) for sample in samples):
         for sample in samples:
             _check_keys(first, sample)
-        return {key: _collate_key(key, [sample[key] for sample in samples], stack) for key in first}
+        batch = {}
+        for key in first:
+            batch[key] = _collate_key(key, [sample[key] for sample in samples], stack)
+        return batch
     if all(isinstance(sample, list | tuple) and len(sample) == len(first) for sample in samples):
         return [_collate(column, stack) for column in zip(*samples, strict=True)]
     if all(isinstance(sample, int | float) for sample in samples):
@@ -96,17 +109,21 @@ def _check_keys(first: Mapping[Any, Any], sample: Any) -> None:
 def _collate_key(key: Any, values: list[Any], stack: Stack) -> Any:
     if key == FIELDS and len({value.shape[1:] for value in values}) == 1:
         return torch.from_numpy(np.concatenate(values))
-    return [as_tensor(value) for value in values] if key == _LISTED else _collate(values, stack)
+    if key == _NEVER_STACKED:
+        return [as_tensor(value) for value in values]
+    return _collate(values, stack)
 
 
 def is_plain(value: Any) -> bool:
-    """Whether this is a tensor that its type, shape and bytes describe in full."""
+    """Return whether the value is a CPU tensor that its type, shape and bytes describe in full."""
     if type(value) is not torch.Tensor or not value.is_cpu or value.layout != torch.strided:
         return False
     return not (value.requires_grad or value.is_quantized or value.is_nested)
 
 
 def as_tensor(value: Any) -> Any:
+    """Return a numeric NumPy array or scalar as a tensor, and any other value unchanged."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
-        return torch.from_numpy(np.require(value, value.dtype.newbyteorder("="), ["C", "W"]))
+        native_dtype = value.dtype.newbyteorder("=")
+        return torch.from_numpy(np.require(value, native_dtype, ["C_CONTIGUOUS", "WRITEABLE"]))
     return value

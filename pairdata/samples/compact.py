@@ -1,7 +1,10 @@
-"""The compact form of a pair's sample, and how a batch of those is finished on a device. The layout is private.
+"""The compact form of a pair's sample, and how a batch of such samples is finished on a device.
 
-`_packed` is one buffer of numbers and uint8 crops. `_fields` is one more buffer, of label maps, for a pair that has no
-closed form, and is empty otherwise. `_layout` is the text of `deferred.layout_text`.
+The form is private, and has three keys of its own:
+
+- `_packed` is one buffer of numbers and uint8 crops.
+- `_fields` is a buffer of label maps if the pair has no closed form, and is empty otherwise.
+- `_layout` is the text from `deferred.layout_text`.
 """
 
 from collections.abc import Mapping
@@ -37,8 +40,11 @@ PACKED = "_packed"
 
 
 def render_compact(plan: Plan, effects: Effects) -> Sample:
-    views, sample = plan.pair.views, facts_of(plan)
-    needed, has_users_norm = _needed(plan.output), isinstance(plan.output.norm, UsersNorm)
+    """Return the compact sample that a plan describes. `effects` are the effect classes that the device may run."""
+    views = plan.pair.views
+    sample = facts_of(plan)
+    needed = _needed_maps_of(plan.output)
+    has_users_norm = isinstance(plan.output.norm, UsersNorm)
     matrices = closed_form(plan.pair)
     has_field = matrices is None and bool(needed)
     parts: dict[Any, Any] = {
@@ -46,14 +52,15 @@ def render_compact(plan: Plan, effects: Effects) -> Sample:
         "has_field": np.array(has_field),
     }
     images = []
-    if has_users_norm:  # The norm comes last, so nothing of the images can be left for the device.
+    if has_users_norm:  # A user's norm runs here and comes last, so no work on the images is left for the device.
         sample["img1"], sample["img2"] = render_images(plan)
     else:
         images = deferred_images(views, effects)
     for number, image in enumerate(images):
-        parts[Label("image", number)], parts[Label("steps", number)] = image.crop, image.params
+        parts[Label("image", number)] = image.crop
+        parts[Label("steps", number)] = image.params
 
-    packed, fields = _buffers((views[0].size, views[1].size), needed, has_users_norm)
+    packed, fields = _buffer_layouts((views[0].size, views[1].size), needed, has_users_norm)
     if has_field:
         rows = fields.join(true_maps(plan.pair, needed))[None]
     else:
@@ -61,45 +68,51 @@ def render_compact(plan: Plan, effects: Effects) -> Sample:
     return {PACKED: packed.join(parts), FIELDS: rows, LAYOUT: layout_text(views, images), **sample}
 
 
-def _needed(output: SampleSpec) -> tuple[Label, ...]:
+def _needed_maps_of(output: SampleSpec) -> tuple[Label, ...]:
     return needed_maps(wanted_maps(output.what), output.valid)
 
 
 def finish_batch(batch: Mapping[str, Any], output: SampleSpec, effects: Effects) -> Sample:
+    """Turn a collated batch of compact samples into the ordinary batch, on the same device."""
     layout = read_layout(batch, PACKED, effects)
-    needed, has_users_norm = _needed(output), isinstance(output.norm, UsersNorm)
-    packed, fields = _buffers(layout.sizes, needed, has_users_norm)
+    needed = _needed_maps_of(output)
+    has_users_norm = isinstance(output.norm, UsersNorm)
+    packed, fields = _buffer_layouts(layout.sizes, needed, has_users_norm)
     parts = packed.split(batch[PACKED])
     result: Sample = {}
     with full_precision(batch[PACKED].device):
         if not has_users_norm:
-            # Images of one size go through the effects as one batch, which halves the launches.
+            # Images of one size go through the effects as one batch, which halves the kernel launches.
             groups = [[0, 1]] if layout.sizes[0] == layout.sizes[1] else [[0], [1]]
             for numbers in groups:
-                result |= _images(parts, layout, numbers, output.norm)
+                result |= _finish_images(parts, layout, numbers, output.norm)
         if needed:
-            maps = _maps(needed, layout.sizes, parts, fields, batch[FIELDS].flatten(0, -2))
+            maps = _finish_maps(needed, layout.sizes, parts, fields, batch[FIELDS].flatten(0, -2))
             result |= with_pair_keys(derive(maps, wanted_maps(output.what), output.valid))
-    return result | {key: value for key, value in batch.items() if key not in (PACKED, FIELDS, LAYOUT)}
+    already_finished = {key: value for key, value in batch.items() if key not in (PACKED, FIELDS, LAYOUT)}
+    return result | already_finished
 
 
-def _images(parts: dict[Any, torch.Tensor], layout: BatchLayout, numbers: list[int], norm: Any) -> Sample:
-    """Finish the images of the views with those numbers, which have one size."""
+def _finish_images(parts: dict[Any, torch.Tensor], layout: BatchLayout, numbers: list[int], norm: Any) -> Sample:
+    """Apply the effects and the norm to the images of the views in `numbers`, which must have one size."""
     crops = torch.cat([parts[Label("image", number)] for number in numbers])
     params = torch.cat([parts[Label("steps", number)] for number in numbers])
-    images = with_effects(crops, params, [sample[number] for number in numbers for sample in layout.chains])
+    chains = []
+    for number in numbers:
+        chains += [sample_chains[number] for sample_chains in layout.chains]
+    images = with_effects(crops, params, chains)
     by_view = zip(numbers, images.chunk(len(numbers)), strict=True)
     return {key_of("image", number): normalised(part, norm) for number, part in by_view}
 
 
-def _maps(
+def _finish_maps(
     needed: tuple[Label, ...],
     sizes: tuple[Size, ...],
     parts: dict[Any, torch.Tensor],
     fields: BufferLayout,
     rows: torch.Tensor,
 ) -> Maps:
-    """Return the maps of all pairs: from its row for a pair that has shipped one, and otherwise from its matrices."""
+    """Return the label maps of all pairs: from a pair's row of `_fields` if it has one, and else from its matrices."""
     has_field = parts["has_field"]
     if len(rows) == len(has_field):
         return {label: value.contiguous() for label, value in fields.split(rows).items()}
@@ -107,13 +120,13 @@ def _maps(
     if len(rows):
         row_of_pair = (has_field.cumsum(0) - 1).clamp(min=0)
         for label, value in fields.split(rows).items():
-            is_shipped = has_field.view(-1, *[1] * (value.ndim - 1))
-            maps[label] = torch.where(is_shipped, value[row_of_pair], maps[label])
+            per_pair_shape = [-1] + [1] * (value.ndim - 1)
+            maps[label] = torch.where(has_field.view(per_pair_shape), value[row_of_pair], maps[label])
     return maps
 
 
 @lru_cache
-def _buffers(
+def _buffer_layouts(
     sizes: tuple[Size, ...], maps: tuple[Label, ...], has_users_norm: bool
 ) -> tuple[BufferLayout, BufferLayout]:
     """Return the layouts of `_packed` and of a row of `_fields`."""
@@ -122,7 +135,8 @@ def _buffers(
         for number, (width, height) in enumerate(sizes):
             packed[Label("steps", number)] = torch.float32, STEPS_SHAPE
             packed[Label("image", number)] = torch.uint8, (height, width, 3)
-    fields = {
-        label: (torch.float32 if label.kind == "aflow" else torch.bool, map_shape(label, sizes)) for label in maps
-    }
+    fields: dict[Any, Slot] = {}
+    for label in maps:
+        dtype = torch.float32 if label.kind == "aflow" else torch.bool
+        fields[label] = dtype, map_shape(label, sizes)
     return BufferLayout(packed), BufferLayout(fields)

@@ -1,4 +1,4 @@
-"""Per-pixel labels, and those that follow from them, on a sample's arrays or a batch's tensors."""
+"""Per-pixel labels: sampling them from the ground truth, and deriving further labels on arrays or on tensors."""
 
 from collections.abc import Collection, Sequence
 from functools import lru_cache
@@ -14,7 +14,7 @@ from ..truth.views import Views
 
 Maps = dict[Label, Any]  # Arrays or tensors whose last two axes are H and W.
 
-# For each kind of map, the kinds that it is made from. Those that are made from themselves come from the ground truth.
+# For each kind of map, the kinds that it is made from. A kind that lists itself comes from the ground truth.
 MAP_KINDS = {
     "real": ["real"],
     "aflow": ["aflow"],
@@ -25,20 +25,25 @@ MAP_KINDS = {
 }
 
 # `valid='visible'` makes `aflow` NaN where a pixel is occluded or out of view. A metric must still tell "has no match"
-# from "nobody knows", which the key `no_match` does. For batches without that key, those pixels get a float32 NaN with
-# these bits, which arithmetic never gives. They are written as integers, since a GPU may rewrite a NaN.
+# from "unknown", which the key `no_match` does. For batches without that key, such pixels get a float32 NaN
+# with these bits, which arithmetic never gives. The bits are written as integers, since a GPU may rewrite a NaN.
 _HIDDEN_BITS = 0x7FC0_1DDE
 
 
 def map_shape(label: Label, sizes: Sequence[Size]) -> tuple[int, ...]:
     width, height = sizes[label.view]
-    return (2, height, width) if label.kind in ("aflow", "flow") else (height, width)
+    if label.kind in ("aflow", "flow"):
+        return 2, height, width
+    return height, width
 
 
 @lru_cache(maxsize=256)
 def needed_maps(wanted: tuple[Label, ...], valid: str) -> tuple[Label, ...]:
-    """Return the maps that come from the ground truth, and from which `derive` makes the wanted ones."""
-    needed = {label._replace(kind=kind) for label in wanted for kind in MAP_KINDS.get(label.kind, ())}
+    """Return the maps that must be sampled from the ground truth, so that `derive` can make the `wanted` maps."""
+    needed = set()
+    for label in wanted:
+        for kind in MAP_KINDS.get(label.kind, ()):
+            needed.add(label._replace(kind=kind))
     if valid == "visible":
         needed |= {label._replace(kind="visible") for label in needed if label.kind == "aflow"}
     return tuple(sorted(needed))
@@ -48,28 +53,35 @@ def true_maps(views: Views | Pair, needed: Collection[Label]) -> Maps:
     """Sample the ground truth at every pixel, for the labels of `needed_maps`."""
     maps = {label: views.views[label.view].real_pixels() for label in needed if label.kind == "real"}
     for link in links_of(needed):
-        pair, needs_visible = views.pair(*link), link.label("visible") in needed
+        pair = views.pair(*link)
+        needs_visible = link.label("visible") in needed
         aflow, occluded = pair.dense(occlusion=needs_visible)
         maps[link.label("aflow")] = aflow
         if needs_visible:
-            lands = pair.lands(*aflow)
-            maps[link.label("visible")] = lands if occluded is None else lands & ~occluded
+            visible = pair.lands(*aflow)
+            if occluded is not None:
+                visible = visible & ~occluded
+            maps[link.label("visible")] = visible
     return maps
 
 
 def links_of(labels: Collection[Label]) -> list[Link]:
+    """Return the ordered pairs of views that the labels connect."""
     return sorted({label.link for label in labels if label.other is not None})
 
 
 def derive(maps: Maps, wanted: Collection[Label], valid: str) -> Maps:
-    """Make the wanted maps from those of `true_maps`, which may be overwritten."""
+    """Make the `wanted` maps from the result of `true_maps`, whose arrays may be overwritten."""
     maps = dict(maps)
-    for link in [label.link for label in maps if label.kind == "aflow"]:
-        aflow, visible = maps[link.label("aflow")], maps.get(link.label("visible"))
+    links = [label.link for label in maps if label.kind == "aflow"]
+    for link in links:
+        aflow = maps[link.label("aflow")]
+        visible = maps.get(link.label("visible"))
         if link.label("no_match") in wanted:
             maps[link.label("no_match")] = _is_known(aflow) & ~visible  # type: ignore[operator]
         if valid == "visible":
-            aflow = maps[link.label("aflow")] = _narrowed(aflow, visible)
+            aflow = _mark_hidden(aflow, visible)
+            maps[link.label("aflow")] = aflow
         if link.label("mask") in wanted:
             maps[link.label("mask")] = _is_known(aflow)
         if link.label("flow") in wanted:
@@ -81,11 +93,12 @@ def _is_known(aflow: Any) -> Any:
     return _library(aflow).isfinite(aflow[..., 0, :, :])
 
 
-def _narrowed(aflow: Any, visible: Any) -> Any:
+def _mark_hidden(aflow: Any, visible: Any) -> Any:
     """Return `aflow`, float32 (..., 2, H, W), marked as hidden where it is known but not `visible`."""
-    xp = _library(aflow)
+    library = _library(aflow)
     hidden = _is_known(aflow) & ~visible
-    return xp.where(hidden[..., None, :, :], _HIDDEN_BITS, aflow.view(xp.int32)).view(xp.float32)
+    bits = library.where(hidden[..., None, :, :], _HIDDEN_BITS, aflow.view(library.int32))
+    return bits.view(library.float32)
 
 
 def is_hidden(aflow: torch.Tensor) -> torch.Tensor:
@@ -94,10 +107,14 @@ def is_hidden(aflow: torch.Tensor) -> torch.Tensor:
 
 
 def displacements(aflow: Any, in_place: bool = False) -> Any:
-    """Return (..., 2, H, W) positions minus each pixel's own. `in_place` lets an array be overwritten."""
+    """Return the flow for an `aflow` of shape (..., 2, H, W): each position minus the pixel's own position.
+
+    With `in_place`, a NumPy array is overwritten. A tensor never is.
+    """
     height, width = aflow.shape[-2:]
     if isinstance(aflow, torch.Tensor):
-        x, y = (torch.arange(side, dtype=aflow.dtype, device=aflow.device) for side in (width, height))
+        x = torch.arange(width, dtype=aflow.dtype, device=aflow.device)
+        y = torch.arange(height, dtype=aflow.dtype, device=aflow.device)
         return torch.stack([aflow[..., 0, :, :] - x, aflow[..., 1, :, :] - y[:, None]], -3)
     flow: Array = aflow if in_place else np.empty_like(aflow)
     np.subtract(aflow[0], np.arange(width, dtype=aflow.dtype), out=flow[0])

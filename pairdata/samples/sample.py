@@ -33,18 +33,24 @@ def _scaled_to_one(matrix: Array | None) -> Array:
 
 
 def _source_from_crop(plan: Plan, number: int) -> Array:
-    view, frames = plan.views.views[number], plan.views.frames
-    is_remade = frames and (frames[number].removed_lens or not frames[number].is_photograph)
-    if isinstance(view.source, Blank) or is_remade:
+    """Return the homography from a view's crop to its file, or NaN if no homography leads there."""
+    view = plan.views.views[number]
+    frames = plan.views.frames
+    if isinstance(view.source, Blank):
+        return _scaled_to_one(None)
+    if frames and (frames[number].removed_lens or not frames[number].is_photograph):
         return _scaled_to_one(None)
     return _scaled_to_one(view.view_from_original.inverse().matrix)
 
 
 def _source_size(plan: Plan, number: int) -> Array:
+    """Return the (width, height) of a view's file, or zeros for a blank view."""
     view = plan.views.views[number]
-    return np.array((0, 0) if isinstance(view.source, Blank) else view.original_size, np.int64)
+    size = (0, 0) if isinstance(view.source, Blank) else view.original_size
+    return np.array(size, np.int64)
 
 
+# For each key that describes the pair as a whole, the function that reads its value from a plan.
 _FACTS: dict[str, Callable[[Plan], Any]] = {
     "homography": lambda plan: _scaled_to_one(plan.pair.homography),
     "corres": lambda plan: plan.pair.matches().astype(np.float32),
@@ -53,61 +59,84 @@ _FACTS: dict[str, Callable[[Plan], Any]] = {
     "name": lambda plan: plan.name,
     "source": lambda plan: plan.source,
     "scene": lambda plan: plan.scene,
-    **{key_of("source_from_img", number): partial(_source_from_crop, number=number) for number in (0, 1)},
-    **{key_of("size", number): partial(_source_size, number=number) for number in (0, 1)},
+    key_of("source_from_img", 0): partial(_source_from_crop, number=0),
+    key_of("source_from_img", 1): partial(_source_from_crop, number=1),
+    key_of("size", 0): partial(_source_size, number=0),
+    key_of("size", 1): partial(_source_size, number=1),
 }
 MAP_KEYS = (
-    *("aflow", "mask", "visible", "flow", "real1", "real2"),
-    *("aflow21", "mask21", "visible21", "no_match", "no_match21"),
+    "aflow",
+    "mask",
+    "visible",
+    "flow",
+    "real1",
+    "real2",
+    "aflow21",
+    "mask21",
+    "visible21",
+    "no_match",
+    "no_match21",
 )
 KEYS = ("img1", "img2", *MAP_KEYS, *_FACTS, *POSE_KEYS)
 
 
 def checked_output(what: str | Iterable[str], valid: str, norm: Any, crop: Size | None, carry: Any) -> SampleSpec:
-    keys = tuple(dict.fromkeys(one_of("what", name, KEYS) for name in requested(what)))
+    """Check the loader's arguments that say what a sample holds, and return them as a `SampleSpec`."""
+    names = [one_of("what", name, KEYS) for name in requested(what)]
+    keys = tuple(dict.fromkeys(names))
     valid = one_of("valid", valid, ("known", "visible"))
-    carried = checked_carry({} if carry is None else carry, (*KEYS, *META_KEYS, "flow21"))
+    reserved_keys = (*KEYS, *META_KEYS, "flow21")
+    carried = checked_carry({} if carry is None else carry, reserved_keys)
     return SampleSpec(keys, valid, checked_norm(norm, crop), carried)
 
 
 def checked_norm(norm: Any, crop: Size | None) -> Any:
-    """Return None, a `Normalize`, or a user's function within the checks that it moves no pixel."""
+    """Return None, a `Normalize`, or a user's function wrapped in a `UsersNorm`, which checks that no pixel moves."""
     norm = recognised(norm)
-    return norm if norm is None or type(norm) is Normalize else UsersNorm(norm, crop)
+    if norm is None or type(norm) is Normalize:
+        return norm
+    return UsersNorm(norm, crop)
 
 
 def is_posed(output: SampleSpec) -> bool:
+    """Return whether the samples hold any of the pose keys."""
     return not set(POSE_KEYS).isdisjoint(output.what)
 
 
 @lru_cache(maxsize=256)
 def wanted_maps(what: tuple[str, ...]) -> tuple[Label, ...]:
+    """Return the labels of the per-pixel maps among the keys in `what`."""
     return tuple(PAIR_LABELS[key] for key in what if key in MAP_KEYS)
 
 
 def with_pair_keys(maps: Maps) -> Sample:
+    """Return the maps under the keys that a pair's sample gives them, such as 'aflow21'."""
     return {PAIR_KEYS[label]: value for label, value in maps.items()}
 
 
 def render_sample(plan: Plan) -> Sample:
     """Return the finished sample. It depends on the plan and on its files, and on nothing else."""
-    images, wanted, valid = render_images(plan), wanted_maps(plan.output.what), plan.output.valid
-    maps = derive(true_maps(plan.views, needed_maps(wanted, valid)), wanted, valid)
+    images = render_images(plan)
+    wanted = wanted_maps(plan.output.what)
+    valid = plan.output.valid
+    needed = needed_maps(wanted, valid)
+    maps = derive(true_maps(plan.views, needed), wanted, valid)
     return {"img1": images[0], "img2": images[1], **with_pair_keys(maps), **facts_of(plan)}
 
 
 def render_images(plan: Plan) -> list[torch.Tensor]:
     """Return the image of each view, after the norm."""
-    crops, norm = render_all(plan.views.views), plan.output.norm
+    crops = render_all(plan.views.views)
+    norm = plan.output.norm
     if norm is None:
         return [torch.from_numpy(np.ascontiguousarray(crop.transpose(2, 0, 1))) for crop in crops]
     if isinstance(norm, UsersNorm):
-        return list(map(norm, crops, plan.norm_rngs))
+        return [norm(crop, rng) for crop, rng in zip(crops, plan.norm_rngs, strict=False)]
     return [normalised_crop(crop, norm) for crop in crops]
 
 
 def facts_of(plan: Plan) -> Sample:
-    """Return the keys that are neither images nor made from `aflow`."""
+    """Return the entries of a sample that are neither images nor per-pixel maps of its correspondences."""
     facts = {key: _FACTS[key](plan) for key in plan.output.what if key in _FACTS}
     facts |= carried_maps(plan.pair, plan.output.carry)
     if is_posed(plan.output):

@@ -10,7 +10,7 @@ class SealedBatch:
     """A batch that is read and written like a dict.
 
     Lightning, FSDP and DeepSpeed cast every float that they find in a dict, a list or a dataclass. This class is none
-    of those, and on purpose no `Mapping`, so they leave its tensors alone. They do call its `to` method.
+    of those, and is deliberately not a `Mapping`, so they leave its tensors alone. They do call its `to` method.
     """
 
     def __init__(self, batch: Mapping[str, Any]) -> None:
@@ -26,7 +26,9 @@ class SealedBatch:
         def moved(value: Any) -> Any:
             if isinstance(value, list):
                 return [moved(item) for item in value]
-            return value.to(device, non_blocking=non_blocking) if isinstance(value, torch.Tensor) else value
+            if isinstance(value, torch.Tensor):
+                return value.to(device, non_blocking=non_blocking)
+            return value
 
         return SealedBatch({key: moved(value) for key, value in self.items()})
 
