@@ -15,27 +15,52 @@ from ..truth.labels import FORWARD, Link, key_of
 
 Batch = Mapping[str, Any]
 
+_DRAW_RANGE = 1 << 24  # Each random integer has 24 bits.
+
 
 class Matches(NamedTuple):
+    """The result of `sample_matches`: positions in both images, (B, n, 2), and which matches are valid, (B, n)."""
+
     xy1: torch.Tensor
     xy2: torch.Tensor
     valid: torch.Tensor
 
 
 def check_shape(name: str, tensor: torch.Tensor, pattern: str) -> None:
-    """Compare a shape with a pattern such as 'B 2 H W', in which a letter is any length."""
+    """Raise an error unless the shape fits a pattern such as 'B 2 H W', in which a letter stands for any length."""
     axes = pattern.split()
-    if tensor.ndim != len(axes) or any(a.isdigit() and int(a) != n for a, n in zip(axes, tensor.shape, strict=True)):
+    if not _fits_axes(tensor.shape, axes):
         raise ValueError(f"{name} must have shape ({', '.join(axes)}), got {tuple(tensor.shape)}")
 
 
+def _fits_axes(shape: Sequence[int], axes: list[str]) -> bool:
+    if len(shape) != len(axes):
+        return False
+    return all(int(axis) == length for axis, length in zip(axes, shape, strict=True) if axis.isdigit())
+
+
 def require(batch: Batch, *keys: str) -> None:
-    if missing := [key for key in keys if key not in batch]:
-        raise ValueError(f"the batch has no {missing[0]!r}: add it to the loader's `what`")
+    """Raise an error if the batch lacks one of the keys."""
+    for key in keys:
+        if key not in batch:
+            raise ValueError(f"the batch has no {key!r}: add it to the loader's `what`")
 
 
 def size_of(maps: Any) -> Size:
+    """Return the (width, height) of (..., H, W) maps."""
     return maps.shape[-1], maps.shape[-2]
+
+
+def index_to_xy(index: torch.Tensor, aflow: torch.Tensor) -> torch.Tensor:
+    """Return the (x, y) of pixels of `aflow` that are numbered row by row, (..., 2), in the type of `aflow`."""
+    width = aflow.shape[-1]
+    return torch.stack([index % width, index // width], -1).to(aflow.dtype)
+
+
+def flow_at_index(aflow: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+    """Read a (B, 2, H, W) flow at (B, n) pixels that are numbered row by row. Return (B, n, 2)."""
+    per_pixel = aflow.flatten(2).transpose(1, 2)
+    return per_pixel.gather(1, index[..., None].expand(-1, -1, 2))
 
 
 def at_least_float32(tensor: torch.Tensor) -> torch.Tensor:
@@ -54,12 +79,14 @@ def exact(name: str, tensor: torch.Tensor) -> torch.Tensor:
 
 
 def as_flags(mask: torch.Tensor, flow: torch.Tensor) -> torch.Tensor:
-    """A mask of a (B, 2, H, W) flow as bool. It may have a channel axis, or be one value for all."""
-    return (mask.reshape(len(flow), *flow.shape[2:]) if mask.ndim else mask) != 0
+    """Return the mask of a (B, 2, H, W) flow as bool. The mask may have a channel axis, or be a single value."""
+    if mask.ndim:
+        mask = mask.reshape(len(flow), *flow.shape[2:])
+    return mask != 0
 
 
 def visible_flow(batch: Batch, link: Link = FORWARD) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return a link's `aflow` and where it can be seen in the other image, on one device."""
+    """Return a link's `aflow`, and the mask of pixels that are visible in the other image, both on one device."""
     require(batch, link.key("aflow"))
     masks = [batch[key] for key in (link.key("visible"), link.key("mask")) if key in batch]
     aflow, *masks = together(batch[link.key("aflow")], *masks)
@@ -68,30 +95,35 @@ def visible_flow(batch: Batch, link: Link = FORWARD) -> tuple[torch.Tensor, torc
     if link.key("visible") in batch:
         visible = aflow.isfinite().all(1)
     else:
-        visible = inside(aflow[:, 0], aflow[:, 1], size_of(batch.get(key_of("image", link.other), aflow)))
+        other_image = batch.get(key_of("image", link.other), aflow)  # If it is missing, both have one size.
+        visible = inside(aflow[:, 0], aflow[:, 1], size_of(other_image))
     for mask in masks:
         visible = visible & as_flags(mask, aflow)
     return aflow, visible
 
 
 def sample_matches(batch: Batch, n: int, generator: torch.Generator | None = None) -> Matches:
-    """Draw `n` matches per pair, uniformly and with replacement over `visible`.
+    """Draw `n` matches per pair, uniformly and with replacement, from the pixels that are `visible`.
 
-    Without that key, they are drawn where `aflow` is finite, unmasked and inside `img2`. Returns `xy1` and `xy2`,
-    (B, n, 2), and `valid`, (B, n). For a pair with nothing visible, `valid` is false and the positions are zero.
+    If the batch has no `visible`, matches are drawn where `aflow` is finite, unmasked and inside `img2`.
+
+    Returns:
+        `xy1` and `xy2`, (B, n, 2), and `valid`, (B, n). For a pair with nothing visible, `valid` is false and the
+        positions are zero.
     """
     aflow, visible = visible_flow(batch)
-    running = visible.flatten(1).cumsum(1)
-    count = running[:, -1:]
-    home = aflow.device if generator is None else generator.device
-    # MPS cannot be asked for wide random integers. Two of 24 bits make 48, enough for the remainder to be uniform.
-    draws = torch.randint(1 << 24, (2, len(aflow), whole_number("n", n)), generator=generator, device=home)
+    running_count = visible.flatten(1).cumsum(1)
+    count = running_count[:, -1:]
+    draw_device = aflow.device if generator is None else generator.device
+    # MPS cannot draw wide random integers. Two draws of 24 bits make 48, enough for the remainder to be uniform.
+    shape = (2, len(aflow), whole_number("n", n))
+    draws = torch.randint(_DRAW_RANGE, shape, generator=generator, device=draw_device)
     high, low = move(draws, aflow.device)
-    ranks = (high * (1 << 24) + low) % count.clamp(min=1)
+    ranks = (high * _DRAW_RANGE + low) % count.clamp(min=1)
     valid = (count > 0).expand_as(ranks).contiguous()
-    pixel = torch.where(valid, torch.searchsorted(running, ranks, right=True), 0)
-    xy1 = torch.stack([pixel % aflow.shape[-1], pixel // aflow.shape[-1]], -1).to(aflow.dtype)
-    xy2 = aflow.flatten(2).transpose(1, 2).gather(1, pixel[..., None].expand(-1, -1, 2))
+    index = torch.where(valid, torch.searchsorted(running_count, ranks, right=True), 0)
+    xy1 = index_to_xy(index, aflow)
+    xy2 = flow_at_index(aflow, index)
     return Matches(xy1, torch.where(valid[..., None], xy2, 0), valid)
 
 
@@ -103,59 +135,76 @@ def to_grid(aflow: torch.Tensor, size: Sequence[int] | int, align_corners: bool 
     (aflow,) = together(aflow)
     check_shape("aflow", aflow, "B 2 H W")
     known = aflow.isfinite().all(1)
+    x, y = exact("aflow", aflow).unbind(1)
+    height, width = sides("size", size)
     axes = []
-    for position, side in zip(exact("aflow", aflow).unbind(1), sides("size", size)[::-1], strict=True):
+    for position, side in ((x, width), (y, height)):
         position = torch.where(known, position, -2.0 * side)
-        axes.append(2 * position / max(side - 1, 1) - 1 if align_corners else (2 * position + 1) / side - 1)
+        if align_corners:
+            axes.append(2 * position / max(side - 1, 1) - 1)
+        else:
+            axes.append((2 * position + 1) / side - 1)
     return torch.stack(axes, -1)
 
 
 def warp(maps: torch.Tensor, aflow: torch.Tensor) -> torch.Tensor:
-    """Pull (B, C, H2, W2) maps of image 2 onto image 1 by `aflow`, (B, 2, H, W), bilinearly. Returns (B, C, H, W).
+    """Warp (B, C, H2, W2) maps of image 2 onto image 1 by `aflow`, (B, 2, H, W), bilinearly. Return (B, C, H, W).
 
-    The result is zero, with finite gradients, where `aflow` is unknown or outside the maps. In their outer half pixel
-    the edge is repeated, so every `visible` pixel gets a full value.
+    The result is zero, with finite gradients, where `aflow` is unknown or points outside the maps. In the maps' outer
+    half pixel the edge value is repeated, so every `visible` pixel gets a full value.
     """
     maps, aflow = together(maps, aflow)
     check_shape("maps", maps, "B C H W")
     check_shape("aflow", aflow, f"{len(maps)} 2 H W")
     width, height = size_of(maps)
     x, y = exact("aflow", aflow).unbind(1)
-    shown = inside(x, y, (width, height))
-    clamped = [torch.where(shown, axis, 0).clamp(0, side - 1) for axis, side in ((x, width), (y, height))]
+    on_maps = inside(x, y, (width, height))
+    x = torch.where(on_maps, x, 0).clamp(0, width - 1)
+    y = torch.where(on_maps, y, 0).clamp(0, height - 1)
     with full_precision(maps.device):
         values = at_least_float32(maps)
-        grid = to_grid(torch.stack(clamped, 1), (height, width)).to(values.dtype)
-        values = torch.where(shown[:, None], grid_sample(values, grid, align_corners=False), 0)
+        grid = to_grid(torch.stack([x, y], 1), (height, width)).to(values.dtype)
+        values = torch.where(on_maps[:, None], grid_sample(values, grid, align_corners=False), 0)
     return values.to(maps.dtype) if maps.is_floating_point() else values
 
 
 def gather(maps: torch.Tensor, xy: torch.Tensor) -> torch.Tensor:
-    """Sample (B, C, H, W) maps at `xy`, (B, n, 2), as `warp` does. Returns (B, n, C) on the device of `xy`.
+    """Sample (B, C, H, W) maps at `xy`, (B, n, 2), as `warp` does. Return (B, n, C) on the device of `xy`.
 
-    Maps that were left on the CPU are read there, to spare the device's memory; that waits for `xy`.
+    Maps that were left on the CPU are read there, to spare the device's memory. The host then has to wait for `xy`.
     """
-    (maps,), (xy,) = together(maps), together(xy)
+    # Each is converted to a tensor by itself, so that neither moves to the other's device.
+    (maps,) = together(maps)
+    (xy,) = together(xy)
     check_shape("maps", maps, "B C H W")
     check_shape("xy", xy, f"{len(maps)} n 2")
     xy = exact("xy", xy)
     points = xy if xy.is_meta else move(xy, maps.device)  # A meta tensor has no values to bring over.
-    return move(warp(maps, points.transpose(1, 2)[..., None])[..., 0].transpose(1, 2), xy.device)
+    as_flow = points.transpose(1, 2)[..., None]  # The points become an `aflow` that is one pixel wide: (B, 2, n, 1).
+    values = warp(maps, as_flow)[..., 0]
+    return move(values.transpose(1, 2), xy.device)
 
 
 def masked_mean(values: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-    """The mean of `values` where `mask` is non-zero, and 0 if it is empty. The rest may be NaN, and gets no gradient.
+    """Return the mean of `values` where `mask` is non-zero, or 0 if the mask is empty.
 
-    The mask broadcasts, and may lack the channel axis: (B, H, W) for (B, C, H, W), or (B, n) for (B, n, C).
+    Values outside the mask may be NaN, and get no gradient. The mask broadcasts, and may lack the channel axis:
+    (B, H, W) for values of shape (B, C, H, W), or (B, n) for (B, n, C).
     """
     values, mask = together(values, mask)
     if values.ndim == 4 and mask.shape == (values.shape[0], *values.shape[2:]):
         mask = mask[:, None]
     elif mask.shape == values.shape[:-1]:
         mask = mask[..., None]
-    if mask.ndim > values.ndim or any(
-        m not in (1, v) for m, v in zip(mask.shape[::-1], values.shape[::-1], strict=False)
-    ):
+    if not _broadcasts_to(mask.shape, values.shape):
         raise ValueError(f"a mask of shape {tuple(mask.shape)} does not fit values of shape {tuple(values.shape)}")
     mask = (mask != 0).expand_as(values)
-    return torch.where(mask, at_least_float32(values), 0).sum() / mask.sum().clamp(min=1)
+    total = torch.where(mask, at_least_float32(values), 0).sum()
+    return total / mask.sum().clamp(min=1)
+
+
+def _broadcasts_to(shape: Sequence[int], target: Sequence[int]) -> bool:
+    if len(shape) > len(target):
+        return False
+    trailing_axes = zip(reversed(shape), reversed(target), strict=False)
+    return all(length in (1, target_length) for length, target_length in trailing_axes)
