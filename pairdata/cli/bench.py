@@ -1,8 +1,10 @@
 """`pairdata bench`: how fast a loader is, and where its time goes."""
 
+import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -34,33 +36,54 @@ _ADVICE = {
 
 
 def rate(loader: Loader, pairs: int, workers: int, batch_size: int, device: Any = None, **options: Any) -> float:
-    """Pairs per second through `threaded_loader`, without its start-up."""
-    # Several batches per worker are ready before the clock starts. As many more are timed as make that negligible.
-    warm_up, steps = 3 * max(workers, 1), max(-(-pairs // batch_size), 10 * workers)
-    keys = [divmod(k, len(loader)) for k in range((warm_up + steps) * batch_size)]
-    batches = iter(threaded_loader(loader, False, workers, batch_size, device=device, sampler=keys, **options))
-    for _ in islice(batches, warm_up):
-        pass
-    return steps * batch_size / timed(lambda: sum(1 for _ in islice(batches, steps)), device)[1]
+    """Return the pairs per second that `threaded_loader` delivers, not counting its start-up."""
+    warm_up_steps = 3 * max(workers, 1)
+    # Several batches per worker are ready before the clock starts. Enough batches are timed to make those negligible.
+    steps = max(math.ceil(pairs / batch_size), 10 * workers)
+    sample_count = (warm_up_steps + steps) * batch_size
+    keys = [_key_at(loader, position) for position in range(sample_count)]
+    batches = iter(
+        threaded_loader(loader, threads=workers, batch_size=batch_size, device=device, sampler=keys, **options)
+    )
+
+    def consume(count: int) -> None:
+        for _ in islice(batches, count):
+            pass
+
+    consume(warm_up_steps)
+    _, seconds = timed(lambda: consume(steps), device)
+    return steps * batch_size / seconds
+
+
+def _key_at(loader: Loader, position: int) -> tuple[int, int]:
+    """Return the (epoch, index) of a sample, if the loader is read in order, epoch after epoch."""
+    return divmod(position, len(loader))
 
 
 def timed(job: Callable[[], Any], device: Any = None) -> tuple[Any, float]:
-    """Return the job's result and its seconds, including the work that it queued on the device."""
+    """Return the job's result and the seconds that it took, including the work that it queued on the device."""
+    _wait_for(device)
+    start = time.perf_counter()
+    result = job()
+    _wait_for(device)
+    return result, time.perf_counter() - start
 
-    def now() -> float:
-        if device is not None and (target := checked_device(device)).type in ("cuda", "mps"):
-            torch.accelerator.synchronize(target)
-        return time.perf_counter()
 
-    start = now()
-    return job(), now() - start
+def _wait_for(device: Any) -> None:
+    if device is None:
+        return
+    target = checked_device(device)
+    if target.type in ("cuda", "mps"):
+        torch.accelerator.synchronize(target)
 
 
 class _Recorded(Source):
     """Times the reads of another source, and answers a repeated read from memory."""
 
     def __init__(self, source: Source) -> None:
-        self._source, self._patches, self.seconds = source, dict[Any, Array](), 0.0
+        self._source = source
+        self._patches: dict[tuple[int, Box], Array] = {}
+        self.seconds = 0.0
 
     @property
     def size(self) -> Size:
@@ -68,77 +91,114 @@ class _Recorded(Source):
 
     def read(self, level: int, box: Box) -> Array:
         if (level, box) not in self._patches:
-            self._patches[level, box], seconds = timed(lambda: self._source.read(level, box))
+            patch, seconds = timed(lambda: self._source.read(level, box))
+            self._patches[level, box] = patch
             self.seconds += seconds
         return self._patches[level, box]
 
 
-def stages(loader: Loader, pairs: int, batch_size: int, device: Any = None) -> dict[str, float]:
-    """Seconds per pair in each stage, in one thread. The stages are run apart, so loading itself carries no timers."""
-    spent, renderer = defaultdict[str, float](float), loader if device is None else loader.compact()
+class _StageTimer:
+    """Builds batches in one thread, one stage at a time, and adds up the seconds of each stage in `spent`."""
 
-    def measured(attempt: Attempt) -> Sample:
-        plan, planned = timed(attempt.plan)
+    def __init__(self, loader: Loader, device: Any) -> None:
+        self.spent: defaultdict[str, float] = defaultdict(float)
+        self._loader = loader
+        self._device = device
+        self._renderer = loader if device is None else loader.compact()
+        self._pool = pool_of(shared=True)
+        self._pool.capacity = max(self._pool.capacity, 1)
+        self._is_pinned = device is not None and checked_device(device).type == "cuda"
+
+    def time_batch(self, positions: range) -> None:
+        """Build, send and finish one batch. It is dropped on return, which frees its block for the next batch."""
+        samples = []
+        for position in positions:
+            attempt = self._loader.first_attempt(*_key_at(self._loader, position))
+            samples.append(with_retries(attempt, self._time_sample))
+        batch, seconds = timed(lambda: self._transport(samples), self._device)
+        self.spent["transport"] += seconds
+        if self._device is not None:
+            _, seconds = timed(lambda: self._loader.finish(batch), self._device)
+            self.spent["finish"] += seconds
+
+    def _time_sample(self, attempt: Attempt) -> Sample:
+        plan, plan_seconds = timed(attempt.plan)
         # Describing is the part of planning that reads files. It is timed again, with a generator of its own.
-        again = replace(attempt.request, rng=Request().rng)
-        described = min(planned, timed(lambda: describe(attempt.loader.dataset, attempt.number, again))[1])
+        request = replace(attempt.request, rng=Request().rng)
+        describe_seconds = timed(lambda: describe(attempt.loader.dataset, attempt.number, request))[1]
+        describe_seconds = min(plan_seconds, describe_seconds)
+
+        # Resampling reads the pixels. The sources keep them, so that rendering afterwards reads nothing.
         sources = {id(view.source): _Recorded(view.source) for view in plan.views.views}
-        recorded = [view.but(source=sources[id(view.source)]) for view in plan.views.views]
-        resampled, read = timed(lambda: resample(recorded))[1], sum(source.seconds for source in sources.values())
-        sample, built = timed(lambda: renderer.render(replace(plan, views=plan.views.with_views(*recorded))))
-        spent["read and decode"] += described + read
-        spent["plan"] += planned - described
-        spent["render"] += resampled - read if device is None else built
-        spent["finish"] += max(0, built - (resampled - read)) if device is None else 0
+        views = [view.but(source=sources[id(view.source)]) for view in plan.views.views]
+        read_and_resample_seconds = timed(lambda: resample(views))[1]
+        read_seconds = sum(source.seconds for source in sources.values())
+        resample_seconds = read_and_resample_seconds - read_seconds
+        recorded_plan = replace(plan, views=plan.views.with_views(*views))
+        sample, render_seconds = timed(lambda: self._renderer.render(recorded_plan))
+
+        self.spent["read and decode"] += describe_seconds + read_seconds
+        self.spent["plan"] += plan_seconds - describe_seconds
+        if self._device is None:  # The worker finishes the sample, which is all of rendering but the resampling.
+            self.spent["render"] += resample_seconds
+            self.spent["finish"] += max(0, render_seconds - resample_seconds)
+        else:
+            self.spent["render"] += render_seconds
         return sample
 
-    def sample_at(k: int) -> Sample:
-        return with_retries(loader.first_attempt(*divmod(k, len(loader))), measured)
-
-    pool = pool_of(shared=True)
-    pool.capacity = max(pool.capacity, 1)
-    is_pinned = device is not None and checked_device(device).type == "cuda"
-
-    def ship(samples: list[Sample]) -> Any:
-        """The way of a worker's batch: through a reused shared block, and for CUDA through pinned memory."""
-        block = pool.take()
+    def _transport(self, samples: list[Sample]) -> Any:
+        """Send a batch as a worker does: through a reused shared block, and for CUDA through pinned memory."""
+        block = self._pool.take()
         space = Space(None if block is None else block.numpy())
         packed = pack(collate_into(samples, len(samples), space.empty), block, space)
-        batch = packed.pin_memory() if is_pinned else packed.open()
-        return batch if device is None else to_device(batch, device)
+        batch = packed.pin_memory() if self._is_pinned else packed.open()
+        if self._device is None:
+            return batch
+        return to_device(batch, self._device)
 
-    steps = -(-pairs // batch_size)
-    for step in range(steps + 1):
-        if step == 1:  # The first batch warms up.
-            spent.clear()
-        samples = [sample_at(k) for k in range(step * batch_size, (step + 1) * batch_size)]
-        batch, seconds = timed(lambda: ship(samples), device)  # noqa: B023
-        spent["transport"] += seconds
-        if device is not None:
-            spent["finish"] += timed(lambda: loader.finish(batch), device)[1]  # noqa: B023
-        batch = None  # Its block is free for the next.
-    return {stage: spent[stage] / (steps * batch_size) for stage in _ADVICE}
+
+def stages(loader: Loader, pairs: int, batch_size: int, device: Any = None) -> dict[str, float]:
+    """Return the seconds per pair in each stage, in one thread.
+
+    The stages are run separately here, so that ordinary loading needs no timers.
+    """
+    timer = _StageTimer(loader, device)
+    timer.time_batch(range(batch_size))  # The first batch only warms up.
+    timer.spent.clear()
+    steps = math.ceil(pairs / batch_size)
+    for step in range(1, steps + 1):
+        timer.time_batch(range(step * batch_size, (step + 1) * batch_size))
+    return {stage: timer.spent[stage] / (steps * batch_size) for stage in _ADVICE}
 
 
 def report(loader: Loader, pairs: int, workers: int, batch_size: int, device: str | None) -> str:
+    """Return the text that `pairdata bench` prints: the loader's speed, the time of each stage, and advice."""
     speed = rate(loader, pairs, workers, batch_size, device)
-    threads = cv2.getNumThreads(), torch.get_num_threads()
-    cv2.setNumThreads(0)  # As in a worker.
+    with _single_threaded():
+        seconds = stages(loader, pairs, batch_size, device)
+    where = f"on {device}" if device else "by the workers"
+    lines = [
+        f"{speed:.0f} pairs per second ({workers} workers, batches of {batch_size}, finished {where})",
+        "",
+        f"{'stage':<18}{'ms per pair':>12}{'share':>8}",
+    ]
+    total = sum(seconds.values())
+    for stage, value in seconds.items():
+        lines.append(f"{stage:<18}{value * 1e3:>12.2f}{value / total:>8.0%}")
+    slowest = max(seconds, key=lambda stage: seconds[stage])
+    lines += ["", f"Advice: most time goes to {slowest}; {_ADVICE[slowest]}"]
+    return "\n".join(lines)
+
+
+@contextmanager
+def _single_threaded() -> Iterator[None]:
+    """Keep OpenCV and torch to one thread, as they are in a worker."""
+    opencv_threads = cv2.getNumThreads()
+    torch_threads = torch.get_num_threads()
+    cv2.setNumThreads(0)
     torch.set_num_threads(1)
     try:
-        seconds = stages(loader, pairs, batch_size, device)
+        yield
     finally:
-        cv2.setNumThreads(threads[0])
-        torch.set_num_threads(threads[1])
-    where = f"on {device}" if device else "by the workers"
-    total, largest = sum(seconds.values()), max(seconds, key=lambda stage: seconds[stage])
-    return "\n".join(
-        [
-            f"{speed:.0f} pairs per second ({workers} workers, batches of {batch_size}, finished {where})",
-            "",
-            f"{'stage':<18}{'ms per pair':>12}{'share':>8}",
-            *(f"{stage:<18}{value * 1e3:>12.2f}{value / total:>8.0%}" for stage, value in seconds.items()),
-            "",
-            f"Advice: most time goes to {largest}; {_ADVICE[largest]}",
-        ]
-    )
+        cv2.setNumThreads(opencv_threads)
+        torch.set_num_threads(torch_threads)

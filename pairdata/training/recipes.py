@@ -1,4 +1,4 @@
-"""Loaders for well-known ways of training."""
+"""Loaders that follow well-known training recipes."""
 
 import os
 from collections.abc import Callable
@@ -20,17 +20,29 @@ from ..truth.pair import Pair
 
 
 def r2d2(data: Any = None, **options: Any) -> PairLoader:
-    """192 px crops at one scale, with `aflow` and `mask`: the reference recipe."""
+    """Return the reference recipe: a loader of 192 px crops, both at one scale, with `aflow` and `mask`.
+
+    Args:
+        data: a pair dataset, an image dataset or a folder of images. The default is the demo images.
+        options: arguments of `PairLoader`, which override the recipe's.
+    """
     recipe: dict[str, Any] = {
         "scale": "RandomScale(256,1024,can_upscale=True)",
         "distort": "ColorJitter(0.2,0.2,0.2,0.1)",
         "crop": 192,
     }
-    return PairLoader(pairs_from(data, auto_pairs), **recipe | options)
+    return PairLoader(pairs_from(data, auto_pairs), **(recipe | options))
 
 
 def lightglue(data: Any = None, **options: Any) -> PairLoader:
-    """640 x 480 pairs under two homographies and strong changes of light, for `match_keypoints` or `to_gluefactory`."""
+    """Return a loader of 640 x 480 pairs, for `match_keypoints` or `to_gluefactory`.
+
+    Each image gets its own homography and strong changes of light.
+
+    Args:
+        data: a pair dataset, an image dataset or a folder of images. The default is the demo images.
+        options: arguments of `PairLoader`, which override the recipe's.
+    """
     light = (
         "RandomGamma(), ColorJitter(0.3,0.3,0.3,0.05), RandomApply(RandomBlur(), 0.3), RandomApply(RandomShade(), 0.3)"
     )
@@ -41,29 +53,31 @@ def lightglue(data: Any = None, **options: Any) -> PairLoader:
         "search": BestWindow(match_scale=False),
         "what": "aflow visible aflow21 visible21 homography",
     }
-    return PairLoader(pairs, **recipe | options)
+    return PairLoader(pairs, **(recipe | options))
 
 
 def as_loader(given: Any, crop: Any = None) -> Loader:
-    """A loader as it is; pairs in a plain loader with that crop; single images in the reference recipe."""
+    """Return a loader unchanged, a pair dataset in a plain loader with that crop, and images in the `r2d2` recipe."""
     if is_loader(given):
         return given
-    return PairLoader(given, crop) if hasattr(given, "get_pair") else r2d2(given)
+    if hasattr(given, "get_pair"):
+        return PairLoader(given, crop)
+    return r2d2(given)
 
 
 def pairs_from(data: Any, from_images: Callable[[Any], Any]) -> Any:
-    data = (
-        DemoImages()
-        if data is None
-        else ImgFolder(data, recursive=True)
-        if isinstance(data, str | os.PathLike)
-        else data
-    )
-    return data if hasattr(data, "get_pair") else from_images(data)
+    """Return a recipe's `data` as a pair dataset. `from_images` makes the pairs if `data` holds single images."""
+    if data is None:
+        data = DemoImages()
+    elif isinstance(data, str | os.PathLike):
+        data = ImgFolder(data, recursive=True)
+    if hasattr(data, "get_pair"):
+        return data
+    return from_images(data)
 
 
 class SkewFreePairs(TransformedPairs):
-    """`TransformedPairs`, except that a sample which is to have a K is sheared until that has no skew."""
+    """`TransformedPairs` whose views are sheared so that K has no skew, if the sample is to have a K."""
 
     def describe_pair(self, i: int, request: Request) -> Pair:
         pair = super().describe_pair(i, request)
@@ -73,12 +87,16 @@ class SkewFreePairs(TransformedPairs):
 
 
 def _without_skew(view: View, frame: Frame) -> View:
-    if (matrix := view.view_from_original.matrix) is None:  # After an elastic warp there is no K.
+    """Return the view, sheared so that its K has no skew."""
+    matrix = view.view_from_original.matrix
+    if matrix is None:  # After an elastic warp there is no K.
         return view
-    # The projection is K @ R. Its second row, less the part along the third, is fy times the camera's downward axis;
-    # and the first row has as much of that axis as K has skew.
-    first, second, third = matrix @ frame.camera.intrinsics
-    down = second - (second @ third) / (third @ third) * third
-    lean = (first @ down) / (down @ down)
-    zoom = 1 + abs(lean) * view.size[1] / view.size[0]  # Just enough that the shear brings in no fill.
-    return view.warped(about_centre(np.array([[zoom, -zoom * lean, 0], [0, zoom, 0], [0, 0, 1]]), view.size))
+    # The projection is K @ R. Its second row, less the part along the third row, is fy times the camera's downward
+    # axis. The first row's part along that axis is the skew of K.
+    first_row, second_row, third_row = matrix @ frame.camera.intrinsics
+    down = second_row - (second_row @ third_row) / (third_row @ third_row) * third_row
+    shear = (first_row @ down) / (down @ down)
+    width, height = view.size
+    zoom = 1 + abs(shear) * height / width  # This zoom is just enough for the shear to bring in no fill.
+    correction = np.array([[zoom, -zoom * shear, 0], [0, zoom, 0], [0, 0, 1]])
+    return view.warped(about_centre(correction, view.size))
