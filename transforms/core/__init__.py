@@ -1,1 +1,1 @@
-"""What transforms are made of, and the rest of pairdata shares: arrays, arguments, randomness and compiled loops."""
+"""The utilities that transforms share with the rest of pairdata: arrays, arguments, randomness and compiled loops."""

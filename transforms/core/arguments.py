@@ -11,23 +11,27 @@ import numpy as np
 from .arrays import Size
 
 MAX_PIXELS = 100_000_000
-MAX_SIDE = 32_000  # Of a rendered image: OpenCV 4 warps with 16-bit coordinates.
+MAX_SIDE = 32_000  # The longest side of a rendered image. OpenCV 4 warps with 16-bit coordinates.
 
 Range = float | tuple[float, float]
 
 
 def number(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
+    """Return the argument `name` as a finite float from `low` to `high`, or raise an error that names it."""
     if isinstance(value, bool) or not isinstance(value, int | float | Real):
         raise TypeError(f"{name} must be a number, got {value!r}")
     if not (low <= value <= high and abs(value) < 1e300):  # type: ignore[operator]
-        limits = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+        if high == math.inf:
+            limits = f"at least {low:g}"
+        else:
+            limits = f"between {low:g} and {high:g}"
         raise ValueError(f"{name} must be finite and {limits}, got {value!r}")
     return float(value)
 
 
 def whole_number(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
-    """Return the argument `name` as an int from `low` to `high`, or say what is wrong with it."""
-    if type(value) is int and low <= value <= high:  # Each sample comes this way.
+    """Return the argument `name` as an int from `low` to `high`, or raise an error that names it."""
+    if type(value) is int and low <= value <= high:  # This fast path runs for every sample.
         return value
     if not isinstance(value, int | Integral):
         raise TypeError(f"{name} must be a whole number, got {value!r}")
@@ -36,38 +40,50 @@ def whole_number(name: str, value: Any, low: int = 0, high: float = math.inf) ->
 
 
 def numbers(name: str, value: Any) -> tuple[float, ...]:
-    """One number of either sign, or several. NaN and inf are left out."""
+    """Return one number of either sign, or a sequence of numbers, as a tuple of floats. NaN and inf are left out."""
     given = value if is_sequence(value) else [value]
-    return tuple(number(name, each, -math.inf) for each in given if not isinstance(each, float) or math.isfinite(each))
+    finite = []
+    for item in given:
+        if isinstance(item, float) and not math.isfinite(item):
+            continue
+        finite.append(number(name, item, -math.inf))
+    return tuple(finite)
 
 
 def is_sequence(value: Any) -> bool:
-    """A tuple or a list, or their like from a config file."""
-    return isinstance(value, tuple | list) or (isinstance(value, Sequence) and not isinstance(value, str | bytes))
+    """Return whether `value` is a tuple, a list, or a similar sequence from a config file. Text does not count."""
+    if isinstance(value, tuple | list):
+        return True
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
 
 
 def as_plain(value: Any) -> Any:
-    """A config file's sequence as a tuple, which is faster to read and cannot change. Anything else stays."""
-    return tuple(map(as_plain, value)) if is_sequence(value) and not isinstance(value, tuple | list) else value
+    """Return a config file's sequence as a tuple, which is faster to read and immutable. Other values are unchanged."""
+    if isinstance(value, tuple | list) or not is_sequence(value):
+        return value
+    return tuple(as_plain(item) for item in value)
 
 
 def interval(name: str, value: Any, low: float = 0, high: float = math.inf) -> tuple[float, float]:
-    """Return the argument `name` as a range within `low` and `high`, or say what is wrong with it."""
+    """Return the argument `name` as a range within `low` and `high`, or raise an error that names it."""
     if not is_sequence(value) or len(value) != 2:
         raise TypeError(f"{name} must be a pair (low, high), got {value!r}")
-    start, stop = (number(name, end, low, high) for end in value)
+    start, stop = value
+    start = number(name, start, low, high)
+    stop = number(name, stop, low, high)
     if start > stop:
         raise ValueError(f"{name} must be (low, high) with low <= high, got {value!r}")
     return start, stop
 
 
 def fixed_or_interval(name: str, value: Any, low: float = 0, high: float = math.inf) -> tuple[float, float]:
-    """A range given as a pair, or as one number for both ends."""
-    return interval(name, value if is_sequence(value) else (value, value), low, high)
+    """Return a range that is given as a pair, or as one number for both ends."""
+    ends = value if is_sequence(value) else (value, value)
+    return interval(name, ends, low, high)
 
 
 def spread(name: str, value: Any, centre: float, low: float, high: float) -> tuple[float, float]:
-    """A range given as a pair, or as one number for `centre` plus or minus that."""
+    """Return a range that is given as a pair, or as one number r for `centre` - r to `centre` + r."""
     if is_sequence(value):
         return interval(name, value, low, high)
     radius = number(name, value, 0, high - centre)
@@ -75,7 +91,7 @@ def spread(name: str, value: Any, centre: float, low: float, high: float) -> tup
 
 
 def ratios(name: str, value: Any) -> tuple[float, float]:
-    """A range of factors given as a pair, or as one number r for 1/r to r."""
+    """Return a range of factors that is given as a pair, or as one number r for 1/r to r."""
     if is_sequence(value):
         return interval(name, value, 1e-3, 1e3)
     ratio = number(name, value, 1e-3, 1e3)
@@ -83,7 +99,7 @@ def ratios(name: str, value: Any) -> tuple[float, float]:
 
 
 def sides(name: str, value: Any) -> tuple[int, int]:
-    """Two lengths in pixels, given as a pair or as one for both."""
+    """Return two lengths in pixels that are given as a pair, or as one number for both."""
     pair = value if is_sequence(value) else (value, value)
     if len(pair) != 2:
         raise TypeError(f"{name} must be a whole number or a pair of them, got {value!r}")
@@ -91,7 +107,7 @@ def sides(name: str, value: Any) -> tuple[int, int]:
 
 
 def check_pixels(name: str, size: Size, max_side: float = math.inf) -> None:
-    """Refuse an image size before anything is allocated for it."""
+    """Refuse an empty or oversized image before any memory is allocated for it."""
     if min(size) < 1:
         raise ValueError(f"{name} is empty: {size[0]} x {size[1]} pixels")
     if size[0] * size[1] > MAX_PIXELS:
@@ -101,24 +117,27 @@ def check_pixels(name: str, size: Size, max_side: float = math.inf) -> None:
 
 
 def suggestion(word: Any, known: Collection[str]) -> str:
-    """A sentence that offers the nearest known name, or all of them."""
+    """Return a sentence that suggests the known name nearest to `word`, or lists all names if none is near."""
     by_lower = {name.lower(): name for name in known}
     nearest = difflib.get_close_matches(str(word)[:100].lower(), by_lower, n=1)
-    return f"Did you mean {by_lower[nearest[0]]!r}?" if nearest else f"Choose from: {', '.join(known)}."
+    if nearest:
+        return f"Did you mean {by_lower[nearest[0]]!r}?"
+    return f"Choose from: {', '.join(known)}."
 
 
 def one_of(name: str, value: Any, known: Collection[str]) -> str:
-    """Return the argument `name` if it is one of `known`, or offer the nearest."""
+    """Return the argument `name` if it is among `known`, or raise an error that suggests the nearest value."""
     if not isinstance(value, str) or value not in known:
         raise ValueError(f"{name}: unknown value {value!r}. {suggestion(value, known)}")
     return value
 
 
-# The stored values of black and white, which users pass as `levels`.
+# An intensity range holds the stored values of black and white. Users pass it as `levels`.
 IntensityRange = tuple[float, float] | Literal["auto"] | None
 
 
 def checked_intensity_range(levels: Any) -> IntensityRange:
+    """Return a user's `levels` as None, 'auto' or (low, high), or raise an error that says what is wrong."""
     if levels is None:
         return None
     if isinstance(levels, str) and levels == "auto":

@@ -1,34 +1,49 @@
-"""What error messages share: URLs without their secrets, and the names of optional dependencies."""
+"""Helpers for errors and warnings: removing the secrets from URLs, and naming missing optional dependencies."""
 
 import importlib
 import re
 import warnings
 from typing import Any
 
-# A query ends at the first slash after its last parameter begins: what follows is a name inside a zip file.
+# A query ends at the first slash after its last parameter begins. The text after that is a name inside a zip file.
 QUERY = r"""\?(?:[^\s'"]*&)?[^\s'"/=&]*=[^\s'"/]*?(?=[:,.)]*(?:[\s'"/]|$))"""
-_USER = r"""[^\s/'"]*@|[^\s/:'"]*:(?!\d*/)[^\s@'"]*@"""  # A password may hold slashes. A port is no password.
+# This matches "user@" or "user:password@". A password may hold slashes, but a port must not be taken for a password.
+_USER = r"""[^\s/'"]*@|[^\s/:'"]*:(?!\d*/)[^\s@'"]*@"""
 _CREDENTIALS = re.compile(rf"""://(?:{_USER})?([^\s?'"]*)(?:{QUERY})?""")
 
 
 def without_credentials(text: str) -> str:
-    """Any text, with the user, password and query of each URL in it left out."""
-    return _CREDENTIALS.sub(r"://\1", text) if "://" in text else text
+    """Return the text with the user, password and query of each URL removed."""
+    if "://" not in text:
+        return text
+    return _CREDENTIALS.sub(r"://\1", text)
 
 
 def warn(message: str, stacklevel: int = 2) -> None:
-    """Give a warning that shows no credentials. All of pairdata's warnings go through here."""
+    """Emit a warning that shows no credentials. All of pairdata's warnings go through this function."""
     warnings.warn(without_credentials(message), stacklevel=stacklevel + 1)
 
 
-_EXTRAS = {"h5py": "hdf5", "pycolmap": "colmap", "tifffile": "tiff", "OpenEXR": "exr", "pillow_heif": "heif"}
-_EXTRAS |= {"fsspec": "remote", "s3fs": "s3", "gcsfs": "gcs", "poselib": "poselib"}
+# For each optional module, this gives the extra of pairdata that installs it.
+_EXTRAS = {
+    "h5py": "hdf5",
+    "pycolmap": "colmap",
+    "tifffile": "tiff",
+    "OpenEXR": "exr",
+    "pillow_heif": "heif",
+    "fsspec": "remote",
+    "s3fs": "s3",
+    "gcsfs": "gcs",
+    "poselib": "poselib",
+}
 
 
 def optional(module: str, purpose: str) -> Any:
-    """Import a library that only `purpose` needs, or say how to install it."""
+    """Import a library that only `purpose` needs, or raise an error that says how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        extra = f", or install pairdata's '{_EXTRAS[module]}' extra" if module in _EXTRAS else ""
-        raise ImportError(f"{purpose} needs {module}: run `pip install {module}`{extra}") from error
+        message = f"{purpose} needs {module}: run `pip install {module}`"
+        if module in _EXTRAS:
+            message += f", or install pairdata's '{_EXTRAS[module]}' extra"
+        raise ImportError(message) from error

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 else:
 
     class lazy:
-        """`functools.cached_property` without the lock that, in Python 3.11, makes all threads take turns."""
+        """A `functools.cached_property` without the lock that makes all threads take turns in Python 3.11."""
 
         def __init__(self, compute: Callable[[Any], Any]) -> None:
             self._compute = compute
@@ -24,41 +24,51 @@ else:
         def __get__(self, instance: Any, owner: type | None = None) -> Any:
             if instance is None:
                 return self
-            value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+            value = self._compute(instance)
+            instance.__dict__[self._compute.__name__] = value
             return value
 
 
 class Plain:
-    """Its state is its attributes, apart from the `lazy` ones, which can always be worked out again."""
+    """Base of plain data. The state is all attributes except the `lazy` ones, which can always be computed again."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not isinstance(getattr(type(self), name, 0), lazy)}
+        state = {}
+        for name, value in vars(self).items():
+            is_lazy = isinstance(getattr(type(self), name, None), lazy)
+            if not is_lazy:
+                state[name] = value
+        return state
 
     def __repr__(self) -> str:
-        shown = (
-            f"{name.lstrip('_')}={literal(value, brief=True)}"
-            for name, value in self.__getstate__().items()
-            if _is_set(value)
-        )
+        shown = []
+        for name, value in self.__getstate__().items():
+            if _is_set(value):
+                shown.append(f"{name.lstrip('_')}={literal(value, brief=True)}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
 def _is_set(value: Any) -> bool:
-    return value is not None and not (isinstance(value, tuple | str) and not value)
+    """Return whether an attribute is worth printing: it is not None, an empty tuple or an empty string."""
+    if isinstance(value, tuple | str):
+        return bool(value)
+    return value is not None
 
 
-def is_same(a: Any, b: Any) -> bool:
-    """Whether two pieces of plain data have the same content."""
-    if type(a) is not type(b):
+def is_same(first: Any, second: Any) -> bool:
+    """Return whether two pieces of plain data have the same content."""
+    if type(first) is not type(second):
         return False
-    if isinstance(a, Plain | partial):
-        return is_same(
-            *((each.func, each.keywords) if isinstance(each, partial) else each.__getstate__() for each in (a, b))
-        )
-    if has_default_repr(a) and a is not b:
-        return is_same(vars(a), vars(b))
-    if isinstance(a, dict):
-        return a.keys() == b.keys() and all(is_same(a[name], b[name]) for name in a)
-    if isinstance(a, tuple | list):
-        return len(a) == len(b) and all(map(is_same, a, b))
-    return bool(np.array_equal(a, b, equal_nan=True) if isinstance(a, np.ndarray) else a == b)
+    if isinstance(first, partial):
+        return is_same((first.func, first.keywords), (second.func, second.keywords))
+    if isinstance(first, Plain):
+        return is_same(first.__getstate__(), second.__getstate__())
+    if has_default_repr(first) and first is not second:
+        return is_same(vars(first), vars(second))
+    if isinstance(first, dict):
+        return first.keys() == second.keys() and all(is_same(first[name], second[name]) for name in first)
+    if isinstance(first, tuple | list):
+        return len(first) == len(second) and all(map(is_same, first, second))
+    if isinstance(first, np.ndarray):
+        return bool(np.array_equal(first, second, equal_nan=True))
+    return bool(first == second)

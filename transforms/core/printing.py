@@ -1,4 +1,4 @@
-"""The one printer of values, for the specs that rebuild datasets and transforms, and for looking at a plan."""
+"""Printing of values, both in the specs that rebuild datasets and transforms, and in the description of a plan."""
 
 import enum
 import inspect
@@ -12,7 +12,7 @@ import numpy as np
 
 from .messages import without_credentials
 
-MOST_ITEMS = 10_000  # A longer list is shown as `...`, and so is not kept twice.
+MOST_ITEMS = 10_000  # A longer list is shown as `...`, so that a spec does not hold a second copy of it.
 _MOST_BRIEF_ITEMS = 16
 
 
@@ -20,21 +20,22 @@ class PrintsAsSpec:
     """Base of the classes whose `repr` is a spec."""
 
     def _as_argument(self) -> str:
-        """Return the text that stands for it within another spec."""
+        """Return the text that represents this object as an argument within another spec."""
         return repr(self)
 
 
 def call_text(name: str, /, *args: Any, **kwargs: Any) -> str:
     """Return the text of a call with these arguments."""
-    arguments = [*map(literal, args), *(f"{key}={literal(value)}" for key, value in kwargs.items())]
+    arguments = [literal(value) for value in args]
+    arguments += [f"{key}={literal(value)}" for key, value in kwargs.items()]
     return f"{name}({', '.join(arguments)})"
 
 
 def literal(value: Any, brief: bool = False) -> str:
-    """Return a value as a spec writes it, on one line. What a spec cannot hold becomes `...`.
+    """Return a value as a spec writes it, on one line. A value that a spec cannot hold becomes `...`.
 
     With `brief`, the text is for people only. Arrays are then rounded or given by their shapes, and a user's own
-    objects are shown. A spec leaves those out, since they may be huge or secret.
+    objects are shown. A spec leaves such objects out, since they may be huge or secret.
     """
     if isinstance(value, enum.Enum):
         return value.name
@@ -42,7 +43,7 @@ def literal(value: Any, brief: bool = False) -> str:
         return repr(without_credentials(os.fspath(value)))
     if isinstance(value, PrintsAsSpec):
         return value._as_argument()  # noqa: SLF001
-    if hasattr(value, "tolist") and hasattr(value, "reshape") and not inspect.isclass(value):  # NumPy's and torch's.
+    if _is_array(value):
         return _array(value, brief)
     if value is None or isinstance(value, int | float | range):
         return repr(value)
@@ -51,13 +52,20 @@ def literal(value: Any, brief: bool = False) -> str:
         return f"{{{', '.join(items)}}}"
     if isinstance(value, Sequence | set | frozenset):
         return _collection(value, brief)
-    return _described(value) if brief else _named(value)
+    if brief:
+        return _described(value)
+    return _named(value)
 
 
 def has_default_repr(value: Any) -> bool:
-    """Whether this is an instance of a user's class that says neither how it prints nor how it compares."""
+    """Return whether `value` is an instance of a user's class that defines neither `__repr__` nor `__eq__`."""
     kind: Any = type(value)
     return hasattr(value, "__dict__") and kind.__repr__ is object.__repr__ and kind.__eq__ is object.__eq__
+
+
+def _is_array(value: Any) -> bool:
+    """Return whether `value` is a NumPy array, a NumPy scalar or a torch tensor."""
+    return hasattr(value, "tolist") and hasattr(value, "reshape") and not inspect.isclass(value)
 
 
 def _array(values: Any, brief: bool) -> str:
@@ -66,7 +74,8 @@ def _array(values: Any, brief: bool) -> str:
         return literal(values.tolist()) if count <= MOST_ITEMS else "..."
     if count > _MOST_BRIEF_ITEMS:
         return f"<{values.dtype} {tuple(values.shape)}>"
-    return str((np.array(values.tolist(), float).round(6) + 0).tolist())  # Adding zero turns -0.0 into 0.0.
+    rounded = np.array(values.tolist(), float).round(6) + 0  # Adding zero turns -0.0 into 0.0.
+    return str(rounded.tolist())
 
 
 def _collection(values: Any, brief: bool) -> str:
@@ -74,10 +83,13 @@ def _collection(values: Any, brief: bool) -> str:
         return "..."
     ordered = sorted(values, key=str) if isinstance(values, set | frozenset) else values
     items = ", ".join(literal(item, brief) for item in ordered)
-    return f"({items})" if isinstance(values, tuple) and len(values) > 1 else f"[{items}]"
+    if isinstance(values, tuple) and len(values) > 1:
+        return f"({items})"
+    return f"[{items}]"
 
 
 def _named(value: Any) -> str:
+    """Return a function or another object as a spec writes it. A user's object is shown without its contents."""
     if inspect.isfunction(value):
         return value.__name__ if value.__name__.isidentifier() else "..."
     if is_dataclass(value) and type(value).__module__.startswith("pairdata."):
@@ -86,12 +98,16 @@ def _named(value: Any) -> str:
 
 
 def _described(value: Any) -> str:
+    """Return a function or another object for people to read, with its keywords or attributes."""
     if inspect.isroutine(value) or inspect.isclass(value):
         return str(value.__qualname__)
     if isinstance(value, partial):
-        name, fields = literal(value.func, brief=True), value.keywords
+        name = literal(value.func, brief=True)
+        fields = value.keywords
     elif has_default_repr(value):
-        name, fields = type(value).__name__, vars(value)
+        name = type(value).__name__
+        fields = vars(value)
     else:
         return repr(value)
-    return f"{name}({', '.join(f'{key}={literal(each, brief=True)}' for key, each in fields.items())})"
+    arguments = [f"{key}={literal(field, brief=True)}" for key, field in fields.items()]
+    return f"{name}({', '.join(arguments)})"

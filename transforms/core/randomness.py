@@ -1,4 +1,4 @@
-"""How a sample's randomness reaches users' code, which may draw from the global generators."""
+"""The random generators of a sample. Their class says how to treat users' code, which may use global generators."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ Rng = np.random.Generator
 
 
 class SeededRng(np.random.Generator):
-    """The generator of a sample that must be reproducible, users' code included."""
+    """The generator of a sample that must be reproducible, including any draws that users' code makes."""
 
 
 class SharedRng(SeededRng):
@@ -16,14 +16,16 @@ class SharedRng(SeededRng):
 
 
 class FrozenRng(Plain):
-    """One draw from a generator. Calling it gives a new generator, which always has the same numbers."""
+    """A seed that is drawn from a generator. Each call returns a new generator, which yields the same numbers."""
 
     def __init__(self, rng: Rng) -> None:
-        self.kind, self.seed = type(rng), int(rng.integers(1 << 63))
+        self.kind = type(rng)
+        self.seed = int(rng.integers(1 << 63))
 
     def __call__(self) -> Rng:
         return self.kind(np.random.PCG64(self.seed))
 
 
 def log_uniform(rng: Rng, low: float, high: float) -> float:
+    """Draw a number from `low` to `high` whose logarithm is uniformly distributed."""
     return low * (high / low) ** rng.random()

@@ -1,4 +1,4 @@
-"""Keeping a trainer's global settings, its default device and autocast, away from samples and labels."""
+"""Contexts that keep a trainer's global settings (its default device and autocast) away from samples and labels."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -7,10 +7,17 @@ import torch
 
 
 def on_cpu() -> AbstractContextManager[Any]:
-    """A block in which new tensors are on the CPU. That slows each torch call, so it is only done under such a mode."""
-    return torch.device("cpu") if torch.overrides.has_torch_function_unary(0) else nullcontext()
+    """Return a context in which new tensors are created on the CPU.
+
+    Such a context slows each torch call, so it is used only if a function mode, such as a default device, is active.
+    """
+    if torch.overrides.has_torch_function_unary(0):
+        return torch.device("cpu")
+    return nullcontext()
 
 
 def full_precision(device: torch.device) -> AbstractContextManager[Any]:
-    """Switch autocast off: half precision cannot hold a pixel position."""
-    return torch.autocast(device.type, enabled=False) if torch.amp.is_autocast_available(device.type) else nullcontext()
+    """Return a context in which autocast is off, since half precision cannot hold a pixel position."""
+    if torch.amp.is_autocast_available(device.type):
+        return torch.autocast(device.type, enabled=False)
+    return nullcontext()

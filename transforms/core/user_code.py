@@ -1,4 +1,4 @@
-"""Running a user's code: with the global generators seeded, and with its exceptions told from those of bad files."""
+"""Running a user's code with the global generators seeded, and telling its exceptions from the errors of bad files."""
 
 import random
 import threading
@@ -17,7 +17,7 @@ _MARK = "_from_users_transform"
 
 
 class users_bugs:
-    """A `with` block around a user's transform, effect or norm. What it raises is marked, and goes on unchanged."""
+    """A `with` block around a user's transform, effect or norm. It marks any exception, and lets it propagate."""
 
     def __enter__(self) -> None:
         pass
@@ -28,7 +28,7 @@ class users_bugs:
 
 
 def is_users_bug(error: BaseException) -> bool:
-    """Whether `error` came out of a `users_bugs` block, however many datasets lie in between."""
+    """Return whether `error` was raised in a `users_bugs` block, however many datasets it has passed through since."""
     return _MARK in vars(error)
 
 
@@ -39,24 +39,30 @@ _globals_lock = threading.RLock()
 
 
 def ambient_rng() -> Rng | None:
-    """The generator of the sample on whose behalf a user's code is running, if any."""
+    """Return the generator of the sample for which a user's code is running, or None outside such code."""
     return _ambient.get()
 
 
 @contextmanager
 def user_code(rng: Rng | FrozenRng) -> Iterator[None]:
-    """Run a user's code for a sample: built-ins that it calls draw from the sample, as do the globals if seeded."""
+    """Run a user's code for a sample.
+
+    Built-in transforms that the code calls draw from the sample's generator. If the sample is seeded, the global
+    generators are seeded from the sample too.
+    """
     with ExitStack() as stack:
-        own = (rng if isinstance(rng, FrozenRng) else FrozenRng(rng))()
-        stack.callback(_ambient.reset, _ambient.set(own))
-        if isinstance(own, SeededRng):
-            stack.enter_context(_globals_seeded(own))
+        frozen = rng if isinstance(rng, FrozenRng) else FrozenRng(rng)
+        generator = frozen()
+        token = _ambient.set(generator)
+        stack.callback(_ambient.reset, token)
+        if isinstance(generator, SeededRng):
+            stack.enter_context(_globals_seeded(generator))
         yield
 
 
 @contextmanager
 def seeded_model_call(rng: Rng) -> Iterator[None]:
-    """Run a user's model with every generator that it may draw from seeded by `rng`, those of the GPUs too."""
+    """Run a user's model with every generator that it may draw from seeded by `rng`, including the GPUs' generators."""
     with ExitStack() as stack:
         stack.enter_context(_globals_seeded(rng))
         seed = int(rng.integers(1 << 32))
@@ -64,16 +70,19 @@ def seeded_model_call(rng: Rng) -> Iterator[None]:
             for generator in torch.cuda.default_generators:
                 stack.callback(generator.set_state, generator.get_state())
                 generator.manual_seed(seed)
-        cv2.setRNGSeed(seed >> 1)  # FLANN draws from it. It belongs to this thread, and cannot be read to put it back.
-        stack.callback(_ambient.reset, _ambient.set(rng))
+        # FLANN draws from OpenCV's generator. That generator belongs to this thread, and its state cannot be read,
+        # so it is not restored.
+        cv2.setRNGSeed(seed >> 1)
+        token = _ambient.set(rng)
+        stack.callback(_ambient.reset, token)
         yield
 
 
 @contextmanager
 def _globals_seeded(rng: Rng) -> Iterator[None]:
-    """Seed the global generators of Python, NumPy and torch's CPU, and put them back afterwards.
+    """Seed the global generators of Python, NumPy and torch's CPU, and restore their states afterwards.
 
-    All threads share those generators, so only one thread at a time can be within this block.
+    All threads share the global generators, so only one thread at a time can be within this block.
     """
     with _globals_lock, ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())

@@ -1,1 +1,1 @@
-"""Matrices, warps and cameras. No pixel is touched here."""
+"""Matrices, warps and cameras. Nothing in this package touches pixels."""

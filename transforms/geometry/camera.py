@@ -1,4 +1,4 @@
-"""Cameras, and the one projection of points through them.
+"""Cameras, and the projection of points through them.
 
 Axes are x right, y down and z forward, and pixel centres are at integers.
 """
@@ -18,6 +18,8 @@ from .points import f32, flat_points, is_grid
 
 @dataclass(frozen=True, repr=False)
 class Camera(Plain):
+    """A pinhole camera with its pose, and with its lens distortion if it has any."""
+
     intrinsics: Matrix  # K, (3, 3).
     camera_from_world: Matrix  # (4, 4).
     lens: Lens | None = None
@@ -27,40 +29,55 @@ class Camera(Plain):
         return np.linalg.inv(self.camera_from_world).astype(np.float64)
 
     def rays(self, x: Array, y: Array) -> Points:
-        """The x / z and y / z of what pixels see."""
-        return project(invert(self.intrinsics), *self.without_lens(x, y))
+        """Return the ray through each pixel, as x / z and y / z in the camera's coordinates."""
+        x, y = self.without_lens(x, y)
+        return project(invert(self.intrinsics), x, y)
 
     def without_lens(self, x: Array, y: Array) -> Points:
-        return (x, y) if self.lens is None else self.lens.inverse()(x, y)
+        """Return pixel positions with the lens distortion removed."""
+        if self.lens is None:
+            return x, y
+        undistort = self.lens.inverse()
+        return undistort(x, y)
 
     def with_lens(self, x: Array, y: Array) -> Points:
-        return (x, y) if self.lens is None else self.lens(x, y)
+        """Return a pinhole camera's pixel positions with the lens distortion applied."""
+        if self.lens is None:
+            return x, y
+        return self.lens(x, y)
 
     def pinhole_from(self, other: "Camera") -> Matrix:
-        """The (3, 4) matrix from (x, y, 1, 1 / depth) in another camera to this one's pixels, both without lens."""
+        """Return the (3, 4) matrix from (x, y, 1, 1 / depth) in `other` to this camera's pixels, both undistorted."""
         # The point at depth z on the ray (u, v) is z * (u, v, 1), or (u, v, 1, 1 / z) in homogeneous coordinates.
         motion = (self.camera_from_world @ other.world_from_camera)[:3]
-        return self.intrinsics @ np.hstack([motion[:, :3] @ invert(other.intrinsics), motion[:, 3:]])
+        rotation, translation = motion[:, :3], motion[:, 3:]
+        return self.intrinsics @ np.hstack([rotation @ invert(other.intrinsics), translation])
 
     def pixels(self, u: Array, v: Array) -> Points:
-        """The reverse of `rays`."""
-        return self.with_lens(*project(self.intrinsics, u, v))
+        """Return the pixel of each ray, given as x / z and y / z. This is the inverse of `rays`."""
+        x, y = project(self.intrinsics, u, v)
+        return self.with_lens(x, y)
 
 
 def meeting_depths(cameras: Sequence[Camera]) -> Array:
-    """Each camera's depth of the point nearest to all their axes. All NaN unless those clearly meet before them."""
+    """Return each camera's depth of the point that is nearest to all the optical axes.
+
+    All depths are NaN unless the axes clearly meet in front of the cameras.
+    """
     poses = np.array([camera.world_from_camera for camera in cameras])
     centres, axes = poses[:, :3, 3], poses[:, :3, 2]
-    across = np.eye(3) - axes[:, :, None] * axes[:, None]  # Takes a vector to its part at right angles to an axis.
-    point = np.linalg.lstsq(across.sum(axis=0), (across @ centres[..., None]).sum(axis=0)[:, 0], None)[0]
-    depths, misses = (
-        ((point - centres) * axes).sum(axis=1),
-        np.linalg.norm(across @ (point - centres)[..., None], axis=(1, 2)),
-    )
-    do_meet = (
-        np.linalg.eigvalsh(across.mean(axis=0))[0] > 1e-4 and depths.min() > 0 and np.median(misses / depths) < 0.25
-    )
-    return depths if do_meet else np.full(len(poses), np.nan)
+    # Each projector takes a vector to its component at right angles to one axis.
+    projectors = np.eye(3) - axes[:, :, None] * axes[:, None]
+    projected_centres = (projectors @ centres[..., None]).sum(axis=0)[:, 0]
+    point = np.linalg.lstsq(projectors.sum(axis=0), projected_centres, None)[0]
+
+    offsets = point - centres
+    depths = (offsets * axes).sum(axis=1)
+    distances_to_axes = np.linalg.norm(projectors @ offsets[..., None], axis=(1, 2))
+    axes_differ = np.linalg.eigvalsh(projectors.mean(axis=0))[0] > 1e-4  # Parallel axes give an eigenvalue of zero.
+    if axes_differ and depths.min() > 0 and np.median(distances_to_axes / depths) < 0.25:
+        return depths
+    return np.full(len(poses), np.nan)
 
 
 def project_points(
@@ -68,37 +85,49 @@ def project_points(
 ) -> tuple[Array, Array, Array]:
     """Move homogeneous points by a pose, and return their x / z and y / z (NaN behind the camera) and their z.
 
-    The pose is (3, 4) or (4, 4), or n of those, which gives (n, points) results. Products are written out, since BLAS
-    would start threads in a worker.
+    The pose is (3, 4) or (4, 4). A stack of n poses gives results of shape (n, points). The products are written out,
+    since BLAS would start threads in a worker.
     """
-    is_one = camera_from_points.ndim == 2
-    rows = camera_from_points[:3].tolist() if is_one else camera_from_points[:, :3].transpose(1, 2, 0)[..., None]
-    across, down, depth = (a * x + b * y + c * z + d * w for a, b, c, d in rows)
-    ahead = np.where(depth > 0, depth, np.nan)
-    return across / ahead, down / ahead, depth
+    if camera_from_points.ndim == 2:
+        rows = camera_from_points[:3].tolist()
+    else:
+        # The shape is (3, 4, n, 1), so that each entry broadcasts against the points.
+        rows = camera_from_points[:, :3].transpose(1, 2, 0)[..., None]
+    camera_x, camera_y, depth = (a * x + b * y + c * z + d * w for a, b, c, d in rows)
+    positive_depth = np.where(depth > 0, depth, np.nan)
+    return camera_x / positive_depth, camera_y / positive_depth, depth
 
 
 def project_pixels(matrix: Matrix, x: Array, y: Array, inverse_depth: Array) -> Array:
-    """The same projection for many pixels with their 1 / depth, by `Camera.pinhole_from`. Returns (2, ...) float32."""
+    """Project pixels with their inverse depth by a matrix from `Camera.pinhole_from`. Return (2, ...) float32."""
     x, y, shape = flat_points(x, y)
-    _project_pixels(matrix.astype(f32), x, y, _flat_like(inverse_depth, shape), out := np.empty((2, len(x)), f32))
+    out = np.empty((2, len(x)), f32)
+    _project_pixels(matrix.astype(f32), x, y, _flat_like(inverse_depth, shape), out)
     return out.reshape(2, *shape)
 
 
 def projected_depth(row: Array, x: Array, y: Array, inverse_depth: Array, least: float = np.nan) -> Array:
-    """Those pixels' depth in the other camera, given the matrix's last row. Less than `least`, or NaN, becomes it."""
-    p, q, r, s = row.astype(f32)
+    """Return the pixels' depth in another camera, given the last `row` of the matrix from `Camera.pinhole_from`.
+
+    If `least` is given, it replaces any depth that is smaller or NaN.
+    """
+    x_factor, y_factor, constant, offset = row.astype(f32)
     x, y = np.asarray(x, f32), np.asarray(y, f32)
     depth = np.empty(np.broadcast(x, y).shape, f32)
-    # Each row of a grid shares its y, and all share their x. Other points are one long row.
-    across, down = (
-        (p * x.ravel(), q * y.ravel() + r) if is_grid(x, y) else ((p * x + (q * y + r)).ravel(), np.zeros(1, f32))
-    )
-    _to_depth(across, down, _flat_like(inverse_depth, depth.shape), s, f32(least), depth.reshape(-1))
+    if is_grid(x, y):
+        # The points of one row share their y, and all rows share the same x.
+        column_terms = x_factor * x.ravel()
+        row_terms = y_factor * y.ravel() + constant
+    else:
+        # Scattered points are treated as one long row.
+        column_terms = (x_factor * x + (y_factor * y + constant)).ravel()
+        row_terms = np.zeros(1, f32)
+    _to_depth(column_terms, row_terms, _flat_like(inverse_depth, depth.shape), offset, f32(least), depth.reshape(-1))
     return depth
 
 
 def _flat_like(values: Array, shape: tuple[int, ...]) -> Array:
+    """Return `values` as flat float32. The reshape checks that they have as many entries as `shape`."""
     return np.asarray(values, f32).reshape(shape).ravel()
 
 
@@ -115,17 +144,29 @@ def _project_pixels(m: Floats2, x: Floats1, y: Floats1, inverse_depth: Floats1, 
 
 @kernel
 def _to_depth(
-    across: Floats1, down: Floats1, inverse_depth: Floats1, offset: np.float32, least: np.float32, out: Floats1
+    column_terms: Floats1,
+    row_terms: Floats1,
+    inverse_depth: Floats1,
+    offset: np.float32,
+    least: np.float32,
+    out: Floats1,
 ) -> None:
-    for row in range(len(down)):
-        own, depths, shared = inverse_depth[row * len(across) :], out[row * len(across) :], down[row]
-        for k in range(len(across)):
-            depth = (across[k] + shared) / own[k] + offset
+    for row in range(len(row_terms)):
+        inverse_depths, depths, row_term = (
+            inverse_depth[row * len(column_terms) :],
+            out[row * len(column_terms) :],
+            row_terms[row],
+        )
+        for k in range(len(column_terms)):
+            depth = (column_terms[k] + row_term) / inverse_depths[k] + offset
             depths[k] = depth if depth > least or least != least else least
 
 
 def pose_from_quaternion(rows: Array) -> Array:
-    """(N, 4, 4) from (N, 7) rows of tx ty tz qx qy qz qw. NaN where the quaternion is zero, or all seven are -1."""
+    """Return (N, 4, 4) poses from (N, 7) rows of tx ty tz qx qy qz qw.
+
+    The rotation is NaN where the quaternion is zero or huge, or where all seven numbers are -1.
+    """
     lengths = np.linalg.norm(rows[:, 3:], axis=1, keepdims=True)
     is_rotation = (lengths > 0) & (lengths < 1000) & (rows != -1).any(axis=1, keepdims=True)
     x, y, z, w = (rows[:, 3:] / np.where(is_rotation, lengths, np.nan)).T

@@ -26,73 +26,82 @@ def translation(dx: float, dy: float) -> Matrix:
 
 
 def scaling(sx: float, sy: float, left: float = 0, top: float = 0) -> Matrix:
-    """Cut `left` and `top` pixels off, then resize. The image's corner stays put, not the first pixel's centre.
+    """Return the matrix that cuts `left` and `top` pixels off, and then resizes.
+
+    The image's corner stays put, not the first pixel's centre.
 
     >>> scaling(2, 2) @ [0, 0, 1]
     array([0.5, 0.5, 1. ])
     """
-    return np.array((sx, 0.0, sx * (0.5 - left) - 0.5, 0.0, sy, sy * (0.5 - top) - 0.5, 0.0, 0.0, 1.0)).reshape(3, 3)
+    dx = sx * (0.5 - left) - 0.5
+    dy = sy * (0.5 - top) - 0.5
+    return np.array((sx, 0.0, dx, 0.0, sy, dy, 0.0, 0.0, 1.0)).reshape(3, 3)
 
 
 def resizing(old: Size, new: Size) -> Matrix:
+    """Return `new_from_old` for resizing an image from the size `old` to the size `new`."""
     return scaling(new[0] / old[0], new[1] / old[1])
 
 
 def at_most(size: Size, longest: int) -> Size:
-    """`size`, shrunk if need be until its longer side is `longest`."""
+    """Return `size`, shrunk if necessary so that its longer side is at most `longest`."""
     factor = min(1, longest / max(size))
     return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))
 
 
 def rotation(degrees: float) -> Matrix:
-    """Turn about the origin, anticlockwise as seen on a screen."""
+    """Return the rotation about the origin, anticlockwise as seen on a screen."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     return np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
 
 
 def about_centre(matrix: Matrix, size: Size) -> Matrix:
+    """Return `matrix` as applied about the centre of an image of `size`, and not about the origin."""
     x, y = (size[0] - 1) / 2, (size[1] - 1) / 2
     return translation(x, y) @ matrix @ translation(-x, -y)
 
 
 def to_corner_origin(matrix: Matrix) -> Matrix:
-    """The same mapping for coordinates that put pixel corners at integers."""
+    """Return the same mapping for coordinates that put pixel corners at integers."""
     return translation(0.5, 0.5) @ matrix @ translation(-0.5, -0.5)
 
 
 def from_corner_origin(matrix: Matrix) -> Matrix:
+    """Return the same mapping for coordinates that put pixel centres at integers. This undoes `to_corner_origin`."""
     return translation(-0.5, -0.5) @ matrix @ translation(0.5, 0.5)
 
 
 def corners(size: Size) -> Array:
-    """The outer corners of an image, (4, 2), clockwise from the top left."""
+    """Return the outer corners of an image, (4, 2), clockwise from the top left."""
     right, bottom = size[0] - 0.5, size[1] - 0.5
     return np.array([[-0.5, -0.5], [right, -0.5], [right, bottom], [-0.5, bottom]])
 
 
 def between_quads(a: Array, b: Array) -> Matrix:
     """Return `b_from_a` for two convex quadrilaterals, (4, 2) each."""
-    b_from_a = np.asarray(cv2.getPerspectiveTransform(a.astype(np.float32), b.astype(np.float32)), np.float64)
-    return b_from_a if b_from_a[2] @ (*a[0], 1) > 0 else -b_from_a
+    matrix = cv2.getPerspectiveTransform(a.astype(np.float32), b.astype(np.float32))
+    b_from_a = np.asarray(matrix, np.float64)
+    # Choose the sign that keeps the quadrilateral in front of the horizon.
+    w = b_from_a[2] @ (*a[0], 1)
+    return b_from_a if w > 0 else -b_from_a
 
 
 def invert(matrix: Matrix) -> Matrix:
-    """The inverse, in scalar arithmetic, which at this size is faster than LAPACK."""
+    """Return the inverse of a 3x3 matrix. At this size, scalar arithmetic is faster than LAPACK."""
     a, b, c, d, e, f, g, h, i = matrix.ravel().tolist()
     determinant = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
     if not determinant:
         raise ValueError(f"the matrix {matrix.tolist()} is singular")
-    k = determinant
     inverse = (
-        (e * i - f * h) / k, (c * h - b * i) / k, (b * f - c * e) / k,
-        (f * g - d * i) / k, (a * i - c * g) / k, (c * d - a * f) / k,
-        (d * h - e * g) / k, (b * g - a * h) / k, (a * e - b * d) / k,
+        (e * i - f * h) / determinant, (c * h - b * i) / determinant, (b * f - c * e) / determinant,
+        (f * g - d * i) / determinant, (a * i - c * g) / determinant, (c * d - a * f) / determinant,
+        (d * h - e * g) / determinant, (b * g - a * h) / determinant, (a * e - b * d) / determinant,
     )  # fmt: skip
     return np.array(inverse).reshape(3, 3)
 
 
 def checked_matrix(value: Any, name: str) -> Matrix:
-    """Return a user's 3x3 matrix as float64, or say what is wrong with it."""
+    """Return a user's 3x3 matrix as float64, or raise an error that says what is wrong with it."""
     matrix = np.array(value, dtype=np.float64)
     if matrix.shape != (3, 3):
         raise ValueError(f"{name} must have shape (3, 3), got {matrix.shape}")
@@ -104,32 +113,38 @@ def checked_matrix(value: Any, name: str) -> Matrix:
 
 
 def from_coefficients(coefficients: Sequence[float], name: str) -> Matrix:
-    """The matrix for eight perspective coefficients, in their own convention."""
+    """Return the matrix of eight perspective coefficients. The pixel convention is not converted."""
     if np.shape(coefficients) != (8,):
         raise ValueError(f"{name} must be eight numbers, got {coefficients!r}")
     return checked_matrix(np.append(coefficients, 1).reshape(3, 3), name)
 
 
 def keeps_axes(matrix: Matrix) -> bool:
-    """Whether it only scales, mirrors and shifts."""
+    """Return whether the matrix only scales, mirrors and shifts."""
     return not (matrix[0, 1] or matrix[1, 0] or matrix[2, 0] or matrix[2, 1])
 
 
 def project_grid(b_from_a: Matrix, x: Array, y: Array) -> Points:
-    """`project` in single precision. A row of x and a column of y stay so, if the matrix `keeps_axes`."""
+    """Map points from a to b in single precision.
+
+    If the matrix `keeps_axes`, a row of x and a column of y come back as a row and a column.
+    """
     if not is_grid(x, y) or not keeps_axes(b_from_a):
         x, y = move_points(b_from_a, x, y)
         return x, y
-    return move_points(b_from_a, x, np.zeros_like(x))[0], move_points(b_from_a, np.zeros_like(y), y)[1]
+    moved_x = move_points(b_from_a, x, np.zeros_like(x))[0]
+    moved_y = move_points(b_from_a, np.zeros_like(y), y)[1]
+    return moved_x, moved_y
 
 
 def project(b_from_a: Matrix, x: Array, y: Array) -> Points:
-    """Map points from a to b; NaN past the horizon. Lists of points keep their double precision."""
+    """Map points from a to b, with NaN past the horizon. Points in double precision keep their precision."""
     if getattr(x, "dtype", None) == np.float32:
         x, y = move_points(b_from_a, x, y)
         return x, y
     a, b, c, d, e, f, g, h, i = b_from_a.ravel().tolist()
-    u, v = a * x + (b * y + c), d * x + (e * y + f)
+    u = a * x + (b * y + c)
+    v = d * x + (e * y + f)
     if g == 0 and h == 0 and i == 1:
         return u, v
     w = g * x + (h * y + i)
@@ -138,7 +153,7 @@ def project(b_from_a: Matrix, x: Array, y: Array) -> Points:
 
 
 def project_corners(b_from_a: Matrix, size: Size) -> tuple[list[float], list[float]] | None:
-    """The x and y in b of the centres of image a's corner pixels, or None if one is past the horizon."""
+    """Return the x and y in b of the centres of image a's corner pixels, or None if a corner is past the horizon."""
     a, b, c, d, e, f, g, h, i = b_from_a.ravel().tolist()
     xs, ys = [], []
     for x, y in ((0, 0), (size[0] - 1, 0), (0, size[1] - 1), (size[0] - 1, size[1] - 1)):
@@ -151,10 +166,15 @@ def project_corners(b_from_a: Matrix, size: Size) -> tuple[list[float], list[flo
 
 
 def pixel_grid(size: Size, dtype: type = np.float64) -> Points:
-    """Every pixel's x as (1, W) and y as (H, 1)."""
-    return np.arange(size[0], dtype=dtype)[None], np.arange(size[1], dtype=dtype)[:, None]
+    """Return every pixel's x as (1, W) and y as (H, 1)."""
+    columns: Array = np.arange(size[0], dtype=dtype)
+    rows: Array = np.arange(size[1], dtype=dtype)
+    return columns[None], rows[:, None]
 
 
 def inside(x: Any, y: Any, size: Size) -> Any:
-    """Whether points lie on an image, which spans -0.5 to W-0.5; false at NaN. For arrays, tensors and numbers."""
+    """Return whether points lie on an image, which spans -0.5 to W-0.5. A NaN point does not.
+
+    The coordinates may be arrays, tensors or numbers.
+    """
     return (x >= -0.5) & (x <= size[0] - 0.5) & (y >= -0.5) & (y <= size[1] - 0.5)

@@ -1,6 +1,6 @@
 """Compiled loops over many points, such as all the pixels of a view.
 
-They work in single precision, which is twice as fast as double and rounds by 0.0002 px at 4000 px.
+The loops work in single precision, which is twice as fast as double precision and rounds by 0.0002 px at 4000 px.
 """
 
 import numpy as np
@@ -8,14 +8,14 @@ import numpy as np
 from ..core.arrays import Array, Size
 from ..core.compiled import Bools1, Doubles2, Floats1, Floats2, Floats3, Ints1, kernel
 
-HORIZON = 1e-9  # A point whose homogeneous w is below this has no position.
-NOWHERE = -(2**31)  # In place of an index, for a point that is NaN.
+HORIZON = 1e-9  # A point whose homogeneous w is below this value has no position.
+NOWHERE = -(2**31)  # This value replaces the pixel index of a point that is NaN.
 
 f32 = np.float32
 
 
 def flat_points(x: Array, y: Array) -> tuple[Array, Array, tuple[int, ...]]:
-    """x and y as kernels take them, float32 (N,) each, and the shape that they broadcast to."""
+    """Return x and y as kernels take them, float32 (N,) each, and the shape that they broadcast to."""
     if np.shape(x) != np.shape(y):
         both = np.empty((2, *np.broadcast(x, y).shape), f32)
         both[0], both[1] = x, y
@@ -27,14 +27,16 @@ def flat_points(x: Array, y: Array) -> tuple[Array, Array, tuple[int, ...]]:
 
 
 def is_grid(x: Array, y: Array) -> bool:
-    """Whether points are given as one row of x and one column of y."""
+    """Return whether points are given as one row of x and one column of y."""
     return np.ndim(x) == np.ndim(y) == 2 and len(x) == y.shape[1] == 1
 
 
 def move_points(b_from_a: Array, x: Array, y: Array) -> Array:
-    """Points of a in b, as (2, ...) float32; NaN past the horizon."""
+    """Map points from a to b, and return them as (2, ...) float32. Points past the horizon become NaN."""
     x, y, shape = flat_points(x, y)
-    _move(np.ascontiguousarray(b_from_a, np.float64).reshape(3, 3), x, y, out := np.empty((2, len(x)), f32))
+    matrix = np.ascontiguousarray(b_from_a, np.float64).reshape(3, 3)
+    out = np.empty((2, len(x)), f32)
+    _move(matrix, x, y, out)
     return out.reshape(2, *shape)
 
 
@@ -52,8 +54,10 @@ def _move(matrix: Doubles2, x: Floats1, y: Floats1, out: Floats2) -> None:
 
 
 def move_grid(b_from_a: Array, size: Size) -> Array:
-    """`move_points` for every pixel of an image a of that size, as (2, H, W)."""
-    _move_grid(np.ascontiguousarray(b_from_a, np.float64).reshape(3, 3), out := np.empty((2, size[1], size[0]), f32))
+    """Map every pixel of an image a of `size` to b, as `move_points` does. Return (2, H, W) float32."""
+    matrix = np.ascontiguousarray(b_from_a, np.float64).reshape(3, 3)
+    out = np.empty((2, size[1], size[0]), f32)
+    _move_grid(matrix, out)
     return out
 
 
@@ -73,9 +77,10 @@ def _move_grid(matrix: Doubles2, out: Floats3) -> None:
 
 
 def on_image(x: Array, y: Array, size: Size) -> Array:
-    """Whether points lie on an image, which spans -0.5 to W-0.5; false at NaN."""
+    """Return whether points lie on an image, which spans -0.5 to W-0.5. A NaN point does not."""
     x, y, shape = flat_points(x, y)
-    _on_image(x, y, f32(size[0] - 0.5), f32(size[1] - 0.5), out := np.empty(len(x), bool))
+    out = np.empty(len(x), bool)
+    _on_image(x, y, f32(size[0] - 0.5), f32(size[1] - 0.5), out)
     return out.reshape(shape)
 
 
@@ -86,11 +91,12 @@ def _on_image(x: Floats1, y: Floats1, right: np.float32, bottom: np.float32, out
 
 
 def locate_pixels(x: Array, y: Array, size: Size) -> tuple[Array, tuple[int, int, int, int]]:
-    """For flat points, the flat index of each one's nearest pixel, and the box of those pixels.
+    """Return the flat index of the pixel nearest to each of (N,) points, and the bounding box of those pixels.
 
-    Outside the image the index is stored inverted (~index), and at NaN it is `NOWHERE`.
+    For a point outside the image the index is stored inverted (~index), and for a NaN point it is `NOWHERE`.
     """
-    left, top, right, bottom = _locate(x, y, *size, index := np.empty(len(x), np.int32))
+    index = np.empty(len(x), np.int32)
+    left, top, right, bottom = _locate(x, y, *size, index)
     return index, (min(left, right), min(top, bottom), right + 1, bottom + 1)
 
 
