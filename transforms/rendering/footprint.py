@@ -1,6 +1,5 @@
-"""Where a view falls on its source, and how finely it samples it there."""
+"""Where a view falls on its source, and how finely the view samples the source there."""
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import cv2
 import numpy as np
 
 from ..core.arguments import MAX_SIDE, check_pixels
-from ..core.arrays import Array
+from ..core.arrays import Array, Size
 from ..geometry.matrices import Matrix, translation
 from ..geometry.points import HORIZON, flat_points, locate_pixels, on_image
 from ..geometry.warp import Warp
@@ -18,58 +17,95 @@ _LATTICE = np.indices((5, 5))[::-1].reshape(2, -1)
 
 
 class Footprint(NamedTuple):
+    """The part of a source that a view shows. A stretch is a number of source pixels per view pixel."""
+
     bounds: tuple[float, float, float, float]  # Left, top, right, bottom.
-    least: tuple[float, float]  # The stretch, in source pixels per view pixel, along the source's x and y...
-    most: tuple[float, float]  # ...where it is least and where it is greatest.
-    source_from_view: Matrix  # Under a deformation, the nearest matrix.
-    shown: Array | None  # (H, W): which pixels lie on the source; None for all.
+    least: tuple[float, float]  # The least stretch along the source's x and y.
+    most: tuple[float, float]  # The greatest stretch along the source's x and y.
+    source_from_view: Matrix  # Under a deformation, this is the nearest matrix.
+    shown: Array | None  # (H, W): which pixels lie on the source, or None if all do.
 
 
 def footprint(view: View) -> Footprint | None:
-    """None if the view shows nothing of its source."""
+    """Return the view's footprint on its source, or None if the view shows nothing of the source."""
     check_pixels("the uncropped or output image", view.size, MAX_SIDE)
-    source_from_view, (width, height) = view.view_from_source.inverse(), view.size
-    matrix, shown = source_from_view.matrix, None
-    if matrix is not None and (bounds := view.bounds_within_source()):
+    source_from_view = view.view_from_source.inverse()
+    matrix = source_from_view.matrix
+    bounds = view.bounds_within_source()
+    # `places` will hold the view's pixels at which the stretch is measured.
+    if matrix is not None and bounds is not None:
+        shown = None
+        width, height = view.size
         places = [(0, 0), (width - 1, 0), (0, height - 1), (width - 1, height - 1)]
     else:
         x, y = np.broadcast_arrays(*source_from_view.on_grid(view.size))
-        if not (shown := on_image(x, y, view.source.size)).any():
+        shown = on_image(x, y, view.source.size)
+        if not shown.any():
             return None
-        left, top, right, bottom = locate_pixels(*flat_points(x, y)[:2], view.source.size)[1]
-        bounds, (rows, columns) = (left - 0.5, top - 0.5, right - 0.5, bottom - 0.5), _some_of(shown)
+        bounds = _bounds_on_image(x, y, view.source.size)
+        rows, columns = _some_of(shown)
         places = list(zip(columns.tolist(), rows.tolist(), strict=True))
         if matrix is None:
             matrix = _nearest_matrix(source_from_view, np.array(places, np.float32), x[rows, columns], y[rows, columns])
-        shown = None if shown.all() else shown
+        if shown.all():
+            shown = None
+
     entries = matrix.ravel().tolist()
-    is_affine = entries[6] == entries[7] == 0
-    along_x, along_y = zip(*(_stretch_at(entries, *place) for place in places[: 1 if is_affine else None]), strict=True)
+    if entries[6] == entries[7] == 0:  # An affine matrix has the same stretch everywhere.
+        places = places[:1]
+    stretches = [_stretch_at(entries, column, row) for column, row in places]
+    along_x, along_y = zip(*stretches, strict=True)
     return Footprint(bounds, (min(along_x), min(along_y)), (max(along_x), max(along_y)), matrix, shown)
 
 
+def _bounds_on_image(x: Array, y: Array, size: Size) -> tuple[float, float, float, float]:
+    """Return the left, top, right and bottom edges of the pixels that are nearest to the points."""
+    x, y, _ = flat_points(x, y)
+    _, (left, top, right, bottom) = locate_pixels(x, y, size)
+    return left - 0.5, top - 0.5, right - 0.5, bottom - 0.5
+
+
 def _some_of(shown: Array) -> tuple[Array, Array]:
-    """The rows and columns of about 25 set pixels, from all over."""
+    """Return the rows and columns of up to 25 set pixels, spread over the whole mask."""
     left, top, width, height = cv2.boundingRect(shown.view(np.uint8))
     rows, columns = _LATTICE * ((height - 1,), (width - 1,)) // 4
     kept = shown[rows + top, columns + left]
-    return (rows[kept] + top, columns[kept] + left) if kept.any() else np.divmod([shown.argmax()], shown.shape[1])
+    if kept.any():
+        return rows[kept] + top, columns[kept] + left
+    return np.divmod([shown.argmax()], shown.shape[1])  # The lattice missed all set pixels, so take the first one.
 
 
 def _nearest_matrix(source_from_view: Warp, places: Array, x: Array, y: Array) -> Matrix:
+    """Return a matrix that approximates a deformed warp, which takes the (N, 2) `places` to x and y."""
     is_smooth = all(getattr(deformation, "is_smooth", True) for deformation, _ in source_from_view.stages)
-    if is_smooth and len(places) >= 8 and all(len(set(axis)) > 2 for axis in places.T.tolist()):
+    if is_smooth and _can_fit_homography(places):
         fitted = _fitted_homography(places, x, y)
-        if np.ptp(np.sign(places @ fitted[2, :2] + fitted[2, 2])) == 0 and np.linalg.det(fitted):
+        w = places @ fitted[2, :2] + fitted[2, 2]
+        is_on_one_side_of_horizon = np.ptp(np.sign(w)) == 0
+        if is_on_one_side_of_horizon and np.linalg.det(fitted) != 0:
             return fitted
-    # Too little is shown to fit one, or it jumps. Bends are mild, so leave them out.
-    return functools.reduce(lambda earlier, stage: stage[1] @ earlier, source_from_view.stages, source_from_view.first)
+    # Too little is shown to fit a homography, or the deformation has jumps. Deformations are mild, so leave them out.
+    matrix = source_from_view.first
+    for _, stage_matrix in source_from_view.stages:
+        matrix = stage_matrix @ matrix
+    return matrix
+
+
+def _can_fit_homography(places: Array) -> bool:
+    """Return whether there are enough places, in at least three columns and three rows."""
+    columns, rows = places.T.tolist()
+    return len(places) >= 8 and len(set(columns)) > 2 and len(set(rows)) > 2
 
 
 def _fitted_homography(places: Array, x: Array, y: Array) -> Matrix:
-    """By linear least squares, which for choosing a filter is as good as OpenCV's refined fit, and much faster."""
-    centre, equations = places.mean(axis=0, dtype=np.float64), np.zeros((2, len(x), 8))
-    offsets, targets = places - centre, np.array([x, y], np.float64)
+    """Fit a homography from `places` to x and y by linear least squares.
+
+    For choosing a filter, this is as good as OpenCV's refined fit, and much faster.
+    """
+    centre = places.mean(axis=0, dtype=np.float64)
+    offsets = places - centre
+    targets = np.array([x, y], np.float64)
+    equations = np.zeros((2, len(x), 8))
     equations[0, :, :2] = equations[1, :, 3:5] = offsets
     equations[0, :, 2] = equations[1, :, 5] = 1
     equations[..., 6:] = -targets[..., None] * offsets
@@ -78,7 +114,10 @@ def _fitted_homography(places: Array, x: Array, y: Array) -> Matrix:
 
 
 def _stretch_at(source_from_view: list[float], x: float, y: float) -> tuple[float, float]:
+    """Return the stretch along the source's x and y at one point of the view, given the matrix's nine entries."""
     a, b, c, d, e, f, g, h, i = source_from_view
-    w = g * x + h * y + i or HORIZON
+    w = g * x + h * y + i
+    if w == 0:
+        w = HORIZON
     u, v = (a * x + b * y + c) / w, (d * x + e * y + f) / w
     return math.hypot(a - g * u, b - h * u) / abs(w), math.hypot(d - g * v, e - h * v) / abs(w)

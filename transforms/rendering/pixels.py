@@ -1,5 +1,6 @@
-"""Sources of pixels, which serve them at several levels, and lookups in masks."""
+"""Sources, which serve an image's pixels at several levels, and functions that look up and resample pixels."""
 
+import math
 from typing import Protocol
 
 import cv2
@@ -14,7 +15,7 @@ Box = tuple[int, int, int, int]  # Left, top, right, bottom; the last two exclus
 
 
 class Plane(Protocol):
-    """An (H, W, ...) array, or a stand-in that reads only the rows that are sliced from it."""
+    """An (H, W, ...) array, or an array-like object that reads only the rows that are sliced from it."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -45,10 +46,13 @@ class Blank(Source):
         return self._size
 
     def read(self, level: int, box: Box) -> Array:
-        return np.zeros((box[3] - box[1], box[2] - box[0], 3), np.uint8)
+        left, top, right, bottom = box
+        return np.zeros((bottom - top, right - left, 3), np.uint8)
 
 
 class ArraySource(Source):
+    """An (H, W, 3) uint8 image in memory."""
+
     def __init__(self, pixels: Array) -> None:
         self._pixels = pixels
 
@@ -61,7 +65,7 @@ class ArraySource(Source):
 
 
 def read_reduced(pixels: Plane, level: int, box: Box) -> Array:
-    """`Source.read` for an image at full size. Only the box is reduced."""
+    """Implement `Source.read` for an image that is stored at full size. Only the box is reduced."""
     left, top, right, bottom = (edge << level for edge in box)
     patch = pixels[top:bottom][:, left:right]
     for _ in range(level):
@@ -70,19 +74,24 @@ def read_reduced(pixels: Plane, level: int, box: Box) -> Array:
 
 
 def shrink(pixels: Array, fx: int, fy: int) -> Array:
-    """Average blocks of fx by fy pixels. The edge is repeated to fill the last, so the scale is exact."""
+    """Average blocks of fx by fy pixels. The edge is repeated to fill the last blocks, so the scale is exact."""
     height, width = pixels.shape[:2]
     if width % fx or height % fy:
         pixels = cv2.copyMakeBorder(pixels, 0, -height % fy, 0, -width % fx, cv2.BORDER_REPLICATE)
-    method = cv2.INTER_LINEAR if fx * fy == 2 else cv2.INTER_AREA  # The same average, in a quarter of the time.
-    return cv2.resize(pixels, (-(-width // fx), -(-height // fy)), interpolation=method)
+    # For blocks of two pixels, linear interpolation gives the same average in a quarter of the time.
+    method = cv2.INTER_LINEAR if fx * fy == 2 else cv2.INTER_AREA
+    size = math.ceil(width / fx), math.ceil(height / fy)
+    return cv2.resize(pixels, size, interpolation=method)
 
 
 def lookup(mask: Plane, x: Array, y: Array) -> Array:
-    """Whether a mask of bools is set at the pixel nearest to each point; false at NaN."""
-    (x, y, shape), (height, width) = flat_points(x, y), mask.shape
+    """Return whether a mask of bools is set at the pixel nearest to each point. A NaN point gives false."""
+    x, y, shape = flat_points(x, y)
+    height, width = mask.shape
     index, (_, top, _, bottom) = locate_pixels(x, y, (width, height))
-    _lookup(np.asarray(mask[top:bottom], bool).ravel(), top * width, NOWHERE, index, out := np.empty(len(x), bool))
+    rows = np.asarray(mask[top:bottom], bool).ravel()
+    out = np.empty(len(x), bool)
+    _lookup(rows, top * width, NOWHERE, index, out)
     return out.reshape(shape)
 
 
@@ -93,14 +102,15 @@ def _lookup(rows: Bools1, start: int, nowhere: int, index: Ints1, out: Bools1) -
 
 
 def remapped(pixels: Array, x: Array, y: Array, interpolation: int = cv2.INTER_LINEAR) -> Array:
-    """An RGB image's colours at float32 (H, W) positions, with its edge repeated beyond it."""
+    """Return an RGB image's colours at float32 (H, W) positions. Beyond the image, its edge is repeated."""
     # OpenCV is over twice as fast on four channels, even with the two conversions.
-    moved = cv2.remap(cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA), x, y, interpolation, None, cv2.BORDER_REPLICATE)
+    rgba = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
+    moved = cv2.remap(rgba, x, y, interpolation, None, cv2.BORDER_REPLICATE)
     return cv2.cvtColor(moved, cv2.COLOR_RGBA2RGB)
 
 
 def projected(pixels: Array, pixels_from_result: Array, size: Size, interpolation: int = cv2.INTER_LINEAR) -> Array:
-    """The same at the positions that a matrix gives."""
+    """Return an RGB image's colours at the positions that a matrix gives. Beyond the image, its edge is repeated."""
     flags = interpolation | cv2.WARP_INVERSE_MAP
     if pixels_from_result[2].tolist() == [0, 0, 1]:
         return cv2.warpAffine(pixels, pixels_from_result[:2], size, None, flags, cv2.BORDER_REPLICATE)

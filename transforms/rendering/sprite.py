@@ -1,4 +1,4 @@
-"""A textured shape that floats before an original image."""
+"""Sprites: textured shapes that float in front of an original image."""
 
 import math
 from collections.abc import Sequence
@@ -23,13 +23,16 @@ _FAR = 2**30
 
 @dataclass(frozen=True, repr=False)
 class Sprite(Plain):
-    """A convex polygon of up to nine edges, in the unit circle. Its twin in the other image has made the `motion`."""
+    """A convex polygon of up to nine edges, in the unit circle.
 
-    texture: Source  # Spans the square of ±1.
+    Its counterpart in the other image is the same polygon, moved by `motion`.
+    """
+
+    texture: Source  # The texture spans the square from -1 to 1.
     edges: Array  # (n, 3): a point (u, v) is inside where every edge @ (u, v, 1) is positive.
     original_from_shape: Matrix
-    motion: Matrix  # In the shape's own units.
-    is_painted: bool = False  # It is already part of its view's source.
+    motion: Matrix  # The motion is in the shape's own units.
+    is_painted: bool = False  # If true, the sprite is already part of its view's source.
 
     @lazy
     def shape_from_original(self) -> Matrix:
@@ -37,7 +40,7 @@ class Sprite(Plain):
 
     @lazy
     def lines(self) -> Array:
-        """The edges on the original image, (9, 3). Spare ones are true everywhere."""
+        """Return the edges on the original image, (9, 3). The spare rows are positive everywhere."""
         lines = np.zeros((_MOST_EDGES, 3), f32)
         lines[:, 2] = 1
         lines[: len(self.edges)] = self.edges.dot(self.shape_from_original)
@@ -45,16 +48,17 @@ class Sprite(Plain):
 
     @lazy
     def last_covering(self) -> list[Any]:
+        """Return the cache of `_covering`: the sprites' ids, x, y and the result of its last call."""
         return []
 
     def counterpart(self, own: Size, other: Size) -> "Sprite":
-        """The same shape, moved, at about the same place in an image of another size."""
+        """Return the same shape after its motion, at about the same place in an image of the `other` size."""
         moved = resizing(own, other) @ self.original_from_shape @ self.motion
         return replace(self, original_from_shape=moved, is_painted=False)
 
 
 class _Covering(NamedTuple):
-    """Points as float32 of one shape, and the sprites on them."""
+    """Points as float32 of one shape, and the index of the topmost sprite at each point."""
 
     x: Array
     y: Array
@@ -63,35 +67,46 @@ class _Covering(NamedTuple):
 
 
 def topmost(sprites: Sequence[Sprite], x: Array, y: Array) -> Array:
-    """For points of an original image, the number of the sprite that shows there, or -1 for the scene. It is shared."""
+    """Return the index of the sprite that shows at each point of an original image, or -1 for the scene.
+
+    The result is cached and shared among callers, so it must not be written to.
+    """
     return _covering(sprites, x, y).layer
 
 
 def _covering(sprites: Sequence[Sprite], x: Array, y: Array) -> _Covering:
-    # A view's painting, flow, occlusions and depth all ask about the same points.
-    last, identities = sprites[-1].last_covering, [id(sprite) for sprite in sprites]
-    if not (last and last[0] == identities and last[1] is x and last[2] is y):
-        u, v, shape = flat_points(x, y)
-        layer, spans = np.full(len(u), -1, np.int16), np.zeros((len(sprites), 2), np.int32)
-        _cover(np.array([sprite.lines for sprite in sprites], f32), u, v, layer, spans)
-        last[:] = identities, x, y, _Covering(u.reshape(shape), v.reshape(shape), layer.reshape(shape), spans)
-    return last[3]
+    # A view's painting, flow, occlusions and depth all ask about the same points, so the last answer is cached.
+    cache = sprites[-1].last_covering
+    identities = [id(sprite) for sprite in sprites]
+    if cache:
+        cached_identities, cached_x, cached_y, covering = cache
+        if cached_identities == identities and cached_x is x and cached_y is y:
+            return covering
+    u, v, shape = flat_points(x, y)
+    lines = np.array([sprite.lines for sprite in sprites], f32)
+    layer = np.full(len(u), -1, np.int16)
+    spans = np.zeros((len(sprites), 2), np.int32)
+    _cover(lines, u, v, layer, spans)
+    covering = _Covering(u.reshape(shape), v.reshape(shape), layer.reshape(shape), spans)
+    cache[:] = identities, x, y, covering
+    return covering
 
 
 @kernel
 def _cover(lines: Floats3, xs: Floats1, ys: Floats1, out: Shorts1, out_spans: Ints2) -> None:
+    """Write the topmost sprite at each point to `out`, and each sprite's range of points to `out_spans`."""
     for start in range(0, len(xs), _RUN):
         x, y, layer = xs[start : start + _RUN], ys[start:], out[start:]
-        # Most runs of points are wholly beyond an edge of a shape. As whole numbers, their box is quick to find.
+        # Most runs of points lie wholly beyond an edge of a shape. Their bounding box is quick to find in integers.
         left, top, right, bottom = np.int32(_FAR), np.int32(_FAR), np.int32(-_FAR), np.int32(-_FAR)
         for k in range(len(x)):
             u, v = _whole(x[k]), _whole(y[k])
             left, top, right, bottom = min(left, u), min(top, v), max(right, u), max(bottom, v)
         for number in range(len(lines)):
-            e, is_near = lines[number], True
-            for n in range(_MOST_EDGES):
-                u, v = right + 1 if e[n, 0] > 0 else left - 1, bottom + 1 if e[n, 1] > 0 else top - 1
-                if e[n, 0] * u + e[n, 1] * v + e[n, 2] < 0:
+            edges, is_near = lines[number], True
+            for edge in range(_MOST_EDGES):
+                u, v = right + 1 if edges[edge, 0] > 0 else left - 1, bottom + 1 if edges[edge, 1] > 0 else top - 1
+                if edges[edge, 0] * u + edges[edge, 1] * v + edges[edge, 2] < 0:
                     is_near = False
                     break
             if not is_near:
@@ -100,20 +115,21 @@ def _cover(lines: Floats3, xs: Floats1, ys: Floats1, out: Shorts1, out_spans: In
             out_spans[number, 1] = start + len(x)
             for k in range(len(x)):
                 is_inside = True
-                for n in range(_MOST_EDGES):
-                    is_inside &= e[n, 0] * x[k] + (e[n, 1] * y[k] + e[n, 2]) > 0
+                for edge in range(_MOST_EDGES):
+                    is_inside &= edges[edge, 0] * x[k] + (edges[edge, 1] * y[k] + edges[edge, 2]) > 0
                 # Later shapes are on top. A store that always happens lets the loop vectorise.
                 layer[k] = max(layer[k], np.int16(number if is_inside else -1))
 
 
 @helper
 def _whole(position: Any) -> Any:
-    position = position if position > f32(-_FAR) else f32(-_FAR)  # NaN too.
+    """Return a position as int32, clipped to ±`_FAR`."""
+    position = position if position > f32(-_FAR) else f32(-_FAR)  # NaN fails the comparison, and is clipped too.
     return np.int32(position if position < f32(_FAR) else f32(_FAR))
 
 
 def carry(sprites: Sequence[Sprite], motions: Array, x: Array, y: Array, in_scene: Points) -> Points:
-    """Move the points on each sprite by its affine motion, of (n, 3, 3). Those of the scene go to `in_scene`."""
+    """Move the points on each sprite by its affine matrix among `motions`, (n, 3, 3). Other points go to `in_scene`."""
     x, y, layer, _ = _covering(sprites, x, y)
     moved = np.empty((2, *layer.shape), f32)
     moved[0], moved[1] = in_scene
@@ -122,32 +138,48 @@ def carry(sprites: Sequence[Sprite], motions: Array, x: Array, y: Array, in_scen
 
 
 @kernel
-def _carry(m: Floats3, layer: Shorts1, x: Floats1, y: Floats1, out: Floats2) -> None:
+def _carry(motions: Floats3, layer: Shorts1, x: Floats1, y: Floats1, out: Floats2) -> None:
     for k in range(len(x)):
-        n = layer[k]
-        if n >= 0 and n < len(m):
-            out[0, k] = m[n, 0, 0] * x[k] + (m[n, 0, 1] * y[k] + m[n, 0, 2])
-            out[1, k] = m[n, 1, 0] * x[k] + (m[n, 1, 1] * y[k] + m[n, 1, 2])
+        sprite = layer[k]
+        if sprite >= 0 and sprite < len(motions):
+            out[0, k] = motions[sprite, 0, 0] * x[k] + (motions[sprite, 0, 1] * y[k] + motions[sprite, 0, 2])
+            out[1, k] = motions[sprite, 1, 0] * x[k] + (motions[sprite, 1, 1] * y[k] + motions[sprite, 1, 2])
 
 
 def paint(image: Array, sprites: Sequence[Sprite], original_from_image: Warp, real: Array | None) -> None:
-    """Draw sprites on the `real` pixels, or on all, of an (H, W, 3) image."""
-    x, y, layer, spans = _covering(sprites, *original_from_image.on_grid((image.shape[1], image.shape[0])))
+    """Draw sprites on an (H, W, 3) image, in place. If the mask `real` is given, only its pixels are drawn on."""
+    image_height, image_width = image.shape[:2]
+    x, y, layer, spans = _covering(sprites, *original_from_image.on_grid((image_width, image_height)))
     for number, sprite in enumerate(sprites):
-        first, last = spans[number] // layer.shape[1]
-        covered = layer[first : last + 1] == number
-        covered = (covered if real is None else covered & real[first : last + 1]).view(np.uint8)
+        if sprite.is_painted:
+            continue
+        first_row, last_row = spans[number] // layer.shape[1]
+        covered = layer[first_row : last_row + 1] == number
+        if real is not None:
+            covered &= real[first_row : last_row + 1]
+        covered = covered.view(np.uint8)
         left, top, width, height = cv2.boundingRect(covered)
-        if width and not sprite.is_painted:
-            covered = covered[top : top + height, left : left + width]
-            window, side = np.s_[first + top : first + top + height, left : left + width], sprite.texture.size[0]
-            # The texture is smooth, so the level that fits the shape's size needs no further filter.
-            level = int(math.log2(max(1, side / max(width, height, 8))))
-            texture = sprite.texture.read(level, (0, 0, side >> level, side >> level))
-            from_original = scaling(len(texture) / 2, len(texture) / 2, -0.5, -0.5).dot(sprite.shape_from_original)
-            if (matrix := original_from_image.matrix) is None:
-                colours = remapped(texture, *move_points(from_original, x[window], y[window]))
-            else:
-                from_window = from_original.dot(matrix).dot(translation(left, first + top))
-                colours = projected(texture, from_window, (width, height))
-            cv2.copyTo(colours, covered, image[window])
+        if width == 0:
+            continue
+        covered = covered[top : top + height, left : left + width]
+        top += first_row
+        window = np.s_[top : top + height, left : left + width]
+
+        texture, texture_from_original = _texture_for(sprite, (width, height))
+        matrix = original_from_image.matrix
+        if matrix is None:
+            colours = remapped(texture, *move_points(texture_from_original, x[window], y[window]))
+        else:
+            texture_from_window = texture_from_original.dot(matrix).dot(translation(left, top))
+            colours = projected(texture, texture_from_window, (width, height))
+        cv2.copyTo(colours, covered, image[window])
+
+
+def _texture_for(sprite: Sprite, size: Size) -> tuple[Array, Matrix]:
+    """Return the texture for a sprite that shows at `size` pixels, and the matrix from the original to the texture."""
+    side = sprite.texture.size[0]
+    # The texture is smooth, so the level that fits the shape's size needs no further filter.
+    level = int(math.log2(max(1, side / max(*size, 8))))
+    texture = sprite.texture.read(level, (0, 0, side >> level, side >> level))
+    texture_from_shape = scaling(len(texture) / 2, len(texture) / 2, -0.5, -0.5)
+    return texture, texture_from_shape.dot(sprite.shape_from_original)
