@@ -1,4 +1,4 @@
-"""What all transforms share: they change a view, can be called alone, and print as their spec."""
+"""The base of all transforms. A transform changes a view, can be called on its own, and prints as its spec."""
 
 import dataclasses
 from typing import Any, TypeVar, dataclass_transform
@@ -33,11 +33,11 @@ class Transform(PrintsAsSpec):
     """Base of all transforms. A subclass implements `apply`."""
 
     def apply(self, view: View, rng: Rng) -> View:
-        """Return the changed view, drawing from `rng` alone."""
+        """Return the changed view. All random numbers must be drawn from `rng`."""
         raise NotImplementedError
 
     def __call__(self, input: Any, *, rng: Rng | None = None) -> Any:
-        """Transform a PIL image into an RGB one, or update a dict of `img` (or `imsize`) and `persp`."""
+        """Transform a PIL image into an RGB image, or update a dict of `img` (or `imsize`) and `persp`."""
         generator = rng or ambient_rng() or np.random.default_rng()
         with on_cpu():
             return call_alone(input, lambda view: self.apply(view, generator), opencv_filter(self), repr(self))
@@ -47,6 +47,7 @@ class Transform(PrintsAsSpec):
 
 
 def opencv_filter(transform: Transform) -> int:
+    """Return the OpenCV flag for a transform's `interpolation`, which must be one of Pillow's filters."""
     interpolation: Any = getattr(transform, "interpolation", BILINEAR)
     if not isinstance(interpolation, int) or interpolation not in _OPENCV_FILTERS:
         raise ValueError(f"interpolation must be a Pillow filter such as Image.BILINEAR, got {interpolation!r}")
@@ -55,11 +56,12 @@ def opencv_filter(transform: Transform) -> int:
 
 @dataclass_transform(frozen_default=True)
 def transform(cls: _T) -> _T:
-    """Declare a transform: immutable, so that threads can share it, and known to spec strings."""
+    """Declare a transform class. It becomes a frozen dataclass, which threads can share, and specs can name it."""
     own_check = getattr(cls, "__post_init__", None)
 
     def __post_init__(self: Any) -> None:
-        vars(self).update({name: as_plain(value) for name, value in vars(self).items()})
+        plain_fields = {name: as_plain(value) for name, value in vars(self).items()}
+        vars(self).update(plain_fields)
         if own_check is not None:
             own_check(self)
 
@@ -69,13 +71,19 @@ def transform(cls: _T) -> _T:
 
 
 def spec_of(instance: Any) -> str:
-    """The call that rebuilds a dataclass, without the arguments that have their default."""
-    arguments, positional = [], True
-    for field in dataclasses.fields(instance) if dataclasses.is_dataclass(instance) else ():
+    """Return the text of the call that rebuilds a dataclass, without the arguments that have their default."""
+    fields = dataclasses.fields(instance) if dataclasses.is_dataclass(instance) else ()
+    arguments = []
+    is_positional = True  # From the first omitted argument or bool onwards, arguments are written as keywords.
+    for field in fields:
         value = getattr(instance, field.name)
         if type(value) is type(field.default) and value == field.default:
-            positional = False
+            is_positional = False
             continue
-        positional = positional and not isinstance(value, bool)
-        arguments.append(literal(value) if positional else f"{field.name}={literal(value)}")
+        if isinstance(value, bool):
+            is_positional = False
+        if is_positional:
+            arguments.append(literal(value))
+        else:
+            arguments.append(f"{field.name}={literal(value)}")
     return f"{type(instance).__name__}({', '.join(arguments)})"

@@ -1,4 +1,4 @@
-"""Several transforms as one, and the single entry point that turns any argument into a transform."""
+"""Chains of transforms, and the single entry point that turns any argument into a transform."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -26,29 +26,34 @@ def instanciate_transformation(spec: Any) -> Transform:
 
 
 def _flatten(spec: Any) -> list[Transform]:
+    """Return the single transforms that `spec` holds, in order, however deeply they are nested."""
     if spec is None:
         return []
     if isinstance(spec, str):
         spec = parse(spec, REGISTERED)
-    elif isinstance(spec, Chain) or (type(spec).__name__ == "Compose" and _is_torchvision(spec)):
+    elif isinstance(spec, Chain) or _is_torchvision_compose(spec):
         spec = spec.transforms
     if is_sequence(spec):
-        return [member for item in spec for member in _flatten(item)]
+        members = []
+        for item in spec:
+            members += _flatten(item)
+        return members
     if inspect.isclass(spec):
         raise TypeError(f"{spec.__name__} is a class, not a transform: write {spec.__name__}(...)")
     return [_adopt(spec)]
 
 
 def _adopt(candidate: Any) -> Transform:
-    """Return a transform for one object of a chain, or refuse it."""
+    """Return one member of a chain as a transform, or raise a TypeError if it cannot safely be used."""
     if isinstance(candidate, Transform) and type(candidate).__call__ is Transform.__call__:
         return candidate
     if not callable(candidate):
-        hint = " Hydra's instantiate needs _convert_='all' for a list of transforms." * isinstance(candidate, Mapping)
-        raise TypeError(
-            f"expected a transform, a spec string or a list of them, got {candidate!r}{'.' * bool(hint)}{hint}"
-        )
-    if str(getattr(candidate, "__module__", "")).split(".")[0] in _LIBRARIES:
+        message = f"expected a transform, a spec string or a list of them, got {candidate!r}"
+        if isinstance(candidate, Mapping):
+            message += ". Hydra's instantiate needs _convert_='all' for a list of transforms."
+        raise TypeError(message)
+    module = str(getattr(candidate, "__module__", ""))
+    if module.split(".")[0] in _LIBRARIES:
         raise TypeError(f"{candidate!r} is not a pairdata transform. {FOREIGN_HINT}")
     return _Foreign(candidate)
 
@@ -66,20 +71,24 @@ class _Foreign(Transform):
         return getattr(self.function, "__name__", None) or repr(self.function)
 
 
-def _is_torchvision(value: Any) -> bool:
-    return type(value).__module__.startswith("torchvision.")
+def _is_torchvision_compose(value: Any) -> bool:
+    return type(value).__name__ == "Compose" and type(value).__module__.startswith("torchvision.")
 
 
 class Chain(Transform):
-    """Transforms in order. Their matrices are multiplied, so the image is still resampled once."""
+    """Transforms that are applied in order. Their matrices are multiplied, so the image is still resampled once."""
 
     def __init__(self, transforms: list[Transform]) -> None:
         self.transforms = tuple(transforms)
 
     @property
     def interpolation(self) -> int:
-        chosen = (getattr(member, "interpolation", BILINEAR) for member in reversed(self.transforms))
-        return next((filter for filter in chosen if filter != BILINEAR), BILINEAR)
+        """Return the last filter that a member has chosen in place of the default, or else the default."""
+        for member in reversed(self.transforms):
+            chosen = getattr(member, "interpolation", BILINEAR)
+            if chosen != BILINEAR:
+                return chosen
+        return BILINEAR
 
     def apply(self, view: View, rng: Rng) -> View:
         for member in self.transforms:
@@ -90,21 +99,24 @@ class Chain(Transform):
         return ", ".join(map(repr, self.transforms))
 
     def _as_argument(self) -> str:
-        return repr(repr(self))  # In quotes, or its members would be taken for several arguments.
+        return repr(repr(self))  # Without quotes, the members would be taken for several arguments.
 
 
 def apply_to_both(transform: Transform, first: View, second: View, rng: Rng) -> tuple[View, View]:
-    """Transform two views with one draw, whatever their sizes."""
-    one_draw = FrozenRng(rng)
-    bits1, bits2 = one_draw().bit_generator, one_draw().bit_generator
-    for member in transform.transforms if isinstance(transform, Chain) else [transform]:
-        # Both kinds are seeded, so that a user's transform also draws the same twice.
-        kind = SeededRng if first.size == second.size else SharedRng
-        first, second = member.apply(first, kind(bits1)), member.apply(second, kind(bits2))
+    """Transform two views with the same random numbers, whatever their sizes."""
+    frozen_rng = FrozenRng(rng)
+    first_bits = frozen_rng().bit_generator
+    second_bits = frozen_rng().bit_generator
+    members = transform.transforms if isinstance(transform, Chain) else [transform]
+    for member in members:
+        # Both classes of generator count as seeded, so that a user's transform also draws the same numbers twice.
+        rng_class = SeededRng if first.size == second.size else SharedRng
+        first = member.apply(first, rng_class(first_bits))
+        second = member.apply(second, rng_class(second_bits))
     return first, second
 
 
 @register
 def Compose(transforms: Any) -> Transform:
-    """torchvision's spelling of a list, for spec strings."""
+    """Return a list of transforms as one transform, so that spec strings can use torchvision's spelling."""
     return instanciate_transformation(transforms)

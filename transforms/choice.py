@@ -1,4 +1,4 @@
-"""Transforms that choose among others."""
+"""Transforms that choose at random which other transforms to apply."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,18 +14,40 @@ from .spec import register
 
 
 def _as_argument(member: Transform) -> str:
-    return f"[{member!r}]" if isinstance(member, Chain) else repr(member)
+    """Return the spec of a transform as a single argument, which puts a chain in brackets."""
+    if isinstance(member, Chain):
+        return f"[{member!r}]"
+    return repr(member)
+
+
+def _listed_options(arguments: tuple[Any, ...]) -> Any:
+    """Return the options of a `OneOf`, given as several arguments, as one list, or as one spec or chain."""
+    if len(arguments) != 1:
+        return arguments
+    (argument,) = arguments
+    if check.is_sequence(argument):
+        return argument
+    built = instanciate_transformation(argument)
+    return getattr(built, "transforms", [built])
 
 
 @register
 class RandomApply(Transform):
-    """Apply `t`, a transform, spec or list, with probability `p`."""
+    """Apply a transform with some probability.
+
+    Args:
+        t: A transform, a spec string, or a list of them.
+        p: The probability of applying `t`.
+    """
 
     def __init__(self, t: Any = "", p: float = 0.5) -> None:
-        self.t, self.p = instanciate_transformation(t), check.number("RandomApply: p", p, 0, 1)
+        self.t = instanciate_transformation(t)
+        self.p = check.number("RandomApply: p", p, 0, 1)
 
     def apply(self, view: View, rng: Rng) -> View:
-        return self.t.apply(view, rng) if rng.random() < self.p else view
+        if rng.random() < self.p:
+            return self.t.apply(view, rng)
+        return view
 
     def __repr__(self) -> str:
         return f"RandomApply({_as_argument(self.t)}, {self.p})"
@@ -33,22 +55,29 @@ class RandomApply(Transform):
 
 @register
 class OneOf(Transform):
-    """Apply one of the transforms, given as arguments or as one list, with equal chances or by `weights`."""
+    """Apply one of several transforms, chosen at random.
+
+    Args:
+        transforms: The options, given as separate arguments or as one list.
+        weights: The relative probability of each option. By default, all options are equally likely.
+    """
 
     def __init__(self, *transforms: Any, weights: Sequence[float] | None = None) -> None:
-        only = transforms[0] if len(transforms) == 1 else transforms
-        options = (
-            only if check.is_sequence(only) else getattr(one := instanciate_transformation(only), "transforms", [one])
-        )
-        self.options = [instanciate_transformation(option) for option in options or [""]]
-        self.weights = None if weights is None else [check.number("OneOf: weights", weight) for weight in weights]
-        if self.weights is not None and (len(self.weights) != len(self.options) or not sum(self.weights)):
-            raise ValueError(f"OneOf: weights must be {len(self.options)} numbers, not all zero; got {weights!r}")
+        options = _listed_options(transforms) or [""]  # The empty spec leaves a view unchanged.
+        self.options = [instanciate_transformation(option) for option in options]
+        self.weights: list[float] | None = None
+        if weights is not None:
+            self.weights = [check.number("OneOf: weights", weight) for weight in weights]
+            if len(self.weights) != len(self.options) or sum(self.weights) == 0:
+                raise ValueError(f"OneOf: weights must be {len(self.options)} numbers, not all zero; got {weights!r}")
 
     def apply(self, view: View, rng: Rng) -> View:
-        chances = None if self.weights is None else np.divide(self.weights, sum(self.weights))
-        return self.options[rng.choice(len(self.options), p=chances)].apply(view, rng)
+        probabilities = None if self.weights is None else np.divide(self.weights, sum(self.weights))
+        chosen = rng.choice(len(self.options), p=probabilities)
+        return self.options[chosen].apply(view, rng)
 
     def __repr__(self) -> str:
-        weights = "" if self.weights is None else f", weights={self.weights}"
-        return f"OneOf([{', '.join(map(_as_argument, self.options))}]{weights})"
+        options = ", ".join(map(_as_argument, self.options))
+        if self.weights is None:
+            return f"OneOf([{options}])"
+        return f"OneOf([{options}], weights={self.weights})"

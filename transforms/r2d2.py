@@ -1,6 +1,6 @@
 """R2D2's dict protocol: `{'img': image, 'persp': eight numbers, 'imsize': (w, h)}`.
 
-`persp` is a matrix without its last entry, which is 1. Unlike everything else here, it puts pixel corners at integers.
+`persp` is a matrix without its last entry, which is 1. Unlike the rest of pairdata, it puts pixel corners at integers.
 """
 
 import re
@@ -30,13 +30,15 @@ FOREIGN_HINT = (
 
 
 def to_persp(matrix: Matrix) -> Persp:
+    """Return the first eight entries of a matrix, after scaling it so that its last entry is 1."""
     if matrix[2, 2] == 0:
         raise ValueError("this warp sends the image's corner to infinity, which 'persp' cannot express")
-    return tuple((matrix / matrix[2, 2]).ravel()[:8].tolist())
+    normalised = matrix / matrix[2, 2]
+    return tuple(normalised.ravel()[:8].tolist())
 
 
 def persp_apply(persp: Sequence[float], points: Any) -> Array:
-    """Map (..., 2) points as (x, y), with pixel corners at integers; NaN past the horizon.
+    """Map (..., 2) points as (x, y), with pixel corners at integers. Points past the horizon become NaN.
 
     >>> persp_apply((2, 0, 1, 0, 2, 0, 0, 0), [[3, 4]])
     array([[7., 8.]])
@@ -44,16 +46,18 @@ def persp_apply(persp: Sequence[float], points: Any) -> Array:
     xy = np.asarray(points, dtype=np.float64)
     if xy.shape[-1:] != (2,):
         raise ValueError(f"points must have shape (..., 2), got {xy.shape}")
-    return np.stack(project(from_coefficients(persp, "persp"), xy[..., 0], xy[..., 1]), axis=-1)
+    matrix = from_coefficients(persp, "persp")
+    x, y = project(matrix, xy[..., 0], xy[..., 1])
+    return np.stack((x, y), axis=-1)
 
 
 def persp_mul(a: Sequence[float], b: Sequence[float]) -> Persp:
-    """Return the eight coefficients of `a` after `b`."""
+    """Return the eight coefficients of the warp that applies `b` first and then `a`."""
     return to_persp(from_coefficients(a, "persp") @ from_coefficients(b, "persp"))
 
 
 def grab_img(input: Any) -> Any:
-    """Return the image of a protocol dict, or the input itself if it is no dict.
+    """Return the image of a protocol dict, or the input itself if it is not a dict.
 
     For a dict with only `imsize`, the result has a `size` of (w, h) and no pixels.
     """
@@ -67,39 +71,55 @@ def grab_img(input: Any) -> Any:
 
 
 def update_img_and_labels(input: Any, img: Any, persp: Sequence[float] | None = None) -> Any:
-    """Store `img` in a protocol dict, follow its `persp` by the given one, and return it; without a dict, `img`."""
+    """Store a transform's result in a protocol dict, and return the dict. If `input` is not a dict, return `img`.
+
+    Args:
+        input: The dict or image that the transform was given. A dict is changed in place.
+        img: The transformed image.
+        persp: The eight coefficients of the transform's warp, which is applied after the dict's own `persp`.
+            Leave it out if no pixel moved.
+    """
     if not isinstance(input, dict):
         return img
     if not isinstance(img, SizeOnly):
         input["img"] = img
-    input["imsize"] = img.size if isinstance(img, Image.Image | SizeOnly) else np.shape(img)[1::-1]
+    if isinstance(img, Image.Image | SizeOnly):
+        input["imsize"] = img.size
+    else:
+        input["imsize"] = np.shape(img)[1::-1]
     so_far = input.get("persp", NO_PERSP)
     input["persp"] = so_far if persp is None else persp_mul(persp, so_far)
     return input
 
 
 class SizeOnly:
-    """Stands in for the image when only geometry is followed."""
+    """A replacement for the image when only the geometry is tracked. It has a size and no pixels."""
 
     def __init__(self, size: Sequence[int]) -> None:
-        self.size = self.width, self.height = int(size[0]), int(size[1])
+        self.size = int(size[0]), int(size[1])
+        self.width, self.height = self.size
 
 
 def call_alone(input: Any, change: Callable[[View], View], interpolation: int, name: str) -> Any:
-    """Call one of our transforms as R2D2's are called: on an image, or on a dict."""
+    """Call a pairdata transform as R2D2's transforms are called: on an image, or on a dict."""
     image = grab_img(input)
-    has_pixels = not isinstance(image, SizeOnly)
-    view = change(View.of(as_rgb(image) if has_pixels else Blank(image.size)))
-    result = Image.fromarray(render(view, interpolation)) if has_pixels else SizeOnly(view.size)
+    result: SizeOnly | Image.Image
+    if isinstance(image, SizeOnly):
+        view = change(View.of(Blank(image.size)))
+        result = SizeOnly(view.size)
+    else:
+        view = change(View.of(as_rgb(image)))
+        result = Image.fromarray(render(view, interpolation))
     if not isinstance(input, dict):
         return result
-    if (matrix := view.view_from_original.matrix) is None:
+    matrix = view.view_from_original.matrix
+    if matrix is None:
         raise ValueError(f"{name} is no perspective warp, so 'persp' cannot describe it. Give it to a loader.")
     return update_img_and_labels(input, result, to_persp(to_corner_origin(matrix)))
 
 
 def apply_foreign(function: Callable[[dict[str, Any]], Any], name: str, view: View, rng: Rng) -> View:
-    """Run a transform of R2D2's kind. It needs real pixels: the view is rendered whole, to be its input."""
+    """Run a user's transform that follows R2D2's protocol. It needs real pixels, so the whole view is rendered."""
     image = Image.fromarray(render(view))  # This reads files, so a failure here is not the user's bug.
     with users_bugs():
         try:
@@ -109,16 +129,20 @@ def apply_foreign(function: Callable[[dict[str, Any]], Any], name: str, view: Vi
             if not re.search(r"\bdict\b", str(error)):  # Only a function that expected an image needs the hint.
                 raise
             raise TypeError(f"{name} failed on a dict ({error}). {FOREIGN_HINT}") from error
-        return repainted(view, *_checked_reply(reply, view.size, name))
+        pixels, new_from_old = _checked_reply(reply, view.size, name)
+        return repainted(view, pixels, new_from_old)
 
 
 def _checked_reply(reply: Any, size: Size, name: str) -> tuple[Array, Warp]:
+    """Return the pixels and the warp from the dict that a user's transform returned for an image of `size`."""
     if not isinstance(reply, dict) or not {"img", "persp"} <= reply.keys():
         raise TypeError(f"{name} did not return a dict with 'img' and 'persp'. {FOREIGN_HINT}")
     pixels = as_rgb(reply["img"], name=f"the result of {name}")
     if reply["persp"] is NO_PERSP and pixels.shape[1::-1] != size:
         raise TypeError(f"{name} changed the image's size but not 'persp'. {FOREIGN_HINT}")
     new_from_old = from_corner_origin(from_coefficients(reply["persp"], f"the 'persp' of {name}"))
-    if new_from_old[2] @ (size[0] / 2, size[1] / 2, 1) < 0:  # Eight numbers lose the matrix's sign.
+    # Eight numbers lose the matrix's sign. Choose the sign that keeps the image's centre in front of the horizon.
+    centre = size[0] / 2, size[1] / 2, 1
+    if new_from_old[2] @ centre < 0:
         new_from_old = -new_from_old
     return pixels, Warp(new_from_old)

@@ -30,7 +30,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 
 def register(cls: _T) -> _T:
-    """Let spec strings call a class or function by its name. Works as a decorator."""
+    """Let spec strings call a class or function by its name. This also works as a decorator."""
     name = getattr(cls, "__name__", "")
     if not callable(cls) or not name.isidentifier():
         raise TypeError(f"register takes a class or a named function, got {cls!r}")
@@ -47,7 +47,10 @@ def parse(spec: str, names: Mapping[str, Any]) -> list[Any]:
     try:
         tree = ast.parse(f"[{spec}\n]", mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        cause = error.msg if isinstance(error, SyntaxError) else "it is nested too deeply or is not text"
+        if isinstance(error, SyntaxError):
+            cause = error.msg
+        else:
+            cause = "it is nested too deeply or is not text"
         raise ValueError(f"spec {quoted} has bad syntax; check its brackets, quotes and commas ({cause})") from None
     try:
         if not isinstance(tree, ast.List):
@@ -56,13 +59,16 @@ def parse(spec: str, names: Mapping[str, Any]) -> list[Any]:
     except RecursionError:
         raise ValueError(f"spec {quoted} is nested too deeply") from None
     except (TypeError, ValueError, ArithmeticError) as error:
-        if isinstance(error, OSError):  # About a file, not about the spec.
+        if isinstance(error, OSError):  # This error is about a file, not about the spec.
             raise
         cause = without_credentials(str(error))
-        raise ValueError(f"in spec {quoted}: {cause}") from (error if shown == spec else None)
+        # If the spec holds credentials, the original error may show them, so it is left out of the traceback.
+        original_error = error if shown == spec else None
+        raise ValueError(f"in spec {quoted}: {cause}") from original_error
 
 
 def _value(node: ast.expr, names: Mapping[str, Any]) -> Any:
+    """Return the value of one expression of a spec. Any syntax that is not listed here is refused."""
     match node:
         case ast.Constant(value=None | int() | float() | str()):
             return node.value
@@ -83,7 +89,9 @@ def _value(node: ast.expr, names: Mapping[str, Any]) -> Any:
         case ast.Name() | ast.Attribute():
             return _named(ast.unparse(node), names)
         case ast.Subscript(value=ast.Call(func=ast.Attribute()) as call, slice=ast.Constant(value=int(index))):
-            if isinstance(parts := _value(call, names), tuple) and index < len(parts):
+            # This case selects one part of a method's result, as in `dataset.split(0.9)[0]`.
+            parts = _value(call, names)
+            if isinstance(parts, tuple) and index < len(parts):
                 return parts[index]
         case ast.Call(func=ast.Name() | ast.Attribute()) if all(keyword.arg for keyword in node.keywords):
             name, function = _callee(node.func, names)
@@ -101,17 +109,26 @@ def _not_allowed(node: ast.expr) -> ValueError:
 
 
 def _callee(node: ast.expr, names: Mapping[str, Any]) -> tuple[str, Any]:
-    """A known name, or one of the few methods that an object offers to specs."""
-    if not isinstance(node, ast.Attribute) or (isinstance(node.value, ast.Name) and ast.unparse(node) in names):
-        return ast.unparse(node), _named(ast.unparse(node), names)
-    if not node.attr.startswith("_") and (not isinstance(node.value, ast.Name) or node.value.id in names):
-        owner = _value(node.value, names)
-        if node.attr in getattr(owner, "spec_methods", ()):
-            return node.attr, getattr(owner, node.attr)
-    raise _not_allowed(node)
+    """Return the name and the function of a call: a known name, or a method that its object lists in `spec_methods`."""
+    if not isinstance(node, ast.Attribute):
+        name = ast.unparse(node)
+        return name, _named(name, names)
+    if isinstance(node.value, ast.Name):
+        dotted_name = ast.unparse(node)
+        if dotted_name in names:
+            return dotted_name, _named(dotted_name, names)
+        if node.value.id not in names:
+            raise _not_allowed(node)
+    if node.attr.startswith("_"):
+        raise _not_allowed(node)
+    owner = _value(node.value, names)
+    if node.attr not in getattr(owner, "spec_methods", ()):
+        raise _not_allowed(node)
+    return node.attr, getattr(owner, node.attr)
 
 
 def _named(name: str, names: Mapping[str, Any]) -> Any:
+    """Return the Pillow filter, or the entry of `names`, that a name refers to."""
     owner, _, last = name.rpartition(".")
     if owner in _FILTER_OWNERS and last in Image.Resampling.__members__:
         return Image.Resampling[last]
@@ -121,18 +138,22 @@ def _named(name: str, names: Mapping[str, Any]) -> Any:
 
 
 def _call(name: str, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Call a class or function, after checking that it takes each keyword argument."""
     if not (inspect.isclass(function) or inspect.isfunction(function) or inspect.ismethod(function)):
         raise TypeError(f"{name} takes no arguments: leave out the brackets")
     parameters = inspect.signature(function).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        for keyword in kwargs.keys() - parameters.keys():
-            raise TypeError(f"{name} has no argument {keyword!r}. {suggestion(keyword, parameters)}")
+    takes_any_keyword = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    unknown_keywords = kwargs.keys() - parameters.keys()
+    if unknown_keywords and not takes_any_keyword:
+        keyword = next(iter(unknown_keywords))
+        raise TypeError(f"{name} has no argument {keyword!r}. {suggestion(keyword, parameters)}")
     return function(*args, **kwargs)
 
 
 def _calculate(op: ast.AST, *operands: Any) -> Any:
+    """Apply an arithmetic operator to numbers of limited size, or add or multiply datasets."""
     if isinstance(op, ast.Add | ast.Mult) and any(hasattr(operand, "get_pair") for operand in operands):
-        return _OPERATORS[type(op)](*operands)  # A mixture of datasets.
+        return _OPERATORS[type(op)](*operands)  # The result is a mixture of datasets.
     if not all(type(operand) in (int, float) and abs(operand) <= 1e18 for operand in operands):
         raise ValueError("arithmetic works on numbers of at most 1e18 only")
     if isinstance(op, ast.Pow) and abs(operands[1]) > 64:

@@ -6,11 +6,11 @@ import numpy as np
 
 from ..base import Transform
 from ..core.arguments import sides
-from ..core.arrays import Array
+from ..core.arrays import Array, Size
 from ..core.plain import Plain
 from ..core.randomness import Rng
 from ..core.user_code import users_bugs
-from ..geometry.matrices import Points, checked_matrix, corners
+from ..geometry.matrices import Matrix, Points, checked_matrix, corners
 from ..geometry.warp import Deformation, Warp
 from ..rendering.view import View
 
@@ -19,7 +19,7 @@ class GeometricTransform(Transform):
     """Base for a transform that moves pixels. A subclass implements `draw`; pixels and labels follow its result."""
 
     def draw(self, size: tuple[int, int], rng: np.random.Generator) -> tuple[Any, tuple[int, int]]:
-        """For an image of (width, height), return a mapping from its points to the result's, and the result's size.
+        """Return a mapping from the points of an image of (width, height) to the result, and the result's size.
 
         The mapping is a (3, 3) matrix, or an object that is called on x and y arrays, returns the new x and y, and
         has an exact `inverse()`. Pixel centres are at integers.
@@ -31,22 +31,37 @@ class GeometricTransform(Transform):
             drawn = self.draw(view.size, rng)
             if not isinstance(drawn, tuple) or len(drawn) != 2:
                 raise TypeError(f"{self!r}.draw must return a mapping and a size, got {drawn!r:.80}")
-            mapping, size = drawn[0], sides(f"the size that {self!r} drew", drawn[1])
+            mapping = drawn[0]
+            size = sides(f"the size that {self!r} drew", drawn[1])
             if not callable(mapping):
                 matrix = checked_matrix(mapping, f"the matrix that {self!r} drew")
-                # A matrix is only defined up to a factor, but a negative one would put every point past the horizon.
-                return view.warped(
-                    matrix if (corners(view.size) @ matrix[2, :2] > -matrix[2, 2]).any() else -matrix, size
-                )
+                return view.warped(_with_visible_sign(matrix, view.size), size)
             warp = Warp.deformed(_Broadcasting(mapping))
-            x, y = np.array([[0.5, 0.3, 0.6], [0.5, 0.6, 0.2]]) * np.array(view.size)[:, None]
-            if (np.abs(np.subtract(warp.inverse()(*warp(x, y)), (x, y))) > 0.01).any():
+            if _has_wrong_inverse(warp, view.size):
                 raise ValueError(f"the inverse() of the mapping that {self!r} drew does not undo it")
         return view.warped(warp, size)
 
 
+def _with_visible_sign(matrix: Matrix, size: Size) -> Matrix:
+    """Return the matrix, negated if it puts all corners of an image of `size` past the horizon.
+
+    A matrix is only defined up to a factor, but a negative factor would put every point past the horizon.
+    """
+    is_in_front = corners(size) @ matrix[2, :2] > -matrix[2, 2]
+    return matrix if is_in_front.any() else -matrix
+
+
+def _has_wrong_inverse(warp: Warp, size: Size) -> bool:
+    """Return whether the inverse fails to bring three test points of an image of `size` back to their places."""
+    x, y = np.array([[0.5, 0.3, 0.6], [0.5, 0.6, 0.2]]) * np.array(size)[:, None]
+    inverse = warp.inverse()
+    round_trip = inverse(*warp(x, y))
+    errors = np.abs(np.subtract(round_trip, (x, y)))
+    return bool((errors > 0.01).any())
+
+
 class _Broadcasting(Plain):
-    """Gives a user's mapping x and y of one shape, where a grid is otherwise passed as one row and one column."""
+    """A wrapper that gives a user's mapping x and y of one shape. A grid is otherwise passed as a row and a column."""
 
     def __init__(self, deformation: Deformation) -> None:
         self._deformation = deformation

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..base import Transform, transform
 from ..core import arguments as check
-from ..core.arrays import Array
+from ..core.arrays import Array, Size
 from ..core.compiled import Doubles2, Floats1, Floats2, kernel
 from ..core.randomness import Rng
 from ..geometry.matrices import Points
@@ -19,51 +19,64 @@ _WAVES = 5
 _RUN = 1024
 # sin(2 pi t) = t (1/4 - t^2) P(t^2) to within 2e-7, for t from -1/2 to 1/2. These are P's least-squares coefficients.
 _SINE = tuple(map(f32, (25.13273, -64.834686, 67.044012, -38.12418, 12.23593)))
-_STEEPEST = 0.25  # Of one wave. A large magnitude gets longer waves, not a torn picture.
+_STEEPEST = 0.25  # This limits the slope of a wave, so a large magnitude gets longer waves and not a torn picture.
 
 
 class _ShearWaves(NamedTuple):
-    """Waves in turn, each moving points along its own crests. That keeps a point's phase, so each is undone exactly."""
+    """A sequence of waves, each of which moves points along its own crests.
 
-    # For each: its direction, radians per pixel, phase, and pixels of amplitude.
+    Such a move keeps a point's phase, so each wave can be undone exactly.
+    """
+
+    # Each wave has a direction, a rate in radians per pixel, a phase, and an amplitude in pixels.
     waves: tuple[tuple[float, float, float, float], ...]
 
     def __call__(self, x: Array, y: Array) -> Points:
         x, y, shape = flat_points(x, y)
-        _shear(np.array(self.waves), x, y, np.empty(_RUN, f32), moved := np.empty((2, len(x)), f32))
+        scratch = np.empty(_RUN, f32)
+        moved = np.empty((2, len(x)), f32)
+        _shear(np.array(self.waves), x, y, scratch, moved)
         x, y = moved.reshape(2, *shape)
         return x, y
 
     def inverse(self) -> "_ShearWaves":
-        return _ShearWaves(tuple((direction, rate, phase, -size) for direction, rate, phase, size in self.waves[::-1]))
+        negated = [(direction, rate, phase, -amplitude) for direction, rate, phase, amplitude in self.waves]
+        return _ShearWaves(tuple(reversed(negated)))
 
 
 @kernel
 def _shear(waves: Doubles2, xs: Floats1, ys: Floats1, out_turns: Floats1, out: Floats2) -> None:
-    """All waves, on runs of points that fit the processor's cache. The sine is a polynomial, which vectorises."""
+    """Apply all waves to runs of points that fit the processor's cache. The sine is a polynomial, which vectorises."""
     for start in range(0, len(xs), _RUN):
         x, y, given_x, given_y = out[0, start : start + _RUN], out[1, start:], xs[start:], ys[start:]
         for k in range(len(x)):
             x[k], y[k] = given_x[k], given_y[k]
-        for n in range(len(waves)):
-            cos, sin, size = f32(math.cos(waves[n, 0])), f32(math.sin(waves[n, 0])), f32(waves[n, 3])
-            rate, phase = f32(waves[n, 1] / math.tau), f32(waves[n, 2] / math.tau)
-            for k in range(len(x)):  # A loop of its own: one long chain of steps would leave the processor idle.
+        for wave in range(len(waves)):
+            cos, sin, amplitude = f32(math.cos(waves[wave, 0])), f32(math.sin(waves[wave, 0])), f32(waves[wave, 3])
+            rate, phase = f32(waves[wave, 1] / math.tau), f32(waves[wave, 2] / math.tau)
+            # The phases have a loop of their own, since one long chain of steps would leave the processor idle.
+            for k in range(len(x)):
                 turns = x[k] * (rate * cos) + (y[k] * (rate * sin) + phase)
                 out_turns[k] = turns - np.rint(turns)
             for k in range(len(x)):
-                t = out_turns[k]
-                s = t * t
-                factor = (_SINE[0] + _SINE[1] * s) + (s * s) * (_SINE[2] + _SINE[3] * s + _SINE[4] * (s * s))
-                shift = t * size * (f32(0.25) - s) * factor
+                fraction = out_turns[k]
+                square = fraction * fraction
+                factor = (_SINE[0] + _SINE[1] * square) + (square * square) * (
+                    _SINE[2] + _SINE[3] * square + _SINE[4] * (square * square)
+                )
+                shift = fraction * amplitude * (f32(0.25) - square) * factor
                 x[k], y[k] = x[k] - sin * shift, y[k] + cos * shift
 
 
 @transform
 class RandomElastic(Transform):
-    """Bend the picture smoothly; it never folds. Points move by about `magnitude`, in waves about `wavelength` long.
+    """Deform the image smoothly, without ever folding it.
 
-    Either is a share of the shorter side if it is below 1, and pixels otherwise.
+    Each length is a fraction of the shorter side if it is below 1, and a number of pixels otherwise.
+
+    Args:
+        magnitude: The typical distance by which a point moves.
+        wavelength: The typical length of the waves.
     """
 
     magnitude: float = 0.02
@@ -74,11 +87,20 @@ class RandomElastic(Transform):
         check.number("RandomElastic: wavelength", self.wavelength, 0.01)
 
     def apply(self, view: View, rng: Rng) -> View:
-        magnitude, wavelength = (
-            length * min(view.size) if length < 1 else length for length in (self.magnitude, self.wavelength)
-        )
-        amplitude, start, waves = magnitude * math.sqrt(2 / _WAVES), rng.uniform(0, math.pi), []
-        for k in range(_WAVES):
-            rate = min(math.tau / wavelength, _STEEPEST / max(amplitude, 1e-9)) * rng.uniform(0.6, 1.4)
-            waves.append((start + k * 2 * math.pi / _WAVES, rate, rng.uniform(0, math.tau), amplitude))
-        return view.warped(Warp.deformed(_ShearWaves(tuple(waves))))
+        amplitude = _in_pixels(self.magnitude, view.size) * math.sqrt(2 / _WAVES)
+        wavelength = _in_pixels(self.wavelength, view.size)
+        typical_rate = min(math.tau / wavelength, _STEEPEST / max(amplitude, 1e-9))
+        first_direction = rng.uniform(0, math.pi)
+        waves = []
+        for index in range(_WAVES):
+            direction = first_direction + index * 2 * math.pi / _WAVES
+            rate = typical_rate * rng.uniform(0.6, 1.4)
+            phase = rng.uniform(0, math.tau)
+            waves.append((direction, rate, phase, amplitude))
+        deformation = _ShearWaves(tuple(waves))
+        return view.warped(Warp.deformed(deformation))
+
+
+def _in_pixels(length: float, size: Size) -> float:
+    """Return a length in pixels. A length below 1 is a fraction of the shorter side of `size`."""
+    return length * min(size) if length < 1 else length

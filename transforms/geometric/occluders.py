@@ -1,4 +1,4 @@
-"""Shapes that move before the scene."""
+"""Occluders: shapes that move in front of the scene."""
 
 import functools
 import math
@@ -19,18 +19,22 @@ from ..rendering.sprite import Sprite
 from ..rendering.texture import clouds
 from ..rendering.view import View
 
-_SIDE, _SHEET = 128, 384
+_SIDE = 128  # This is the side of one shape's texture, in pixels.
+_SHEET = 384  # This is the side of the sheet of fine detail that all textures share.
 
 
 @functools.cache
 def _grain() -> tuple[Array, Array]:
-    """What fine detail adds, and what it takes away. OpenCV is quick at sums of bytes alone."""
+    """Return the positive and the negative part of a sheet of fine detail. OpenCV adds quickly only on bytes."""
     grain = clouds((_SHEET, _SHEET), np.random.default_rng(0), coarsest=6)
     return np.maximum(grain, 128) - 128, 128 - np.minimum(grain, 128)
 
 
 class _Texture(Source):
-    """Made only if its shape shows in a crop. Fine detail is costly, so it is a piece of one sheet that all share."""
+    """The texture of one shape, which is generated only if the shape shows in a crop.
+
+    Fine detail is costly to generate, so it is cut from one sheet that all textures share.
+    """
 
     size = _SIDE, _SIDE
 
@@ -40,22 +44,27 @@ class _Texture(Source):
     @lazy
     def _pixels(self) -> Array:
         rng = np.random.default_rng(self._seed)
-        colours = np.eye(3, 4) * math.sqrt(2)  # Clouds four times as large are that much stronger.
-        colours[:, 3] = rng.uniform(-70, 70, 3) - 128 * (math.sqrt(2) - 1)
-        coarse = cv2.resize(cv2.transform(clouds((_SIDE // 4, _SIDE // 4), rng, coarsest=12), colours), self.size)
-        left, top = (int(rng.random() * (_SHEET - _SIDE)) for _ in "xy")
-        more, less = (sheet[top : top + _SIDE, left : left + _SIDE] for sheet in _grain())
-        return cv2.subtract(cv2.add(coarse, more), less)
+        # The clouds are enlarged four times below, and clouds of that size have sqrt(2) times the contrast.
+        colour_matrix = np.eye(3, 4) * math.sqrt(2)
+        colour_matrix[:, 3] = rng.uniform(-70, 70, 3) - 128 * (math.sqrt(2) - 1)
+        small = clouds((_SIDE // 4, _SIDE // 4), rng, coarsest=12)
+        coarse = cv2.resize(cv2.transform(small, colour_matrix), self.size)
+
+        left = int(rng.random() * (_SHEET - _SIDE))
+        top = int(rng.random() * (_SHEET - _SIDE))
+        window = np.s_[top : top + _SIDE, left : left + _SIDE]
+        brighter, darker = _grain()
+        return cv2.subtract(cv2.add(coarse, brighter[window]), darker[window])
 
     def read(self, level: int, box: Box) -> Array:
         return read_reduced(self._pixels, level, box)
 
 
 class _Shape(NamedTuple):
-    """What is drawn for a sprite, before it is laid on a view."""
+    """The random parameters of a sprite, before it is placed on a view."""
 
-    share: float  # Its radius, of the view's shorter side.
-    place: Array  # Its centre, in shares of the sides.
+    radius: float  # A fraction of the view's shorter side.
+    centre: Array  # In normalised coordinates, from 0 to 1.
     degrees: float
     flatness: float
     edges: Array
@@ -65,10 +74,14 @@ class _Shape(NamedTuple):
 
 @transform
 class RandomOccluders(Transform):
-    """Put `n` textured shapes before both images of the pair, each with a motion of its own.
+    """Put textured shapes in front of both images of the pair, each with a motion of its own.
 
-    `aflow` follows the shapes, and what they hide is false in `visible`. `size` is the range of their radii and
-    `motion` the largest shift, as shares of the shorter side.
+    `aflow` follows the shapes, and the pixels that they occlude are false in `visible`.
+
+    Args:
+        n: The number of shapes.
+        size: The range of the shapes' radii, as fractions of the shorter side.
+        motion: The largest shift of a shape between the images, as a fraction of the shorter side.
     """
 
     n: int = 4
@@ -81,27 +94,47 @@ class RandomOccluders(Transform):
         check.number("RandomOccluders: motion", self.motion, 0, 1)
 
     def apply(self, view: View, rng: Rng) -> View:
-        shapes, sprites = [self._drawn(rng) for _ in range(self.n)], []
-        places = view.pixels_on_original([shape.place * view.size - 0.5 for shape in shapes])
-        for shape, (u, v, unit) in zip(shapes, places, strict=True):
-            # Past a horizon there is no place for it; it then lies outside the image.
-            centre, radius = ((u, v), shape.share * min(view.size) * unit) if unit > 0 else ((-1e6, -1e6), 1)
+        shapes = [self._draw_shape(rng) for _ in range(self.n)]
+        centres_on_view = [shape.centre * view.size - 0.5 for shape in shapes]
+        sprites = []
+        for shape, (u, v, pixel_size) in zip(shapes, view.pixels_on_original(centres_on_view), strict=True):
+            if pixel_size > 0:
+                centre = u, v
+                radius = shape.radius * min(view.size) * pixel_size
+            else:
+                # The centre is past the horizon and has no place on the original, so the shape goes outside the image.
+                centre = -1e6, -1e6
+                radius = 1
             original_from_shape = rotation(shape.degrees) * (radius, radius * shape.flatness, 1)
             original_from_shape[:2, 2] = centre
             sprites.append(Sprite(shape.texture, shape.edges, original_from_shape, shape.motion))
         return view.but(sprites=(*view.sprites, *sprites))
 
-    def _drawn(self, rng: Rng) -> _Shape:
-        share, place = log_uniform(rng, *self.size), rng.random(2)
-        degrees, flatness = rng.uniform(0, 360), rng.uniform(0.6, 1)
-
-        count = int(rng.integers(3, 10))
-        nudges = rng.uniform(-0.2, 0.2, count).tolist()
-        angles = [(k + nudges[k % count]) * (math.tau / count) for k in range(count + 1)]
-        edges = [(-math.cos((a + b) / 2), -math.sin((a + b) / 2), math.cos((b - a) / 2)) for a, b in pairwise(angles)]
+    def _draw_shape(self, rng: Rng) -> _Shape:
+        radius = log_uniform(rng, *self.size)
+        centre = rng.random(2)
+        degrees = rng.uniform(0, 360)
+        flatness = rng.uniform(0.6, 1)
+        edges = _draw_polygon(rng)
 
         zoom = log_uniform(rng, 0.9, 1.1)
-        shift = [rng.uniform(-1, 1) * self.motion / share for _ in "xy"]
+        dx = rng.uniform(-1, 1) * self.motion / radius
+        dy = rng.uniform(-1, 1) * self.motion / radius
         motion = rotation(rng.uniform(-10, 10)) * (zoom, zoom, 1)
-        motion[:2, 2] = shift
-        return _Shape(share, place, degrees, flatness, np.array(edges), motion, _Texture(int(rng.integers(1 << 63))))
+        motion[:2, 2] = dx, dy
+
+        texture = _Texture(int(rng.integers(1 << 63)))
+        return _Shape(radius, centre, degrees, flatness, edges, motion, texture)
+
+
+def _draw_polygon(rng: Rng) -> Array:
+    """Return the edges, (n, 3), of a random convex polygon whose corners lie on the unit circle."""
+    count = int(rng.integers(3, 10))
+    nudges = rng.uniform(-0.2, 0.2, count).tolist()
+    # The first corner is repeated at the end, which closes the polygon.
+    angles = [(corner + nudges[corner % count]) * (math.tau / count) for corner in range(count + 1)]
+    edges = []
+    for start, end in pairwise(angles):
+        middle = (start + end) / 2
+        edges.append((-math.cos(middle), -math.sin(middle), math.cos((end - start) / 2)))
+    return np.array(edges)

@@ -19,12 +19,22 @@ def _resized(view: View, width: float, height: float) -> View:
 
 
 def _allowed(factor: float, can_upscale: bool, can_downscale: bool) -> float:
-    return factor if (can_upscale if factor > 1 else can_downscale) else 1.0
+    """Return the scale factor, or 1 if scaling in its direction is forbidden."""
+    is_allowed = can_upscale if factor > 1 else can_downscale
+    return factor if is_allowed else 1.0
 
 
 @transform
 class Scale(Transform):
-    """Resize so that the shorter side (the longer, if `largest`) is `size` pixels. A pair is (w, h)."""
+    """Resize the image to a fixed size.
+
+    Args:
+        size: The new length of the shorter side in pixels, or the new size as (w, h).
+        interpolation: A Pillow filter. It matters only when the transform is called on its own.
+        largest: Whether `size` is the length of the longer side instead.
+        can_upscale: Whether the image may be enlarged. If not, a smaller image is left unchanged.
+        can_downscale: Whether the image may be shrunk. If not, a larger image is left unchanged.
+    """
 
     size: int | tuple[int, int]
     interpolation: int = BILINEAR
@@ -37,22 +47,28 @@ class Scale(Transform):
         opencv_filter(self)
 
     def apply(self, view: View, rng: Rng) -> View:
-        side = max if self.largest else min
+        chosen_side = max if self.largest else min
         width, height = check.sides("size", self.size)
         if not check.is_sequence(self.size):
-            factor = width / side(view.size)
+            factor = width / chosen_side(view.size)
             width, height = round(view.size[0] * factor), round(view.size[1] * factor)
-        factor = side(width, height) / side(view.size)
-        return (
-            _resized(view, width, height) if _allowed(factor, self.can_upscale, self.can_downscale) == factor else view
-        )
+        factor = chosen_side(width, height) / chosen_side(view.size)
+        if _allowed(factor, self.can_upscale, self.can_downscale) != factor:
+            return view
+        return _resized(view, width, height)
 
 
 @transform
 class RandomScale(Transform):
-    """Resize so that the shorter side is log-uniform from `min_size` to `max_size`: ints are pixels, floats factors.
+    """Resize the image so that the length of its shorter side is drawn log-uniformly from a range.
 
-    `ar` bounds a log-uniform change of width over height: a number r for 1/r to r, or a range.
+    Args:
+        min_size: The lower end of the range. An int is a number of pixels, and a float is a scale factor.
+        max_size: The upper end of the range, likewise an int or a float.
+        ar: The range of a log-uniform change of the aspect ratio (width over height), or a number r for 1/r to r.
+        can_upscale: Whether the image may be enlarged.
+        can_downscale: Whether the image may be shrunk.
+        interpolation: A Pillow filter. It matters only when the transform is called on its own.
     """
 
     min_size: int | float
@@ -71,24 +87,27 @@ class RandomScale(Transform):
 
     def apply(self, view: View, rng: Rng) -> View:
         shorter = min(view.size)
-        low, high = (
-            _allowed(
-                end if isinstance(end, float | np.floating) else end / shorter, self.can_upscale, self.can_downscale
-            )
-            for end in (self.min_size, self.max_size)
-        )
+        low = self._factor_for(self.min_size, shorter)
+        high = self._factor_for(self.max_size, shorter)
         width, height = float(view.size[0]), float(view.size[1])
         if self.ar != 1:
             width *= log_uniform(rng, *check.ratios("ar", self.ar))
         factor = log_uniform(rng, low, high) * shorter / min(width, height)
         return _resized(view, width * factor, height * factor)
 
+    def _factor_for(self, size: int | float, shorter: int) -> float:
+        """Return `min_size` or `max_size` as a permitted scale factor, for an image with that `shorter` side."""
+        factor = size if isinstance(size, float | np.floating) else size / shorter
+        return _allowed(factor, self.can_upscale, self.can_downscale)
+
 
 @transform
 class RandomCrop(Transform):
-    """Cut `size` pixels, a number or (h, w), at random. `padding` is a number or (left, top, right, bottom).
+    """Crop the image at a random place. An image that is smaller than the crop is placed on black.
 
-    An image smaller than the crop is placed on black.
+    Args:
+        size: The size of the crop in pixels, as one number or (h, w).
+        padding: The pixels of padding to add before cropping, as one number or (left, top, right, bottom).
     """
 
     size: int | tuple[int, int]
@@ -100,8 +119,9 @@ class RandomCrop(Transform):
 
     @property
     def output_size(self) -> Size:
-        """The crop's (w, h)."""
-        return check.sides(f"{type(self).__name__}: size", self.size)[::-1]
+        """Return the crop's (w, h)."""
+        height, width = check.sides(f"{type(self).__name__}: size", self.size)
+        return width, height
 
     def _padding(self) -> list[int]:
         name = f"{type(self).__name__}: padding"
@@ -111,7 +131,10 @@ class RandomCrop(Transform):
         return [check.whole_number(name, amount, 0, check.MAX_SIDE) for amount in amounts]
 
     def _offset(self, room: int, rng: Rng) -> int:
-        if isinstance(rng, SharedRng):  # Draw a share of the room: `integers` would draw nothing where there is none.
+        """Return where the crop starts along one axis. `room` is negative if the crop is longer than the image."""
+        if isinstance(rng, SharedRng):
+            # Draw a fraction of the room. `integers` would draw nothing for an image that has no room, and the two
+            # shared generators would then differ.
             return int(rng.random() * (room + math.copysign(1, room)))
         return int(rng.integers(min(room, 0), max(room, 0) + 1))
 
@@ -125,7 +148,12 @@ class RandomCrop(Transform):
 
 @transform
 class CenterCrop(RandomCrop):
-    """Cut `size` pixels, a number or (h, w), from the middle. `padding` is a number or (left, top, right, bottom)."""
+    """Crop the middle of the image.
+
+    Args:
+        size: The size of the crop in pixels, as one number or (h, w).
+        padding: The pixels of padding to add before cropping, as one number or (left, top, right, bottom).
+    """
 
     def _offset(self, room: int, rng: Rng) -> int:
         return round(room / 2)

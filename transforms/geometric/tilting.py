@@ -1,4 +1,4 @@
-"""Rotations and tilts, on the same canvas."""
+"""Rotations and tilts, which keep the size of the canvas."""
 
 import math
 import re
@@ -7,18 +7,33 @@ import numpy as np
 
 from ..base import BILINEAR, Transform, opencv_filter, transform
 from ..core import arguments as check
+from ..core.arrays import Size
 from ..core.randomness import Rng
-from ..geometry.matrices import about_centre, from_coefficients, from_corner_origin, inside, invert, project, rotation
+from ..geometry.matrices import (
+    Matrix,
+    about_centre,
+    from_coefficients,
+    from_corner_origin,
+    inside,
+    invert,
+    project,
+    rotation,
+)
 from ..rendering.view import View
 from ..spec import REGISTERED
 
-# For each edge: the axis that crosses it, and whether it is at that axis's far end.
+# For each edge, this gives the axis that crosses the edge, and whether the edge is at the far end of that axis.
 _EDGES = {"left": (0, False), "right": (0, True), "up": (1, False), "down": (1, True)}
 
 
 @transform
 class RandomRotation(Transform):
-    """Rotate about the centre, uniformly within ±`degrees` or a range (anticlockwise), on the same canvas."""
+    """Rotate the image about its centre by a uniformly drawn angle, on the same canvas.
+
+    Args:
+        degrees: The largest angle in either direction, or a range of anticlockwise angles.
+        interpolation: A Pillow filter. It matters only when the transform is called on its own.
+    """
 
     degrees: float | tuple[float, float]
     interpolation: int = BILINEAR
@@ -31,15 +46,20 @@ class RandomRotation(Transform):
         return check.spread("RandomRotation: degrees", self.degrees, 0, -math.inf, math.inf)
 
     def apply(self, view: View, rng: Rng) -> View:
-        return view.warped(about_centre(rotation(rng.uniform(*self._range())), view.size))
+        angle = rng.uniform(*self._range())
+        return view.warped(about_centre(rotation(angle), view.size))
 
 
 @transform
 class RandomTilting(Transform):
-    """Magnify the picture towards one edge, on the same canvas.
+    """Magnify the image towards one edge, on the same canvas.
 
-    Both ends of the edge move outwards by one amount, uniform from 1 px to `magnitude` times the longer side.
-    `directions` is 'all', or some of left, right, up and down, as in 'left,right' or 'up-down'.
+    Both ends of the edge move outwards by the same distance, which is drawn uniformly from 1 px upwards.
+
+    Args:
+        magnitude: The largest distance, as a fraction of the longer side.
+        directions: The edges to choose from: 'all', or some of left, right, up and down, as in 'left,right' or
+            'up-down'.
     """
 
     magnitude: float
@@ -57,21 +77,37 @@ class RandomTilting(Transform):
 
     def apply(self, view: View, rng: Rng) -> View:
         edges = self._edges()
-        axis, is_far = _EDGES[edges[int(rng.random() * len(edges))]]
+        edge = edges[int(rng.random() * len(edges))]
         most = self.magnitude * max(view.size)
-        amount = min(1, most) + (most - min(1, most)) * rng.random()
-        # With the edge at u = 0 and v measured from its middle, the warp is (u, v) -> (u, v) * gain / (1 + bend * u).
-        across, along = view.size[axis], view.size[1 - axis]
-        gain = 1 + 2 * amount / along
-        bend, sign = (gain - 1) / across, -1 if is_far else 1
-        edge, middle = (across if is_far else 0) - 0.5, (along - 1) / 2
-        # Put u = sign * (x - edge) and v = y - middle, for a left or right edge. The divisor becomes slope * x + base,
-        # and x' = edge + gain * (x - edge) / divisor and y' = middle + gain * (y - middle) / divisor. Brought over
-        # the one divisor, those are the matrix's rows. For an upper or lower edge, x and y change places.
-        slope, base = bend * sign, 1 - bend * sign * edge
-        a, c, d, f = gain + edge * slope, edge * (base - gain), middle * slope, middle * (base - gain)
-        entries = (gain, d, f, 0, a, c, 0, slope, base) if axis else (a, 0, c, d, gain, f, slope, 0, base)
-        return view.warped(np.array(entries, np.float64).reshape(3, 3))
+        least = min(1, most)
+        distance = least + (most - least) * rng.random()
+        return view.warped(_tilt_matrix(view.size, edge, distance))
+
+
+def _tilt_matrix(size: Size, edge_name: str, distance: float) -> Matrix:
+    """Return the homography that moves both ends of one edge of an image outwards by `distance` pixels."""
+    axis, is_far = _EDGES[edge_name]
+    across, along = size[axis], size[1 - axis]
+    # With the edge at u = 0 and v measured from its middle, the warp is (u, v) -> (u, v) * gain / (1 + falloff * u).
+    gain = 1 + 2 * distance / along
+    falloff = (gain - 1) / across
+    sign = -1 if is_far else 1
+    edge = across - 0.5 if is_far else -0.5
+    middle = (along - 1) / 2
+    # For a left or right edge, put u = sign * (x - edge) and v = y - middle. The divisor becomes slope * x + base,
+    # and x' = edge + gain * (x - edge) / divisor and y' = middle + gain * (y - middle) / divisor. Written over the
+    # common divisor, the two numerators and the divisor are the matrix's rows.
+    slope = falloff * sign
+    base = 1 - falloff * sign * edge
+    across_scale = gain + edge * slope
+    across_shift = edge * (base - gain)
+    along_shear = middle * slope
+    along_shift = middle * (base - gain)
+    if axis == 0:
+        entries = [across_scale, 0, across_shift, along_shear, gain, along_shift, slope, 0, base]
+    else:  # For an upper or lower edge, x and y change places.
+        entries = [gain, along_shear, along_shift, 0, across_scale, across_shift, 0, slope, base]
+    return np.array(entries, np.float64).reshape(3, 3)
 
 
 RandomTilt = REGISTERED["RandomTilt"] = RandomTilting
@@ -79,7 +115,10 @@ RandomTilt = REGISTERED["RandomTilt"] = RandomTilting
 
 @transform
 class Tilt(Transform):
-    """A fixed warp, as Pillow's perspective coefficients: output to input, with pixel corners at integers."""
+    """Apply a fixed perspective warp, given by Pillow's eight coefficients `a` to `h`.
+
+    As in Pillow, the coefficients map the output to the input, and pixel corners are at integers.
+    """
 
     a: float
     b: float
@@ -98,8 +137,15 @@ class Tilt(Transform):
         return from_corner_origin(from_coefficients(values, "the matrix of Tilt"))
 
     def apply(self, view: View, rng: Rng) -> View:
-        # Eight numbers lose the matrix's sign, which says on which side of the horizon the picture lies.
         old_from_new = self._old_from_new()
-        x, y = np.linspace(0, view.size[0] - 1, 64)[None], np.linspace(0, view.size[1] - 1, 64)[:, None]
-        facing = max(old_from_new, -old_from_new, key=lambda each: inside(*project(each, x, y), view.size).sum())
-        return view.warped(invert(facing))
+        x = np.linspace(0, view.size[0] - 1, 64)[None]
+        y = np.linspace(0, view.size[1] - 1, 64)[:, None]
+
+        def count_shown(matrix: Matrix) -> int:
+            old_x, old_y = project(matrix, x, y)
+            return inside(old_x, old_y, view.size).sum()
+
+        # Eight numbers lose the matrix's sign, which says on which side of the horizon the picture lies.
+        # Choose the sign that shows more of the picture.
+        old_from_new = max(old_from_new, -old_from_new, key=count_shown)
+        return view.warped(invert(old_from_new))

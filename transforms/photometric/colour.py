@@ -19,14 +19,19 @@ from .loops import GREY, mean_of
 from .noise import draw_stream, noisy_batch, noisy_image
 
 _TO_GREY = np.array([GREY] * 3)
-# A quarter turn about the grey axis that keeps each colour's grey level.
+# This matrix turns colours by a quarter turn about the grey axis, and keeps each colour's grey level.
 _QUARTER_TURN = (IDENTITY - _TO_GREY) @ np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
+# For each of the nine entries of a colour matrix, this lists that entry of the three matrices that are blended.
 _BASES = np.stack([_TO_GREY, IDENTITY, _QUARTER_TURN], axis=-1).reshape(9, 3).tolist()
 
 
 @transform
 class PixelNoise(Effect):
-    """Add uniform noise within ±`ampl`/2 grey levels to each channel of each pixel."""
+    """Add uniform noise to each channel of each pixel.
+
+    Args:
+        ampl: The width of the noise's range in grey levels. The noise lies within ±`ampl`/2.
+    """
 
     ampl: float = 20
 
@@ -47,44 +52,59 @@ class PixelNoise(Effect):
 
 @transform
 class ColorJitter(Effect):
-    """Change brightness, contrast and saturation by factors within 1 ± the number, and hue by ±`hue` turns.
+    """Change the brightness, contrast, saturation and hue at random. All four are applied as one colour matrix.
 
-    Each may also be a range, as in torchvision. The four are applied as one colour matrix.
+    As in torchvision, each argument is a number or a range (low, high).
+
+    Args:
+        brightness: A number r draws a factor from 1 - r to 1 + r.
+        contrast: A number r draws a factor from 1 - r to 1 + r.
+        saturation: A number r draws a factor from 1 - r to 1 + r.
+        hue: A number r draws a rotation from -r to r, in full turns. It is at most 0.5.
     """
 
     brightness: Range = 0
     contrast: Range = 0
     saturation: Range = 0
     hue: Range = 0
-    _ranges: ClassVar[list[tuple[float, float]]]  # Set on each instance, and no argument.
+    # This is set on each instance. It is declared as a ClassVar so that the dataclass does not make it an argument.
+    _ranges: ClassVar[list[tuple[float, float]]]
 
     def __post_init__(self) -> None:
         factors = ("brightness", "contrast", "saturation")
         ranges = [check.spread(f"ColorJitter: {name}", getattr(self, name), 1, 0, math.inf) for name in factors]
-        self.__dict__["_ranges"] = [*ranges, check.spread("ColorJitter: hue", self.hue, 0, -0.5, 0.5)]
+        ranges.append(check.spread("ColorJitter: hue", self.hue, 0, -0.5, 0.5))
+        self.__dict__["_ranges"] = ranges  # A frozen dataclass refuses a plain assignment.
 
     def draw(self, rng: Rng) -> Sequence[float]:
         brightness, contrast, saturation, hue = (low + (high - low) * rng.random() for low, high in self._ranges)
-        cos, sin = saturation * math.cos(math.tau * hue), saturation * math.sin(math.tau * hue)
-        # A colour is its grey plus the rest. The rest is scaled by the saturation and turned by the hue, so the matrix
-        # is grey + cos * (identity - grey) + sin * quarter turn. Contrast then pulls towards the crop's mean grey.
-        # OpenCV multiplies in steps of 1/1024. Drawing on those steps makes both routes exact.
+        cos = saturation * math.cos(math.tau * hue)
+        sin = saturation * math.sin(math.tau * hue)
+        # A colour is its grey plus its chroma. The chroma is scaled by the saturation and rotated by the hue, so the
+        # matrix is grey + cos * (identity - grey) + sin * quarter turn.
+        # OpenCV multiplies in steps of 1/1024. Rounding to those steps makes the worker and the device agree exactly.
         gain = brightness * contrast * 1024
-        matrix = [
-            round(gain * ((1 - cos) * to_grey + cos * same + sin * turn)) / 1024 for to_grey, same, turn in _BASES
-        ]
+        matrix = []
+        for to_grey, identity, quarter_turn in _BASES:
+            entry = (1 - cos) * to_grey + cos * identity + sin * quarter_turn
+            matrix.append(round(gain * entry) / 1024)
+        # Lower contrast pulls colours towards the crop's mean grey. The last number is the weight of that mean.
         return [*matrix, brightness * (1 - contrast)]
 
     @staticmethod
     def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
-        result = (grey(mean_colour(images)) * per_image(params)[9]).round()
-        for channel in range(3):  # Not a matmul, which autocast would run in half precision.
+        mean_grey = grey(mean_colour(images))
+        mean_weight = per_image(params)[9]
+        result = (mean_grey * mean_weight).round()
+        for channel in range(3):  # A matmul would be shorter, but autocast would run it in half precision.
             result = torch.addcmul(result, images[:, channel, None], params[:, channel:9:3, None, None])
         return result
 
     @classmethod
     def on_image(cls, image: Array, params: Array) -> Array:
-        (red, green, blue), numbers = mean_of(image), params.tolist()
-        offset = round((GREY[0] * red + GREY[1] * green + GREY[2] * blue) * numbers[9])
+        red, green, blue = mean_of(image)
+        mean_grey = GREY[0] * red + GREY[1] * green + GREY[2] * blue
+        numbers = params.tolist()
+        offset = round(mean_grey * numbers[9])
         matrix = [*numbers[:3], offset, *numbers[3:6], offset, *numbers[6:9], offset]
         return cv2.transform(image, np.array(matrix, np.float32).reshape(3, 4))

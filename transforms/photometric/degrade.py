@@ -25,7 +25,11 @@ _BLUR_RADIUS = 9
 
 @transform
 class GaussianNoise(Effect):
-    """Add normal noise, cut off at 2.9 deviations. `std` is in grey levels: a number, or a range to draw it from."""
+    """Add normally distributed noise, which is cut off at 2.9 standard deviations.
+
+    Args:
+        std: The standard deviation in grey levels, or a range to draw it from.
+    """
 
     std: Range = 5
 
@@ -49,9 +53,13 @@ class GaussianNoise(Effect):
 
 @transform
 class RandomBlur(Effect):
-    """Blur by a Gaussian of up to `sigma` pixels, smeared over up to `motion` pixels in a random direction.
+    """Apply Gaussian blur, and motion blur in a random direction.
 
-    Each may be a range. The kernel is symmetric about its centre, so nothing moves.
+    The kernel is symmetric about its centre, so nothing moves.
+
+    Args:
+        sigma: The largest standard deviation of the Gaussian in pixels, or a range.
+        motion: The largest length of the motion blur in pixels, or a range.
     """
 
     sigma: Range = 1.2
@@ -60,18 +68,23 @@ class RandomBlur(Effect):
     def __post_init__(self) -> None:
         self._ranges()
 
-    def _ranges(self) -> list[tuple[float, float]]:
-        limits = ("sigma", self.sigma, _BLUR_RADIUS / 2), ("motion", self.motion, 2 * _BLUR_RADIUS - 1)
-        return [check.spread(f"RandomBlur: {name}", value, 0, 0, most) for name, value, most in limits]
+    def _ranges(self) -> tuple[tuple[float, float], tuple[float, float]]:
+        sigmas = check.spread("RandomBlur: sigma", self.sigma, 0, 0, _BLUR_RADIUS / 2)
+        lengths = check.spread("RandomBlur: motion", self.motion, 0, 0, 2 * _BLUR_RADIUS - 1)
+        return sigmas, lengths
 
     def draw(self, rng: Rng) -> Sequence[float]:
-        (sigma, length), angle = (rng.uniform(*ends) for ends in self._ranges()), rng.uniform(0, math.pi)
+        sigmas, lengths = self._ranges()
+        angle = rng.uniform(0, math.pi)
+        sigma = rng.uniform(*sigmas)
+        length = rng.uniform(*lengths)
         return [1 / max(sigma, 0.3), length / 2, math.cos(angle), math.sin(angle)]
 
     @staticmethod
     def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
         taps = torch.arange(-_BLUR_RADIUS, _BLUR_RADIUS + 1, dtype=torch.float32, device=params.device)
         weights = _blur_weights(torch, taps, *per_image(params)[:4]) / BLUR_STEPS
+        # The batch and channel axes are swapped, so that a grouped convolution gives each image its own kernel.
         padded = pad(images.float(), [_BLUR_RADIUS] * 4, "replicate").transpose(0, 1)
         return conv2d(padded, weights, groups=len(images)).transpose(0, 1)
 
@@ -81,23 +94,33 @@ class RandomBlur(Effect):
         return blurred(image, _blur_weights(np, taps, *params[:4]))
 
 
-def _blur_weights(library: Any, x: Any, *params: Any) -> Any:
-    """(..., n, n) weights, in NumPy or torch: a Gaussian of each tap's distance from a segment through the centre."""
-    (sharpness, reach, cos, sin), y = params, x[:, None]
-    along, across = (abs(cos * x + sin * y) - reach).clip(min=0), cos * y - sin * x
-    weights = library.exp(-0.5 * sharpness**2 * (along**2 + across**2))
-    # With whole numbers up to 2^11, every sum is exact in float32, and in the TF32 of a GPU: both routes agree.
+def _blur_weights(library: Any, taps: Any, *params: Any) -> Any:
+    """Return (..., n, n) weights: a Gaussian of each tap's distance from a line segment through the centre.
+
+    `library` is NumPy or torch, and `params` are the four numbers that `RandomBlur.draw` returns.
+    """
+    inverse_sigma, half_length, cos, sin = params
+    x, y = taps, taps[:, None]
+    along = (abs(cos * x + sin * y) - half_length).clip(min=0)
+    across = cos * y - sin * x
+    weights = library.exp(-0.5 * inverse_sigma**2 * (along**2 + across**2))
+    # With whole numbers up to 2^11, every sum is exact in float32 and in a GPU's TF32, so worker and device agree.
     weights = (weights / weights.sum((-2, -1), keepdims=True) * BLUR_STEPS).round()
-    # What rounding has lost goes to the centre tap, so that a flat image stays as it is.
+    # The rounding error is added to the centre tap, so that a flat image stays as it is.
     weights[..., _BLUR_RADIUS, _BLUR_RADIUS] += BLUR_STEPS - weights.sum((-2, -1))
     return weights
 
 
 @transform
 class RandomErasing(Effect):
-    """With probability `p`, paint a rectangle in the crop's mean colour. `area` is the range of its share of the crop.
+    """Paint a random rectangle in the crop's mean colour.
 
-    As in RAFT's training, the erased pixels keep their labels. `RandomOccluders` marks what it hides.
+    As in RAFT's training, the erased pixels keep their labels. To have such pixels marked as occluded, use
+    `RandomOccluders`.
+
+    Args:
+        p: The probability of erasing a rectangle.
+        area: The range of the rectangle's area, as a fraction of the crop.
     """
 
     p: float = 0.5
@@ -108,24 +131,32 @@ class RandomErasing(Effect):
         check.interval("RandomErasing: area", self.area, 0, 1)
 
     def apply(self, view: View, rng: Rng) -> View:
-        return super().apply(view, rng) if rng.random() < self.p else view
+        if rng.random() < self.p:
+            return super().apply(view, rng)
+        return view
 
     def draw(self, rng: Rng) -> Sequence[float]:
-        area, aspect = rng.uniform(*self.area), log_uniform(rng, 0.5, 2)
+        area = rng.uniform(*self.area)
+        aspect = log_uniform(rng, 0.5, 2)
         sides = np.sqrt([area * aspect, area / aspect]).clip(0, 1)
         start = rng.random(2) * (1 - sides)
         return [*start, *(start + sides)]
 
     @staticmethod
     def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
-        (left, top, right, bottom), (x, y) = per_image(params)[:4], positions(images)
+        left, top, right, bottom = per_image(params)[:4]
+        x, y = positions(images)
         colour = (mean_colour(images) + 0.5).floor().to(images.dtype)
-        return torch.where(((x > left) & (x < right)) & ((y > top) & (y < bottom)), colour, images)
+        in_columns = (x > left) & (x < right)
+        in_rows = (y > top) & (y < bottom)
+        return torch.where(in_columns & in_rows, colour, images)
 
     @classmethod
     def on_image(cls, image: Array, params: Array) -> Array:
         result = checked(image).copy()
-        (left, right), (top, bottom) = _covered(image.shape[1], *params[0:4:2]), _covered(len(image), *params[1:4:2])
+        height, width = image.shape[:2]
+        left, right = _covered(width, params[0], params[2])
+        top, bottom = _covered(height, params[1], params[3])
         if left < right and top < bottom:
             colour = [math.floor(mean + 0.5) for mean in mean_of(result)]
             cv2.rectangle(result, (left, top), (right - 1, bottom - 1), colour, cv2.FILLED)
@@ -133,14 +164,18 @@ class RandomErasing(Effect):
 
 
 def _covered(side: int, start: float, end: float) -> tuple[int, int]:
-    """The range of the pixels whose centres lie between two shares of a side."""
+    """Return the range of the pixels whose centres lie between two normalised coordinates along one side."""
     centres = (np.arange(side, dtype=np.float32) + 0.5) / side
     return int(centres.searchsorted(start, "right")), int(centres.searchsorted(end))
 
 
 @transform
 class RandomJPEG(Transform):
-    """Compress as a JPEG, with `quality` from 1 to 100: a number or a range. It runs in the worker on either route."""
+    """Compress the crop as a JPEG. This always runs in the worker, even if other effects are left to the device.
+
+    Args:
+        quality: The JPEG quality from 1 to 100, or a range to draw it from.
+    """
 
     quality: int | tuple[int, int] = (30, 95)
 
@@ -151,9 +186,11 @@ class RandomJPEG(Transform):
         return check.fixed_or_interval("RandomJPEG: quality", self.quality, 1, 100)
 
     def apply(self, view: View, rng: Rng) -> View:
-        return view.then(partial(_compressed, quality=round(rng.uniform(*self._range()))))
+        quality = round(rng.uniform(*self._range()))
+        return view.then(partial(_compressed, quality=quality))
 
 
 def _compressed(image: Array, quality: int) -> Array:
-    data = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    _, data = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])
     return np.asarray(cv2.imdecode(data, cv2.IMREAD_COLOR_RGB))

@@ -27,13 +27,17 @@ class Effect(Transform):
     """Base of photometric transforms. A subclass implements `draw` and `on_batch`."""
 
     def __init_subclass__(cls) -> None:
-        # A parent's fast `on_image` does what the parent's `on_batch` does, so it will not do for another.
-        nearest = next(vars(base) for base in cls.__mro__ if vars(base).keys() & {"on_batch", "on_image"})
-        if "on_image" not in nearest:
-            cls.on_image = vars(Effect)["on_image"]  # type: ignore[method-assign]
+        # A parent's fast `on_image` mirrors the parent's `on_batch`. A class that overrides only `on_batch` must
+        # therefore go back to the generic `on_image`.
+        for base in cls.__mro__:
+            if "on_image" in vars(base):
+                return
+            if "on_batch" in vars(base):
+                cls.on_image = vars(Effect)["on_image"]  # type: ignore[method-assign]
+                return
 
     def draw(self, rng: Rng) -> Sequence[float]:
-        """Return at most 15 numbers that settle the effect."""
+        """Return at most 15 random numbers that fully determine the effect."""
         raise NotImplementedError
 
     @staticmethod
@@ -43,11 +47,10 @@ class Effect(Transform):
 
     @classmethod
     def on_image(cls, image: Array, params: Array) -> Array:
-        """The same for one (H, W, 3) uint8 image. Override it only for speed."""
-        images = applied(
-            cls, torch.tensor(np.ascontiguousarray(image)).permute(2, 0, 1)[None], torch.tensor(params)[None]
-        )
-        return images[0].permute(1, 2, 0).contiguous().numpy()
+        """Apply the effect to one (H, W, 3) uint8 image, as `on_batch` would. Override this only for speed."""
+        images = torch.tensor(np.ascontiguousarray(image)).permute(2, 0, 1)[None]
+        results = applied(cls, images, torch.tensor(params)[None])
+        return results[0].permute(1, 2, 0).contiguous().numpy()
 
     def apply(self, view: View, rng: Rng) -> View:
         params = np.zeros(MAX_PARAMETERS, np.float32)
@@ -63,13 +66,14 @@ class Effect(Transform):
 
 @dataclass(frozen=True, repr=False)
 class Drawn(Plain):
-    """An effect with its numbers: a step that can be left for the device."""
+    """An effect with its drawn numbers. This is the kind of step that can be left for the device."""
 
     effect: type[Effect]
     params: Array
 
     def __repr__(self) -> str:
-        return f"{self.effect.__name__}{literal(np.trim_zeros(self.params, 'b'), brief=True)}"
+        used_params = np.trim_zeros(self.params, "b")
+        return f"{self.effect.__name__}{literal(used_params, brief=True)}"
 
     def __call__(self, image: Array) -> Array:
         with users_bugs():
@@ -80,14 +84,17 @@ class Drawn(Plain):
 
 
 def built_in_effects() -> list[type[Effect]]:
-    return sorted(filter(_is_built_in, Effect.__subclasses__()), key=lambda effect: effect.__name__)
+    """Return pairdata's own effect classes, sorted by name."""
+    effects = [effect for effect in Effect.__subclasses__() if _is_built_in(effect)]
+    return sorted(effects, key=lambda effect: effect.__name__)
 
 
 def effects_in(holder: Any) -> Iterator[type[Effect]]:
     """Yield the class of each effect among an object's attributes, also within chains and choices of transforms."""
     for value in getattr(holder, "__dict__", {}).values():
         is_list_of_transforms = isinstance(holder, Transform) and isinstance(value, list | tuple)
-        for part in value if is_list_of_transforms else [value]:
+        parts = value if is_list_of_transforms else [value]
+        for part in parts:
             if isinstance(part, Effect):
                 yield type(part)
             elif isinstance(part, Transform):
@@ -95,22 +102,25 @@ def effects_in(holder: Any) -> Iterator[type[Effect]]:
 
 
 def _is_built_in(code: object) -> bool:
-    return str(getattr(code, "__module__", "")).startswith(f"{__package__}.")
+    """Return whether a class or function is defined in this package."""
+    module = str(getattr(code, "__module__", ""))
+    return module.startswith(f"{__package__}.")
 
 
 def applied(effect: type[Effect], images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
-    """`on_batch` from uint8 to uint8. Rounding and saturating after every step makes both routes agree."""
-    if not _is_built_in(effect.on_batch):  # The built-in ones also take uint8, which spares a pass.
+    """Run `on_batch` from uint8 to uint8. Rounding and saturating after every step makes worker and device agree."""
+    if not _is_built_in(effect.on_batch):  # The built-in effects also take uint8, which spares a pass.
         images = images.to(torch.float32, memory_format=torch.contiguous_format)
     result = effect.on_batch(images, params)
     if result.dtype == torch.uint8:
         return result
-    # The cast drops the fraction, so halves round up.
-    return ((result + 0.5).clamp_(0, 255) if result.is_floating_point() else result.clamp(0, 255)).to(torch.uint8)
+    if result.is_floating_point():
+        return (result + 0.5).clamp_(0, 255).to(torch.uint8)  # The cast drops the fraction, so halves round up.
+    return result.clamp(0, 255).to(torch.uint8)
 
 
 def by_value(on_batch: _OnBatch) -> _OnBatch:
-    """Declare that a result depends on the value alone, and not on its place or channel: a table can stand for it."""
+    """Declare that a result depends only on the input value, not on its place or channel, so a table can replace it."""
     _BY_VALUE.add(on_batch)
     return on_batch
 
@@ -120,25 +130,25 @@ def is_by_value(effect: type[Effect]) -> bool:
 
 
 def mean_colour(images: torch.Tensor) -> torch.Tensor:
-    """(B, 3, H, W) to float32 (B, 3, 1, 1)."""
+    """Return the mean colour of each of (B, 3, H, W) images, as float32 (B, 3, 1, 1)."""
     return images.mean((2, 3), keepdim=True, dtype=torch.float32)
 
 
 def per_image(params: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    """Each drawn number as (B, 1, 1, 1), ready to broadcast over images."""
+    """Return each drawn number as (B, 1, 1, 1), ready to broadcast over images."""
     return params[:, :, None, None, None].unbind(1)
 
 
 def grey(images: torch.Tensor) -> torch.Tensor:
-    """(B, 3, H, W) to (B, 1, H, W)."""
-    images = images if images.is_floating_point() else images.float()  # Whatever torch's default dtype is.
+    """Return the grey level of (B, 3, H, W) images, as (B, 1, H, W)."""
+    if not images.is_floating_point():
+        images = images.float()  # The result is then float32, whatever torch's default dtype is.
     return images[:, :1] * GREY[0] + images[:, 1:2] * GREY[1] + images[:, 2:] * GREY[2]
 
 
 def positions(images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each pixel's x, (W,), and y, (H, 1), as shares of the sides."""
-    x, y = (
-        torch.arange(0.5, side, dtype=torch.float32, device=images.device) / side
-        for side in (images.shape[3], images.shape[2])
-    )
+    """Return each pixel's x, (W,), and y, (H, 1), in normalised coordinates from 0 to 1."""
+    height, width = images.shape[2:4]
+    x = torch.arange(0.5, width, dtype=torch.float32, device=images.device) / width
+    y = torch.arange(0.5, height, dtype=torch.float32, device=images.device) / height
     return x, y[:, None]

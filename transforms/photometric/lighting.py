@@ -1,4 +1,4 @@
-"""Changes of tone and light. Like all photometric transforms, they leave the labels as they are."""
+"""Changes of intensity and lighting. Like all photometric transforms, they leave the labels as they are."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,11 @@ _RAMP = np.arange(256, dtype=np.float32) / 255
 
 @transform
 class RandomGamma(Effect):
-    """Raise values, taken from 0 to 1, to a log-uniform power: `gamma` is a range, or g for 1/g to g."""
+    """Raise the intensities, scaled to the range 0 to 1, to a log-uniformly drawn power.
+
+    Args:
+        gamma: The range of the power, or a number g for 1/g to g.
+    """
 
     gamma: float | tuple[float, float] = 1.5
 
@@ -36,12 +40,17 @@ class RandomGamma(Effect):
 
     @classmethod
     def on_image(cls, image: Array, params: Array) -> Array:
-        return mapped(image, (255 * _RAMP ** params[0] + 0.5).astype(np.uint8))
+        table = (255 * _RAMP ** params[0] + 0.5).astype(np.uint8)
+        return mapped(image, table)
 
 
 @transform
 class RandomShade(Effect):
-    """Darken a soft ellipse of the crop by a share of up to `strength`."""
+    """Darken a random ellipse of the crop, with a soft edge.
+
+    Args:
+        strength: The largest fraction of the brightness that is taken away.
+    """
 
     strength: float = 0.6
 
@@ -49,19 +58,26 @@ class RandomShade(Effect):
         check.number("RandomShade: strength", self.strength, 0, 1)
 
     def draw(self, rng: Rng) -> Sequence[float]:
-        depth, angle, sharpness = rng.uniform((0.3 * self.strength, 0, 2), (self.strength, math.pi, 12))
-        return [depth, math.cos(angle), math.sin(angle), sharpness, *rng.random(2), *rng.uniform(0.15, 0.6, 2)]
+        lows = 0.3 * self.strength, 0, 2
+        highs = self.strength, math.pi, 12
+        darkness, angle, sharpness = rng.uniform(lows, highs)
+        centre = rng.random(2)
+        semi_axes = rng.uniform(0.15, 0.6, 2)
+        return [darkness, math.cos(angle), math.sin(angle), sharpness, *centre, *semi_axes]
 
     @staticmethod
     def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
-        depth, cos, sin, sharpness, centre_x, centre_y, length, width = per_image(params)[:8]
+        darkness, cos, sin, sharpness, centre_x, centre_y, length, width = per_image(params)[:8]
         x, y = positions(images)
         x, y = x - centre_x, y - centre_y
         # Rows and columns are scaled before they meet, so that few steps are as large as the image.
-        along, across = (cos * x / length).addcdiv(sin * y, length), (cos * y / width).addcdiv(sin * x, width, value=-1)
-        distance = along.square_().addcmul_(across, across)
-        shade = sharpness.addcmul(sharpness, distance, value=-1).sigmoid_()
-        return images * torch.ones_like(depth).addcmul(depth, shade, value=-1)
+        along = (cos * x / length).addcdiv(sin * y, length)
+        across = (cos * y / width).addcdiv(sin * x, width, value=-1)
+        squared_distance = along.square_().addcmul_(across, across)
+        # This is shade = sigmoid(sharpness * (1 - squared_distance)) and gain = 1 - darkness * shade, in fused steps.
+        shade = sharpness.addcmul(sharpness, squared_distance, value=-1).sigmoid_()
+        gain = torch.ones_like(darkness).addcmul(darkness, shade, value=-1)
+        return images * gain
 
     @classmethod
     def on_image(cls, image: Array, params: Array) -> Array:
@@ -70,7 +86,11 @@ class RandomShade(Effect):
 
 @transform
 class RandomGrayscale(Effect):
-    """With probability `p`, put the grey level in all three channels."""
+    """Put the grey level in all three channels.
+
+    Args:
+        p: The probability of doing so.
+    """
 
     p: float = 0.2
 
@@ -78,7 +98,9 @@ class RandomGrayscale(Effect):
         check.number("RandomGrayscale: p", self.p, 0, 1)
 
     def apply(self, view: View, rng: Rng) -> View:
-        return super().apply(view, rng) if rng.random() < self.p else view
+        if rng.random() < self.p:
+            return super().apply(view, rng)
+        return view
 
     def draw(self, rng: Rng) -> Sequence[float]:
         return []

@@ -27,19 +27,28 @@ class StillTransform(Transform):
 
 
 class _Step(Plain):
+    """A user's function, with the random numbers that it will see when it runs on the crop."""
+
     def __init__(self, function: Callable[[Image.Image], Any], name: str, fork: FrozenRng) -> None:
-        self._function, self._name, self._fork = function, name, fork
+        self._function = function
+        self._name = name
+        self._fork = fork
 
     def __call__(self, image: Array) -> Array:
         with users_bugs(), user_code(self._fork()):
-            result = as_rgb(self._function(Image.fromarray(image)), name=f"the result of {self._name}")
+            returned = self._function(Image.fromarray(image))
+            result = as_rgb(returned, name=f"the result of {self._name}")
         check_still(self._name, image, result)
         return result
 
 
 @dataclass(frozen=True, repr=False)
 class Photometric(StillTransform):
-    """Declare that `fn` moves no pixel. It gets the finished crop as a PIL image, and returns an image or array."""
+    """Use a function that moves no pixel as a transform.
+
+    Args:
+        fn: A function that takes the finished crop as a PIL image, and returns an image or array of the same size.
+    """
 
     fn: Callable[[Image.Image], Any]
 
