@@ -1,4 +1,4 @@
-"""What a dataset adds to its main truth: masks, and other forms of the same truth."""
+"""The annotations that a dataset adds to its main ground truth: masks, a homography, or a list of matches."""
 
 import numpy as np
 
@@ -10,7 +10,10 @@ from .base import Custom, Truth
 
 
 class Annotated(Truth):
-    """`truth`, unknown where `valid` is zero and hidden where `occluded` is not; both are on the grid of image 1."""
+    """Ground truth that is unknown where the mask `valid` is zero, and occluded where the mask `occluded` is set.
+
+    Both masks are on the grid of image 1.
+    """
 
     def __init__(
         self,
@@ -21,9 +24,13 @@ class Annotated(Truth):
         matches: Array | None,
         backward: Truth | None = None,
     ) -> None:
-        """`backward` is the ground truth from image 2 to image 1, if it is not the inverse of `truth`."""
-        self._truth, self._valid, self._occluded, self._backward = truth, valid, occluded, backward
-        self.homography, self.matches = homography, matches
+        """Wrap `truth`. Pass `backward` if the ground truth from image 2 to image 1 is not the inverse of `truth`."""
+        self._truth = truth
+        self._valid = valid
+        self._occluded = occluded
+        self._backward = backward
+        self.homography = homography
+        self.matches = matches
         self.is_listed = truth.is_listed
         self.is_whole = truth.is_whole and valid is None and occluded is None
 
@@ -42,8 +49,10 @@ class Annotated(Truth):
         return self._masked(x, y, *self._truth.probe(x, y))
 
     def map_pixels(self, view: View, x: Array, y: Array) -> Points:
-        # Listed matches were masked at their own positions, which are not those of the pixels that they move to.
-        return self._truth.map_pixels(view, x, y) if self.is_listed else self.map(x, y)
+        if self.is_listed:
+            # Listed matches were already masked at their own positions, which differ from the pixels they move to.
+            return self._truth.map_pixels(view, x, y)
+        return self.map(x, y)
 
     def _masked(self, x: Array, y: Array, x2: Array, y2: Array) -> Points:
         if self._valid is None:
@@ -52,12 +61,15 @@ class Annotated(Truth):
         return np.where(valid, x2, np.nan), np.where(valid, y2, np.nan)
 
     def occluded(self, x: Array, y: Array, x2: Array, y2: Array) -> Array | None:
-        return self._truth.occluded(x, y, x2, y2) if self._occluded is None else lookup(self._occluded, x, y)
+        if self._occluded is None:
+            return self._truth.occluded(x, y, x2, y2)
+        return lookup(self._occluded, x, y)
 
     def inverse(self) -> Truth:
         backward = self._backward or self._truth.inverse()
         is_masked = self._valid is not None or self._occluded is not None
-        if self._backward is None and is_masked and (self._truth.is_whole or isinstance(self._truth, Custom)):
+        can_be_inverted = self._truth.is_whole or isinstance(self._truth, Custom)
+        if self._backward is None and is_masked and can_be_inverted:
             return Annotated(_Returning(backward, self), None, None, None, None)
         homography = None if self.homography is None else invert(self.homography)
         matches = None if self.matches is None else self.matches[:, ::-1]
@@ -65,10 +77,11 @@ class Annotated(Truth):
 
 
 class _Returning(Truth):
-    """The inverse of masked ground truth. What is masked or hidden going forward has no known origin."""
+    """The inverse of masked ground truth. A point is unknown if its origin in image 1 is masked or occluded."""
 
     def __init__(self, backward: Truth, forward: Truth) -> None:
-        self._backward, self._forward = backward, forward
+        self._backward = backward
+        self._forward = forward
 
     @property
     def is_known(self) -> bool:
@@ -76,7 +89,9 @@ class _Returning(Truth):
 
     def map(self, x: Array, y: Array) -> Points:
         x1, y1 = self._backward.map(x, y)
-        unknown = np.isnan(self._forward.map(x1, y1)[0])
-        if (hidden := self._forward.occluded(x1, y1, x, y)) is not None:
-            unknown |= hidden
+        forward_x, _ = self._forward.map(x1, y1)
+        unknown = np.isnan(forward_x)
+        occluded = self._forward.occluded(x1, y1, x, y)
+        if occluded is not None:
+            unknown |= occluded
         return np.where(unknown, np.nan, x1), np.where(unknown, np.nan, y1)

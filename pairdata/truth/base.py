@@ -1,4 +1,4 @@
-"""The question that all ground truth answers, and the checks around a user's own kind of it."""
+"""The interface of all ground truth, and the checks around a user's own kind of ground truth."""
 
 from typing import Any
 
@@ -17,19 +17,19 @@ class Truth(Plain):
     Positions are x and y arrays, in pixels of the dataset's whole images, with centres at integers.
     """
 
-    homography: Matrix | None = None  # If one describes the pair.
-    matches: Array | None = None  # (N, 2, 2) as [n, image, xy], if the pair has some.
-    is_listed = False  # The matches are all that is known.
-    is_whole = False  # The scene has no holes in its truth and hides none of itself, as under a homography.
+    homography: Matrix | None = None  # This is set if a homography describes the pair.
+    matches: Array | None = None  # If the pair has sparse matches, they are (N, 2, 2) as [n, image, xy].
+    is_listed = False  # If true, the matches are all that is known.
+    is_whole = False  # If true, the ground truth has no holes and the scene no self-occlusion, as under a homography.
 
     @property
     def samples_per_pixel(self) -> int:
-        """Along each axis, if it is stored on a grid."""
+        """Return the number of samples per pixel along each axis, for ground truth that is stored on a grid."""
         return 1
 
     @property
     def is_known(self) -> bool:
-        """Whether it can say where any point lands."""
+        """Return whether the ground truth can say where any point lands."""
         return self.is_listed or type(self).map is not Truth.map
 
     def map(self, x: Array, y: Array) -> Points:
@@ -38,24 +38,27 @@ class Truth(Plain):
         return unknown, unknown
 
     def occluded(self, x: Array, y: Array, x2: Array, y2: Array) -> Array | None:
-        """Return which of the points, given with their positions in image 2, are hidden there; None for none."""
+        """Return which points, given with their positions in image 2, are occluded there; or None if no point is."""
         return None
 
     def inverse(self) -> "Truth":
-        """Return the truth from image 2 to image 1. By default nothing of it is known."""
+        """Return the ground truth from image 2 to image 1. By default, that direction is wholly unknown."""
         return Truth()
 
     def probe(self, x: Array, y: Array) -> Points:
-        """`map` to about a pixel, which is enough to choose windows. Override it where that is cheaper."""
+        """Return `map` to about a pixel, which is enough to choose windows. Override this if that is cheaper."""
         return self.map(x, y)
 
     def map_pixels(self, view: View, x: Array, y: Array) -> Points:
-        """`map` for all pixels of a view of image 1, whose positions on that image are x and y."""
+        """Return `map` for all pixels of a view of image 1, whose positions on that image are x and y."""
         return self.map(x, y)
 
 
 class Custom(Truth):
-    """Gives `truth` x and y of one shape, checks what it returns, and lets its errors through as bugs."""
+    """A wrapper around a user's ground truth.
+
+    It passes x and y of one shape, checks the results, and marks any exception as a bug in the user's code.
+    """
 
     def __init__(self, truth: Truth) -> None:
         if not isinstance(truth, Truth):
@@ -72,13 +75,16 @@ class Custom(Truth):
             landed = np.array(self._truth.map(x, y), np.float64)
             if landed.shape != (2, *x.shape):
                 raise ValueError(f"{type(self._truth).__name__}.map must return x and y of shape {x.shape}")
-        landed[:, ~np.isfinite(landed.sum(axis=0) + x + y)] = np.nan
+        is_finite = np.isfinite(landed.sum(axis=0) + x + y)  # The sum is finite only if all four coordinates are.
+        landed[:, ~is_finite] = np.nan
         return landed[0], landed[1]
 
     def occluded(self, x: Array, y: Array, x2: Array, y2: Array) -> Array | None:
         with users_bugs():
-            hidden = self._truth.occluded(*np.broadcast_arrays(x, y, x2, y2))
-            return None if hidden is None else np.broadcast_to(np.asarray(hidden, bool), x2.shape)
+            occluded = self._truth.occluded(*np.broadcast_arrays(x, y, x2, y2))
+            if occluded is None:
+                return None
+            return np.broadcast_to(np.asarray(occluded, bool), x2.shape)
 
     def inverse(self) -> Truth:
         with users_bugs():
@@ -86,6 +92,7 @@ class Custom(Truth):
 
 
 def checked_truth(truth: Any) -> Custom:
+    """Wrap a user's ground truth in `Custom`, or raise a TypeError if it does not define `map`."""
     if isinstance(truth, Truth) and type(truth).map is Truth.map:
         raise TypeError(f"{type(truth).__name__} must define map(x, y)")
     return Custom(truth)

@@ -1,4 +1,4 @@
-"""Truth from depth and pose, projected only at the points asked for."""
+"""Ground truth from depth and pose. Only the points that are asked for are projected."""
 
 from ..transforms.core.arrays import Array
 from ..transforms.core.plain import lazy
@@ -7,7 +7,7 @@ from ..transforms.geometry.matrices import Matrix, Points
 from .base import Truth
 from .frame import Frame
 
-AGREEMENT = 0.05  # How far two frames' depths of one point may differ, if both see it.
+AGREEMENT = 0.05  # Two frames' depths of a point may differ by this fraction, if the point is visible in both.
 
 
 class Depth(Truth):
@@ -20,7 +20,8 @@ class Depth(Truth):
 
     @lazy
     def _matrix(self) -> Matrix:
-        return self.frames[1].camera.pinhole_from(self.frames[0].camera)
+        first, second = self.frames
+        return second.camera.pinhole_from(first.camera)
 
     @property
     def is_known(self) -> bool:
@@ -33,14 +34,18 @@ class Depth(Truth):
         return self._seen(x, y, self.frames[0].inverse_depth_at(x, y, interpolated=False))
 
     def _seen(self, x: Array, y: Array, inverse_depth: Array) -> Points:
-        x, y = self.frames[0].camera.without_lens(x, y)
-        return self.frames[1].camera.with_lens(*project_pixels(self._matrix, x, y, inverse_depth))
+        """Return where the second camera sees pixels of the first camera that have the given inverse depth."""
+        first, second = self.frames
+        x, y = first.camera.without_lens(x, y)
+        x2, y2 = project_pixels(self._matrix, x, y, inverse_depth)
+        return second.camera.with_lens(x2, y2)
 
     def occluded(self, x: Array, y: Array, x2: Array, y2: Array) -> Array:
-        """Where frame 2 measured another depth. Where it measured none, nothing is known to be in the way."""
+        """Return where frame 2 measured a different depth. Where it measured no depth, no occlusion is known."""
         first, second = self.frames
         inverse_depth = first.inverse_depth_at(x, y, interpolated=False)
         x, y = first.camera.without_lens(x, y)
+        # This is the ratio of the projected depth to the depth that frame 2 measured.
         ratio = projected_depth(self._matrix[2], x, y, inverse_depth)
         ratio *= second.inverse_depth_at(x2, y2, interpolated=False)
         return (ratio > 1 + AGREEMENT) | (ratio < 1 - AGREEMENT)

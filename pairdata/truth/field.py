@@ -1,4 +1,4 @@
-"""Sampling of dense truth: interpolated inside a surface, and never across an edge or an unknown pixel."""
+"""Sampling of dense ground truth, which interpolates within a surface and never across an edge or an unknown pixel."""
 
 import cmath
 import math
@@ -21,7 +21,7 @@ from .field_loops import (
     spread_known,
 )
 
-_SCANS = 8  # Rows, and columns, from which the usual slope is taken.
+_SCANS = 8  # The usual slope of a region is measured on this many rows and this many columns.
 
 
 class Field:
@@ -38,101 +38,157 @@ class Field:
         relative: bool = False,
         field_from_image: Matrix | None = None,
     ) -> None:
-        """A step that departs from the slope around it by over `tolerance` (of the value, if `relative`) is an edge."""
-        self._values, self._size = values, (values.shape[1], values.shape[0])
+        """Set up the sampling of `values`.
+
+        A step that departs from the slope around it by more than `tolerance` is an edge. If `relative`, the tolerance
+        is a fraction of the value. Without `field_from_image`, the field is stretched over the whole image.
+        """
+        self._values = values
+        self._size = values.shape[1], values.shape[0]
         self._channels = math.prod(values.shape[2:])
+        # The kernels take an absolute and a relative tolerance, in this order.
         self._tolerances = (f32(0), f32(tolerance)) if relative else (f32(tolerance), f32(0))
-        resized = field_from_image is None and size != self._size
-        self._field_from_image = resizing(size, self._size) if resized else field_from_image
+        if field_from_image is None and size != self._size:
+            field_from_image = resizing(size, self._size)
+        self._field_from_image = field_from_image
 
     def nearest(self, x: Array, y: Array) -> Array:
-        """The nearest sample to each point."""
+        """Return the nearest sample to each point."""
         x, y, shape = flat_points(*self._on_field(x, y))
         index, (_, top, _, bottom) = locate_pixels(x, y, self._size)
-        return self._gathered(self._rows(top, bottom), top, index).reshape(self._channels, *shape)
+        near = self._gathered(self._rows(top, bottom), top, index)
+        return near.reshape(self._channels, *shape)
 
     def sample(self, x: Array, y: Array) -> tuple[Array, Array]:
-        """The value at each point: its nearest sample, carried along the slope of its surface.
+        """Return the value at each point, which is its nearest sample extrapolated along the slope of its surface.
 
-        For numbers, the second result is that sample. A grid is fastest as x of (1, W) and y of (H, 1).
+        For a field of numbers, the second result holds the nearest samples. A grid of points is fastest as x of (1, W)
+        and y of (H, 1).
         """
         x, y = self._on_field(x, y)
-        if is_grid(x, y) and (found := self._on_grid(np.asarray(x[0], f32), np.asarray(y[:, 0], f32))):
-            return found
+        if is_grid(x, y):
+            found = self._on_grid(np.asarray(x[0], f32), np.asarray(y[:, 0], f32))
+            if found is not None:
+                return found
         x, y, shape = flat_points(x, y)
         index, (left, top, right, bottom) = locate_pixels(x, y, self._size)
-        top = max(top - 1, 0)  # With the neighbours.
+        # One more row on either side is read, for the neighbours.
+        top = max(top - 1, 0)
         rows = self._rows(top, bottom + 1)
         near = self._gathered(rows, top, index)
-        scan_rows, scan_columns = np.divmod(index[_scans(near[0])], self._size[0])
+        scanned_pixels = index[_scans(near[0])]
+        scan_rows, scan_columns = np.divmod(scanned_pixels, self._size[0])
         usual = self._usual(rows, left, right, scan_rows - top, scan_columns)
         value = self._at_points(rows, top, x, y, index, near, usual)
         return value.reshape(self._channels, *shape), near[0].reshape(shape)
 
     def _at_points(self, rows: Array, top: int, x: Array, y: Array, index: Array, near: Array, usual: Array) -> Array:
-        value, odd, room = np.empty_like(near), np.empty_like(x), (np.empty(2 * RUN, f32), np.empty(2 * RUN, np.int32))
-        interpolate(rows.ravel(), self._size[0], top, x, y, index, near, usual, *room, value, odd)
-        mend_edges(rows.ravel(), self._size[0], top, x, y, near, usual, odd, *self._tolerances, value)
+        """Return the values at scattered points, given their pixels' indices, nearest samples and usual slopes."""
+        width = self._size[0]
+        value = np.empty_like(near)
+        deviations = np.empty_like(x)
+        scratch = np.empty(2 * RUN, f32), np.empty(2 * RUN, np.int32)
+        interpolate(rows.ravel(), width, top, x, y, index, near, usual, *scratch, value, deviations)
+        mend_edges(rows.ravel(), width, top, x, y, near, usual, deviations, *self._tolerances, value)
         return value
 
     def _on_grid(self, x: Array, y: Array) -> tuple[Array, Array] | None:
-        """`sample` for each x with each y. None if that would be no faster."""
-        (width, height), channels = self._size, self._channels
+        """Return `sample` for each x with each y, or None if that would be no faster than for scattered points."""
+        width, height = self._size
+        channels = self._channels
+        # `columns` and `lines` hold the field's column for each x and its row for each y. They are negative outside.
         columns, (left, _, right, _) = locate_pixels(x, np.zeros_like(x), (width, 1))
         lines, (_, top, _, bottom) = locate_pixels(np.zeros_like(y), y, (1, height))
-        first, count = max(left, 1), min(right, width - 1) - max(left, 1)  # The columns that have both neighbours.
-        rows = self._rows(top := max(top - 1, 0), bottom + 1)
+        # The `count` columns from `first` have a neighbour on both sides.
+        first = max(left, 1)
+        count = min(right, width - 1) - first
+        top = max(top - 1, 0)
+        rows = self._rows(top, bottom + 1)
         if not 0 < count <= min(SPAN, 3 * len(x)) or len(rows) < 3:
             return None
-        value, room = np.empty((channels, len(y), len(x)), f32), np.empty(8 * SPAN, f32)
-        near = value[0] if channels == 2 else np.empty_like(value[0])  # Less memory to pass through is less time.
-        starts = np.maximum(lines - top, 0) * (width * channels), np.maximum(columns, 0) * channels
-        gather_grid(rows.ravel(), starts[0].astype(np.int32), starts[1].astype(np.int32), near)
-        near[lines < 0] = near[:, columns < 0] = np.nan
+
+        value = np.empty((channels, len(y), len(x)), f32)
+        # Vectors need their nearest samples only until `value` is filled. Sharing that memory saves time.
+        near = value[0] if channels == 2 else np.empty_like(value[0])
+        row_starts = np.maximum(lines - top, 0) * (width * channels)
+        column_starts = np.maximum(columns, 0) * channels
+        gather_grid(rows.ravel(), row_starts.astype(np.int32), column_starts.astype(np.int32), near)
+        near[lines < 0] = np.nan
+        near[:, columns < 0] = np.nan
         scan_rows, scan_columns = np.divmod(_scans(near.ravel()), len(x))
         usual = self._usual(rows, left, right, lines[scan_rows] - top, columns[scan_columns])
 
-        inner_lines, inner_columns = lines.clip(top + 1, top + len(rows) - 2), columns.clip(first, first + count - 1)
+        inner_lines = lines.clip(top + 1, top + len(rows) - 2)
+        inner_columns = columns.clip(first, first + count - 1)
         dx, dy = x - inner_columns.astype(f32), y - inner_lines.astype(f32)
         places = (inner_columns - first + SPAN * (dx >= 0)).astype(np.int32)
-        interpolate_grid(rows, first, count, inner_lines - top, dy, places, dx, usual, *self._tolerances, room, value)
-        # What lies on the border, or beyond it, is done again as single points.
-        for outer in (np.s_[inner_lines != lines, :], np.s_[:, inner_columns != columns]):
-            u, v, shape = flat_points(x[None, outer[1]], y[outer[0], None])
-            if len(u):
-                index = locate_pixels(u, v, self._size)[0]
-                some = self._at_points(rows, top, u, v, index, self._gathered(rows, top, index), usual)
-                value[:, outer[0], outer[1]] = some.reshape(channels, *shape)
+        scratch = np.empty(8 * SPAN, f32)
+        inner_rows = inner_lines - top
+        interpolate_grid(rows, first, count, inner_rows, dy, places, dx, usual, *self._tolerances, scratch, value)
+
+        # The points that lie on the border, or beyond it, are sampled again as scattered points.
+        everything = slice(None)
+        for outer_y, outer_x in ((inner_lines != lines, everything), (everything, inner_columns != columns)):
+            u, v, shape = flat_points(x[None, outer_x], y[outer_y, None])
+            if len(u) == 0:
+                continue
+            index, _ = locate_pixels(u, v, self._size)
+            outer_values = self._at_points(rows, top, u, v, index, self._gathered(rows, top, index), usual)
+            value[:, outer_y, outer_x] = outer_values.reshape(channels, *shape)
         return value, near
 
     def _usual(self, rows: Array, left: int, right: int, scan_rows: Array, scan_columns: Array) -> Array:
-        """The slopes along x and y, (2, 2), that most of a region has: medians over some of its rows and columns."""
-        numbers = rows.view(np.complex64 if self._channels == 2 else f32)  # A vector is then one lookup.
-        slopes = median_slope(numbers[scan_rows, max(left - 1, 0) : right + 1]), median_slope(numbers.T[scan_columns])
-        return np.array([(0, 0) if cmath.isnan(slope) else (slope.real, slope.imag) for slope in slopes], f32)
+        """Return a region's usual slopes along x and y, (2, 2). They are medians over some of its rows and columns."""
+        numbers = rows.view(np.complex64 if self._channels == 2 else f32)  # A vector then takes one lookup.
+        along_x = median_slope(numbers[scan_rows, max(left - 1, 0) : right + 1])
+        along_y = median_slope(numbers.T[scan_columns])
+        return np.array([_as_vector(along_x), _as_vector(along_y)], f32)
 
     def _on_field(self, x: Array, y: Array) -> Points:
-        return (x, y) if self._field_from_image is None else project_grid(self._field_from_image, x, y)
+        """Convert points from the image's pixels to the field's pixels."""
+        if self._field_from_image is None:
+            return x, y
+        return project_grid(self._field_from_image, x, y)
 
     def _rows(self, top: int, bottom: int) -> Array:
-        return np.ascontiguousarray(self._values[top:bottom], f32).reshape(-1, self._size[0] * self._channels)
+        """Return a range of the field's rows as float32, with the channels of each pixel side by side."""
+        rows = np.ascontiguousarray(self._values[top:bottom], f32)
+        return rows.reshape(-1, self._size[0] * self._channels)
 
     def _gathered(self, rows: Array, top: int, index: Array) -> Array:
-        gather_nearest(rows.ravel(), top * self._size[0], index, near := np.empty((self._channels, len(index)), f32))
+        """Return the samples at the flat pixel indices `index`, as (channels, N). `rows` starts at the row `top`."""
+        near = np.empty((self._channels, len(index)), f32)
+        gather_nearest(rows.ravel(), top * self._size[0], index, near)
         return near
 
 
+def _as_vector(slope: complex) -> tuple[float, float]:
+    """Return the two components of a slope. An unknown slope counts as zero."""
+    if cmath.isnan(slope):
+        return 0, 0
+    return slope.real, slope.imag
+
+
 def _scans(near: Array) -> Array:
+    """Return the indices of up to `_SCANS` known samples, evenly spread among all known samples."""
     scans = np.empty(_SCANS, np.int32)
-    return scans[: spread_known(near, scans)]
+    count = spread_known(near, scans)
+    return scans[:count]
 
 
 def median_slope(lines: Array, positions: Array | None = None) -> complex:
-    """The median change per unit of position between successive known values of (L, N) lines; NaN if there is none."""
-    positions = np.arange(lines.shape[1], dtype=np.float64) if positions is None else positions
-    medians, slopes = [], np.empty(lines.size)
-    for part in (lines.real, lines.imag) if lines.dtype.kind == "c" else (lines,):
-        if not (count := known_slopes(np.ascontiguousarray(part, np.float64), positions, slopes)):
+    """Return the median change per unit of position between successive known values of (L, N) lines.
+
+    The real and imaginary parts have separate medians. The result is NaN if no line has two known values.
+    """
+    if positions is None:
+        positions = np.arange(lines.shape[1], dtype=np.float64)
+    parts = (lines.real, lines.imag) if lines.dtype.kind == "c" else (lines,)
+    slopes = np.empty(lines.size)
+    medians = []
+    for part in parts:
+        count = known_slopes(np.ascontiguousarray(part, np.float64), positions, slopes)
+        if count == 0:
             return np.nan
         slopes[:count].partition(count // 2)
         medians.append(slopes[count // 2])

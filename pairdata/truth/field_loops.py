@@ -1,4 +1,4 @@
-"""The compiled loops of `Field`. `values` are whole rows of it, from row `top`, with the channels side by side."""
+"""The compiled loops of `Field`. `values` holds whole rows of the field from row `top`, with channels side by side."""
 
 from typing import Any
 
@@ -8,14 +8,16 @@ from ..transforms.core.compiled import Doubles1, Doubles2, Floats1, Floats2, Flo
 from ..transforms.geometry.points import f32
 
 RUN = 256
-SPAN = 4104  # The most columns that `interpolate_grid` takes. No power of two, which would crowd the processor's cache.
+# `interpolate_grid` takes at most this many columns. A power of two would crowd the processor's cache.
+SPAN = 4104
 _SHORT = 32
 
-_STEEPEST = 5  # In tolerances per sample. Two equal steps beyond this are a staircase, not a slope.
+_STEEPEST = 5  # The unit is tolerances per sample. Two equal steps beyond this limit are a staircase, not a slope.
 
 
 @kernel
 def gather_nearest(values: Floats1, start: int, index: Ints1, out: Floats2) -> None:
+    """Write the sample at each flat index to `out`, or NaN for a negative index. `values` begins at index `start`."""
     channels = len(out)
     for channel in range(channels):
         near = out[channel]
@@ -27,16 +29,16 @@ def gather_nearest(values: Floats1, start: int, index: Ints1, out: Floats2) -> N
 
 @kernel
 def gather_grid(values: Floats1, rows: Ints1, columns: Ints1, out: Floats2) -> None:
-    """`values[row + column]` for each of the two offsets."""
-    for n in range(len(rows)):
-        line, near = values[rows[n] :], out[n]
+    """Write `values[row + column]` to `out`, for each offset in `rows` with each offset in `columns`."""
+    for row in range(len(rows)):
+        line, near = values[rows[row] :], out[row]
         for k in range(len(columns)):
             near[k] = line[np.uint32(columns[k])]
 
 
 @kernel
 def spread_known(near: Floats1, out: Ints1) -> int:
-    """Fill `out` with the numbers of known points, evenly spread among them. Returns how many there are."""
+    """Fill `out` with the indices of known points, evenly spread among all known points. Return their number."""
     total = np.int32(0)
     for k in range(len(near)):
         total = np.int32(total + (near[k] == near[k]))
@@ -45,7 +47,7 @@ def spread_known(near: Floats1, out: Ints1) -> int:
         run, known = near[start : start + RUN], np.int32(0)
         for k in range(len(run)):
             known = np.int32(known + (run[k] == run[k]))
-        if passed + known <= count * step:  # The next one to take is not in this run.
+        if passed + known <= count * step:  # The next point to take is not in this run.
             passed += int(known)
             continue
         for k in range(len(run)):
@@ -58,21 +60,21 @@ def spread_known(near: Floats1, out: Ints1) -> int:
 
 @kernel
 def known_slopes(lines: Doubles2, positions: Doubles1, out: Doubles1) -> int:
-    """The changes per unit of position between successive known values of each line. Returns their number."""
+    """Write the changes per unit of position between successive known values of each line. Return their number."""
     count = 0
     for n in range(len(lines)):
         last = -1
         for k in range(len(positions)):
             if np.isfinite(lines[n, k]):
                 if last >= 0:
-                    out[count], count = (lines[n, k] - lines[n, last]) / (positions[k] - positions[last]), count + 1
+                    out[count], count = ((lines[n, k] - lines[n, last]) / (positions[k] - positions[last]), count + 1)
                 last = k
     return count
 
 
 @helper
 def _vector(values: Any, at: int, channels: int) -> tuple[Any, Any]:
-    first = np.uint64(at * channels)  # Unsigned, so that no code is spent on negative indices.
+    first = np.uint64(at * channels)  # The index is unsigned, so that no code is spent on negative indices.
     return values[first], values[first + np.uint64(1)] if channels == 2 else f32(0)
 
 
@@ -83,21 +85,24 @@ def _slope(values: Any, at: int, step: int, channels: int) -> tuple[Any, Any]:
 
 
 @helper
-def _apart(a: tuple[Any, Any], b: tuple[Any, Any]) -> Any:
-    return (a[0] - b[0]) * (a[0] - b[0]) + (a[1] - b[1]) * (a[1] - b[1])
+def _squared_distance(first: tuple[Any, Any], second: tuple[Any, Any]) -> Any:
+    return (first[0] - second[0]) * (first[0] - second[0]) + (first[1] - second[1]) * (first[1] - second[1])
 
 
 @helper
 def _is_trusted(slope: tuple[Any, Any], behind: tuple[Any, Any], usual: tuple[Any, Any], limit: Any) -> Any:
-    """Whether a slope is the usual one, or goes on behind its sample. `limit` is the square of the tolerance."""
-    odd, steepest = _apart(slope, usual), f32(_STEEPEST**2) * limit
-    is_gentle = (odd <= steepest) | (_apart(slope, (f32(0), f32(0))) <= steepest)
-    return (odd <= limit) | (is_gentle & (_apart(slope, behind) <= limit))
+    """Return whether a slope is the usual slope, or continues behind its sample. `limit` is the squared tolerance."""
+    deviation, steepest = _squared_distance(slope, usual), f32(_STEEPEST**2) * limit
+    is_gentle = (deviation <= steepest) | (_squared_distance(slope, (f32(0), f32(0))) <= steepest)
+    return (deviation <= limit) | (is_gentle & (_squared_distance(slope, behind) <= limit))
 
 
 @helper
-def _stand_in(usual: tuple[Any, Any], limit: Any, relative: Any) -> tuple[Any, Any]:
-    """The slope for a sample at an edge. The usual one is too steep for depth far behind the rest, such as the sky."""
+def _edge_slope(usual: tuple[Any, Any], limit: Any, relative: Any) -> tuple[Any, Any]:
+    """Return the slope to use for a sample at an edge.
+
+    This is the usual slope, unless that is too steep for depth far behind the rest, such as the sky.
+    """
     fits = (relative == 0) | (usual[0] * usual[0] <= f32(_STEEPEST**2) * limit)
     return usual[0] if fits else f32(0), usual[1]
 
@@ -112,39 +117,40 @@ def interpolate(
     index: Ints1,
     nearest: Floats2,
     usual: Floats2,
-    out_room: Floats1,
+    out_scratch: Floats1,
     out_places: Ints1,
     out: Floats2,
-    out_odd: Floats1,
+    out_deviation: Floats1,
 ) -> None:
-    """Carry each point's `nearest` sample to it, by the slopes to the neighbours on its side along x and along y.
+    """Extrapolate each point's `nearest` sample to the point, by the slopes to the neighbours on its side in x and y.
 
-    `out_odd` is the square of how far they are from the `usual` slopes; NaN beside a hole, and on the border.
-    Arithmetic and lookups are in separate loops over short runs of points, since only the first kind vectorises.
+    `out_deviation` is the squared distance of those slopes from the `usual` slopes. It is NaN beside a hole, and on
+    the border. Arithmetic and lookups are in separate loops over short runs of points, since only arithmetic
+    vectorises.
     """
     channels, first, one, pitch = len(nearest), np.int32(top * width), np.int32(1), np.int32(width)
     last_x, first_y, last_y = f32(width - 1), f32(top), f32(top + len(values) // (width * channels) - 1)
     for start in range(0, len(xs), RUN):
-        x, y, at, odd = xs[start : start + RUN], ys[start:], index[start:], out_odd[start:]
+        x, y, at, deviation = xs[start : start + RUN], ys[start:], index[start:], out_deviation[start:]
         for k in range(len(x)):
             column, row = np.floor(x[k] + f32(0.5)), np.floor(y[k] + f32(0.5))
             is_inner = (column > 0) & (column < last_x) & (row > first_y) & (row < last_y)
             across, down = one if x[k] >= column else np.int32(-one), pitch if y[k] >= row else np.int32(-pitch)
             out_places[k] = np.int32(at[k] - first + across) if is_inner else np.int32(0)
             out_places[k + RUN] = np.int32(at[k] - first + down) if is_inner else np.int32(0)
-            odd[k] = f32(0) if is_inner else f32(np.nan)
+            deviation[k] = f32(0) if is_inner else f32(np.nan)
         for channel in range(channels):
-            own, near, value = values[channel:], nearest[channel, start:], out[channel, start:]
+            samples, near, value = values[channel:], nearest[channel, start:], out[channel, start:]
             usual_x, usual_y = usual[0, channel], usual[1, channel]
             for k in range(len(x)):
-                out_room[k] = own[np.uint64(out_places[k] * channels)]
-                out_room[k + RUN] = own[np.uint64(out_places[k + RUN] * channels)]
+                out_scratch[k] = samples[np.uint64(out_places[k] * channels)]
+                out_scratch[k + RUN] = samples[np.uint64(out_places[k + RUN] * channels)]
             for k in range(len(x)):
                 dx, dy = x[k] - np.floor(x[k] + f32(0.5)), y[k] - np.floor(y[k] + f32(0.5))
-                step_x, step_y = out_room[k] - near[k], out_room[k + RUN] - near[k]
+                step_x, step_y = out_scratch[k] - near[k], out_scratch[k + RUN] - near[k]
                 slope_x, slope_y = step_x if dx >= 0 else -step_x, step_y if dy >= 0 else -step_y
                 value[k] = near[k] + slope_x * dx + slope_y * dy
-                odd[k] += _apart((slope_x, slope_y), (usual_x, usual_y))
+                deviation[k] += _squared_distance((slope_x, slope_y), (usual_x, usual_y))
 
 
 @kernel
@@ -156,27 +162,28 @@ def mend_edges(
     y: Floats1,
     nearest: Floats2,
     usual: Floats2,
-    odd: Floats1,
+    deviation: Floats1,
     absolute: np.float32,
     relative: np.float32,
     out: Floats2,
 ) -> None:
-    """Look again at points whose slopes are `odd` by over the tolerance: `absolute` plus `relative` of the value.
+    """Redo the points whose slopes deviate by more than the tolerance, which is `absolute` + `relative` * value.
 
-    Unless both are trusted, this is an edge or a hole, and the usual slopes take over: a zoom, or a rotation.
+    Unless both slopes of a point are own, the point is at an edge or a hole. The usual slopes then take over,
+    which are those of a zoom or a rotation, for example.
     """
     channels, near, out_u, out_v = len(out), nearest[0], out[0], out[-1]
     last_x, last_y, unknown = width - 1, top + len(values) // (width * channels) - 1, (f32(np.nan), f32(np.nan))
     usual_x, usual_y = (usual[0, 0], usual[0, 1]), (usual[1, 0], usual[1, 1])
     for start in range(0, len(x), _SHORT):
-        some_near, some_odd, count = near[start : start + _SHORT], odd[start:], np.int32(0)
-        for k in range(len(some_near)):  # Most runs have none, which is quick to see.
-            tolerance = absolute + relative * some_near[k]
-            count = np.int32(count + ((tolerance == tolerance) & ~(some_odd[k] <= tolerance * tolerance)))
-        for k in range(start, start + len(some_near) if count else 0):
+        run_near, run_deviation, count = near[start : start + _SHORT], deviation[start:], np.int32(0)
+        for k in range(len(run_near)):  # Most runs have no such point, which is quick to see.
+            tolerance = absolute + relative * run_near[k]
+            count = np.int32(count + ((tolerance == tolerance) & ~(run_deviation[k] <= tolerance * tolerance)))
+        for k in range(start, start + len(run_near) if count else 0):
             tolerance = absolute + relative * near[k]
             limit = tolerance * tolerance
-            if odd[k] <= limit or limit != limit:
+            if deviation[k] <= limit or limit != limit:
                 continue
             column, row = min(int(x[k] + f32(0.5)), last_x), min(int(y[k] + f32(0.5)), last_y)
             dx, dy, at = x[k] - f32(column), y[k] - f32(row), (row - top) * width + column
@@ -187,22 +194,23 @@ def mend_edges(
             slope_x, behind_x = (left, right) if dx < 0 else (right, left)
             slope_y, behind_y = (above, below) if dy < 0 else (below, above)
             if not (_is_trusted(slope_x, behind_x, usual_x, limit) & _is_trusted(slope_y, behind_y, usual_y, limit)):
-                slope_x, slope_y = _stand_in(usual_x, limit, relative), _stand_in(usual_y, limit, relative)
+                slope_x, slope_y = (_edge_slope(usual_x, limit, relative), _edge_slope(usual_y, limit, relative))
             u, v = _vector(values, at, channels)
-            out_v[k] = v + slope_x[1] * dx + slope_y[1] * dy  # First, since with one channel both are the same place.
+            # v is written first, since with one channel `out_v` and `out_u` are the same array.
+            out_v[k] = v + slope_x[1] * dx + slope_y[1] * dy
             out_u[k] = u + slope_x[0] * dx + slope_y[0] * dy
 
 
 @helper
-def _minus(a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
-    return a[0] - b[0], a[1] - b[1]
+def _minus(first: tuple[Any, Any], second: tuple[Any, Any]) -> tuple[Any, Any]:
+    return first[0] - second[0], first[1] - second[1]
 
 
 @helper
 def _fit_row(
-    lines: Any, count: int, channels: int, dy: Any, usual: Any, absolute: Any, relative: Any, room: Any
+    lines: Any, count: int, channels: int, dy: Any, usual: Any, absolute: Any, relative: Any, scratch: Any
 ) -> None:
-    """For each sample of a row, and each of its sides along x, the value at height `dy` and the slope along x."""
+    """For the left and the right side of each sample in a row, write the value at height `dy` and the slope along x."""
     (above, middle, below), usual_x, usual_y = lines, (usual[0, 0], usual[0, 1]), (usual[1, 0], usual[1, 1])
     for k in range(count):
         here = _vector(middle, k + 1, channels)
@@ -210,18 +218,18 @@ def _fit_row(
         up, down = _minus(here, _vector(above, k + 1, channels)), _minus(_vector(below, k + 1, channels), here)
         slope_y, behind_y = (up, down) if dy < 0 else (down, up)
         limit = (absolute + relative * here[0]) * (absolute + relative * here[0])
-        is_upright = _is_trusted(slope_y, behind_y, usual_y, limit)
-        to_left = is_upright & _is_trusted(left, right, usual_x, limit)
-        to_right = is_upright & _is_trusted(right, left, usual_x, limit)
-        across, downward = _stand_in(usual_x, limit, relative)[0], _stand_in(usual_y, limit, relative)[0]
-        own, plain = here[0] + slope_y[0] * dy, here[0] + downward * dy
-        room[k], room[k + SPAN] = own if to_left else plain, own if to_right else plain
-        room[k + 2 * SPAN], room[k + 3 * SPAN] = left[0] if to_left else across, right[0] if to_right else across
+        trusts_y = _is_trusted(slope_y, behind_y, usual_y, limit)
+        to_left = trusts_y & _is_trusted(left, right, usual_x, limit)
+        to_right = trusts_y & _is_trusted(right, left, usual_x, limit)
+        across, downward = (_edge_slope(usual_x, limit, relative)[0], _edge_slope(usual_y, limit, relative)[0])
+        own, at_edge = here[0] + slope_y[0] * dy, here[0] + downward * dy
+        scratch[k], scratch[k + SPAN] = own if to_left else at_edge, own if to_right else at_edge
+        scratch[k + 2 * SPAN], scratch[k + 3 * SPAN] = left[0] if to_left else across, right[0] if to_right else across
         if channels == 2:
-            own, plain = here[1] + slope_y[1] * dy, here[1] + usual_y[1] * dy
-            room[k + 4 * SPAN], room[k + 5 * SPAN] = own if to_left else plain, own if to_right else plain
-            room[k + 6 * SPAN] = left[1] if to_left else usual_x[1]
-            room[k + 7 * SPAN] = right[1] if to_right else usual_x[1]
+            own, at_edge = here[1] + slope_y[1] * dy, here[1] + usual_y[1] * dy
+            scratch[k + 4 * SPAN], scratch[k + 5 * SPAN] = (own if to_left else at_edge, own if to_right else at_edge)
+            scratch[k + 6 * SPAN] = left[1] if to_left else usual_x[1]
+            scratch[k + 7 * SPAN] = right[1] if to_right else usual_x[1]
 
 
 @kernel
@@ -236,27 +244,28 @@ def interpolate_grid(
     usual: Floats2,
     absolute: np.float32,
     relative: np.float32,
-    out_room: Floats1,
+    out_scratch: Floats1,
     out: Floats3,
 ) -> None:
-    """`interpolate` and `mend_edges` for points in rows and columns, none of them on the border of `values`.
+    """Do the work of `interpolate` and `mend_edges` for a grid of points, none of which is on the border of `values`.
 
-    Such points share their neighbours, so slopes are judged along whole rows, with no lookups. The points' columns are
-    among the `count` from `left`. `places` counts from there, plus `SPAN` for a point to the right of its sample.
+    Such points have neighbours in common, so slopes are judged along whole rows, with no lookups. The points' columns
+    are among the `count` columns from `left`. `places` counts from `left`, plus `SPAN` for a point to the right of its
+    sample.
     """
     channels = len(out)
     start = (left - 1) * channels
-    for n in range(len(rows)):
-        lines = values[rows[n] - 1, start:], values[rows[n], start:], values[rows[n] + 1, start:]
-        if channels == 1:  # With a constant number, the loop vectorises.
-            _fit_row(lines, count, 1, dy[n], usual, absolute, relative, out_room)
+    for row in range(len(rows)):
+        lines = values[rows[row] - 1, start:], values[rows[row], start:], values[rows[row] + 1, start:]
+        if channels == 1:  # With a constant number of channels, the loop vectorises.
+            _fit_row(lines, count, 1, dy[row], usual, absolute, relative, out_scratch)
         else:
-            _fit_row(lines, count, 2, dy[n], usual, absolute, relative, out_room)
+            _fit_row(lines, count, 2, dy[row], usual, absolute, relative, out_scratch)
         for channel in range(channels):
             heights, slopes, value = (
-                out_room[4 * channel * SPAN :],
-                out_room[(4 * channel + 2) * SPAN :],
-                out[channel, n],
+                out_scratch[4 * channel * SPAN :],
+                out_scratch[(4 * channel + 2) * SPAN :],
+                out[channel, row],
             )
             for k in range(len(places)):
                 value[k] = heights[np.uint64(places[k])] + slopes[np.uint64(places[k])] * dx[k]

@@ -1,4 +1,4 @@
-"""Truth from a flow field."""
+"""Ground truth from a flow field."""
 
 import numpy as np
 
@@ -10,14 +10,18 @@ from ..transforms.rendering.pixels import Plane
 from .base import Truth
 from .field import Field
 
-_EDGE = 0.2  # Pixels of motion.
+_EDGE = 0.2  # A step in the flow that departs from the local slope by this many pixels is a motion boundary.
 
 
 class Flow(Truth):
-    """Displacements in image pixels: (H, W, 2), or (H, W) for horizontal ones. The grid may be finer than the image."""
+    """Displacements in image pixels, as (H, W, 2), or as (H, W) if they are horizontal.
+
+    The grid of displacements may be finer than the image.
+    """
 
     def __init__(self, flow: Plane, size: Size) -> None:
-        self._flow, self._size = flow, size
+        self._flow = flow
+        self._size = size
 
     @lazy
     def _field(self) -> Field:
@@ -28,12 +32,17 @@ class Flow(Truth):
         return self._flow.shape[1] // self._size[0]
 
     def map(self, x: Array, y: Array) -> Points:
-        return _moved(x, y, self._field.sample(x, y)[0])
+        flow, _ = self._field.sample(x, y)
+        return _moved(x, y, flow)
 
     def probe(self, x: Array, y: Array) -> Points:
         return _moved(x, y, self._field.nearest(x, y))
 
 
 def _moved(x: Array, y: Array, flow: Array) -> Points:
+    """Return the points plus their flow, which is (2, ...) or (1, ...). The result overwrites `flow`."""
     x2 = np.add(x, flow[0], out=flow[0])
-    return x2, np.add(y, flow[1], out=flow[1]) if len(flow) == 2 else (y + 0 * x2).astype(f32, copy=False)
+    if len(flow) == 2:
+        return x2, np.add(y, flow[1], out=flow[1])
+    y2 = y + 0 * x2  # This gives y the shape of x2, and makes it NaN where the flow is unknown.
+    return x2, y2.astype(f32, copy=False)

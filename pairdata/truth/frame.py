@@ -13,7 +13,7 @@ from ..transforms.geometry.points import f32
 from ..transforms.rendering.pixels import Plane
 from .field import Field
 
-_EDGE = 0.01  # Of the depth.
+_EDGE = 0.01  # A step that departs from the local slope by this fraction of the value is a depth discontinuity.
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,13 +23,15 @@ class Frame(Plain):
     camera: Camera
     size: Size
     inverse_depth: Plane | None = None
-    depth_scale: float = 1  # Units of the map per unit of the poses.
-    depth_from_image: Matrix | None = None  # By default, a resize.
-    removed_lens: Lens | None = None  # Taken out of the image by `undistorted`, but still in the depth map.
-    is_photograph: bool = True  # False for an image that is made of another's pixels.
+    depth_scale: float = 1  # The number of the map's units in one unit of the poses.
+    depth_from_image: Matrix | None = None  # By default, the depth map is stretched over the whole image.
+    removed_lens: Lens | None = None  # The distortion that `undistorted` took out of the image, but not of the map.
+    is_photograph: bool = True  # This is false for an image that is synthesised from another image's pixels.
 
     def undistorted(self) -> "Frame":
-        return replace(self, camera=replace(self.camera, lens=None), removed_lens=self.camera.lens)
+        """Return the frame of the undistorted image. The depth map keeps its distortion."""
+        pinhole = replace(self.camera, lens=None)
+        return replace(self, camera=pinhole, removed_lens=self.camera.lens)
 
     @lazy
     def _field(self) -> Field | None:
@@ -38,23 +40,29 @@ class Frame(Plain):
         return Field(self.inverse_depth, self.size, _EDGE, relative=True, field_from_image=self.depth_from_image)
 
     def inverse_depth_at(self, x: Array, y: Array, interpolated: bool = True) -> Array:
-        """1 / depth at points of the image; NaN where unknown."""
+        """Return the inverse depth at points of the image, with NaN where it is unknown."""
         if self._field is None:
             return np.full(np.broadcast(x, y).shape, np.nan)
-        # A view's flow, its occlusions and its depth all ask about the same points.
-        if self._last and self._last[0] is x and self._last[1] is y:
-            return self._last[2 if interpolated else 3]
+        # A view's flow, its occlusions and its depth all ask about the same points, so the last answer is cached.
+        if self._last:
+            last_x, last_y, values, nearest = self._last
+            if last_x is x and last_y is y:
+                return values if interpolated else nearest
         points = (x, y) if self.removed_lens is None else self.removed_lens(x, y)
         if not interpolated:
             return self._scaled(self._field.nearest(*points)[0])
-        value, near = self._field.sample(*points)
-        self._last[:] = x, y, self._scaled(value[0]), self._scaled(near)
-        return self._last[2]
+        values, nearest = self._field.sample(*points)
+        values = self._scaled(values[0])
+        self._last[:] = x, y, values, self._scaled(nearest)
+        return values
 
     @lazy
     def _last(self) -> list[Array]:
-        """The points last sampled, their values and their nearest samples."""
+        """Return the cache of the last interpolation: x, y, the interpolated values, and the nearest samples."""
         return []
 
     def _scaled(self, values: Array) -> Array:
-        return values if self.depth_scale == 1 else np.multiply(values, f32(self.depth_scale), out=values)
+        """Convert inverse depths to the unit of the poses, in place."""
+        if self.depth_scale == 1:
+            return values
+        return np.multiply(values, f32(self.depth_scale), out=values)

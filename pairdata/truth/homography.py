@@ -1,4 +1,4 @@
-"""Truth from a homography."""
+"""Ground truth from a homography."""
 
 import numpy as np
 
@@ -19,23 +19,32 @@ class Homography(Truth):
         return project(self.homography, x, y)
 
     def map_pixels(self, view: View, x: Array, y: Array) -> Points:
-        return (x, y) if self.homography is IDENTITY else self.map(x, y)  # Two views of one image.
+        if self.homography is IDENTITY:  # The pair is two views of one image.
+            return x, y
+        return self.map(x, y)
 
     def inverse(self) -> Truth:
         return Homography(invert(self.homography))
 
 
 def facing_forward(matrix: Matrix, size1: Size, size2: Size) -> Matrix:
-    """Give a homography of arbitrary scale the sign that puts the scene, and not its ghost, before the horizon."""
+    """Return a homography of arbitrary scale with the sign that puts the scene in front of the horizon.
+
+    The other sign would keep the points on the far side of the horizon, which form a ghost of the scene.
+    """
     matrix = matrix / np.abs(matrix[2]).max()
     for candidate in (matrix, -matrix):
-        if project_corners(candidate, size1):
+        if project_corners(candidate, size1) is not None:
             return candidate
-    x, y = np.linspace(0, size1[0] - 1, 64)[None], np.linspace(0, size1[1] - 1, 64)[:, None]
+    # The horizon crosses image 1, so compare the two signs on a grid of points.
+    x = np.linspace(0, size1[0] - 1, 64)[None]
+    y = np.linspace(0, size1[1] - 1, 64)[:, None]
 
     def evidence(candidate: Matrix) -> tuple[bool, bool]:
         x2, y2 = project(candidate, x, y)
-        # Where both sides of the horizon land in image 2, the ghost is the mirrored one.
-        return bool(inside(x2, y2, size2).any()), bool(np.linalg.det(candidate) > 0)
+        lands_in_image = bool(inside(x2, y2, size2).any())
+        # If both sides of the horizon land in image 2, the ghost is the side that is mirrored.
+        is_unmirrored = bool(np.linalg.det(candidate) > 0)
+        return lands_in_image, is_unmirrored
 
     return max(matrix, -matrix, key=evidence)

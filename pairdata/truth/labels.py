@@ -33,7 +33,9 @@ class Label(NamedTuple):
 
     @property
     def link(self) -> Link:
-        return Link(self.view, self.view if self.other is None else self.other)
+        """Return the label's view and the view that it points to, which is the same view if there is no `other`."""
+        other = self.view if self.other is None else self.other
+        return Link(self.view, other)
 
 
 PAIR_LABELS = {
@@ -68,7 +70,8 @@ PAIR_KEYS = {label: key for key, label in PAIR_LABELS.items()}
 POSE_KEYS = ("K1", "K2", "T_1to2", "depth1", "depth2")
 BACKWARD_KEYS = frozenset(key for key, label in PAIR_LABELS.items() if label.link == BACKWARD)
 
-CARRIED_KEY = re.compile(r"([^\W\d_][\w -]*)([12])")  # A user's own map, and the image on which it lies.
+# The key of a user's own map is its name, followed by the number of the image on which it lies.
+CARRIED_KEY = re.compile(r"([^\W\d_][\w -]*)([12])")
 
 
 def key_of(kind: str, view: int) -> str:
@@ -78,6 +81,8 @@ def key_of(kind: str, view: int) -> str:
 
 def carried_label(key: str) -> Label:
     """Return the label of a carried map, such as Label('seg', 1) for 'seg2'."""
-    if (parts := CARRIED_KEY.fullmatch(key)) is None:
+    parts = CARRIED_KEY.fullmatch(key)
+    if parts is None:
         raise ValueError(f"a map's name ends in 1 or 2, for its image, as in 'seg1'; got {key!r:.80}")
-    return Label(parts[1], int(parts[2]) - 1)
+    name, image_number = parts.groups()
+    return Label(name, int(image_number) - 1)

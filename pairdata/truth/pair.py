@@ -1,4 +1,4 @@
-"""A pair: two views and the truth between them, with no pixel read yet."""
+"""A pair: two views and the ground truth between them, with no pixel read yet."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ class Pair(Plain):
     view2: View
     truth: Truth
     frames: tuple[Frame, Frame] | None = None  # The camera and depth of each view, if the images have cameras.
-    is_swapped: bool = False  # View 1 is the dataset's image 2.
+    is_swapped: bool = False  # If true, view 1 is the dataset's image 2.
 
     @property
     def views(self) -> tuple[View, View]:
@@ -33,6 +33,7 @@ class Pair(Plain):
 
     @property
     def has_only_cameras(self) -> bool:
+        """Return whether the images have cameras, but no ground truth between their pixels."""
         return self.frames is not None and not self.truth.is_known
 
     def between(self, i: int, j: int) -> Truth:
@@ -40,31 +41,37 @@ class Pair(Plain):
         return self.pair(i, j).truth
 
     def pair(self, i: int, j: int) -> "Pair":
+        """Return the pair from view i to view j, which are 0 and 1 in either order."""
         return self if i < j else self.reversed()
 
     def with_views(self, view1: View, view2: View) -> "Pair":
         """Return the same pair, seen through views that have been warped or given effects or occluders."""
-        return Pair(*with_occluders(view1, view2, self.truth), self.frames, self.is_swapped)
+        view1, view2, truth = with_occluders(view1, view2, self.truth)
+        return Pair(view1, view2, truth, self.frames, self.is_swapped)
 
     def jittered(self, transform: Transform, rng: Rng) -> "Pair":
         """Return the pair with image 2 transformed."""
         return self.with_views(self.view1, transform.apply(self.view2, rng))
 
     def reversed(self) -> "Pair":
+        """Return the pair with its views swapped, and with the backward ground truth."""
         frames = None if self.frames is None else (self.frames[1], self.frames[0])
         return Pair(self.view2, self.view1, self.truth.inverse(), frames, not self.is_swapped)
 
     @lazy
     def homography(self) -> Matrix | None:
-        """View 2 from view 1, if the pair has such a matrix."""
+        """Return the homography from view 1 to view 2, or None if the pair has no such matrix."""
         if self.truth.homography is None:
             return None
-        return (self.view2.view_from_original @ Warp(self.truth.homography) @ self._original_from_view1).matrix
+        view2_from_view1 = self.view2.view_from_original @ Warp(self.truth.homography) @ self._original_from_view1
+        return view2_from_view1.matrix
 
     @lazy
     def closed_form(self) -> Warp | None:
-        """The homography, if it says everything about where points go."""
-        return Warp(self.homography) if self.truth.is_whole and self.homography is not None else None
+        """Return the homography as a warp if it says everything about where points go, and otherwise None."""
+        if self.truth.is_whole and self.homography is not None:
+            return Warp(self.homography)
+        return None
 
     @lazy
     def _original_from_view1(self) -> Warp:
@@ -72,40 +79,57 @@ class Pair(Plain):
 
     @lazy
     def all_real(self) -> tuple[bool, bool]:
-        """For each view, whether it is sure to have no fill and nothing to ignore."""
+        """Return, for each view, whether it is sure to have no fill and no pixel that is marked to ignore."""
         return self.view1.is_all_real(), self.view2.is_all_real()
 
     def probe(self, x: Array, y: Array) -> Points:
-        """Where points of view 1 land in view 2, to about a pixel, with no regard to fill; NaN where unknown."""
+        """Return where points of view 1 land in view 2, to about a pixel and regardless of fill; NaN where unknown."""
         if self.closed_form is not None:
             return self.closed_form(x, y)
-        return self.view2.view_from_original(*self.truth.probe(*self._original_from_view1(x, y)))
+        x, y = self._original_from_view1(x, y)
+        x2, y2 = self.truth.probe(x, y)
+        return self.view2.view_from_original(x2, y2)
 
     def lands(self, x2: Array, y2: Array) -> Array:
-        """Whether points are on real pixels of view 2."""
+        """Return whether points are on real pixels of view 2."""
         landed = on_image(x2, y2, self.view2.size)
-        return landed if self.all_real[1] else landed & self.view2.real(x2, y2)
+        if self.all_real[1]:
+            return landed
+        return landed & self.view2.real(x2, y2)
 
     def dense(self, occlusion: bool) -> tuple[Array, Array | None]:
-        """Return `aflow`, (2, H, W) float32 and NaN where unknown, and if asked for and known, what is occluded."""
+        """Return `aflow`, which is (2, H, W) float32 with NaN where unknown, and the mask of occluded pixels.
+
+        The mask is None unless `occlusion` is true and the ground truth knows of occlusions.
+        """
         occluded = None
         if self.closed_form is not None:
             aflow = move_grid(self.closed_form.first, self.view1.size)
         else:
             x, y = self.view1.on_original()
             x2, y2 = self.truth.map_pixels(self.view1, x, y)
-            occluded = self.truth.occluded(x, y, x2, y2) if occlusion else None
+            if occlusion:
+                occluded = self.truth.occluded(x, y, x2, y2)
             aflow = self.view2.view_from_original.stacked(x2, y2)
-        if not self.all_real[0] and not (real := self.view1.real_pixels()).all():
-            np.copyto(aflow, np.nan, where=~real)
+        if not self.all_real[0]:
+            real = self.view1.real_pixels()
+            if not real.all():
+                np.copyto(aflow, np.nan, where=~real)
         return aflow, occluded
 
     def matches(self, in_both_views: bool = True) -> Array:
-        """The sparse matches on real pixels of both views, or of view 1 at least: (N, 2, 2) as [n, image, xy]."""
+        """Return the sparse matches that are on real pixels of both views, as (N, 2, 2) in the order [n, image, xy].
+
+        Without `in_both_views`, a match need only be on a real pixel of view 1.
+        """
         if self.truth.matches is None:
             return np.zeros((0, 2, 2))
         x1, y1 = self.view1.view_from_original(*self.truth.matches[:, 0].T)
         x2, y2 = self.view2.view_from_original(*self.truth.matches[:, 1].T)
         kept = inside(x1, y1, self.view1.size) & self.view1.real(x1, y1)
-        kept &= self.lands(x2, y2) if in_both_views else np.isfinite(x2)
-        return np.stack([x1, y1, x2, y2], axis=1)[kept].reshape(-1, 2, 2)
+        if in_both_views:
+            kept &= self.lands(x2, y2)
+        else:
+            kept &= np.isfinite(x2)
+        matches = np.stack([x1, y1, x2, y2], axis=1)
+        return matches[kept].reshape(-1, 2, 2)
