@@ -16,7 +16,7 @@ class CarriedMap(NamedTuple):
 
     key: str
     label: Label
-    method: str  # How it is resampled.
+    method: str  # The method of resampling: 'nearest' or 'linear'.
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class SampleSpec:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan(Plain):
-    """The files, warps, effects and truth of one sample. It can be printed, compared and pickled.
+    """The files, warps, effects and ground truth of one sample. A plan can be printed, compared and pickled.
 
     `index`, `name`, `source` and `scene` are as in a sample, and `overlap` is None if no windows were searched.
     """
@@ -44,11 +44,11 @@ class Plan(Plain):
     output: SampleSpec
     norm_rngs: tuple[FrozenRng, ...] = ()  # The randomness for a user's norm, for each image.
     scene: str = ""
-    labelled_by: str = ""  # The model whose estimates are the labels, if they are no ground truth.
+    labelled_by: str = ""  # The model whose estimates are the labels, if the labels are not ground truth.
 
     @property
     def pair(self) -> Pair:
-        """The first two views, and the ground truth from the first to the second."""
+        """Return the first two views, with the ground truth from the first to the second."""
         return self.views.pair(0, 1)
 
     def __eq__(self, other: object) -> bool:
@@ -60,4 +60,6 @@ class Plan(Plain):
             lines.append(f"  img{number}: {view.size[0]} x {view.size[1]} of {view.source!r}")
             lines.append(f"    {view.view_from_source!r}")
             lines += [f"    {literal(part, brief=True)}" for part in (*view.sprites, *view.steps)]
-        return "\n".join([*lines, f"  truth: {self.pair.truth!r}", f"  {self.output!r}"])
+        lines.append(f"  truth: {self.pair.truth!r}")
+        lines.append(f"  {self.output!r}")
+        return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Settling a sample's geometry: describe a pair, jitter it, and search for windows."""
+"""The planning of a sample's geometry: describe a pair, jitter it, and search for windows."""
 
 import math
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ _REDRAWS = 4
 
 
 class Recipe(NamedTuple):
-    """How a loader jitters image 2, and cuts both."""
+    """How a loader jitters image 2, and crops both images."""
 
     scale: Transform
     distort: Transform
@@ -35,21 +35,28 @@ class Recipe(NamedTuple):
 
 
 def plan_windows(dataset: Any, index: int, request: Request, recipe: Recipe) -> tuple[Pair, float | None] | None:
-    """The pair with both views cut to the crop, and their overlap; None if no draw of the jitter has a window."""
+    """Return the pair with both views cut to the crop, and their overlap.
+
+    The jitter is drawn again if no windows are found. Return None if all draws fail.
+    """
     rng = request.rng
     for _ in range(_REDRAWS):
-        pair = describe(dataset, index, request).jittered(recipe.scale, rng).jittered(recipe.distort, rng)
+        pair = describe(dataset, index, request)
+        pair = pair.jittered(recipe.scale, rng)
+        pair = pair.jittered(recipe.distort, rng)
         _check_carried_maps(pair, request)
         if recipe.crop is None:
             return pair, None
         if pair.has_only_cameras:
             return _without_truth(pair, recipe.crop, recipe, rng), math.nan
-        if chosen := recipe.search.choose_windows(pair, recipe.crop, recipe.n_samples, rng):
+        chosen = recipe.search.choose_windows(pair, recipe.crop, recipe.n_samples, rng)
+        if chosen is not None:
             return chosen
     return None
 
 
 def _check_carried_maps(pair: Pair, request: Request) -> None:
+    """Raise a DataError if the pair lacks a map that the loader is asked to carry."""
     for key in request.maps:
         label = carried_label(key)
         if label.kind not in dict(pair.views[label.view].maps):
@@ -57,20 +64,30 @@ def _check_carried_maps(pair: Pair, request: Request) -> None:
 
 
 def _without_truth(pair: Pair, crop: Size, recipe: Recipe, rng: Rng) -> Pair:
-    """Windows for cameras alone. The scene is taken for a wall where their axes meet, or else for far away."""
-    first, second = cameras = [frame.camera for frame in pair.frames or ()]
-    guess, inverse_depth = second.pinhole_from(first), np.nan_to_num(1 / meeting_depths(cameras)[0])
-    wall = guess[:, :3] + np.outer(guess[:, 3], (0, 0, inverse_depth))
-    same_place = resizing(pair.view1.original_size, pair.view2.original_size)
-    for matrix, search in ((wall, recipe.search), (same_place, recipe.search), (same_place, WholeView())):
-        guessed = Pair(pair.view1, pair.view2, Homography(matrix))
-        if np.linalg.cond(matrix) < 1e12 and (chosen := search.choose_windows(guessed, crop, recipe.n_samples, rng)):
-            break
-    return pair.with_views(*chosen.pair.views)  # type: ignore[union-attr]  # Whole views can always be had.
+    """Return a pair that has only cameras, with both views cut to the crop.
+
+    The search runs on a guessed homography. The scene is assumed to be a wall at the depth where the optical axes meet,
+    or infinitely far if they do not meet. If that gives no windows, the images are assumed to be aligned.
+    """
+    cameras = [frame.camera for frame in pair.frames or ()]
+    first, second = cameras
+    projection = second.pinhole_from(first)
+    inverse_depth = np.nan_to_num(1 / meeting_depths(cameras)[0])
+    wall = projection[:, :3] + np.outer(projection[:, 3], (0, 0, inverse_depth))
+    aligned = resizing(pair.view1.original_size, pair.view2.original_size)
+    # The last attempt takes the whole views, which always succeeds.
+    for matrix, search in ((wall, recipe.search), (aligned, recipe.search), (aligned, WholeView())):
+        if np.linalg.cond(matrix) < 1e12:
+            guessed = Pair(pair.view1, pair.view2, Homography(matrix))
+            chosen = search.choose_windows(guessed, crop, recipe.n_samples, rng)
+            if chosen is not None:
+                break
+    return pair.with_views(*chosen.pair.views)  # type: ignore[union-attr]
 
 
 def blank_pair(size: Size, like: Pair | None) -> Pair:
-    """Black images with no truth. They keep the carried maps of `like`, for their types."""
+    """Return a pair of black images with no ground truth. It keeps the carried maps of `like`, for their dtypes."""
     blank = View.of(Blank(size)).but(usable=np.zeros((1, 1), bool))
-    first, second = (blank, blank) if like is None else (blank.but(maps=view.maps) for view in like.views)
-    return Pair(first, second, Truth())
+    if like is None:
+        return Pair(blank, blank, Truth())
+    return Pair(blank.but(maps=like.view1.maps), blank.but(maps=like.view2.maps), Truth())

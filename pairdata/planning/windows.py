@@ -21,23 +21,29 @@ _DISPLACEMENTS = 6
 
 
 class Choice(NamedTuple):
-    pair: Pair  # With both views cut to the crop.
+    """The result of a window search."""
+
+    pair: Pair  # Both views are cut to the crop.
     overlap: float
 
 
 class Search:
+    """Base of the strategies that choose a window in each view."""
+
     def choose_windows(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
-        """Cut both views to `crop`, or return None if no pair of windows will do."""
+        """Cut both views to `crop`, or return None if no pair of windows is suitable."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class BestWindow(Search):
-    """Centre windows on random matches, and keep the two that overlap most.
+    """Centre pairs of windows on random matches, and keep the pair of windows that overlaps most.
 
-    With `match_scale`, the windows are sized so that both crops show the scene at one scale.
-    With `overlap=(lo, hi)`, from 0 to 1, window 2 is displaced to come near a score drawn from that range.
-    Places where one image is over `max_scale` times as zoomed in as the other are skipped.
+    Args:
+        match_scale: Whether the windows are sized so that both crops show the scene at the same scale.
+        overlap: A range (low, high) within 0 to 1. If it is given, window 2 is displaced so that the overlap comes
+            near a value drawn from this range.
+        max_scale: Places where one image is zoomed in by more than this factor, relative to the other, are skipped.
     """
 
     match_scale: bool = True
@@ -50,11 +56,12 @@ class BestWindow(Search):
         check.number("BestWindow: max_scale", self.max_scale, 1.01, 100)
 
     def choose_windows(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
-        probes, tries = evidence(pair), _TRIES_PER_SAMPLE * n_samples
+        probes = evidence(pair)
+        tries = _TRIES_PER_SAMPLE * n_samples
         if self.max_scale > _USUAL_SCALE:
-            # A zoomed-in image covers so much less of the other, so it takes that many more tries to hit it.
-            # That many tries take long, so first make sure that there is anything to hit.
-            if not any(map(self._allows, surveyed_scales(pair, crop))):
+            # A zoomed-in image covers less of the other image, so hitting it takes proportionally more tries.
+            # So many tries take long, so first make sure that there is anything to hit.
+            if not any(self._allows(scale) for scale in surveyed_scales(pair, crop)):
                 return None
             tries = round(tries * (self.max_scale / _USUAL_SCALE) ** 2)
         usable = (anchor for anchor in probes.anchors(crop, tries, rng) if self._allows(anchor.scale))
@@ -66,19 +73,23 @@ class BestWindow(Search):
             overlap, merit = probes.score(windows)
         else:
             target = rng.uniform(*self.overlap)
-            size2 = pair.view2.size
-            windows += [(a, _displaced(b, size2, target, rng)) for a, b in windows for _ in range(_DISPLACEMENTS)]
+            windows += _with_window2_displaced(windows, pair.view2.size, target, rng)
             overlap = probes.score(windows).overlap
+            # Windows that do not overlap at all rank below any others.
             merit = np.where(overlap > 0, -np.abs(overlap - target), -2)
         best = int(merit.argmax())
-        return _cut(pair, windows[best], crop, overlap[best]) if overlap[best] > 0 else None
+        if overlap[best] > 0:
+            return _cut(pair, windows[best], crop, overlap[best])
+        return None
 
     def _allows(self, scale: float) -> bool:
         return 1 / self.max_scale < scale < self.max_scale
 
     def _around(self, anchor: Anchor, pair: Pair, crop: Size, room: tuple[float, float]) -> tuple[Window, Window]:
-        # A scale of 1 but for rounding must give whole-pixel windows, which are copied and not blurred.
+        """Return the two windows around an anchor. `room` is the largest zoom of the crop that fits each view."""
+        # A scale that is 1 except for rounding must give whole-pixel windows, which are copied and not blurred.
         scale = anchor.scale if self.match_scale and abs(anchor.scale - 1) > 1e-4 else 1
+        # The view that shows the scene larger gets the larger window. Both shrink if either window does not fit.
         zoom1, zoom2 = max(1, 1 / scale), max(1, scale)
         zoom = min(1, room[0] / zoom1, room[1] / zoom2)
         width, height = crop[0] * zoom, crop[1] * zoom
@@ -93,14 +104,18 @@ class SameWindow(Search):
     """Cut one random whole-pixel window at the same place in both views, as flow networks are trained."""
 
     def choose_windows(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
-        shared = min(pair.view1.size[0], pair.view2.size[0]), min(pair.view1.size[1], pair.view2.size[1])
-        shrink, probes = min(1, _fit(crop, shared)), evidence(pair)
-        width, height = (max(1, round(side * shrink)) for side in crop)
+        shared_width = min(pair.view1.size[0], pair.view2.size[0])
+        shared_height = min(pair.view1.size[1], pair.view2.size[1])
+        shrink = min(1, _fit(crop, (shared_width, shared_height)))
+        width = max(1, round(crop[0] * shrink))
+        height = max(1, round(crop[1] * shrink))
+        probes = evidence(pair)
         for _ in range(n_samples):
-            left, top = rng.integers((shared[0] - width + 1, shared[1] - height + 1)).tolist()
-            windows = (left, top, width, height), (left, top, width, height)
-            if (overlap := probes.score([windows]).overlap[0]) > 0:
-                return _cut(pair, windows, crop, overlap)
+            left, top = rng.integers((shared_width - width + 1, shared_height - height + 1)).tolist()
+            window = left, top, width, height
+            overlap = probes.score([(window, window)]).overlap[0]
+            if overlap > 0:
+                return _cut(pair, (window, window), crop, overlap)
         return None
 
 
@@ -113,52 +128,76 @@ class WholeView(Search):
             zoom = 1 / _fit(size, crop)
             return 0, 0, crop[0] * min(zoom, size[0]), crop[1] * min(zoom, size[1])  # A thin view keeps one row.
 
-        return _cut(pair, (around(pair.view1.size), around(pair.view2.size)), crop, whole_overlap(pair))
+        windows = around(pair.view1.size), around(pair.view2.size)
+        return _cut(pair, windows, crop, whole_overlap(pair))
 
 
 def checked_search(search: Any) -> Search:
-    """A strategy, or the spec of one."""
+    """Return the strategy that a user gave as an object or as a spec, or raise an error that says what is wrong."""
     names = {kind.__name__: kind for kind in (BestWindow, SameWindow, WholeView)}
     try:
         built = parse(search, names) if isinstance(search, str) else [search]
     except ValueError as error:
         raise ValueError(f"search: {error}") from error
     if len(built) == 1 and isinstance(search, str) and built[0] in names.values():
-        return built[0]()
+        return built[0]()  # The spec names a class without calling it, as in 'SameWindow'.
     if len(built) != 1 or not isinstance(built[0], Search):
         raise TypeError(f"search must be BestWindow(), SameWindow() or WholeView(), got {search!r}")
     return built[0]
 
 
 def whole_overlap(pair: Pair) -> float:
-    """The score of the two whole views; NaN if only their cameras are known."""
+    """Return the overlap of the two whole views, or NaN if only their cameras are known."""
     if pair.has_only_cameras:
         return np.nan
-    return float(evidence(pair).score([((0, 0, *pair.view1.size), (0, 0, *pair.view2.size))]).overlap[0])
+    windows = (0, 0, *pair.view1.size), (0, 0, *pair.view2.size)
+    scores = evidence(pair).score([windows])
+    return float(scores.overlap[0])
 
 
 def _fit(inner: Size, outer: Size) -> float:
-    """The largest factor by which `inner` fits in `outer`."""
+    """Return the largest factor by which `inner` can be scaled and still fit in `outer`."""
     return min(outer[0] / inner[0], outer[1] / inner[1])
 
 
 def _centred(x: float, y: float, width: float, height: float, size: Size) -> Window:
+    """Return a window that is centred on (x, y) as nearly as it can be within an image of `size`."""
     left = max(0, min(round(x + 0.5 - width / 2), size[0] - width))
     top = max(0, min(round(y + 0.5 - height / 2), size[1] - height))
     return left, top, width, height
 
 
+def _with_window2_displaced(
+    windows: list[tuple[Window, Window]], size2: Size, target: float, rng: Rng
+) -> list[tuple[Window, Window]]:
+    """Return several variants of each pair of windows, in which window 2 is displaced at random."""
+    variants = []
+    for window1, window2 in windows:
+        for _ in range(_DISPLACEMENTS):
+            variants.append((window1, _displaced(window2, size2, target, rng)))
+    return variants
+
+
 def _displaced(window: Window, size: Size, target: float, rng: Rng) -> Window:
-    """Move a window in a random direction, until about `target` of it covers its old place."""
+    """Move a window in a random direction, until about the fraction `target` of it covers its old place."""
     left, top, width, height = window
-    split, signs = rng.random(), rng.choice((-1, 1), 2)
-    dx, dy = (1 - target**split) * signs[0], (1 - target ** (1 - split)) * signs[1]
-    return _centred(left + width * (0.5 + dx) - 0.5, top + height * (0.5 + dy) - 0.5, width, height, size)
+    # The overlaps along x and y are target**split and target**(1 - split), whose product is the target.
+    split = rng.random()
+    signs = rng.choice((-1, 1), 2)
+    dx = (1 - target**split) * signs[0]
+    dy = (1 - target ** (1 - split)) * signs[1]
+    centre_x = left + width * (0.5 + dx) - 0.5
+    centre_y = top + height * (0.5 + dy) - 0.5
+    return _centred(centre_x, centre_y, width, height, size)
 
 
 def _cut(pair: Pair, windows: tuple[Window, Window], crop: Size, overlap: float) -> Choice:
+    """Return the pair with each view cut to its window and resized to the crop."""
+
     def cut(view: View, window: Window) -> View:
         left, top, width, height = window
         return view.warped(scaling(crop[0] / width, crop[1] / height, left, top), crop)
 
-    return Choice(pair.with_views(cut(pair.view1, windows[0]), cut(pair.view2, windows[1])), float(overlap))
+    view1 = cut(pair.view1, windows[0])
+    view2 = cut(pair.view2, windows[1])
+    return Choice(pair.with_views(view1, view2), float(overlap))
