@@ -1,4 +1,4 @@
-"""Mistakes in which pixels have truth: holes that are filled with a number, and masks that mean the opposite."""
+"""Mistakes about which pixels have ground truth: holes that are filled with a number, and inverted masks."""
 
 from collections.abc import Iterator
 
@@ -12,45 +12,76 @@ from .alignment import Evidence
 from .finding import Guess
 
 INVERTED = "mask inverted"
-_LEAST_POINTS = 100  # Of a part whose alignment is compared with that of the rest.
+_LEAST_POINTS = 100  # The alignments of two groups of points are compared only if each group has this many.
 
 
-def stored_values(truth: Truth, with_depth: Frame | None, x: Array, y: Array) -> Array:
-    """Return what the truth's map holds at points: a frame's depth in its own units, or a flow as a complex number."""
-    if with_depth is not None:
-        inverse_depth = with_depth.inverse_depth_at(x, y, interpolated=False).astype(float)
-        return np.round(with_depth.depth_scale / inverse_depth, 2) + 0j
+def stored_values(truth: Truth, depth_frame: Frame | None, x: Array, y: Array) -> Array:
+    """Return the values that the ground truth's map holds at points, as complex numbers rounded to two decimals.
+
+    With a `depth_frame` these are its depths, in the file's own units. Otherwise they are the flow, as u + iv.
+    """
+    if depth_frame is not None:
+        inverse_depth = depth_frame.inverse_depth_at(x, y, interpolated=False).astype(float)
+        return np.round(depth_frame.depth_scale / inverse_depth, 2) + 0j
     x2, y2 = truth.probe(x, y)
-    return np.round((x2 - x) + 1j * (y2 - y).astype(float), 2) + 0
+    flow = (x2 - x) + 1j * (y2 - y).astype(float)
+    return np.round(flow, 2) + 0  # Adding zero turns -0.0 into 0.0.
 
 
-def guesses(seen: Evidence) -> Iterator[Guess]:
-    """Each is a part of the points that does not align, with the score of the rest, which does."""
-    if seen.truth.is_listed or seen.truth.is_whole:
+def guesses(evidence: Evidence) -> Iterator[Guess]:
+    """Yield a guess for each group of points that does not align while the rest does, with the score of the rest."""
+    if evidence.truth.is_listed or evidence.truth.is_whole:
         return
-    stored = stored_values(seen.truth, seen.frames[0] if seen.frames and seen.is_posed else None, seen.x, seen.y)
+    yield from _labelled_holes(evidence)
+    yield from _inverted_occlusion(evidence)
+
+
+def _labelled_holes(evidence: Evidence) -> Iterator[Guess]:
+    """Yield a guess for each stored value that seems to mark missing labels."""
+    depth_frame = evidence.frames[0] if evidence.frames and evidence.is_posed else None
+    stored = stored_values(evidence.truth, depth_frame, evidence.x, evidence.y)
     values, counts = np.unique(stored[np.isfinite(stored)], return_counts=True)
-    # A marker is commoner than any real value, or it is zero. It stands apart, where a flat surface has values like it.
-    for value in {*values[counts.argsort()[-1:]].tolist(), 0j}:
-        holes = stored == value
-        alike = np.abs(stored - value) < max(0.02 * abs(value), 0 if seen.is_posed else 0.3)
-        if (value == 0 or holes.sum() > 0.9 * alike.sum()) and (score := _score_without(seen, holes)):
-            shown = f"{value.real:g}" if seen.is_posed else f"({value.real:g}, {value.imag:g})"
-            detail = f"{holes.mean():.0%} of the labels hold {shown}, and do not align while the others do"
-            yield Guess(Mistake("holes are labelled", detail, ("holes", value.real, value.imag)), score)
-    hidden = None if seen.frames else seen.truth.occluded(seen.x, seen.y, seen.x2, seen.y2)
-    if hidden is not None and hidden.mean() > 0.5 and (score := _score_without(seen, ~hidden)):
+    commonest = values[counts.argsort()[-1:]].tolist()  # This list is empty if no value is known.
+    least_tolerance = 0 if evidence.is_posed else 0.3
+
+    # A marker is commoner than any real value, or else it is zero.
+    for marker in {*commonest, 0j}:
+        is_hole = stored == marker
+        is_similar = np.abs(stored - marker) < max(0.02 * abs(marker), least_tolerance)
+        # A marker stands apart from all other values, whereas a flat surface also has many similar values.
+        stands_apart = is_hole.sum() > 0.9 * is_similar.sum()
+        if marker != 0 and not stands_apart:
+            continue
+        score = _score_without(evidence, is_hole)
+        if score is None:
+            continue
+        printed = f"{marker.real:g}" if evidence.is_posed else f"({marker.real:g}, {marker.imag:g})"
+        detail = f"{is_hole.mean():.0%} of the labels hold {printed}, and do not align while the others do"
+        yield Guess(Mistake("holes are labelled", detail, ("holes", marker.real, marker.imag)), score)
+
+
+def _inverted_occlusion(evidence: Evidence) -> Iterator[Guess]:
+    """Yield a guess if most points are marked as occluded, and only those points align."""
+    if evidence.frames:
+        return
+    occluded = evidence.truth.occluded(evidence.x, evidence.y, evidence.x2, evidence.y2)
+    if occluded is None or occluded.mean() <= 0.5:
+        return
+    score = _score_without(evidence, ~occluded)
+    if score is not None:
         detail = "the pixels that are called occluded align, and the others do not"
         yield Guess(Mistake(INVERTED, detail, ("occlusion",)), score)
 
 
-def _score_without(seen: Evidence, part: Array) -> float | None:
-    """The score of the other points, if it is far better than that of this part."""
-    if min(part.sum(), (~part).sum()) < _LEAST_POINTS or not seen.is_textured(part):
+def _score_without(evidence: Evidence, part: Array) -> float | None:
+    """Return the score of the points outside `part` if it is far better than the score of `part`, and else None."""
+    if min(part.sum(), (~part).sum()) < _LEAST_POINTS or not evidence.is_textured(part):
         return None
-    own, rest = (seen.score(seen.x2, seen.y2, part=each) for each in (part, ~part))
-    return rest if is_far_better(rest, own) else None
+    part_score = evidence.score(evidence.x2, evidence.y2, part=part)
+    rest_score = evidence.score(evidence.x2, evidence.y2, part=~part)
+    return rest_score if is_far_better(rest_score, part_score) else None
 
 
 def is_far_better(score: float, other: float) -> bool:
+    """Return whether `score` is a good alignment, and more than twice `other`."""
     return score > 0.35 and other < 0.5 * score

@@ -15,13 +15,17 @@ from ..truth.base import Truth
 from .alignment import Evidence
 from .finding import Guess
 
-_QUICK = slice(2000)
-_SCALE = "flow at another scale"
+_QUICK = slice(2000)  # These points suffice for a rough score.
+_OTHER_SCALE = "flow at another scale"
+_UPRIGHT = 1  # This EXIF orientation changes nothing. The others are 2 to 8.
 
-# Where a point at (x, y) lands once the truth, which moves it by (u, v), is corrected.
-_MOVES: dict[str, Callable[..., Points]] = {
-    "stretch": lambda x, y, u, v, across, down: (x + across * u, y + down * v),
-    "shift": lambda x, y, u, v, across, down: (x + u + across, y + v + down),
+# The search for a flow's scale tries eight factors per octave from 1/8 to 8, then further powers of two, and 20.
+_COARSE_FACTORS = [*2 ** np.arange(-3, 3.1, 1 / 8), *2.0 ** np.array([-8, -6, -5, -4, 4, 5, 6, 8]), 20, 1 / 20]
+
+# Each function returns where the point (x, y) lands once its flow (u, v) is corrected.
+_FLOW_CORRECTIONS: dict[str, Callable[..., Points]] = {
+    "stretch": lambda x, y, u, v, scale_x, scale_y: (x + scale_x * u, y + scale_y * v),
+    "shift": lambda x, y, u, v, shift_x, shift_y: (x + u + shift_x, y + v + shift_y),
     "swap displacements": lambda x, y, u, v: (x + v, y + u),
     "swap positions": lambda x, y, u, v: (y + v, x + u),
     "as positions": lambda x, y, u, v: (u, v),
@@ -29,39 +33,50 @@ _MOVES: dict[str, Callable[..., Points]] = {
 }
 
 
-def moved(truth: Truth, correction: tuple[Any, ...], x: Array, y: Array, x2: Array, y2: Array) -> Points:
-    """Where points land with a correction, given where they land without."""
+def corrected_matches(truth: Truth, correction: tuple[Any, ...], x: Array, y: Array, x2: Array, y2: Array) -> Points:
+    """Return where the points (x, y) land after a correction, given that they land at (x2, y2) without it."""
     name, *values = correction
+    if name in _FLOW_CORRECTIONS:
+        return _FLOW_CORRECTIONS[name](x, y, x2 - x, y2 - y, *values)
+
+    homography = np.asarray(truth.homography)
     if name == "invert":
-        return project(invert(np.asarray(truth.homography)), x, y)
+        return project(invert(homography), x, y)
     if name == "transpose":
-        return project(np.asarray(truth.homography).T, x, y)
+        return project(homography.T, x, y)
     if name == "swap axes":
-        return project(np.asarray(truth.homography), y, x)[::-1]
+        rows, columns = project(homography, y, x)
+        return columns, rows
     if name == "resize":
         (factor,) = values
-        return project(scaling(factor, factor) @ np.asarray(truth.homography) @ scaling(1 / factor, 1 / factor), x, y)
-    return _MOVES[name](x, y, x2 - x, y2 - y, *values)
+        return project(scaling(factor, factor) @ homography @ scaling(1 / factor, 1 / factor), x, y)
+    raise KeyError(name)
 
 
-def guesses(seen: Evidence) -> Iterator[Guess]:
-    """Every mistake but a constant offset, the likelier of two that look alike first."""
-    for mistake in _plain_mistakes(seen):
-        yield Guess(mistake, _score(seen, mistake.correction))
-    yield from _other_view(seen)
-    yield _best_scale(seen)
-    yield best_orientation(seen)
+def guesses(evidence: Evidence) -> Iterator[Guess]:
+    """Yield a scored guess for every mistake but a constant offset. Of two that look alike, the likelier is first."""
+    for mistake in _plain_mistakes(evidence):
+        yield Guess(mistake, _score(evidence, mistake.correction))
+    yield from _other_view(evidence)
+    yield _best_scale(evidence)
+    yield best_orientation(evidence)
 
 
 def _score(
-    seen: Evidence, correction: tuple[Any, ...], bands: tuple[int, ...] = (0, 1), part: slice = slice(None)
+    evidence: Evidence, correction: tuple[Any, ...], bands: tuple[int, ...] = (0, 1), part: slice = slice(None)
 ) -> float:
-    points = (axis[part] for axis in (seen.x, seen.y, seen.x2, seen.y2))  # The first so many, as `score` takes them.
-    return seen.score(*moved(seen.truth, correction, *points), bands, part)
+    """Return the alignment after a correction.
+
+    `part` must start at the first point, because `Evidence.score` applies the same slice to the result again.
+    """
+    x, y, x2, y2 = (axis[part] for axis in (evidence.x, evidence.y, evidence.x2, evidence.y2))
+    x2, y2 = corrected_matches(evidence.truth, correction, x, y, x2, y2)
+    return evidence.score(x2, y2, bands, part)
 
 
-def _plain_mistakes(seen: Evidence) -> Iterator[Mistake]:
-    if seen.truth.homography is not None:
+def _plain_mistakes(evidence: Evidence) -> Iterator[Mistake]:
+    """Yield the mistakes whose correction needs no search."""
+    if evidence.truth.homography is not None:
         yield Mistake("homography inverted", "it maps image 2 to image 1", ("invert",))
         yield Mistake("homography transposed", "it is stored column by column", ("transpose",))
         yield Mistake("x and y swapped", "the homography is for (row, column)", ("swap axes",))
@@ -70,58 +85,86 @@ def _plain_mistakes(seen: Evidence) -> Iterator[Mistake]:
     yield Mistake("flow negated", "in y only", ("stretch", 1, -1))
     yield Mistake("x and y swapped", "in the displacements", ("swap displacements",))
     yield Mistake("x and y swapped", "in the positions", ("swap positions",))
-    positions = "it holds positions: subtract each pixel's own, or have get_pair give it as 'aflow'"
-    yield Mistake("absolute flow given as relative", positions, ("as positions",))
+    holds_positions = "it holds positions: subtract each pixel's own, or have get_pair give it as 'aflow'"
+    yield Mistake("absolute flow given as relative", holds_positions, ("as positions",))
     yield Mistake("relative flow given as absolute", "it holds displacements: give it as 'flow'", ("as displacements",))
-    width, height = seen.sizes[0]
-    for share in (1, 2):
-        yield Mistake(_SCALE, "it is in units of the image's size", ("stretch", width / share, height / share))
+    width, height = evidence.sizes[0]
+    for span in (1, 2):  # Normalised coordinates run from 0 to 1, or from -1 to 1.
+        yield Mistake(_OTHER_SCALE, "it is in units of the image's size", ("stretch", width / span, height / span))
 
 
-def _other_view(seen: Evidence) -> Iterator[Guess]:
-    """Truth that lies on image 2: the flow back to image 1, or the right image's disparity, whose sign is the other."""
-    if seen.truth.homography is None and (seen.truth.is_listed or seen.sizes[0] == seen.sizes[1]):
-        for sign, detail in ((1, "it leads from image 2 to image 1"), (-1, "it lies on the pixels of image 2")):
-            start = moved(seen.truth, ("stretch", sign, sign), seen.x, seen.y, seen.x2, seen.y2)
-            mistake = Mistake("truth of the other view", detail, ("other view", sign))
-            yield Guess(mistake, seen.score(seen.x, seen.y, start=start))
+def _other_view(evidence: Evidence) -> Iterator[Guess]:
+    """Yield the guesses that the ground truth lies on image 2.
+
+    It is then the backward flow, or the right image's disparity, which has the opposite sign.
+    """
+    truth = evidence.truth
+    fits_image2 = truth.is_listed or evidence.sizes[0] == evidence.sizes[1]
+    if truth.homography is not None or not fits_image2:
+        return
+    for sign, detail in ((1, "it leads from image 2 to image 1"), (-1, "it lies on the pixels of image 2")):
+        start = corrected_matches(truth, ("stretch", sign, sign), evidence.x, evidence.y, evidence.x2, evidence.y2)
+        mistake = Mistake("truth of the other view", detail, ("other view", sign))
+        yield Guess(mistake, evidence.score(evidence.x, evidence.y, start=start))
 
 
-def _best_scale(seen: Evidence) -> Guess:
-    def search(correction: Callable[[float], tuple[Any, ...]]) -> Guess:
-        factors = np.append(2 ** np.arange(-3, 3.1, 1 / 8), [2.0**power for power in (-8, -6, -5, -4, 4, 5, 6, 8)])
-        best = max([*factors, 20, 1 / 20], key=lambda factor: _score(seen, correction(factor), (1, 2), _QUICK))
-        finer = best * 2 ** np.linspace(-1 / 8, 1 / 8, 17)
-        best = float(max(finer, key=lambda factor: _score(seen, correction(factor), part=_QUICK)))
-        detail = f"it fits when multiplied by {best:.3g}"
-        if correction(best)[0] == "resize":
-            detail = f"it is for images {1 / best:.3g} times as large"
-        mistake = Mistake(_SCALE, detail, correction(best))
-        # A few percent is noise in the truth, not a wrong unit.
-        return Guess(mistake, -1 if 0.9 < best < 1.11 else _score(seen, mistake.correction))
-
-    found = [search(lambda factor: ("stretch", factor, factor))]
-    if seen.truth.homography is not None:
-        found.append(search(lambda factor: ("resize", factor)))
+def _best_scale(evidence: Evidence) -> Guess:
+    """Return the best guess that the flow has another unit, or that the homography is for images of another size."""
+    found = [_search_factor(evidence, lambda factor: ("stretch", factor, factor))]
+    if evidence.truth.homography is not None:
+        found.append(_search_factor(evidence, lambda factor: ("resize", factor)))
     return max(found, key=lambda guess: guess.score)
 
 
-def turned(size: Size, orientation: int) -> View:
-    """A blank image of that size in an EXIF orientation."""
+def _search_factor(evidence: Evidence, correction_for: Callable[[float], tuple[Any, ...]]) -> Guess:
+    """Search from coarse to fine for the factor whose correction aligns best, and return it as a guess."""
+    coarse = max(_COARSE_FACTORS, key=lambda factor: _score(evidence, correction_for(factor), (1, 2), _QUICK))
+    fine_factors = coarse * 2 ** np.linspace(-1 / 8, 1 / 8, 17)
+    best = float(max(fine_factors, key=lambda factor: _score(evidence, correction_for(factor), part=_QUICK)))
+
+    correction = correction_for(best)
+    if correction[0] == "resize":
+        detail = f"it is for images {1 / best:.3g} times as large"
+    else:
+        detail = f"it fits when multiplied by {best:.3g}"
+    mistake = Mistake(_OTHER_SCALE, detail, correction)
+    if 0.9 < best < 1.11:  # A few percent is noise in the ground truth, not a wrong unit.
+        return Guess(mistake, -1)
+    return Guess(mistake, _score(evidence, correction))
+
+
+def blank_in_orientation(size: Size, orientation: int) -> View:
+    """Return a view that shows a blank image of the given size in an EXIF orientation."""
     blank = View.of(Blank(size))
-    return blank if orientation == 1 else oriented(blank, orientation)
+    return blank if orientation == _UPRIGHT else oriented(blank, orientation)
 
 
-def best_orientation(seen: Evidence) -> Guess:
-    def stored(size: Size, orientation: int, x: Array, y: Array) -> Points:
-        return (x, y) if orientation == 1 else turned(size, orientation).view_from_source.inverse()(x, y)
+def _before_turning(size: Size, orientation: int, x: Array, y: Array) -> Points:
+    """Map points of an image that is shown in an EXIF orientation back to the image as it was given."""
+    if orientation == _UPRIGHT:
+        return x, y
+    source_from_view = blank_in_orientation(size, orientation).view_from_source.inverse()
+    return source_from_view(x, y)
 
-    def score(turns: tuple[int, int], part: slice = slice(None)) -> float:
-        start = stored(seen.sizes[0], turns[0], seen.x, seen.y)
-        return seen.score(*stored(seen.sizes[1], turns[1], seen.x2, seen.y2), part=part, start=start)
 
-    options = [turns for turn in range(2, 9) for turns in ((1, turn), (turn, 1), (turn, turn))]
-    best = max(options, key=lambda turns: score(turns, _QUICK))
-    which = "both images" if min(best) > 1 else "image 1" if best[0] > 1 else "image 2"
+def best_orientation(evidence: Evidence) -> Guess:
+    """Return the best guess that the ground truth is for one or both images in another EXIF orientation."""
+
+    def score(orientations: tuple[int, int], part: slice = slice(None)) -> float:
+        start = _before_turning(evidence.sizes[0], orientations[0], evidence.x, evidence.y)
+        x2, y2 = _before_turning(evidence.sizes[1], orientations[1], evidence.x2, evidence.y2)
+        return evidence.score(x2, y2, part=part, start=start)
+
+    candidates = []
+    for orientation in range(2, 9):
+        candidates += [(_UPRIGHT, orientation), (orientation, _UPRIGHT), (orientation, orientation)]
+    best = max(candidates, key=lambda orientations: score(orientations, _QUICK))
+
+    if best[0] == _UPRIGHT:
+        which = "image 2"
+    elif best[1] == _UPRIGHT:
+        which = "image 1"
+    else:
+        which = "both images"
     detail = f"the truth fits {which} in orientation {max(best)}; try the other `exif`"
     return Guess(Mistake("EXIF rotation", detail, ("turn", *best)), score(best))

@@ -11,13 +11,21 @@ from ..transforms.core.arrays import Array
 from .alignment import Evidence
 
 OFFSET = "constant offset"
-# Real truth is itself up to 0.35 px off (Middlebury's and FlyingChairs' are), and half a pixel must still be caught.
+
+# A smaller offset, in pixels, is no fault. Real ground truth is itself up to 0.35 px off, as in Middlebury and
+# FlyingChairs, but a mistake of half a pixel must still be caught.
 LEAST_OFFSET = 0.38
-_TILES, _PER_TILE = 4, 40
+
+_QUICK = slice(1000)  # These points suffice for a rough score.
+_MOST_TILES_PER_SIDE = 4
+_LEAST_POINTS_PER_TILE = 40
 
 
 class Offset(NamedTuple):
-    """What must be added to the truth, in pixels of image 2, and how far the image's parts differ about it."""
+    """The shift to add to the ground truth, in pixels of image 2.
+
+    `scatter` is the median distance between that shift and the best shifts of the image's tiles.
+    """
 
     x: float
     y: float
@@ -25,33 +33,59 @@ class Offset(NamedTuple):
 
 
 def off_by(x: float, y: float) -> Mistake:
+    """Return the mistake that the ground truth is off by (x, y) pixels in image 2."""
     return Mistake(OFFSET, f"the truth is off by ({x:+.2f}, {y:+.2f}) px in image 2", ("shift", -float(x), -float(y)))
 
 
-def best_offset(seen: Evidence, wide: bool) -> Offset:
-    """The shift that aligns best, from a search of 40 pixels each way if `wide`, and otherwise of about 3."""
+def best_offset(evidence: Evidence, wide: bool) -> Offset:
+    """Return the shift that aligns best. The search covers 40 pixels in each direction if `wide`, and else about 3."""
     shift = np.zeros(2)
-    for band, step, reach in ((2, 4, 10), (1, 1, 3)) if wide else ((1, 1, 2),):
-        steps = np.array(list(product(range(-reach, reach + 1), repeat=2))) * step * seen.pixel + shift
-        shift = max(steps, key=lambda s: seen.score(seen.x2 + s[0], seen.y2 + s[1], (band,), slice(1000)))
-    shift = _climb(seen, shift, slice(None))
+    if wide:
+        shift = _grid_search(evidence, shift, band=2, step=4, reach=10)
+        shift = _grid_search(evidence, shift, band=1, step=1, reach=3)
+    else:
+        shift = _grid_search(evidence, shift, band=1, step=1, reach=2)
+    shift = _refine(evidence, shift, slice(None))
 
-    # A constant offset is the same in every part of the image. The errors of real measurements are not.
-    order = np.flatnonzero(seen.lands())
-    count = int(np.clip(math.sqrt(len(order) / _PER_TILE), 1, _TILES))
-    strips = np.array_split(order[np.argsort(seen.y[order])], count)
-    tiles = [tile for strip in strips for tile in np.array_split(strip[np.argsort(seen.x[strip])], count)]
-    local = np.array([_climb(seen, shift, tile) for tile in tiles])
-    return Offset(float(shift[0]), float(shift[1]), float(np.median(np.hypot(*(local - shift).T))))
+    # A constant offset is the same in every part of the image, whereas the errors of real measurements are not.
+    tile_shifts = np.array([_refine(evidence, shift, tile) for tile in _tiles(evidence)])
+    distances = np.hypot(*(tile_shifts - shift).T)
+    return Offset(float(shift[0]), float(shift[1]), float(np.median(distances)))
 
 
-def _climb(seen: Evidence, shift: Array, part: slice | Array) -> Array:
-    """Move to the top of the score by fitting parabolas."""
-    step = 0.5 * seen.pixel
+def _score_shifted(evidence: Evidence, shift: Array, band: int, part: slice | Array) -> float:
+    return evidence.score(evidence.x2 + shift[0], evidence.y2 + shift[1], (band,), part)
+
+
+def _grid_search(evidence: Evidence, centre: Array, band: int, step: int, reach: int) -> Array:
+    """Return the best shift on a grid that extends `reach` steps of `step` pixels in each direction from `centre`."""
+    grid = np.array(list(product(range(-reach, reach + 1), repeat=2)))
+    shifts = grid * step * evidence.pixel + centre
+    return max(shifts, key=lambda shift: _score_shifted(evidence, shift, band, _QUICK))
+
+
+def _tiles(evidence: Evidence) -> list[Array]:
+    """Divide the points that land in image 2 into tiles with equally many points. Return each tile's indices."""
+    landing = np.flatnonzero(evidence.lands())
+    per_side = int(np.clip(math.sqrt(len(landing) / _LEAST_POINTS_PER_TILE), 1, _MOST_TILES_PER_SIDE))
+    top_to_bottom = landing[np.argsort(evidence.y[landing])]
+    tiles = []
+    for strip in np.array_split(top_to_bottom, per_side):
+        left_to_right = strip[np.argsort(evidence.x[strip])]
+        tiles += np.array_split(left_to_right, per_side)
+    return tiles
+
+
+def _refine(evidence: Evidence, shift: Array, part: slice | Array) -> Array:
+    """Move a shift to the peak of the score, by fitting parabolas along x and y in turn, three times each."""
+    step = 0.5 * evidence.pixel
     for axis in np.tile(np.eye(2), (3, 1)):
-        low, middle, high = (
-            seen.score(seen.x2 + dx, seen.y2 + dy, (0,), part) for dx, dy in shift + np.outer((-step, 0, step), axis)
-        )
-        bend = 2 * middle - low - high
-        shift = shift + axis * step * (np.clip((high - low) / (2 * bend), -1, 1) if bend > 0 else np.sign(high - low))
+        neighbours = shift + np.outer((-step, 0, step), axis)
+        before, middle, after = (_score_shifted(evidence, neighbour, 0, part) for neighbour in neighbours)
+        curvature = 2 * middle - before - after
+        if curvature > 0:
+            steps_to_peak = np.clip((after - before) / (2 * curvature), -1, 1)
+        else:  # The parabola has no peak, so take one step uphill.
+            steps_to_peak = np.sign(after - before)
+        shift = shift + axis * step * steps_to_peak
     return shift

@@ -20,11 +20,18 @@ from .remedies import add_remedies
 from .together import judge_together
 
 _VERSION = 1
+_MOST_WORKERS = 8  # This limits only the default.
+_MOST_LISTED = 3  # The printed report lists this many pairs for each cause.
 
 
 @dataclass(repr=False)
 class Report:
-    """What `check` found. `pairs` has a finding for each pair examined, and `faults` those that have a `cause`."""
+    """What `check` found. Print it for a summary. It is true if no fault was found.
+
+    Attributes:
+        total: The number of pairs in the dataset.
+        pairs: A finding for each pair that was examined.
+    """
 
     total: int
     pairs: list[Finding]
@@ -43,63 +50,112 @@ class Report:
         return self.ok
 
     def worst(self, count: int) -> list[Finding]:
-        """The pairs that can be shown: faulty ones first, then the least aligned."""
+        """Return the findings of up to `count` readable pairs: faulty pairs first, and then the least aligned."""
+
+        def rank(finding: Finding) -> tuple[bool, bool, float]:
+            return not finding.cause, finding.alignment is None, finding.alignment or 0
+
         readable = [finding for finding in self.pairs if finding.cause not in UNREAD]
-        return sorted(readable, key=lambda each: (not each.cause, each.alignment is None, each.alignment or 0))[:count]
+        return sorted(readable, key=rank)[:count]
 
     def spread(self) -> dict[str, list[float]]:
-        """The 5th, 50th and 95th percentiles of alignment, overlap and scale."""
-        keys = "alignment", "overlap", "scale"
-        values = {key: [value for pair in self.pairs if (value := getattr(pair, key)) is not None] for key in keys}
-        return {key: np.percentile(found, (5, 50, 95)).tolist() for key, found in values.items() if found}
+        """Return the 5th, 50th and 95th percentiles of alignment, overlap and scale, as far as they were measured."""
+        percentiles = {}
+        for key in ("alignment", "overlap", "scale"):
+            values = [getattr(finding, key) for finding in self.pairs]
+            measured = [value for value in values if value is not None]
+            if measured:
+                percentiles[key] = np.percentile(measured, (5, 50, 95)).tolist()
+        return percentiles
 
     def to_json(self) -> str:
-        """The whole report, with a `version`."""
-        head = {"version": _VERSION, "ok": self.ok, "total": self.total, "checked": len(self.pairs)}
-        lists = {"faults": list(map(asdict, self.faults)), "pairs": list(map(asdict, self.pairs))}
-        return json.dumps({**head, "spread": self.spread(), **lists}, indent=1)
+        """Return the whole report as JSON text, with the `version` of its format."""
+        content = {
+            "version": _VERSION,
+            "ok": self.ok,
+            "total": self.total,
+            "checked": len(self.pairs),
+            "spread": self.spread(),
+            "faults": [asdict(finding) for finding in self.faults],
+            "pairs": [asdict(finding) for finding in self.pairs],
+        }
+        return json.dumps(content, indent=1)
 
     def __repr__(self) -> str:
         lines = [f"Checked {len(self.pairs)} of {self.total} pairs: {len(self.faults) or 'none'} with a fault."]
         for key, (low, median, high) in self.spread().items():
             lines.append(f"  {key:<10}{median:5.2f}   (5% to 95%: {low:.2f} to {high:.2f})")
-        if plain := sum(finding.alignment is None and not finding.cause for finding in self.pairs):
-            lines.append(f"  {plain} pairs have too little texture or truth to measure their alignment: not judged.")
-        groups: dict[tuple[str | None, ...], list[Finding]] = {}
-        for finding in self.faults:
-            groups.setdefault((finding.cause, finding.shared_by, finding.shared_by and finding.fix), []).append(finding)
-        for (cause, dataset, _), found in groups.items():
-            if dataset:
-                shown = max(found, key=lambda finding: finding.corrected or 0)
-                lines.append(f"{len(found)} pairs of {dataset}, such as pair {shown.index} ({shown.name}):")
-                lines.append(f"  {shown.summary()}")
-            else:
-                lines += [f"pair {finding.index} ({finding.name}): {finding.summary()}" for finding in found[:3]]
-                lines += [f"  and {len(found) - 3} more with: {cause}"] * (len(found) > 3)
+        unjudged = sum(finding.alignment is None and not finding.cause for finding in self.pairs)
+        if unjudged:
+            lines.append(f"  {unjudged} pairs have too little texture or truth to measure their alignment: not judged.")
+        for group in _grouped(self.faults):
+            lines += _describe_group(group)
         return "\n".join(map(printable, lines))
+
+
+def _grouped(faults: list[Finding]) -> list[list[Finding]]:
+    """Group faults by their cause. Faults of a whole dataset are also grouped by that dataset and by their fix."""
+    groups: dict[tuple[str | None, ...], list[Finding]] = {}
+    for finding in faults:
+        shared_fix = finding.fix if finding.shared_by else None
+        groups.setdefault((finding.cause, finding.shared_by, shared_fix), []).append(finding)
+    return list(groups.values())
+
+
+def _describe_group(faults: list[Finding]) -> list[str]:
+    """Return the report's lines for one group of faults."""
+    dataset = faults[0].shared_by
+    if dataset:
+        example = max(faults, key=lambda finding: finding.corrected or 0)
+        heading = f"{len(faults)} pairs of {dataset}, such as pair {example.index} ({example.name}):"
+        return [heading, f"  {example.summary()}"]
+    lines = [f"pair {finding.index} ({finding.name}): {finding.summary()}" for finding in faults[:_MOST_LISTED]]
+    if len(faults) > _MOST_LISTED:
+        lines.append(f"  and {len(faults) - _MOST_LISTED} more with: {faults[0].cause}")
+    return lines
 
 
 def check(
     dataset: Any, n: int | None = None, *, seed: int = 0, workers: int | None = None, progress: bool = True
 ) -> Report:
-    """Audit all pairs of a dataset or loader, or a random `n`: can they be read, and does their truth align them?
+    """Check that a dataset's pairs can be read, and that their ground truth aligns their images.
 
-    Where it does not, the usual mistakes are undone in turn, and the one that aligns best is named. Print the report,
-    or read its `ok`, `faults` and `pairs`. `workers` is a number of processes; by default, one per core up to 8.
+    Where the images do not align, the usual mistakes are undone in turn, and the mistake whose correction aligns best
+    is named.
+
+    Args:
+        dataset: A dataset of pairs, or a loader, whose dataset is then checked.
+        n: Check only this many pairs, chosen at random. By default all pairs are checked.
+        seed: The seed for that choice, and for a dataset that generates its pairs.
+        workers: The number of processes. The default is one per core, up to 8.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        A `Report`. Print it, or read its `ok`, `faults` and `pairs`.
     """
-    dataset, seed = pairs_of(dataset), whole_number("seed", seed)
-    if not (total := int(dataset.npairs)):
+    dataset = pairs_of(dataset)
+    seed = whole_number("seed", seed)
+    total = int(dataset.npairs)
+    if not total:
         raise ValueError(f"{dataset} has no pairs")
     count = total if n is None else min(total, whole_number("n", n, 1))
-    indices = np.sort(np.random.default_rng(seed).choice(total, count, replace=False)).tolist()
-    workers = min(cores(), 8) if workers is None else whole_number("workers", workers)
+    chosen = np.random.default_rng(seed).choice(total, count, replace=False)
+    indices = np.sort(chosen).tolist()
+    workers = min(cores(), _MOST_WORKERS) if workers is None else whole_number("workers", workers)
+
     loader = PairLoader(dataset, seed=seed)
-    examined = list(in_parallel(partial(examine, loader), indices, workers, "checking" if progress else None))
+    title = "checking" if progress else None
+    examined = list(in_parallel(partial(examine, loader), indices, workers, title))
     judge_together(loader, examined, workers)
-    report = Report(total, [each.finding for each in examined])
-    add_remedies(dataset, report.pairs)
-    for finding in report.pairs:
-        vars(finding).update(
-            {key: without_credentials(text) for key, text in vars(finding).items() if isinstance(text, str)}
-        )
-    return report
+    findings = [finding for finding, _ in examined]
+    add_remedies(dataset, findings)
+    for finding in findings:
+        _remove_credentials(finding)
+    return Report(total, findings)
+
+
+def _remove_credentials(finding: Finding) -> None:
+    """Remove the passwords and tokens of URLs from every text field of a finding."""
+    for name, value in list(vars(finding).items()):
+        if isinstance(value, str):
+            setattr(finding, name, without_credentials(value))

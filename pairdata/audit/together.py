@@ -14,129 +14,196 @@ from ..datasets.posed.misread import Mistake
 from ..loading.loader import PairLoader
 from ..loading.parallel import in_parallel
 from .cameras import Cameras, CorrectionScore
-from .examine import MISALIGNED, Examined, looked_at, tried
+from .examine import MISALIGNED, Examined, Suspect, gather_evidence, try_correction
 from .finding import ALIGNED, UNREAD, Finding, blame
 from .offset import LEAST_OFFSET, OFFSET, off_by
 
-_POOL = 5  # Pairs needed to speak of an offset that they share.
-_JURY = 12  # Pairs on which each suspected mistake is tried.
-_AMOUNTS = 4  # Of one cause, the most that are tried.
-_LEAST_GAIN = 0.06
-_PROOF = 0.4  # The gain by which one pair proves a mistake that the others do not have.
+_FEWEST_FOR_OFFSET = 5  # It takes this many pairs to show that they share an offset.
+_MOST_TEST_PAIRS = 12  # Each suspected mistake is tried on up to this many pairs.
+_MOST_VARIANTS = 4  # Up to this many variants of each cause are tried, such as different depth scales.
+_LEAST_MEAN_GAIN = 0.06  # A correction must gain more than this on average to be accepted for a whole dataset.
+_CONCLUSIVE_GAIN = 0.4  # With a larger gain, one pair proves a mistake that the other pairs do not have.
 
 
 def judge_together(loader: PairLoader, examined: Sequence[Examined], workers: int) -> None:
-    """Revise the findings, for each dataset that they come from."""
+    """Revise the findings in place, judging the pairs that come from the same dataset together."""
     groups: dict[int, list[Examined]] = {}
-    for each in examined:
-        groups.setdefault(id(provenance(loader.dataset, each.finding.index).dataset), []).append(each)
+    for pair in examined:
+        origin = provenance(loader.dataset, pair.finding.index)
+        groups.setdefault(id(origin.dataset), []).append(pair)
     for group in groups.values():
-        findings = [each.finding for each in group]
-        own = provenance(loader.dataset, findings[0].index).dataset
-        # A user's own text for a dataset may be huge, or secret.
-        root = str(getattr(own, "root", ""))
-        name = type(own).__name__ + f" in {root}" * bool(root)
-        if not _blame_the_cameras(loader, group, workers, name):
-            for finding, suspects in group:
-                if suspects and (best := _best(suspects))[1].gain > _PROOF and finding.cause:
-                    blame(finding, best[0], best[1].score)
-            _blame_a_shared_offset([finding for finding in findings if finding.offset], name)
-            _mark_what_most_share(findings, name)
-            if isinstance(own, PosedPairs):
-                _doubt_unlike_offsets(findings)
+        _judge_dataset(loader, group, workers)
 
 
-def _best(suspects: Sequence[tuple[Mistake, CorrectionScore]]) -> tuple[Mistake, CorrectionScore]:
-    """The first that gains about as much as any."""
-    most = max(trial.gain for _, trial in suspects)
-    return next(suspect for suspect in suspects if suspect[1].gain > most - 0.01)
+def _judge_dataset(loader: PairLoader, group: Sequence[Examined], workers: int) -> None:
+    """Revise the findings of pairs that all come from one dataset."""
+    findings = [pair.finding for pair in group]
+    dataset = provenance(loader.dataset, findings[0].index).dataset
+    dataset_name = _name_of(dataset)
+    if _blame_the_cameras(loader, group, workers, dataset_name):
+        return
+    for finding, suspects in group:
+        if finding.cause and suspects:
+            mistake, result = _best(suspects)
+            if result.gain > _CONCLUSIVE_GAIN:
+                blame(finding, mistake, result.score)
+    _blame_a_shared_offset([finding for finding in findings if finding.offset], dataset_name)
+    _mark_what_most_share(findings, dataset_name)
+    if isinstance(dataset, PosedPairs):
+        _doubt_differing_offsets(findings)
 
 
-def _blame_the_cameras(loader: PairLoader, group: Sequence[Examined], workers: int, name: str) -> bool:
-    """Try what some pairs suspect on a jury of them, and blame the one mistake that serves the jury as a whole."""
-    judged = [each.finding for each in group if each.finding.alignment is not None]
-    if not (mistakes := _suspected(group, len(judged))):
+def _name_of(dataset: Any) -> str:
+    """Return a dataset's class and root. Its `repr` is avoided, since a user's own may be huge or hold secrets."""
+    name = type(dataset).__name__
+    root = str(getattr(dataset, "root", ""))
+    return f"{name} in {root}" if root else name
+
+
+def _best(suspects: Sequence[Suspect]) -> Suspect:
+    """Return the first suspect that gains about as much as any other."""
+    highest_gain = max(result.gain for _, result in suspects)
+    return next((mistake, result) for mistake, result in suspects if result.gain > highest_gain - 0.01)
+
+
+def _blame_the_cameras(loader: PairLoader, group: Sequence[Examined], workers: int, dataset_name: str) -> bool:
+    """Try the suspected mistakes on a sample of the pairs, and blame the one whose correction helps them as a whole.
+
+    Return whether such a mistake was found.
+    """
+    judged = [finding for finding, _ in group if finding.alignment is not None]
+    mistakes = _widely_suspected(group, len(judged))
+    if not mistakes:
         return False
-    jury = [finding.index for finding in judged[:: -(-len(judged) // _JURY)]]
-    trials = dict(zip(jury, in_parallel(partial(_try, loader, mistakes), jury, workers, None), strict=True))
-    verdicts = []
-    for mistake, column in zip(mistakes, zip(*trials.values(), strict=True), strict=True):
-        if own := [trial for trial in column if trial is not None]:
-            scores, gains = np.array(own).T
-            # A correction that is right harms next to no pair, though it cannot help those that share no view.
-            helped, harmed = (gains > 0.02).mean(), (gains < -0.03).mean()
-            if gains.mean() > _LEAST_GAIN and scores.max() > ALIGNED and helped >= 0.4 and harmed < 0.15:
-                verdicts.append((mistake, CorrectionScore(float(np.median(scores)), float(gains.mean()))))
-    if not verdicts:
+    stride = math.ceil(len(judged) / _MOST_TEST_PAIRS)
+    tested = [finding.index for finding in judged[::stride]]
+    # Each row belongs to a tested pair, and has one result for each mistake.
+    rows = list(in_parallel(partial(_try_corrections, loader, mistakes), tested, workers, None))
+
+    confirmed = []
+    for column, mistake in enumerate(mistakes):
+        overall = _overall_score([row[column] for row in rows])
+        if overall is not None:
+            confirmed.append((mistake, overall))
+    if not confirmed:
         return False
-    mistake, usual = _best(verdicts)
-    # Where the pairs themselves found a better cause, such as turned images, that stands.
-    if np.median([finding.corrected or 0 for finding in judged]) > usual.score + 0.02:
+    mistake, overall = _best(confirmed)
+    # If the pairs found a better cause by themselves, such as turned images, that cause stands.
+    if np.median([finding.corrected or 0 for finding in judged]) > overall.score + 0.02:
         return False
+
+    column = mistakes.index(mistake)
+    results = {index: row[column] for index, row in zip(tested, rows, strict=True)}
     for finding, _ in group:
-        trial = trials[finding.index][mistakes.index(mistake)] if finding.index in trials else None
-        is_affected = trial.gain > 0 if trial else finding.alignment is not None and finding.alignment < usual.score
-        if finding.cause not in (*UNREAD, "empty mask") and (finding.cause or is_affected):
-            blame(finding, mistake, trial and trial.score)
-            finding.shared_by = name
+        if finding.cause in (*UNREAD, "empty mask"):
+            continue
+        result = results.get(finding.index)
+        if result is None:
+            corrected = None
+            is_affected = finding.alignment is not None and finding.alignment < overall.score
+        else:
+            corrected = result.score
+            is_affected = result.gain > 0
+        if finding.cause or is_affected:
+            blame(finding, mistake, corrected)
+            finding.shared_by = dataset_name
     return True
 
 
-def _suspected(group: Sequence[Examined], judged: int) -> list[Mistake]:
-    """For each cause that a fair share of the pairs suspect, its forms that gained most."""
-    gains, voters = dict[Mistake, float](), Counter[str]()
+def _overall_score(results: Sequence[CorrectionScore | None]) -> CorrectionScore | None:
+    """Return a correction's median score and mean gain over the pairs, or None unless it helps them as a whole."""
+    available = [result for result in results if result is not None]
+    if not available:
+        return None
+    scores, gains = np.array(available).T
+    # A right correction harms almost no pair, although it cannot help a pair whose images do not overlap.
+    fraction_helped = (gains > 0.02).mean()
+    fraction_harmed = (gains < -0.03).mean()
+    if gains.mean() > _LEAST_MEAN_GAIN and scores.max() > ALIGNED and fraction_helped >= 0.4 and fraction_harmed < 0.15:
+        return CorrectionScore(float(np.median(scores)), float(gains.mean()))
+    return None
+
+
+def _widely_suspected(group: Sequence[Examined], judged_count: int) -> list[Mistake]:
+    """Return the variants that gained most, for each cause that at least a fifth of the judged pairs suspect."""
+    total_gains: dict[Mistake, float] = {}
+    votes: Counter[str] = Counter()
     for _, suspects in group:
-        voters.update({mistake.cause for mistake, _ in suspects})
-        for mistake, trial in suspects:
-            gains[mistake] = gains.get(mistake, 0) + trial.gain
-    ranked = sorted(gains, key=gains.__getitem__, reverse=True)
-    causes = [cause for cause, count in voters.items() if count >= judged / 5]
-    kept = {each for cause in causes for each in [mistake for mistake in ranked if mistake.cause == cause][:_AMOUNTS]}
-    return [mistake for mistake in gains if mistake in kept]
+        votes.update({mistake.cause for mistake, _ in suspects})
+        for mistake, result in suspects:
+            total_gains[mistake] = total_gains.get(mistake, 0) + result.gain
+
+    ranked = sorted(total_gains, key=lambda mistake: total_gains[mistake], reverse=True)
+    kept = set()
+    for cause, count in votes.items():
+        if count >= judged_count / 5:
+            variants = [mistake for mistake in ranked if mistake.cause == cause]
+            kept.update(variants[:_MOST_VARIANTS])
+    # The mistakes stay in the order in which they were suspected, which decides near ties.
+    return [mistake for mistake in total_gains if mistake in kept]
 
 
-def _try(loader: PairLoader, mistakes: Sequence[Mistake], index: int) -> list[CorrectionScore | None]:
-    pair, seen = looked_at(loader, index)
-    cameras = Cameras(pair, provenance(loader.dataset, index), seen)
-    return [tried(cameras, mistake) for mistake in mistakes]
+def _try_corrections(loader: PairLoader, mistakes: Sequence[Mistake], index: int) -> list[CorrectionScore | None]:
+    """Return one pair's score with each of the mistakes undone."""
+    pair, evidence = gather_evidence(loader, index)
+    cameras = Cameras(pair, provenance(loader.dataset, index), evidence)
+    return [try_correction(cameras, mistake) for mistake in mistakes]
 
 
-def _blame_a_shared_offset(findings: list[Finding], name: str) -> None:
-    """An offset that is lost in the noise of each pair shows when many pairs have it."""
-    if len(findings) < _POOL:
+def _blame_a_shared_offset(findings: list[Finding], dataset_name: str) -> None:
+    """Blame an offset that many pairs have. Together they reveal it, even if it is lost in the noise of each pair."""
+    if len(findings) < _FEWEST_FOR_OFFSET:
         return
     offsets = np.array([finding.offset for finding in findings])
     shared = np.median(offsets, axis=0)
-    length, departures = np.hypot(*shared), np.hypot(*(offsets - shared).T)
-    if length >= LEAST_OFFSET and np.median(departures) < 0.6 * length:
+    length = np.hypot(*shared)
+    deviations = np.hypot(*(offsets - shared).T)
+    if length >= LEAST_OFFSET and np.median(deviations) < 0.6 * length:
         mistake = off_by(*shared)
-        for finding, departure in zip(findings, departures, strict=True):
-            if finding.cause in (None, OFFSET) and departure < length:
-                blame(finding, mistake._replace(detail=f"across pairs, {mistake.detail}"), finding.corrected)
-                finding.shared_by = name
+        mistake = mistake._replace(detail=f"across pairs, {mistake.detail}")
+        for finding, deviation in zip(findings, deviations, strict=True):
+            if finding.cause in (None, OFFSET) and deviation < length:
+                blame(finding, mistake, finding.corrected)
+                finding.shared_by = dataset_name
 
 
-def _mark_what_most_share(findings: list[Finding], name: str) -> None:
-    """A mistake that most pairs found by themselves, in about the same amount, is the dataset's."""
-    found = [(each.correction, each) for each in findings if each.correction and not each.shared_by]
-    for kind, count in Counter(correction[0] for correction, _ in found).most_common(1):
-        alike = sorted((each for each in found if each[0][0] == kind), key=lambda each: each[0])
-        usual, middle = alike[count // 2]
-        sharing = [finding for correction, finding in alike if _is_about(correction, usual)]
-        if len(sharing) > max(1, sum(finding.alignment is not None for finding in findings) / 2):
-            for finding in sharing:
-                finding.correction, finding.fix, finding.shared_by = usual, middle.fix, name
+def _mark_what_most_share(findings: list[Finding], dataset_name: str) -> None:
+    """Mark a mistake as the dataset's if most pairs found it by themselves, with about the same amount."""
+    found = [(finding.correction, finding) for finding in findings if finding.correction and not finding.shared_by]
+    if not found:
+        return
+    kinds = Counter(correction[0] for correction, _ in found)
+    commonest_kind, count = kinds.most_common(1)[0]
+    same_kind = [(correction, finding) for correction, finding in found if correction[0] == commonest_kind]
+    same_kind.sort(key=lambda entry: entry[0])
+    median_correction, median_finding = same_kind[count // 2]
+
+    sharing = [finding for correction, finding in same_kind if _is_close(correction, median_correction)]
+    judged_count = sum(finding.alignment is not None for finding in findings)
+    if len(sharing) > max(1, judged_count / 2):
+        for finding in sharing:
+            finding.correction = median_correction
+            finding.fix = median_finding.fix
+            finding.shared_by = dataset_name
 
 
-def _doubt_unlike_offsets(findings: list[Finding]) -> None:
-    """Wrong cameras shift each pair in a way of its own, and that is no offset to be subtracted."""
-    lone = [finding for finding in findings if finding.cause == OFFSET and not finding.shared_by]
-    for finding in lone if len(lone) > 1 else ():
-        finding.cause, finding.corrected, finding.correction = MISALIGNED, None, None
+def _doubt_differing_offsets(findings: list[Finding]) -> None:
+    """Call posed pairs misaligned if several have offsets that they do not share.
+
+    Wrong cameras shift each pair differently, and such a shift is no offset that could be subtracted.
+    """
+    unshared = [finding for finding in findings if finding.cause == OFFSET and not finding.shared_by]
+    if len(unshared) < 2:
+        return
+    for finding in unshared:
+        finding.cause = MISALIGNED
+        finding.corrected = None
+        finding.correction = None
         finding.detail += ", and other pairs in other ways: suspect the focal length or the poses"
 
 
-def _is_about(correction: tuple[Any, ...], usual: tuple[Any, ...]) -> bool:
-    if not any(isinstance(value, float) for value in usual):
-        return correction == usual
-    return math.dist(correction[1:], usual[1:]) <= 0.1 * math.hypot(*usual[1:])
+def _is_close(correction: tuple[Any, ...], reference: tuple[Any, ...]) -> bool:
+    """Return whether two corrections of one kind have amounts within 10%. Without amounts they must be equal."""
+    if not any(isinstance(value, float) for value in reference):
+        return correction == reference
+    return math.dist(correction[1:], reference[1:]) <= 0.1 * math.hypot(*reference[1:])
