@@ -1,67 +1,122 @@
-"""Whether two models' results differ by more than chance."""
+"""Testing whether two models' results differ by more than chance."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .measured import RESAMPLES, Tally, middle
+from ..transforms.core.arrays import Array
+from .measured import RESAMPLES, Tally, bootstrap_counts, central_intervals
 from .result import Result
 
-# The fields of a protocol that change what a score means, and not just its value.
-_MEANING = "task thresholds pixels valid max_truth subpixels mean_error mean_rates rates corners transform"
-_SIGNIFICANT = 0.05
+# These fields of a protocol change what a score means, and not just its value.
+_DEFINING_FIELDS = (
+    "task",
+    "thresholds",
+    "pixels",
+    "valid",
+    "max_truth",
+    "subpixels",
+    "mean_error",
+    "mean_rates",
+    "rates",
+    "corners",
+    "transform",
+)
+_SIGNIFICANCE_LEVEL = 0.05
 
 
 class Difference(NamedTuple):
-    """Of one score, the second model's minus the first's."""
+    """How two models differ in one score.
+
+    Attributes:
+        difference: The second model's score minus the first model's.
+        interval: The 95% interval of the difference, from a bootstrap over the pairs.
+        p: The probability of a difference at least as large, if the models were equally good.
+        is_significant: Whether `p` is below 0.05.
+    """
 
     difference: float
-    interval: tuple[float, float]  # 95%, by a bootstrap over the pairs.
-    p: float  # The chance of a difference as large, if the models were alike.
-    is_significant: bool  # Whether `p` is below 0.05.
+    interval: tuple[float, float]
+    p: float
+    is_significant: bool
 
 
 class Comparison(dict[str, Difference]):
-    """What `compare` returns."""
+    """What `compare` returns: a `Difference` for the name of each score. Print it for a table."""
 
     def __repr__(self) -> str:
         lines = [f"{'score':<20}{'b - a':>9}   {'95% interval':<22}{'p':>6}"]
+        has_disagreement = False
         for name, (difference, (low, high), p, is_significant) in self.items():
+            interval = f"{low:+.4f} to {high:+.4f}"
             verdict = "more than chance" if is_significant else "could be chance"
-            lines.append(f"{name:<20}{difference:+9.4f}   {f'{low:+.4f} to {high:+.4f}':<22}{p:6.3f}   {verdict}")
-        if any(low * high > 0 and not is_significant for _, (low, high), _, is_significant in self.values()):
+            lines.append(f"{name:<20}{difference:+9.4f}   {interval:<22}{p:6.3f}   {verdict}")
+            excludes_zero = low * high > 0
+            if excludes_zero and not is_significant:
+                has_disagreement = True
+        if has_disagreement:
             lines.append("Where an interval and p disagree, go by p: on few pairs, the intervals are too narrow.")
         return "\n".join(lines)
 
 
 def compare(a: Result, b: Result) -> Comparison:
-    """For each score, whether two models differ on the same pairs by more than chance.
+    """Test, for each score, whether two models differ on the same pairs by more than chance.
 
-    The test swaps the models' results within random pairs, so it takes at least six pairs to be significant. Pairs
-    are taken to be independent, which neighbouring frames of a video are not.
+    This is a paired permutation test: it swaps the two models' results within random pairs. It therefore takes at
+    least six pairs for a difference to be significant. The pairs are assumed to be independent, which neighbouring
+    frames of a video are not.
+
+    Args:
+        a: The first model's result from `evaluate`.
+        b: The second model's result, for the same pairs and with scores of the same meaning.
+
+    Returns:
+        A dict from each score's name to its `Difference`, which is b minus a. Print it for a table.
     """
+    _check_comparable(a, b)
+    both = Tally(a._pairs + b._pairs, list(a))  # noqa: SLF001
+    count = len(a.rows)
+    rng = np.random.default_rng(0)
+
+    def difference(from_a: Array, from_b: Array) -> Array:
+        """Return the second side's scores minus the first side's.
+
+        The arguments say how often the second side takes each pair's result from a and from b. The first side takes
+        the other model's result for the same pair equally often.
+        """
+        second = both.scores(np.concatenate([from_a, from_b]))
+        first = both.scores(np.concatenate([from_b, from_a]))
+        return second - first
+
+    never, once = np.zeros(count), np.ones(count)
+    observed = difference(never, once)
+
+    permuted = []
+    for _ in range(RESAMPLES):
+        is_swapped = rng.integers(2, size=count)
+        permuted.append(difference(is_swapped, 1 - is_swapped))
+    is_smaller = np.abs(np.array(permuted)) < np.abs(observed) - 1e-12  # A NaN is not smaller, and so raises p.
+    p_values = (1 + (~is_smaller).sum(axis=0)) / (1 + RESAMPLES)
+
+    resampled = [difference(never, bootstrap_counts(rng, count)) for _ in range(RESAMPLES)]
+    intervals = central_intervals(np.array(resampled))
+
+    comparison = Comparison()
+    for name, value, interval, p in zip(a, observed.tolist(), intervals, p_values.tolist(), strict=True):
+        comparison[name] = Difference(value, interval, p, p < _SIGNIFICANCE_LEVEL)
+    return comparison
+
+
+def _check_comparable(a: Result, b: Result) -> None:
+    """Raise an error unless both results are for the same pairs, and their scores mean the same."""
     if not isinstance(a, Result) or not isinstance(b, Result):
         raise TypeError("compare takes two results of evaluate")
-    for field in _MEANING.split():
+    for field in _DEFINING_FIELDS:
         if getattr(a.protocol, field) != getattr(b.protocol, field):
             raise ValueError(f"the two results' scores mean different things, since their protocols differ in {field}")
-    first, second = ([(entry.name, entry.checksum) for entry in each._entries] for each in (a, b))  # noqa: SLF001
-    if first != second:
+    if _identities(a) != _identities(b):
         raise ValueError("compare needs results on the same pairs: use the same dataset, n and seed")
-    both, rng, count = Tally(a._pairs + b._pairs, list(a)), np.random.default_rng(0), len(a.rows)  # noqa: SLF001
 
-    def gain(of_a: Any, of_b: Any) -> Any:
-        """The difference, if these are how often the second model's side takes each of a's and b's results."""
-        return both.scores(np.concatenate([of_a, of_b])) - both.scores(np.concatenate([of_b, of_a]))
 
-    none, observed = np.zeros(count), gain(np.zeros(count), np.ones(count))
-    swapped = np.array([gain(swaps := rng.integers(2, size=count), 1 - swaps) for _ in range(RESAMPLES)])
-    drawn = [gain(none, np.bincount(rng.integers(count, size=count), minlength=count)) for _ in range(RESAMPLES)]
-    chances = (1 + (~(np.abs(swapped) < np.abs(observed) - 1e-12)).sum(axis=0)) / (1 + RESAMPLES)
-    columns = observed.tolist(), middle(np.array(drawn)).T.tolist(), chances.tolist()
-    return Comparison(
-        {
-            name: Difference(gap, tuple(ends), p, p < _SIGNIFICANT)
-            for name, gap, ends, p in zip(a, *columns, strict=True)
-        }
-    )
+def _identities(result: Result) -> list[tuple[str, int]]:
+    return [(entry.name, entry.checksum) for entry in result._entries]  # noqa: SLF001

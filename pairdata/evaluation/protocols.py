@@ -8,7 +8,7 @@ from typing import Any
 from ..transforms.core import arguments as check
 from ..transforms.core.arrays import Size
 
-FIELD_TASKS = "flow", "disparity"  # The tasks whose model gives a value for each pixel.
+FIELD_TASKS = "flow", "disparity"  # In these tasks, the model gives a value for each pixel.
 
 _CHOICES = {
     "task": (*FIELD_TASKS, "matches", "homography", "pose"),
@@ -37,33 +37,43 @@ _FIELDS_BY_TASK = {
 
 @dataclass(frozen=True, repr=False)
 class Protocol:
-    """How a model is run and scored. Vary one by `dataclasses.replace`, or by keywords to `evaluate`.
+    """How a model is run and scored. To vary a protocol, use `dataclasses.replace`, or pass keywords to `evaluate`.
 
-    A size is 'short 480' or 'long 840' for that side, or '640x480' for width and height.
+    A size is written as 'short 480' or 'long 840' for the length of that side, or as '640x480' for width and height.
 
     Args:
+        name: The name under which results report the protocol.
         task: 'flow', 'disparity', 'matches', 'homography' or 'pose'.
-        follows, pairs: whose practice it is, and how many pairs the whole benchmark has.
-        resize, multiple: the size at which the model gets the images, with sides then floored to that multiple.
-        pad, pad_at: pad to a multiple by repeating the edge, 'around' or with all rows at the 'bottom'.
-        same_size: pad both images to one size, as a flow model needs. For flow and disparity that is always done.
-        pixels: in which errors and RANSAC's threshold are measured: 'original', 'resized' or a size.
-        thresholds: of the scores, in pixels, or in degrees for poses.
-        valid: the pixels that count: those with 'known' truth; 'all', also if the dataset's mask leaves them out;
-            'visible' ones; or 'consistent' ones, for which image 2 has a depth that agrees (with no cameras, visible).
-        max_truth: pixels whose true motion is this long or longer do not count.
-        subpixels: where truth has four samples for a pixel, take the least error, and add the score `wauc`.
-        mean_error, mean_rates: means over all pixels ('pooled'), or of each pair's mean ('per pair').
-        rates: whether scores such as `1px` are the share 'below' or 'above' the threshold.
-        samples: how many matches are taken from a model that gives flow.
-        estimator, ransac_threshold, confidence, iterations: RANSAC, by 'opencv' or 'poselib'.
-        corners: of the homography's error: the 'centres' of the corner pixels, or the image's 'outer' corners.
-        failure: the error, in degrees, of a pair with no pose. With no homography it is infinite.
-        far_points: let points over 50 baselines away help to choose among OpenCV's poses.
-        resize_filter: how the model's images are resized: 'antialiased', by pairdata's own filter; 'bilinear', by
+        thresholds: The thresholds of the scores, in pixels, or in degrees for poses.
+        follows: The paper or project whose practice the protocol follows.
+        pairs: The number of pairs in the whole benchmark.
+        resize: The size at which the model gets the images. None leaves their size as it is.
+        multiple: After resizing, each side is rounded down to a multiple of this number.
+        pad: The images are then padded to a multiple of this number, by repeating their edge.
+        pad_at: Whether the padding goes 'around' the image, or has all its rows at the 'bottom'.
+        same_size: Pad both images to one size, as a flow model needs. The tasks 'flow' and 'disparity' always do so.
+        pixels: The pixels in which errors and RANSAC's threshold are measured: 'original', 'resized' or a size.
+        valid: Which pixels count. 'known' pixels have ground truth. 'all' adds the pixels that the dataset's mask
+            leaves out. 'visible' pixels can be seen in image 2. 'consistent' pixels land where image 2 has a depth
+            that agrees; for pairs with no cameras, this means 'visible'.
+        max_truth: Pixels whose true motion is this long or longer do not count.
+        subpixels: Where the ground truth has four samples per pixel, take the least error. Also add the score `wauc`.
+        mean_error: Whether `epe` is the mean over all pixels ('pooled'), or of each pair's mean ('per pair').
+        mean_rates: The same choice for the scores that are fractions of the pixels.
+        rates: Whether scores such as `1px` are the fraction 'below' or 'above' the threshold.
+        samples: How many matches are taken from a model that gives flow.
+        estimator: Whose RANSAC is used: 'opencv' or 'poselib'.
+        ransac_threshold: RANSAC's inlier threshold, in the pixels that `pixels` names.
+        confidence: The probability of success at which RANSAC may stop.
+        iterations: The largest number of RANSAC's iterations.
+        corners: Where a homography's error is measured: at the 'centres' of the corner pixels, or at the image's
+            'outer' corners.
+        failure: The error, in degrees, of a pair for which no pose is found. A missing homography's error is infinite.
+        far_points: Let points over 50 baselines away help to choose among OpenCV's poses.
+        resize_filter: How the model's images are resized: 'antialiased', by pairdata's own filter; 'bilinear', by
             `cv2.resize` with no antialiasing, as LoFTR does; or 'bicubic', by Pillow, as RoMa does.
-        transform: where the ground truth is a list of control points, what is fitted to the model's matches and
-            then measured at those points: a 'homography', an 'affine' map, or a 'fundamental' matrix.
+        transform: If the ground truth is a list of control points, what is fitted to the model's matches and then
+            measured at those points: a 'homography', an 'affine' map, or a 'fundamental' matrix.
     """
 
     name: str
@@ -114,16 +124,18 @@ class Protocol:
         object.__setattr__(self, "thresholds", _checked_thresholds(self.thresholds))
 
     def __repr__(self) -> str:
-        return f"Protocol({', '.join(f'{name}={value!r}' for name, value in settings_of(self).items())})"
+        arguments = [f"{name}={value!r}" for name, value in settings_of(self).items()]
+        return f"Protocol({', '.join(arguments)})"
 
 
 def _check_size(name: str, rule: Any, other_values: list[str | None]) -> None:
+    """Raise an error unless `rule` is one of `other_values`, or a size such as 'short 480' that is not too large."""
     if rule in other_values:
         return
     if not isinstance(rule, str) or not _SIZE.fullmatch(rule):
         forms = ", ".join(map(repr, [*other_values, "short 480", "long 840"]))
         raise ValueError(f"{name} must be one of {forms} and '640x480', or the like; got {rule!r}")
-    # Refuse at once what is too large for any image. Each pair's own size is checked when it is scored.
+    # Refuse at once a size that is too large for any image. Each pair's own size is checked when it is scored.
     if rule.startswith("long"):
         if int(rule.split()[1]) > check.MAX_SIDE:
             raise ValueError(f"{name}={rule!r} is over the limit of {check.MAX_SIDE:,} pixels for a side")
@@ -133,10 +145,12 @@ def _check_size(name: str, rule: Any, other_values: list[str | None]) -> None:
 
 
 def _checked_thresholds(thresholds: Any) -> tuple[float, ...]:
+    """Return one number or a sequence of numbers as a sorted tuple without duplicates."""
     given = thresholds if check.is_sequence(thresholds) else [thresholds]
     if not 1 <= len(given) <= _MOST_THRESHOLDS:
         raise ValueError(f"thresholds must have at least one number and at most {_MOST_THRESHOLDS}, got {len(given)}")
-    return tuple(sorted({check.number("thresholds", threshold, 1e-9) for threshold in given}))
+    distinct = {check.number("thresholds", threshold, 1e-9) for threshold in given}
+    return tuple(sorted(distinct))
 
 
 def settings_of(protocol: Protocol) -> dict[str, Any]:
@@ -147,22 +161,27 @@ def settings_of(protocol: Protocol) -> dict[str, Any]:
 
 def varied(protocol: Protocol, changes: dict[str, Any]) -> Protocol:
     """Return the protocol with a user's changes, each of which must have an effect."""
-    known = settings_of(replace(protocol, task=changes.get("task", protocol.task)))
+    with_new_task = replace(protocol, task=changes.get("task", protocol.task))
+    known = settings_of(with_new_task)
     for name in changes.keys() - known.keys():
-        tasks = [task for task, own in _FIELDS_BY_TASK.items() if name in own.split()]
-        hint = f"It is for the task {tasks[0]!r}: name a protocol." if tasks else check.suggestion(name, known)
+        tasks = [task for task, task_fields in _FIELDS_BY_TASK.items() if name in task_fields.split()]
+        if tasks:
+            hint = f"It is for the task {tasks[0]!r}: name a protocol."
+        else:
+            hint = check.suggestion(name, known)
         raise TypeError(f"the protocol {protocol.name!r} has no option {name!r}. {hint}")
-    # A field that the new task does not print must not act either, so it goes back to its default.
+    # A field that is not printed for the new task must have no effect either, so it goes back to its default.
     unused: dict[str, Any] = {field.name: field.default for field in fields(protocol) if field.name not in known}
     return replace(protocol, **unused, **changes)
 
 
 def sized(size: Size, rule: str) -> tuple[float, float]:
-    """What a size such as 'short 480' makes of an image's, before any rounding."""
+    """Return the (width, height) that a rule such as 'short 480' gives to an image of `size`, before any rounding."""
     side, length, width, height = _SIZE.fullmatch(rule).groups()  # type: ignore[union-attr]
     if side is None:
         return int(width), int(height)
-    factor = int(length) / (min(size) if side == "short" else max(size))
+    current_length = min(size) if side == "short" else max(size)
+    factor = int(length) / current_length
     return size[0] * factor, size[1] * factor
 
 
@@ -183,7 +202,7 @@ _ALL = (
     Protocol("stereo", **_STEREO),
     Protocol("matches", "matches", (1, 3, 5, 10), ransac_threshold=3),
     Protocol("pose", "pose", _DEGREES, far_points=True),
-    Protocol("hpatches-mma", "matches", tuple(range(1, 11)), "D2-Net", 540, ransac_threshold=3),
+    Protocol("hpatches-mma", "matches", tuple(range(1, 11)), follows="D2-Net", pairs=540, ransac_threshold=3),
     Protocol(
         "hpatches-homography", follows="LoFTR", pairs=540, resize="short 480", resize_filter="bilinear", **_HOMOGRAPHY
     ),
@@ -217,7 +236,7 @@ class _Protocols(dict[str, Protocol]):
 
 PROTOCOLS = _Protocols({protocol.name: protocol for protocol in _ALL})
 
-# By the names of the adapters' classes.
+# This maps the class name of a benchmark's adapter to the benchmark's own protocol.
 OWN_PROTOCOLS = {
     "HPatches": "hpatches-mma",
     "MegaDepth": "megadepth-1500",

@@ -1,4 +1,4 @@
-"""Bringing together what the ranks of a distributed run have found."""
+"""Gathering the results of all ranks of a distributed run."""
 
 from datetime import timedelta
 from functools import cache
@@ -9,29 +9,44 @@ import torch.distributed as dist
 
 from ..seeding import rank_and_world
 
-_CHUNK = 1 << 20  # A store refuses values of over 8 MB.
-_rounds = count()
+_CHUNK_LENGTH = 1 << 20  # Texts are sent in chunks, because a store refuses values of over 8 MB.
+_rounds = count()  # Each exchange has its own number, which keeps its keys apart in the store.
 
 
 def from_all_ranks(text: str) -> list[str]:
-    """Each rank's text, on every rank. All must call it."""
+    """Return every rank's text, in the order of the ranks. All ranks must call this function."""
     rank, world = rank_and_world()
     if dist.is_initialized():
         texts: list[Any] = [None] * world
         dist.all_gather_object(texts, text)
         return texts
-    # torchrun's store serves without a process group, which the caller may still want to make for itself.
-    store, starts = dist.PrefixStore(f"pairdata/{next(_rounds)}", _store()), range(0, len(text), _CHUNK)
-    for k, start in enumerate(starts):
-        store.set(f"{rank}/{k}", text[start : start + _CHUNK])
-    store.set(str(rank), str(len(starts)))
-    texts = [b"".join(store.get(f"{r}/{k}") for k in range(int(store.get(str(r))))).decode() for r in range(world)]
+    # torchrun's store works without a process group, which the caller may still want to create later.
+    store = dist.PrefixStore(f"pairdata/{next(_rounds)}", _store())
+    _put_text(store, rank, text)
+    texts = [_get_text(store, sender) for sender in range(world)]
     store.set(f"{rank}/done", "")
-    if rank == 0:  # It may be the store's host, and must not leave before the others have read.
-        store.wait([f"{r}/done" for r in range(world)])
+    if rank == 0:  # Rank 0 may host the store, so it must not leave before the other ranks have read.
+        store.wait([f"{other}/done" for other in range(world)])
     return texts
+
+
+def _put_text(store: Any, rank: int, text: str) -> None:
+    """Store a rank's text in chunks, and then the number of chunks."""
+    starts = range(0, len(text), _CHUNK_LENGTH)
+    for number, start in enumerate(starts):
+        store.set(f"{rank}/{number}", text[start : start + _CHUNK_LENGTH])
+    store.set(str(rank), str(len(starts)))
+
+
+def _get_text(store: Any, rank: int) -> str:
+    """Wait for a rank's text, and return it."""
+    chunk_count = int(store.get(str(rank)))
+    chunks = [store.get(f"{rank}/{number}") for number in range(chunk_count)]
+    return b"".join(chunks).decode()
 
 
 @cache
 def _store() -> Any:
-    return next(dist.rendezvous("env://", timeout=timedelta(days=1)))[0]
+    """Connect to the store that torchrun's environment variables name."""
+    store, _, _ = next(dist.rendezvous("env://", timeout=timedelta(days=1)))
+    return store

@@ -24,7 +24,7 @@ _FILTERS = {
 
 
 class ScoredPair(NamedTuple):
-    """One scored pair."""
+    """A pair's identity and its results. The `checksum` of its ground truth tells apart pairs with one name."""
 
     index: int  # type: ignore[assignment]
     name: str
@@ -33,15 +33,18 @@ class ScoredPair(NamedTuple):
 
 
 class Result(Mapping[str, float]):
-    """A model's scores by name; shares are from 0 to 1. Print it for a table that says how they came about."""
+    """A model's scores by name. Fractions are from 0 to 1. Print it for a table that says how they came about."""
 
     def __init__(
         self, protocol: Protocol, entries: Sequence[ScoredPair], total: int, model: str, is_jittered: bool
     ) -> None:
-        self.protocol, self._entries, self._total, self._model = protocol, list(entries), total, model
-        self._is_jittered, self._pairs = is_jittered, [entry.measured for entry in entries]
-        names = dict.fromkeys(name for pair in self._pairs for name in pair.parts if not name.startswith("curve"))
-        self._tally = Tally(self._pairs, list(names))
+        self.protocol = protocol
+        self._entries = list(entries)
+        self._total = total
+        self._model = model
+        self._is_jittered = is_jittered
+        self._pairs = [entry.measured for entry in entries]
+        self._tally = Tally(self._pairs, _score_names(self._pairs))
         self._scores = dict(zip(self._tally.names, self._tally.scores().tolist(), strict=True))
 
     def __getitem__(self, name: str) -> float:
@@ -55,23 +58,26 @@ class Result(Mapping[str, float]):
 
     @lazy
     def rows(self) -> list[dict[str, Any]]:
-        """For each pair: `index`, `name`, its `error`, the `count` of pixels or matches judged, and its own scores.
+        """A dict for each pair, with its `index`, `name`, `error` and its own scores.
 
-        `cautions` lists why the pair may not give a fair score.
+        `count` is the number of pixels or matches that were judged, and `cautions` lists the reasons why the pair may
+        not give a fair score.
         """
         rows = []
         for index, name, measured, _ in self._entries:
             row = {"index": index, "name": name, "error": measured.error, "count": measured.judged}
             for score in self:
+                if "_auc@" in score:  # An area under a curve belongs to all pairs together.
+                    continue
                 total, weight = measured.parts.get(score, (0, 0))
-                if "_auc@" not in score:  # An area under a curve belongs to all pairs together.
-                    row[score] = total / weight if weight else math.nan
-            rows.append(row | {"cautions": list(measured.cautions)})
+                row[score] = total / weight if weight else math.nan
+            row["cautions"] = list(measured.cautions)
+            rows.append(row)
         return rows
 
     @lazy
     def coverage(self) -> Coverage:
-        """What the scores rest on: how many pairs, pixels, matches or control points were judged, and why others not.
+        """How many pairs, pixels, matches or control points were judged, and why the others were not.
 
         For example, `{'pairs': {'judged': 1}, 'pixels': {'judged': 900, 'without ground truth': 100}}`.
         """
@@ -90,14 +96,14 @@ class Result(Mapping[str, float]):
     @lazy
     def intervals(self) -> dict[str, tuple[float, float]]:
         """For each score, its 95% bootstrap interval over the pairs."""
-        return {name: (low, high) for name, (low, high) in zip(self, self._tally.intervals().T.tolist(), strict=True)}
+        return dict(zip(self, self._tally.intervals(), strict=True))
 
     @lazy
     def curve(self) -> list[tuple[float, float]]:
-        """Points (error, share): how much is within that many pixels, or degrees."""
+        """The cumulative error curve, as points (error, fraction within that many pixels or degrees)."""
         thresholds = curve_thresholds(self.protocol)
-        shares = Tally(self._pairs, list(thresholds)).scores().tolist()
-        return list(zip(thresholds.values(), shares, strict=True))
+        fractions = Tally(self._pairs, list(thresholds)).scores().tolist()
+        return list(zip(thresholds.values(), fractions, strict=True))
 
     @lazy
     def notes(self) -> list[str]:
@@ -105,17 +111,21 @@ class Result(Mapping[str, float]):
         return [*self._notes_on_fairness(), *self._notes_on_protocol(), *self._notes_on_coverage()]
 
     def _notes_on_fairness(self) -> Iterator[str]:
-        cautions = Counter(caution for pair in self._pairs for caution in pair.cautions)
+        cautions: Counter[str] = Counter()
+        for pair in self._pairs:
+            cautions.update(pair.cautions)
         for caution, count in cautions.items():
             note = f"Not a fair score: it includes {counted(count, 'pair')} {caution}."
             if caution == NO_BASELINE and count < len(self._pairs):
-                scores = self._tally.scores(np.array([caution not in pair.cautions for pair in self._pairs]))
+                has_baseline = np.array([caution not in pair.cautions for pair in self._pairs])
+                scores = self._tally.scores(has_baseline)
                 listed = ", ".join(f"{name} is {value:.4f}" for name, value in zip(self, scores, strict=True))
                 note += f" On the other pairs, {listed}."
             yield note
 
     def _notes_on_protocol(self) -> Iterator[str]:
-        protocol, count = self.protocol, len(self._pairs)
+        protocol = self.protocol
+        count = len(self._pairs)
         if protocol.pairs not in (None, count):
             yield f"Not the whole benchmark as published: {counted(count, 'pair')}, where it has {protocol.pairs:,}."
         elif count < self._total:
@@ -139,7 +149,8 @@ class Result(Mapping[str, float]):
         if unjudged:
             yield f"No score includes the {counted(unjudged, 'pair')} in which nothing can be judged."
         matches = self.coverage.get("matches", {JUDGED: 0})
-        judged, given = matches[JUDGED], sum(matches.values())
+        judged = matches[JUDGED]
+        given = sum(matches.values())
         if judged < given / 2:
             note = f"Only {judged:,} of the model's {given:,} matches could be judged for mma and median_error."
             if "control points" in self.coverage:
@@ -149,7 +160,10 @@ class Result(Mapping[str, float]):
             yield "With a fundamental matrix, pck is the distance from epipolar lines. It sees no error along them."
 
     def to_json(self) -> str:
-        """Everything, with a `version` and the mapping under "scores". What is NaN or infinite is null."""
+        """Return the whole result as JSON text, with the `version` of its format.
+
+        The scores are under the key "scores". NaN and infinity are written as null.
+        """
         content = {
             "version": VERSION,
             "model": self._model,
@@ -180,11 +194,11 @@ class Result(Mapping[str, float]):
     def _method(self) -> dict[str, str]:
         """Return the head of the printed table: how the model was run and scored, and on how much."""
         protocol = self.protocol
-        frames = {"original": "the original images", "resized": "the resized images"}
+        scored_images = {"original": "the original images", "resized": "the resized images"}
         lines = {
             "protocol": f"{protocol.name}, following {protocol.follows}" if protocol.follows else protocol.name,
             "input": "not resized",
-            "errors in": f"pixels of {frames.get(protocol.pixels, protocol.pixels)}",
+            "errors in": f"pixels of {scored_images.get(protocol.pixels, protocol.pixels)}",
             "estimator": "none",
         }
         if protocol.resize:
@@ -207,10 +221,20 @@ class Result(Mapping[str, float]):
         return lines
 
 
+def _score_names(pairs: Sequence[Measured]) -> list[str]:
+    """Return the names of the scores, in the order in which they first appear. The curve's points are no scores."""
+    names: dict[str, None] = {}
+    for pair in pairs:
+        names |= dict.fromkeys(pair.parts)
+    return [name for name in names if not name.startswith("curve")]
+
+
 def _finite(value: Any) -> Any:
     """Replace NaN and infinity, which JSON lacks, by None at any depth."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_finite, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        return [_finite(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value

@@ -1,4 +1,4 @@
-"""`evaluate`: load, run the model and score, with the first and the last in threads beside the model."""
+"""`evaluate`: loading pairs, running the model, and scoring. Loading and scoring run in threads beside the model."""
 
 import json
 import math
@@ -35,7 +35,7 @@ from .ranks import from_all_ranks
 from .result import Result, ScoredPair
 from .trial import PredictedFlow, PredictedMatches, Trial
 
-_AHEAD = 2  # Pairs that may wait for the model, and answers that may wait to be scored.
+_AHEAD = 2  # This many pairs may wait for the model, and as many answers may wait to be scored.
 
 
 def evaluate(
@@ -50,26 +50,37 @@ def evaluate(
     progress: bool = False,
     **changes: Any,
 ) -> Result:
-    """Score a model on the pairs of a dataset or a loader. No pair is skipped, and none stands in for another.
+    """Score a model on the pairs of a dataset or a loader. No pair is skipped, and no pair gets a replacement.
 
     Args:
-        model: 'sift', 'dis', or a callable on two float (3, H, W) RGB tensors from 0 to 1. It returns matches, as two
-            (N, 2) arrays or tensors in those images' pixels with centres at integers, or a (2, H, W) flow.
-        protocol: a name in `PROTOCOLS`, or a `Protocol`. By default the dataset's own, or a general one that fits.
-        n: score only this many pairs, spread evenly over the dataset.
-        device: where the model gets its images. By default where its parameters are, or else the CPU.
-        seed: for jitter, unless a loader has its own, and for the global generators before each call of the model.
-        distributed: under torchrun, share the pairs among the ranks. All must then call this, and all get the result.
-        changes: fields of the protocol to vary, such as estimator='poselib'.
+        dataset: A dataset of pairs, a dataset of images from which pairs are made, or a loader.
+        model: 'sift', 'dis', or a callable on two float (3, H, W) RGB tensors from 0 to 1. It returns either matches,
+            as two (N, 2) arrays or tensors in those images' pixels with centres at integers, or a (2, H, W) flow.
+        protocol: A name in `PROTOCOLS`, or a `Protocol`. The default is the dataset's own protocol, or else a general
+            protocol that fits the pairs and the model.
+        n: Score only this many pairs, spread evenly over the dataset.
+        device: The device on which the model gets its images. The default is that of its parameters, or else the CPU.
+        seed: The seed for jitter, unless a loader has its own, and for the global generators before each call of the
+            model.
+        distributed: Under torchrun, divide the pairs among the ranks. All ranks must then call `evaluate`, and all get
+            the result.
+        progress: Whether to show a progress bar.
+        **changes: Fields of the protocol to vary, such as `estimator='poselib'`.
+
+    Returns:
+        A `Result`, which maps the name of each score to its value. Print it for a table.
     """
     if protocol is None and "transform" in changes:  # Only a matcher's results have a transform fitted to them.
         protocol = "matches"
     run = Run(dataset, model, device, seed)
     total = len(run.loader)
     count = total if n is None else min(total, whole_number("n", n, 1))
-    indices, chosen = [k * total // count for k in range(count)], varied(run.protocol_for(protocol), changes)
+    indices = [step * total // count for step in range(count)]
+    chosen = varied(run.protocol_for(protocol), changes)
     if chosen.estimator == "poselib":
         optional("poselib", "estimator='poselib'")
+
+    # Unless the caller named the protocol, a protocol that does not fit is replaced by the one that its error suggests.
     tried = set()
     while True:
         tried.add(chosen.name)
@@ -87,12 +98,10 @@ def evaluate(
 
 
 def _why_nothing_was_judged(result: Result) -> str:
-    reasons = [
-        f"{count:,} {unit} {reason}"
-        for unit, counts in result.coverage.items()
-        for reason, count in counts.items()
-        if unit != "pairs" and count
-    ]
+    reasons = []
+    for unit, counts in result.coverage.items():
+        if unit != "pairs":
+            reasons += [f"{count:,} {unit} {reason}" for reason, count in counts.items() if count]
     message = f"no pair has truth where {result.protocol.name!r} needs it"
     if reasons:
         message += f": there are only {', and '.join(reasons)}"
@@ -100,29 +109,37 @@ def _why_nothing_was_judged(result: Result) -> str:
 
 
 def _on_all_ranks(
-    run: "Run", indices: list[int], protocol: Protocol, is_shared: bool, progress: bool
+    run: "Run", indices: list[int], protocol: Protocol, distributed: bool, progress: bool
 ) -> list[ScoredPair]:
-    rank, world = rank_and_world() if is_shared else (0, 1)
+    """Score this rank's part of the pairs, and return the results of all ranks in the order of the pairs."""
+    rank, world = rank_and_world() if distributed else (0, 1)
     if world == 1:
         return run.entries(indices, protocol, progress)
     try:
-        own = run.entries(indices[rank::world], protocol, progress and rank == 0)
-    except Exception as error:  # The other ranks are told, or they would wait for ever.
+        own_entries = run.entries(indices[rank::world], protocol, progress and rank == 0)
+    except Exception as error:  # The other ranks must be told, or they would wait for ever.
         instead = error.instead if isinstance(error, UnfitProtocolError) else None
         from_all_ranks(json.dumps({"error": str(error), "instead": instead}))
         raise
     entries = []
-    for other, report in enumerate(map(json.loads, from_all_ranks(json.dumps(own)))):
-        if isinstance(report, dict):
-            message = f"rank {other} failed: {report['error']}"
-            raise UnfitProtocolError(message, report["instead"]) if report["instead"] else RuntimeError(message)
-        entries += [
-            ScoredPair(index, name, Measured(*measured), checksum) for index, name, measured, checksum in report
-        ]
+    for sender, text in enumerate(from_all_ranks(json.dumps(own_entries))):
+        entries += _decode_entries(text, sender)
     return sorted(entries, key=lambda entry: entry.index)
 
 
+def _decode_entries(text: str, sender: int) -> list[ScoredPair]:
+    """Return the results that a rank sent as JSON, or raise the error that it sent instead."""
+    report = json.loads(text)
+    if isinstance(report, dict):
+        message = f"rank {sender} failed: {report['error']}"
+        if report["instead"]:
+            raise UnfitProtocolError(message, report["instead"])
+        raise RuntimeError(message)
+    return [ScoredPair(index, name, Measured(*measured), checksum) for index, name, measured, checksum in report]
+
+
 def _measure(trial: Trial, answer: PredictedFlow | PredictedMatches, protocol: Protocol) -> Measured:
+    """Score a model's answer for one pair, as the protocol's task demands."""
     if protocol.task == "matches":
         return measure_matches(trial.scored, trial.matches(answer), protocol)
     if protocol.task == "homography":
@@ -136,7 +153,7 @@ def _measure(trial: Trial, answer: PredictedFlow | PredictedMatches, protocol: P
 
 
 def _own_protocol(dataset: Any) -> str | None:
-    """Name the protocol of the benchmark that a dataset is, if it is one."""
+    """Return the name of the benchmark's own protocol, or None if the dataset is no known benchmark."""
     for kind in type(dataset).__mro__:
         if kind.__name__ in OWN_PROTOCOLS and kind.__module__.startswith("pairdata."):
             return OWN_PROTOCOLS[kind.__name__]
@@ -148,47 +165,58 @@ def _changes_images(dataset: Any) -> bool:
 
 
 class Run:
-    """A model and the pairs that it is tried on."""
+    """A model, and the pairs on which it is scored."""
 
     def __init__(self, dataset: Any, model: Model | str, device: Device | None, seed: int) -> None:
-        self.model, self._seed = checked_model(model), whole_number("seed", seed)
+        self.model = checked_model(model)
+        self._seed = whole_number("seed", seed)
         if hasattr(dataset, "get_image") and not hasattr(dataset, "get_pair"):
             dataset = auto_pairs(dataset)
         loader: Loader = dataset if is_loader(dataset) else PairLoader(dataset)
         self.loader = loader if loader.seed is not None else loader.with_seed(seed)
         if not len(loader):
             raise ValueError(f"{dataset} has no pairs")
-        parts = with_all_members(dataset)
-        self._sources = [part for part in parts if not members_of(part)]  # The datasets that the pairs come from.
-        self.is_jittered = any(map(_changes_images, parts))
+        members = with_all_members(dataset)
+        # The pairs come from the innermost datasets, which wrap no others.
+        self._origins = [member for member in members if not members_of(member)]
+        self.is_jittered = any(_changes_images(member) for member in members)
         self._device = checked_device(device_of(self.model) if device is None else device)
 
     def protocol_for(self, given: Protocol | str | None) -> Protocol:
+        """Return the given protocol, or else the protocol that fits the dataset."""
+        if isinstance(given, Protocol):
+            return given
         if given is not None:
-            return given if isinstance(given, Protocol) else PROTOCOLS[one_of("protocol", given, PROTOCOLS)]
-        own, *others = {_own_protocol(source) for source in self._sources}
+            return PROTOCOLS[one_of("protocol", given, PROTOCOLS)]
+        own, *others = {_own_protocol(origin) for origin in self._origins}
         if own is not None and not others:
             return PROTOCOLS[own]
-        if all(getattr(source, "is_stereo", False) for source in self._sources):
+        if all(getattr(origin, "is_stereo", False) for origin in self._origins):
             return PROTOCOLS["stereo"]
-        with self._naming(0):
+        with self._naming_errors(0):
             pair = self.plan(0, PROTOCOLS["pose"]).pair
         if pair.frames is not None:
             return PROTOCOLS["pose"]
-        return PROTOCOLS["flow" if pair.truth.homography is None else "matches"]
+        if pair.truth.homography is not None:
+            return PROTOCOLS["matches"]
+        return PROTOCOLS["flow"]
 
     def plan(self, index: int, protocol: Protocol) -> Plan:
-        is_posed = protocol.task == "pose" or protocol.valid == "consistent"
-        wanted = frozenset(POSE_KEYS if is_posed else ())
+        """Plan a pair with the ground truth that the protocol needs. A pair that fails gets no replacement."""
+        needs_cameras = protocol.task == "pose" or protocol.valid == "consistent"
+        wanted = frozenset(POSE_KEYS if needs_cameras else ())
         attempt = self.loader.first_attempt(0, index).asking(wanted=wanted, unmasked=protocol.valid == "all")
-        return stage(self.loader, "plan")(self.loader, attempt)
+        make_plan = stage(self.loader, "plan")
+        return make_plan(self.loader, attempt)
 
     def trial(self, index: int, protocol: Protocol) -> tuple[Plan, Trial]:
-        with self._naming(index), on_cpu():
+        """Load a pair, and prepare it for the model."""
+        with self._naming_errors(index), on_cpu():
             plan = self.plan(index, protocol)
             return plan, Trial(plan.pair, protocol)
 
     def answer(self, index: int, trial: Trial) -> PredictedFlow | PredictedMatches:
+        """Run the model on a pair, and return its checked answer."""
         images = trial.tensors(self._device)
         try:
             with seeded_model_call(seeded_rng(self._seed, 1, index)):
@@ -199,36 +227,43 @@ class Run:
                 sizes += "; same_size=True pads them to one size"
             error.add_note(f"The model failed on {self._name(index)}, with images of {sizes}.")
             raise
-        with self._naming(index):
+        with self._naming_errors(index):
             return trial.checked(answer)
 
     def entries(self, indices: Sequence[int], protocol: Protocol, progress: bool) -> list[ScoredPair]:
-        """Load in one thread, run the model in this one, and score in a third.
+        """Return the results of the pairs. One thread loads, the calling thread runs the model, and a third scores.
 
-        One thread loads all pairs, in order, so that a dataset with a generator of its own draws alike in each run.
+        The same thread loads all pairs in order, so that a dataset with a random generator of its own makes the same
+        draws in every run.
         """
-        loading, scoring, entries = deque[Future[tuple[Plan, Trial]]](), deque[Future[ScoredPair]](), list[ScoredPair]()
+        loading: deque[Future[tuple[Plan, Trial]]] = deque()
+        scoring: deque[Future[ScoredPair]] = deque()
+        entries = []
         with self.running(), ExitStack() as stack:
-            loader, scorer = ThreadPoolExecutor(1, "pairdata"), ThreadPoolExecutor(1, "pairdata")
-            stack.callback(loader.shutdown, cancel_futures=True)
-            stack.callback(scorer.shutdown, cancel_futures=True)
+            loading_thread = ThreadPoolExecutor(1, "pairdata")
+            scoring_thread = ThreadPoolExecutor(1, "pairdata")
+            stack.callback(loading_thread.shutdown, cancel_futures=True)
+            stack.callback(scoring_thread.shutdown, cancel_futures=True)
             bar = stack.enter_context(tqdm(indices, "scoring", unit="pair", disable=not progress))
             for step, index in enumerate(bar):
-                for later in indices[step + len(loading) : step + _AHEAD + 1]:
-                    loading.append(loader.submit(self.trial, later, protocol))
+                for upcoming in indices[step + len(loading) : step + _AHEAD + 1]:
+                    loading.append(loading_thread.submit(self.trial, upcoming, protocol))
                 plan, trial = loading.popleft().result()
-                scoring.append(scorer.submit(self._entry, index, plan, trial, self.answer(index, trial), protocol))
+                answer = self.answer(index, trial)
+                scoring.append(scoring_thread.submit(self._score, index, plan, trial, answer, protocol))
                 # The first answer is scored at once, so that a protocol that does not fit costs one call of the model.
                 while scoring and (step == 0 or len(scoring) > _AHEAD or scoring[0].done()):
                     entries.append(scoring.popleft().result())
             return entries + [future.result() for future in scoring]
 
-    def _entry(
+    def _score(
         self, index: int, plan: Plan, trial: Trial, answer: PredictedFlow | PredictedMatches, protocol: Protocol
     ) -> ScoredPair:
-        with self._naming(index):
-            measured = with_unseen_control_points(_measure(trial, answer, protocol), trial.scored)
-        parts = {name: (float(total), float(weight)) for name, (total, weight) in measured.parts.items()}  # For JSON.
+        with self._naming_errors(index):
+            measured = _measure(trial, answer, protocol)
+            measured = with_unseen_control_points(measured, trial.scored)
+        # The parts may be sent to other ranks as JSON, which cannot hold NumPy's numbers.
+        parts = {name: (float(total), float(weight)) for name, (total, weight) in measured.parts.items()}
         cautions = measured.cautions
         if plan.labelled_by and protocol.task != "pose":  # A pose is judged by the cameras, and not by the labels.
             cautions += (f"model-labelled by {plan.labelled_by}, whose estimates are no ground truth",)
@@ -236,7 +271,7 @@ class Run:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Switch gradients off, and put a module in evaluation mode. Its mode is put back afterwards."""
+        """Switch gradients off, and put a module in evaluation mode. Restore the module's mode afterwards."""
         with torch.no_grad(), ExitStack() as stack:
             if isinstance(self.model, torch.nn.Module):
                 for module in self.model.modules():
@@ -245,11 +280,13 @@ class Run:
             yield
 
     def _name(self, index: int) -> str:
-        has_names = isinstance(self.loader, PairLoader)  # A mix of loaders has other pairs than its datasets in a row.
-        return f"pair {index} ({identify(self.loader.dataset, index).name})" if has_names else f"pair {index}"
+        if not isinstance(self.loader, PairLoader):  # A mix of loaders numbers its pairs differently from its datasets.
+            return f"pair {index}"
+        return f"pair {index} ({identify(self.loader.dataset, index).name})"
 
     @contextmanager
-    def _naming(self, index: int) -> Iterator[None]:
+    def _naming_errors(self, index: int) -> Iterator[None]:
+        """Add the pair's name to any `ValueError` or `OSError` that is raised in the block."""
         try:
             yield
         except UnfitProtocolError as error:

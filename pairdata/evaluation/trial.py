@@ -1,4 +1,4 @@
-"""One pair on its way to a model, and the model's answer on its way back to the pixels in which it is scored."""
+"""Preparing one pair for a model, and converting the model's answer to the pixels in which it is scored."""
 
 import zlib
 from typing import Any, NamedTuple
@@ -19,111 +19,182 @@ from .protocols import FIELD_TASKS, Protocol, sized
 
 
 class PredictedFlow(NamedTuple):
-    values: Array  # (2, H, W), on the padded image 1.
+    """A model's displacements, (2, H, W), on the padded image 1."""
+
+    values: Array
 
 
 class PredictedMatches(NamedTuple):
-    xy1: Array  # (N, 2) each.
+    """Matching points in image 1 and image 2, (N, 2) each."""
+
+    xy1: Array
     xy2: Array
 
 
+class _Padding(NamedTuple):
+    """The number of pixels that are added on each side of an image."""
+
+    left: int
+    right: int
+    top: int
+    bottom: int
+
+
 class Trial:
-    """`inputs` are what the model gets, and `scored` is the pair in the pixels in which errors are measured."""
+    """One pair as a protocol gives it to a model, and as the protocol scores it.
+
+    Each image has three sizes: its original size, the resized size at which the model gets it (before padding), and
+    the scored size, in whose pixels errors are measured.
+
+    Attributes:
+        inputs: The two resized and padded images that the model gets, (H, W, 3) uint8.
+        scored: The pair at the scored size.
+        sizes: The original (width, height) of each image.
+        scored_from_original: For each image, the matrix from its original pixels to its scored pixels.
+    """
 
     def __init__(self, pair: Pair, protocol: Protocol) -> None:
-        self._protocol, self.sizes = protocol, [view.size for view in pair.views]
-        self._given_sizes = [_input_size(size, protocol) for size in self.sizes]
-        self._pads = _paddings(self._given_sizes, protocol)
-        self.scored_from_original, self._scored_from_given, scored_views = [], [], []
-        for view, given_size in zip(pair.views, self._given_sizes, strict=True):
-            width, height = _scored_size(view.size, given_size, protocol.pixels)
+        self._protocol = protocol
+        self.sizes = [view.size for view in pair.views]
+        self._resized_sizes = [_resized_size(size, protocol) for size in self.sizes]
+        self._paddings = _paddings(self._resized_sizes, protocol)
+
+        self.scored_from_original: list[Matrix] = []
+        self._scored_from_resized: list[Matrix] = []
+        scored_views = []
+        for view, resized_size in zip(pair.views, self._resized_sizes, strict=True):
+            width, height = _scored_size(view.size, resized_size, protocol.pixels)
             rounded = max(1, round(width)), max(1, round(height))
             check_pixels(f"with pixels={protocol.pixels!r}, the image", rounded, MAX_SIDE)
             scored_from_original = scaling(width / view.size[0], height / view.size[1])
             self.scored_from_original.append(scored_from_original)
-            self._scored_from_given.append(scored_from_original @ resizing(given_size, view.size))
+            self._scored_from_resized.append(scored_from_original @ resizing(resized_size, view.size))
             scored_views.append(view.warped(scored_from_original, rounded))
         self.scored = pair.with_views(*scored_views)
 
-        images = _resized_images(pair, self._given_sizes, protocol.resize_filter)
-        self.inputs = [
-            np.pad(image, (down, across, (0, 0)), "edge")
-            for image, (across, down) in zip(images, self._pads, strict=True)
-        ]
+        images = _resized_images(pair, self._resized_sizes, protocol.resize_filter)
+        self.inputs = [_padded(image, padding) for image, padding in zip(images, self._paddings, strict=True)]
 
     def checksum(self) -> int:
-        """Of the truth, so that other pairs under the same names are not taken for the same."""
+        """Return a checksum of the ground truth, which tells apart different pairs that have the same name."""
         pair = self.scored
-        if pair.frames is not None:  # A pose needs no depth map, and so must not read one.
-            numbers = [value for _, value in sorted(pose_keys(pair, CAMERA_KEYS).items())]
+        if pair.frames is not None:  # Scoring a pose needs no depth map, so the checksum must not read one.
+            cameras = pose_keys(pair, CAMERA_KEYS)
+            arrays = [cameras[key] for key in sorted(cameras)]
         else:
-            x, y = (np.linspace(0, 1, 9)[1:-1] * (side - 1) for side in pair.view1.size)
-            # Sparse truth may have nothing at these points, but the views still tell one jitter from another.
-            numbers = [*pair.probe(x, y), *(axis for view in pair.views for axis in view.view_from_original(x, y))]
-        return zlib.crc32(b"".join(np.nan_to_num(each).round(2).tobytes() for each in numbers))
+            along_diagonal = np.linspace(0, 1, 9)[1:-1]
+            x, y = (along_diagonal * (side - 1) for side in pair.view1.size)
+            arrays = list(pair.probe(x, y))
+            # Sparse ground truth may have nothing at these points, but the views still tell one jitter from another.
+            for view in pair.views:
+                arrays += view.view_from_original(x, y)
+        rounded = [np.nan_to_num(array).round(2) for array in arrays]
+        return zlib.crc32(b"".join(array.tobytes() for array in rounded))
 
     def tensors(self, device: torch.device) -> list[torch.Tensor]:
-        return [torch.from_numpy(image).to(device).permute(2, 0, 1).contiguous().float() / 255 for image in self.inputs]
+        """Return the model's two inputs on a device, as float (3, H, W) tensors from 0 to 1."""
+        tensors = []
+        for image in self.inputs:
+            channels_first = torch.from_numpy(image).to(device).permute(2, 0, 1)
+            tensors.append(channels_first.contiguous().float() / 255)
+        return tensors
 
     def checked(self, answer: Any) -> PredictedFlow | PredictedMatches:
-        """What a model returned, as arrays, or an error that says what is wrong with it."""
-        shape = (2, *self.inputs[0].shape[:2])
-        expected = f"a model must return two (N, 2) arrays of matches, or a flow of shape {shape}"
-        is_pair = isinstance(answer, tuple | list) and len(answer) == 2
-        parts = [_as_array(part, expected) for part in (answer if is_pair else [answer])]
-        if is_pair and not parts[0].size and not parts[1].size:
-            return PredictedMatches(np.zeros((0, 2)), np.zeros((0, 2)))
-        if is_pair and (parts[0].shape[1:] != (2,) or parts[0].shape != parts[1].shape):
-            raise ValueError(f"{expected}, but its matches have shapes {parts[0].shape} and {parts[1].shape}")
-        if not is_pair and parts[0].shape != shape:
-            raise ValueError(f"{expected}, got shape {parts[0].shape}")
-        if count := sum(int((~np.isfinite(part)).sum()) for part in parts):
-            raise ValueError(f"the model returned {count:,} numbers that are NaN or infinite")
-        return PredictedMatches(*(part.astype(np.float64) for part in parts)) if is_pair else PredictedFlow(parts[0])
+        """Return a model's answer as arrays, or raise an error that says what is wrong with the answer."""
+        flow_shape = (2, *self.inputs[0].shape[:2])
+        expected = f"a model must return two (N, 2) arrays of matches, or a flow of shape {flow_shape}"
+        if isinstance(answer, tuple | list) and len(answer) == 2:
+            return _checked_matches(answer[0], answer[1], expected)
+        flow = _as_array(answer, expected)
+        if flow.shape != flow_shape:
+            raise ValueError(f"{expected}, got shape {flow.shape}")
+        _check_finite(flow)
+        return PredictedFlow(flow)
 
     def flow(self, answer: PredictedFlow) -> Array:
-        """Displacements on the scored pair, (2, H, W). After a resize they are interpolated."""
-        flow, (first, second) = self._unpadded(answer), self._scored_from_given
-        if np.allclose([first, second], np.eye(3), rtol=0, atol=1e-9):
+        """Return the displacements on the scored pair, (2, H, W). If the model had another size, interpolate them."""
+        flow = self._unpadded(answer)
+        if np.allclose(self._scored_from_resized, np.eye(3), rtol=0, atol=1e-9):
             return flow
+        scored1_from_resized1, scored2_from_resized2 = self._scored_from_resized
+        resized1_from_scored1 = invert(scored1_from_resized1)
         x, y = pixel_grid(self.scored.view1.size)
-        u, v = (scale * axis + shift for axis, (scale, shift) in zip((x, y), _axes(invert(first)), strict=True))
-        flow = _interpolated(_interpolated(flow, u[0], 2), v[:, 0], 1)
-        x2, y2 = project(second, u + flow[0], v + flow[1])
+        # The matrix only scales and shifts each axis, so u stays one row and v stays one column.
+        u = resized1_from_scored1[0, 0] * x + resized1_from_scored1[0, 2]
+        v = resized1_from_scored1[1, 1] * y + resized1_from_scored1[1, 2]
+        flow = _interpolated(flow, u[0], axis=2)
+        flow = _interpolated(flow, v[:, 0], axis=1)
+        x2, y2 = project(scored2_from_resized2, u + flow[0], v + flow[1])
         return np.array([x2 - x, y2 - y])
 
     def matches(self, answer: PredictedFlow | PredictedMatches) -> PredictedMatches:
-        """Matches on the scored pair. Of a flow, an even spread of those that land in image 2."""
+        """Return the matches on the scored pair. A flow gives a uniform sample of its pixels that land in image 2."""
         if isinstance(answer, PredictedMatches):
-            given = [xy - (pads[0][0], pads[1][0]) for xy, pads in zip(answer, self._pads, strict=True)]
+            padding1, padding2 = self._paddings
+            xy1 = answer.xy1 - (padding1.left, padding1.top)
+            xy2 = answer.xy2 - (padding2.left, padding2.top)
         else:
-            flow = self._unpadded(answer)
-            places = np.indices(flow.shape[1:], np.float64)[::-1].reshape(2, -1)
-            landed = places + flow.reshape(2, -1).astype(np.float64)
-            kept = np.flatnonzero(inside(landed[0], landed[1], self._given_sizes[1]))
-            kept = np.random.default_rng(0).choice(kept, min(len(kept), self._protocol.samples), replace=False)
-            given = [places[:, kept].T, landed[:, kept].T]
+            xy1, xy2 = self._sampled_matches(self._unpadded(answer))
+        scored1_from_resized1, scored2_from_resized2 = self._scored_from_resized
         return PredictedMatches(
-            *(np.stack(project(m, *xy.T), 1) for m, xy in zip(self._scored_from_given, given, strict=True))
+            np.stack(project(scored1_from_resized1, *xy1.T), 1),
+            np.stack(project(scored2_from_resized2, *xy2.T), 1),
         )
 
+    def _sampled_matches(self, flow: Array) -> tuple[Array, Array]:
+        """Draw matches from a flow between the resized images. The draw is the same in every call."""
+        starts = np.indices(flow.shape[1:], np.float64)[::-1].reshape(2, -1)
+        ends = starts + flow.reshape(2, -1).astype(np.float64)
+        landing = np.flatnonzero(inside(ends[0], ends[1], self._resized_sizes[1]))
+        count = min(len(landing), self._protocol.samples)
+        chosen = np.random.default_rng(0).choice(landing, count, replace=False)
+        return starts[:, chosen].T, ends[:, chosen].T
+
     def _unpadded(self, answer: PredictedFlow) -> Array:
-        ((left, _), (top, _)), (width, height) = self._pads[0], self._given_sizes[0]
-        flow = answer.values[:, top : top + height, left : left + width]
-        return flow + np.array([[[left - self._pads[1][0][0]]], [[top - self._pads[1][1][0]]]], np.float32)
+        """Return the flow between the resized images, without their padding."""
+        padding1, padding2 = self._paddings
+        width, height = self._resized_sizes[0]
+        flow = answer.values[:, padding1.top : padding1.top + height, padding1.left : padding1.left + width]
+        shift = np.array([padding1.left - padding2.left, padding1.top - padding2.top], np.float32)
+        return flow + shift[:, None, None]
+
+
+def _checked_matches(points1: Any, points2: Any, expected: str) -> PredictedMatches:
+    """Return a model's matches as float64 arrays. An error message starts with `expected`."""
+    xy1 = _as_array(points1, expected)
+    xy2 = _as_array(points2, expected)
+    if not xy1.size and not xy2.size:
+        return PredictedMatches(np.zeros((0, 2)), np.zeros((0, 2)))
+    if xy1.shape[1:] != (2,) or xy1.shape != xy2.shape:
+        raise ValueError(f"{expected}, but its matches have shapes {xy1.shape} and {xy2.shape}")
+    _check_finite(xy1, xy2)
+    return PredictedMatches(xy1.astype(np.float64), xy2.astype(np.float64))
+
+
+def _check_finite(*arrays: Array) -> None:
+    count = sum(np.count_nonzero(~np.isfinite(array)) for array in arrays)
+    if count:
+        raise ValueError(f"the model returned {count:,} numbers that are NaN or infinite")
 
 
 def _as_array(value: Any, expected: str) -> Array:
-    """A copy, since a model may write its next answer into the same memory while this one is being scored."""
+    """Return a copy of a model's output as a float array. An error message starts with `expected`.
+
+    The copy is needed because a model may write its next answer into the same memory while this answer is scored.
+    """
     if isinstance(value, torch.Tensor):
         value = value.detach().cpu()
-        value = value.float() if value.dtype in (torch.bfloat16, torch.float16) else value
-    if not isinstance(value, torch.Tensor | np.ndarray | list) or (values := np.asarray(value)).dtype.kind not in "iuf":
-        raise ValueError(f"{expected}, got {'nothing' if value is None else f'a {type(value).__name__}'}")
-    return values.astype(np.result_type(values, np.float32))
+        if value.dtype in (torch.bfloat16, torch.float16):
+            value = value.float()
+    if isinstance(value, torch.Tensor | np.ndarray | list):
+        array = np.asarray(value)
+        if array.dtype.kind in "iuf":
+            return array.astype(np.result_type(array, np.float32))
+    received = "nothing" if value is None else f"a {type(value).__name__}"
+    raise ValueError(f"{expected}, got {received}")
 
 
-def _input_size(size: Size, protocol: Protocol) -> Size:
+def _resized_size(size: Size, protocol: Protocol) -> Size:
     """Return the size at which the model gets an image, before padding."""
     wanted = size if protocol.resize is None else sized(size, protocol.resize)
     width, height = (max(1, round(side) // protocol.multiple) * protocol.multiple for side in wanted)
@@ -131,47 +202,62 @@ def _input_size(size: Size, protocol: Protocol) -> Size:
     return width, height
 
 
-def _scored_size(original: Size, given: Size, pixels: str) -> tuple[float, float]:
+def _scored_size(original: Size, resized: Size, pixels: str) -> tuple[float, float]:
+    """Return the size, before rounding, in whose pixels errors are measured."""
     if pixels == "original":
         return original
     if pixels == "resized":
-        return given
+        return resized
     return sized(original, pixels)
 
 
 def _resized_images(pair: Pair, sizes: list[Size], resize_filter: str) -> list[Array]:
-    """Render both views at the given sizes. A paper's filter is the library call that its own code makes."""
+    """Render both views at the given sizes. To follow a paper's filter, make the same library call as its code."""
     if resize_filter == "antialiased":
         views = [view.warped(resizing(view.size, size), size) for view, size in zip(pair.views, sizes, strict=True)]
         return render_all(views)
-    whole = zip(render_all(pair.views), sizes, strict=True)
-    if resize_filter == "bilinear":
-        return [cv2.resize(image, size) for image, size in whole]
-    return [np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BICUBIC)) for image, size in whole]
+    images = []
+    for image, size in zip(render_all(pair.views), sizes, strict=True):
+        if resize_filter == "bilinear":
+            images.append(cv2.resize(image, size))
+        else:
+            images.append(np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BICUBIC)))
+    return images
 
 
-def _paddings(sizes: list[Size], protocol: Protocol) -> list[list[tuple[int, int]]]:
-    """For each image, what is added (left, right) and (above, below). With one size, both start at the same place."""
-    is_shared = protocol.same_size or protocol.task in FIELD_TASKS
+def _paddings(sizes: list[Size], protocol: Protocol) -> list[_Padding]:
+    """Return each image's padding. Images that are padded to one size get the same padding at the left and top."""
+    needs_one_size = protocol.same_size or protocol.task in FIELD_TASKS
     paddings = []
-    for size in sizes:
-        whole = np.max(sizes, axis=0).tolist() if is_shared else size
-        across, down = (-side % protocol.pad for side in whole)
-        check_pixels("after padding, the model's image", (whole[0] + across, whole[1] + down))
-        starts = across // 2, down // 2 if protocol.pad_at == "around" else 0
-        ends = whole[0] + across - size[0] - starts[0], whole[1] + down - size[1] - starts[1]
-        paddings.append(list(zip(starts, ends, strict=True)))
+    for width, height in sizes:
+        if needs_one_size:
+            least_width, least_height = np.max(sizes, axis=0).tolist()
+        else:
+            least_width, least_height = width, height
+        # These columns and rows bring the sides up to a multiple of `pad`.
+        extra_columns = -least_width % protocol.pad
+        extra_rows = -least_height % protocol.pad
+        padded_width = least_width + extra_columns
+        padded_height = least_height + extra_rows
+        check_pixels("after padding, the model's image", (padded_width, padded_height))
+        left = extra_columns // 2
+        top = extra_rows // 2 if protocol.pad_at == "around" else 0
+        paddings.append(_Padding(left, padded_width - width - left, top, padded_height - height - top))
     return paddings
 
 
-def _axes(matrix: Matrix) -> list[tuple[float, float]]:
-    """The scale and shift along x and along y."""
-    return [(matrix[k, k], matrix[k, 2]) for k in (0, 1)]
+def _padded(image: Array, padding: _Padding) -> Array:
+    return np.pad(image, ((padding.top, padding.bottom), (padding.left, padding.right), (0, 0)), "edge")
 
 
-def _interpolated(values: Array, places: Array, axis: int) -> Array:
-    """Linearly along one axis. The slope goes on beyond the outer samples, which keeps the rim of a zoom exact."""
+def _interpolated(values: Array, positions: Array, axis: int) -> Array:
+    """Interpolate linearly along one axis.
+
+    Positions beyond the outer samples are extrapolated, which keeps the flow of a zoom exact at the image's border.
+    """
     last = values.shape[axis] - 1
-    before = np.floor(places).astype(int).clip(0, max(last - 1, 0))
-    share = (places - before).reshape(-1, *[1] * (values.ndim - 1 - axis))
-    return values.take(before, axis) * (1 - share) + values.take(np.minimum(before + 1, last), axis) * share
+    before = np.floor(positions).astype(int).clip(0, max(last - 1, 0))
+    after = np.minimum(before + 1, last)
+    later_axes = [1] * (values.ndim - 1 - axis)
+    weight = (positions - before).reshape(-1, *later_axes)
+    return values.take(before, axis) * (1 - weight) + values.take(after, axis) * weight
