@@ -1,3 +1,5 @@
+"""`python -m pairdata.viz`, which is the same command as `pairdata viz`."""
+
 import sys
 
 from ..cli import main

@@ -8,34 +8,47 @@ from ..truth.pair import Pair
 from ..truth.poses import shown_inverse_depth
 from .direction import COLOURS, Status
 
-GRID = 17  # Rays to a side. Between them the page interpolates, which serves for lenses and elastic warps too.
+# Each view has a grid of this many rays per side. The page interpolates between the rays, which also works for lenses
+# and elastic warps.
+GRID = 17
 
 
 def depth_tiles(pair: Pair) -> list[tuple[str, Array]]:
+    """Return a caption and a picture of the inverse depth, for each view that has any depth."""
     tiles = []
     for number, (view, frame) in enumerate(zip(pair.views, pair.frames or (), strict=True), 1):
-        inverse_depth = np.where(view.real_pixels(), shown_inverse_depth(view, frame, *view.on_original()), np.nan)
-        if (known := inverse_depth > 0).any():
-            far, near = np.percentile(inverse_depth[known], (1, 99))
-            shades = np.rint(255 * ((np.nan_to_num(inverse_depth) - far) / ((near - far) or 1)).clip(0, 1)).astype(
-                np.uint8
-            )
-            colours = cv2.applyColorMap(shades, cv2.COLORMAP_VIRIDIS)[..., ::-1]
-            caption = f"depth {number}: yellow {1 / near:.3g} to purple {1 / far:.3g}, in the poses' unit"
-            tiles.append((caption, np.where(known[..., None], colours, COLOURS[Status.UNKNOWN])))
+        inverse_depth = shown_inverse_depth(view, frame, *view.on_original())
+        inverse_depth = np.where(view.real_pixels(), inverse_depth, np.nan)
+        is_known = inverse_depth > 0
+        if not is_known.any():
+            continue
+        far, near = np.percentile(inverse_depth[is_known], (1, 99))
+        span = (near - far) or 1
+        normalised = ((np.nan_to_num(inverse_depth) - far) / span).clip(0, 1)
+        shades = np.rint(255 * normalised).astype(np.uint8)
+        colours = cv2.applyColorMap(shades, cv2.COLORMAP_VIRIDIS)[..., ::-1]
+        caption = f"depth {number}: yellow {1 / near:.3g} to purple {1 / far:.3g}, in the poses' unit"
+        tiles.append((caption, np.where(is_known[..., None], colours, COLOURS[Status.UNKNOWN])))
     return tiles
 
 
 def rays_of(pair: Pair) -> tuple[Array, Array] | None:
-    """The unit baseline, (3,), and each view's rays from corner to corner, (2, GRID, GRID, 3); in the world's axes."""
+    """Return the unit baseline, (3,), and each view's rays from corner to corner, (2, GRID, GRID, 3).
+
+    Both are in the world's axes. The result is None if the pair has no cameras, or if they are in one place.
+    """
     if pair.frames is None:
         return None
-    first, second = (frame.camera.world_from_camera for frame in pair.frames)
-    if not (baseline := second[:3, 3] - first[:3, 3]).any():
+    centre1, centre2 = (frame.camera.world_from_camera[:3, 3] for frame in pair.frames)
+    baseline = centre2 - centre1
+    if not baseline.any():
         return None
     rays = []
     for view, frame in zip(pair.views, pair.frames, strict=True):
-        x, y = np.meshgrid(*(np.linspace(-0.5, side - 0.5, GRID) for side in view.size))
-        u, v = frame.camera.rays(*view.view_from_original.inverse()(x, y))
-        rays.append(np.dstack([u, v, np.ones_like(u)]) @ frame.camera.world_from_camera[:3, :3].T)
+        width, height = view.size
+        x, y = np.meshgrid(np.linspace(-0.5, width - 0.5, GRID), np.linspace(-0.5, height - 0.5, GRID))
+        original_from_view = view.view_from_original.inverse()
+        u, v = frame.camera.rays(*original_from_view(x, y))
+        rotation = frame.camera.world_from_camera[:3, :3]
+        rays.append(np.dstack([u, v, np.ones_like(u)]) @ rotation.T)
     return baseline / np.linalg.norm(baseline), np.array(rays)

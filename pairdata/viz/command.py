@@ -26,87 +26,134 @@ from .page import Curve, page
 from .sheet import contact_sheet, sheet
 from .shown import Shown, fitted, from_plan
 
-LONGEST = 640  # Of an uncropped image, which keeps the page small.
+LONGEST = 640  # An uncropped image is shrunk until no side is longer than this, which keeps the page small.
+_DEFAULT_COUNT = 16
+_TILES_PER_ROW = 4
 
 
 def collect(
     built: Any, keys: Sequence[tuple[int, int]], seed: int | None, command: Sequence[str], flag: str = "--index"
 ) -> list[Shown]:
-    """The samples at (epoch, index) keys of a loader or dataset. `command` and `flag` name it and an index to `viz`."""
-    loader: Loader = as_loader(built)
-    seed = loader.seed or 0 if seed is None else seed
-    loader = loader if seed == loader.seed else loader.with_seed(seed)
+    """Return the samples of a loader or dataset at (epoch, index) keys, ready for the viewer.
 
-    pairs = [_shown(loader, epoch, checked_index(index, len(loader))) for epoch, index in keys]
-    for pair, (epoch, index) in zip(pairs, keys, strict=True):
+    Each sample gets a shell command that shows it again. In that command, the words of `command` name the loader or
+    dataset to `pairdata viz`, and `flag` is the option that takes the index. With no `seed`, the loader's is used.
+    """
+    loader: Loader = as_loader(built)
+    if seed is None:
+        seed = loader.seed or 0
+    if seed != loader.seed:
+        loader = loader.with_seed(seed)
+
+    pairs = []
+    for epoch, index in keys:
+        pair = _shown(loader, epoch, checked_index(index, len(loader)))
         pair.command = viz_command([*command, flag, str(index)], epoch, seed)
+        pairs.append(pair)
     return pairs
 
 
 def viz_command(words: Sequence[str], epoch: int, seed: int) -> str:
-    """It works from any folder, and writes a page of its own: the name differs with all that the command says."""
-    words = [*map(without_credentials, words), "--seed", str(seed), *(["--epoch", str(epoch)] if epoch else [])]
-    out = f"pairdata-pair-{zlib.crc32(ascii(words).encode()):08x}.html"
-    return " ".join(map(_quoted, ["pairdata", "viz", *words, "--cwd", os.getcwd(), "--out", out, "--open"]))
+    """Return a `pairdata viz` command for a shell.
+
+    The command works from any folder. It writes a page of its own, whose name is a hash of the command's arguments.
+    """
+    arguments = [without_credentials(word) for word in words]
+    arguments += ["--seed", str(seed)]
+    if epoch:
+        arguments += ["--epoch", str(epoch)]
+    checksum = zlib.crc32(ascii(arguments).encode())
+    arguments += ["--cwd", os.getcwd(), "--out", f"pairdata-pair-{checksum:08x}.html", "--open"]
+    return " ".join(_quoted(word) for word in ["pairdata", "viz", *arguments])
 
 
 def _shown(loader: Loader, epoch: int, index: int) -> Shown:
+    """Return one sample for the viewer, under the loader's policy for bad files."""
+
     def show(attempt: Attempt) -> Shown:
-        plan = stage(loader, "plan")(loader, attempt)
-        # A crop is shown as the network gets it. Whole images are for looking at.
-        return from_plan(plan, LONGEST if plan.overlap is None else None)
+        make_plan = stage(loader, "plan")
+        plan = make_plan(loader, attempt)
+        # A crop is shown exactly as the network gets it, whereas whole images may be shrunk.
+        is_cropped = plan.overlap is not None
+        return from_plan(plan, None if is_cropped else LONGEST)
 
     return with_retries(loader.first_attempt(epoch, index), show)
 
 
 def _quoted(word: str) -> str:
-    """For a shell. Specs are full of single quotes, which are unreadable once escaped."""
-    return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
+    """Quote a word for a shell.
+
+    Specs are full of single quotes, which are unreadable once escaped, so double quotes are used where that is safe.
+    """
+    is_safe_in_double_quotes = set(word).isdisjoint('"$`\\!')
+    if "'" in word and is_safe_in_double_quotes:
+        return f'"{word}"'
+    return shlex.quote(word)
 
 
 def choose_keys(built: Any, count: int | None, index: int | None, epoch: int) -> list[tuple[int, int]]:
-    """From `index` on, or else spread over the dataset. A short one with jitter goes on into later epochs."""
+    """Return `count` (epoch, index) keys, either from `index` onwards or spread over the whole dataset.
+
+    Past the end of a short dataset, the keys go on into later epochs, whose jitter differs.
+    """
     length = len(as_loader(built))
     if not length:
         raise ValueError(f"{built} has no pairs")
+
+    def consecutive_keys(first: int, count: int) -> list[tuple[int, int]]:
+        return [(epoch + position // length, position % length) for position in range(first, first + count)]
+
     if index is not None:
-        first = checked_index(index, length)
-        return [(epoch + k // length, k % length) for k in range(first, first + (count or 1))]
-    count = count or (min(16, length) if hasattr(built, "get_pair") else 16)
-    if count <= length:
-        return [(epoch, k * length // count) for k in range(count)]
-    return [(epoch + k // length, k % length) for k in range(count)]
+        return consecutive_keys(checked_index(index, length), count or 1)
+    if not count:
+        count = min(_DEFAULT_COUNT, length) if hasattr(built, "get_pair") else _DEFAULT_COUNT
+    if count > length:
+        return consecutive_keys(0, count)
+    return [(epoch, step * length // count) for step in range(count)]
 
 
 def draws(spec: Any, image: str | None, count: int, seed: int) -> Image.Image:
-    """A grid of an image and `count` draws of a transform."""
+    """Return a grid that shows an image and `count` random draws of a transform. The default image is a demo."""
     transform = instanciate_transformation(spec)
-    view = (
-        View.of(np.asarray(DemoImages(1).get_image(0)))
-        if image is None
-        else ImageFile(image, ImageOptions(exif=True)).view()
-    )
-    views = [view, *(transform.apply(view, np.random.default_rng([seed, k])) for k in range(count))]
-    tiles = [
-        (f"{'draw ' + str(k) if k else 'input'}, {v.size[0]} x {v.size[1]}", render(fitted(v, LONGEST)))
-        for k, v in enumerate(views)
-    ]
-    return sheet([("" if start else repr(transform), tiles[start : start + 4]) for start in range(0, len(tiles), 4)])
+    if image is None:
+        original = View.of(np.asarray(DemoImages(1).get_image(0)))
+    else:
+        original = ImageFile(image, ImageOptions(exif=True)).view()
+    views = {"input": original}
+    for draw in range(count):
+        views[f"draw {draw + 1}"] = transform.apply(original, np.random.default_rng([seed, draw]))
+
+    tiles = []
+    for name, view in views.items():
+        width, height = view.size
+        tiles.append((f"{name}, {width} x {height}", render(fitted(view, LONGEST))))
+    rows = []
+    for start in range(0, len(tiles), _TILES_PER_ROW):
+        title = repr(transform) if start == 0 else ""
+        rows.append((title, tiles[start : start + _TILES_PER_ROW]))
+    return sheet(rows)
 
 
 def write(
     path: str, content: Image.Image | Sequence[Shown], heading: str, report: str = "", curve: Curve | None = None
 ) -> Path:
-    """Write a picture, or pairs as a page or a contact sheet as the extension says."""
+    """Write a picture or pairs, and return the absolute path.
+
+    Pairs become a contact sheet if the path ends in .png, and otherwise an interactive page.
+    """
     with replacing(path) as file:
-        if isinstance(content, Image.Image) or path.lower().endswith(".png"):
-            (content if isinstance(content, Image.Image) else contact_sheet(content)).save(file, "png")
+        if isinstance(content, Image.Image):
+            content.save(file, "png")
+        elif path.lower().endswith(".png"):
+            contact_sheet(content).save(file, "png")
         else:
-            file.write(page(content, without_credentials(heading), report, curve).encode())
+            html = page(content, without_credentials(heading), report, curve)
+            file.write(html.encode())
     return Path(path).resolve()
 
 
 def open_if_there_is_a_display(path: Path) -> None:
+    """Open a file in the browser, unless the user has no screen on this machine."""
     has_desktop = sys.platform in ("darwin", "win32") and "SSH_CONNECTION" not in os.environ
     if has_desktop or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
         webbrowser.open(path.as_uri())

@@ -1,4 +1,4 @@
-"""One direction of a pair as the viewer has it: where each pixel goes, or why it has no match."""
+"""One direction of a pair as the viewer shows it: where each pixel lands, or why it has no match."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -9,7 +9,12 @@ import numpy as np
 from ..transforms.core.arrays import Array
 from ..transforms.geometry.matrices import inside
 
-COLOURS = np.array([(232, 236, 242), (240, 130, 60), (70, 120, 200), (40, 40, 46), (0, 0, 0)], np.uint8)  # By status.
+# These are the RGB colours of the statuses, in the order of `Status`.
+COLOURS = np.array([(232, 236, 242), (240, 130, 60), (70, 120, 200), (40, 40, 46), (0, 0, 0)], np.uint8)
+
+# A match is extrapolated up to this many pixels, measured in whichever image has the larger pixels.
+_REACH = 1.0
+_MOST_FITTED = 5000  # The zoom and rotation of a pair are fitted to at most this many matches.
 
 
 class Status(IntEnum):
@@ -19,51 +24,85 @@ class Status(IntEnum):
     OCCLUDED = 1
     OUT_OF_VIEW = 2
     UNKNOWN = 3
-    FILL = 4  # Or masked out.
+    FILL = 4  # The pixel is fill, or it is masked out.
 
 
 class DirectionMap(NamedTuple):
-    aflow: Array  # (2, H, W).
-    status: Array  # (H, W) uint8.
+    """Each pixel's position in the other image, (2, H, W), and its `Status`, (H, W) uint8."""
+
+    aflow: Array
+    status: Array
 
 
 def direction_of(aflow: Array, landed: Array, visible: Array, real: Array | bool = True) -> DirectionMap:
-    reasons = [~np.broadcast_to(real, visible.shape), np.isnan(aflow).any(axis=0), ~landed, ~visible]
-    statuses = [Status.FILL, Status.UNKNOWN, Status.OUT_OF_VIEW, Status.OCCLUDED]
-    return DirectionMap(aflow, np.select(reasons, statuses).astype(np.uint8))
-
-
-_REACH = 1.0  # Pixels of image 1, or of image 2 if those are larger: how far a pixel speaks for its surroundings.
+    """Combine (H, W) masks into statuses. The first reason that applies to a pixel gives its status."""
+    reasons = {
+        Status.FILL: ~np.broadcast_to(real, visible.shape),
+        Status.UNKNOWN: np.isnan(aflow).any(axis=0),
+        Status.OUT_OF_VIEW: ~landed,
+        Status.OCCLUDED: ~visible,
+    }
+    status = np.select(list(reasons.values()), list(reasons), default=Status.VISIBLE)
+    return DirectionMap(aflow, status.astype(np.uint8))
 
 
 def completed(backward: DirectionMap, forward: DirectionMap) -> DirectionMap:
-    """`backward`, with its unknown pixels filled in where `forward` tells: with a match, or with why there is none."""
-    unknown, visible = backward.status == Status.UNKNOWN, forward.status == Status.VISIBLE
-    if not unknown.any() or not visible.any():
-        return backward
-    starts, ends = np.argwhere(visible)[:, ::-1], forward.aflow[:, visible].T
-    height, width = unknown.shape
-    columns, rows = np.rint(ends).clip(0, (width - 1, height - 1)).astype(int).T
-    landed = np.full(unknown.shape, -1)
-    landed[rows, columns] = np.arange(len(starts))
-    labels = cv2.distanceTransformWithLabels(
-        (landed < 0).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
-    )[1]
-    nearest = landed[landed >= 0][labels.astype(np.intp)[unknown] - 1]
+    """Return the backward flow with its unknown pixels filled in, as far as the forward flow allows.
 
-    # From the nearest landing, go on by the zoom and turn that the whole pair shares.
-    some = slice(None, None, len(starts) // 5000 + 1)
-    slope = np.linalg.lstsq(ends[some] - ends[some].mean(0), starts[some] - starts[some].mean(0), None)[0]
-    missed = np.argwhere(unknown)[:, ::-1] - ends[nearest]
-    onwards = missed @ slope
-    x, y = (starts[nearest] + onwards).T
-    is_match = np.minimum(np.abs(onwards).max(axis=1), np.abs(missed).max(axis=1)) <= _REACH
-    size = visible.shape[1], visible.shape[0]
-    is_dense = cv2.erode((forward.status < Status.UNKNOWN).view(np.uint8), np.ones((5, 5), np.uint8)).view(bool)
-    is_known = is_dense[np.rint(y).clip(0, size[1] - 1).astype(int), np.rint(x).clip(0, size[0] - 1).astype(int)]
-    # Where all of image 1 has truth and nothing of it lands, image 2 shows what is hidden there, or beyond its rim.
-    reasons = [is_match, ~is_known, inside(x, y, size)], [Status.VISIBLE, Status.UNKNOWN, Status.OCCLUDED]
-    aflow, status = backward.aflow.copy(), backward.status.copy()
-    status[unknown] = np.select(*reasons, Status.OUT_OF_VIEW)
-    aflow[:, unknown] = np.where(is_match | is_known, (x, y), np.nan)
+    A pixel that is filled in gets either a match, or the reason why it has none.
+    """
+    is_unknown = backward.status == Status.UNKNOWN
+    is_visible = forward.status == Status.VISIBLE
+    if not is_unknown.any() or not is_visible.any():
+        return backward
+    # The forward matches lead from `starts` in image 1 to `ends` in image 2. Both are (N, 2).
+    starts = np.argwhere(is_visible)[:, ::-1]
+    ends = forward.aflow[:, is_visible].T
+
+    # Each unknown pixel of image 2 is extrapolated from the match that ends nearest to it.
+    nearest = _nearest_points(ends, is_unknown)
+    offsets2 = np.argwhere(is_unknown)[:, ::-1] - ends[nearest]
+    offsets1 = offsets2 @ _linear_fit(ends, starts)
+    x, y = (starts[nearest] + offsets1).T
+    has_match = np.minimum(np.abs(offsets1).max(axis=1), np.abs(offsets2).max(axis=1)) <= _REACH
+
+    # If image 1 has dense ground truth around (x, y) and yet none of it lands on the pixel, then the pixel shows
+    # something that is occluded in image 1, or out of its view.
+    height, width = is_visible.shape
+    has_truth = forward.status < Status.UNKNOWN
+    has_dense_truth = cv2.erode(has_truth.view(np.uint8), np.ones((5, 5), np.uint8)).view(bool)
+    rows = np.rint(y).clip(0, height - 1).astype(int)
+    columns = np.rint(x).clip(0, width - 1).astype(int)
+    is_explained = has_dense_truth[rows, columns]
+
+    status = backward.status.copy()
+    status[is_unknown] = np.select(
+        [has_match, ~is_explained, inside(x, y, (width, height))],
+        [Status.VISIBLE, Status.UNKNOWN, Status.OCCLUDED],
+        default=Status.OUT_OF_VIEW,
+    )
+    aflow = backward.aflow.copy()
+    aflow[:, is_unknown] = np.where(has_match | is_explained, (x, y), np.nan)
     return DirectionMap(aflow, status)
+
+
+def _nearest_points(points: Array, mask: Array) -> Array:
+    """Return, for each true pixel of an (H, W) mask in row order, the index of the nearest of the (N, 2) points."""
+    height, width = mask.shape
+    columns, rows = np.rint(points).clip(0, (width - 1, height - 1)).astype(int).T
+    point_at_pixel = np.full(mask.shape, -1)
+    point_at_pixel[rows, columns] = np.arange(len(points))
+    is_empty = point_at_pixel < 0
+    # OpenCV numbers the pixels that hold a point in row order, from 1, and gives every pixel the nearest one's number.
+    _, numbers = cv2.distanceTransformWithLabels(
+        is_empty.view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    points_in_row_order = point_at_pixel[~is_empty]
+    return points_in_row_order[numbers.astype(np.intp)[mask] - 1]
+
+
+def _linear_fit(sources: Array, targets: Array) -> Array:
+    """Return the zoom and rotation that all matches share, as the (2, 2) matrix that multiplies row vectors."""
+    stride = len(sources) // _MOST_FITTED + 1
+    sources, targets = sources[::stride], targets[::stride]
+    return np.linalg.lstsq(sources - sources.mean(0), targets - targets.mean(0), None)[0]

@@ -1,5 +1,6 @@
-"""A model's flow or matches, drawn against the truth."""
+"""A model's flow or matches, drawn against the ground truth."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -11,60 +12,111 @@ from .direction import COLOURS, Status
 from .sheet import flow_colours
 from .shown import Shown, Tile, to_numpy
 
-_RIGHT, _WRONG, _UNJUDGED = (70, 220, 110), (255, 70, 70), (170, 175, 185)
-_THRESHOLD, _FULL_ERROR = 3, 10  # Pixels: for a match to be right, and for the brightest colour.
+_RIGHT_COLOUR = 70, 220, 110
+_WRONG_COLOUR = 255, 70, 70
+_UNJUDGED_COLOUR = 170, 175, 185
+_THRESHOLD = 3  # A match is right if its error is at most this many pixels.
+_BRIGHTEST_ERROR = 10  # A flow error of this many pixels or more gets the brightest colour.
 _MOST_DRAWN = 300
 
 
 def flow_tiles(flow: Array, truth: Array, errors: Array, size: Size) -> list[Tile]:
-    """For (2, H, W) displacements and their (H, W) errors, NaN where they do not count; drawn at `size`."""
-    places = np.indices(flow.shape[1:])[::-1]
-    colours, _ = flow_colours(flow + places, flow_colours(truth + places)[1])
-    known = np.isfinite(errors)
-    shades = np.rint(40 + 215 * np.minimum(np.nan_to_num(errors) / _FULL_ERROR, 1)).astype(np.uint8)
-    heat = np.where(
-        known[..., None], cv2.applyColorMap(shades, cv2.COLORMAP_INFERNO)[..., ::-1], COLOURS[Status.UNKNOWN]
-    )
-    mean = f"mean {errors[known].mean():.2f} px" if known.any() else "no truth"
+    """Return pictures of a predicted flow and of its error, resized to `size`.
+
+    `flow` and `truth` are (2, H, W) displacements. `errors` is (H, W), with NaN where a pixel does not count.
+    """
+    grid = np.indices(flow.shape[1:])[::-1]
+    _, full_colour_length = flow_colours(truth + grid)
+    colours, _ = flow_colours(flow + grid, full_colour_length)
+
+    is_known = np.isfinite(errors)
+    brightness = np.minimum(np.nan_to_num(errors) / _BRIGHTEST_ERROR, 1)
+    shades = np.rint(40 + 215 * brightness).astype(np.uint8)
+    heat_map = cv2.applyColorMap(shades, cv2.COLORMAP_INFERNO)[..., ::-1]
+    heat_map = np.where(is_known[..., None], heat_map, COLOURS[Status.UNKNOWN])
+
+    mean = f"mean {errors[is_known].mean():.2f} px" if is_known.any() else "no truth"
     return [
         ("predicted flow, in the true flow's colours", cv2.resize(colours, size, interpolation=cv2.INTER_AREA)),
-        (f"error, {mean}; brightest at {_FULL_ERROR} px", cv2.resize(heat, size, interpolation=cv2.INTER_AREA)),
+        (
+            f"error, {mean}; brightest at {_BRIGHTEST_ERROR} px",
+            cv2.resize(heat_map, size, interpolation=cv2.INTER_AREA),
+        ),
     ]
 
 
 def match_tiles(images: list[Array], sizes: list[Size], xy1: Array, xy2: Array, truth: Array) -> list[Tile]:
-    """For (N, 2) points in images of `sizes`, and where the first truly are in image 2; drawn on `images`."""
+    """Return both images with predicted matches drawn on them.
+
+    Args:
+        images: The two pictures to draw on, which may be shrunk.
+        sizes: The sizes of the images that the points refer to.
+        xy1, xy2: The predicted matches, (N, 2) each.
+        truth: Where the points `xy1` truly are in image 2, (N, 2), with NaN where that is unknown.
+    """
     errors = np.linalg.norm(xy2 - truth, axis=1)
-    first, second = ((image * 0.6).astype(np.uint8) for image in images)
-    drawn = [
-        np.rint(np.nan_to_num(np.stack(project(resizing(sizes[k], images[k].shape[1::-1]), *xy.T), 1)).clip(-1e4, 1e4))
-        for k, xy in ((0, xy1), (1, xy2), (1, truth))
-    ]
-    for k in np.unique(np.linspace(0, len(xy1) - 1, min(len(xy1), _MOST_DRAWN)).astype(int)):
-        start, found, true = (points[k].astype(int).tolist() for points in drawn)
-        colour = _UNJUDGED if np.isnan(errors[k]) else _RIGHT if errors[k] <= _THRESHOLD else _WRONG
-        cv2.circle(first, start, 2, colour, -1, cv2.LINE_AA)
-        cv2.circle(second, found, 2, colour, -1, cv2.LINE_AA)
-        if colour is _WRONG:
-            cv2.line(second, found, true, colour, 1, cv2.LINE_AA)
-    right, judged = (errors <= _THRESHOLD).sum(), np.isfinite(errors).sum()
+    canvas1, canvas2 = ((image * 0.6).astype(np.uint8) for image in images)
+    starts = _on_canvas(xy1, sizes[0], canvas1)
+    predicted_ends = _on_canvas(xy2, sizes[1], canvas2)
+    true_ends = _on_canvas(truth, sizes[1], canvas2)
+
+    evenly_spaced = np.linspace(0, len(xy1) - 1, min(len(xy1), _MOST_DRAWN))
+    for match in np.unique(evenly_spaced.astype(int)):
+        colour = _colour_of(errors[match])
+        end = predicted_ends[match].tolist()
+        cv2.circle(canvas1, starts[match].tolist(), 2, colour, -1, cv2.LINE_AA)
+        cv2.circle(canvas2, end, 2, colour, -1, cv2.LINE_AA)
+        if colour == _WRONG_COLOUR:
+            cv2.line(canvas2, end, true_ends[match].tolist(), colour, 1, cv2.LINE_AA)
+
+    right_count = (errors <= _THRESHOLD).sum()
+    judged_count = np.isfinite(errors).sum()
     return [
-        (f"{len(xy1)} matches; green: {right} of {judged} within {_THRESHOLD} px", first),
-        ("in image 2; red lines lead to the truth", second),
+        (f"{len(xy1)} matches; green: {right_count} of {judged_count} within {_THRESHOLD} px", canvas1),
+        ("in image 2; red lines lead to the truth", canvas2),
     ]
+
+
+def _on_canvas(points: Array, size: Size, canvas: Array) -> Array:
+    """Return the pixels of `canvas` that show (N, 2) points of an image of `size`, as integers that OpenCV can draw."""
+    height, width = canvas.shape[:2]
+    moved = np.stack(project(resizing(size, (width, height)), *points.T), 1)
+    return np.rint(np.nan_to_num(moved).clip(-1e4, 1e4)).astype(int)
+
+
+def _colour_of(error: float) -> tuple[int, int, int]:
+    if np.isnan(error):
+        return _UNJUDGED_COLOUR
+    return _RIGHT_COLOUR if error <= _THRESHOLD else _WRONG_COLOUR
 
 
 def tiles_for(shown: Shown, prediction: Any) -> list[Tile]:
-    """For a (2, H, W) flow, or for two (N, 2) arrays of matches that may be padded with NaN, in the crops' pixels."""
-    aflow, sizes = shown.forward.aflow, [(image.shape[1], image.shape[0]) for image in shown.images]
-    truth = aflow - np.indices(aflow.shape[1:])[::-1]
-    if not isinstance(prediction, tuple | list):
-        if (flow := to_numpy(prediction)).shape != aflow.shape:
-            raise ValueError(f"a predicted flow must have shape {aflow.shape} for each pair, got {flow.shape}")
-        return flow_tiles(flow, truth, np.linalg.norm(flow - truth, axis=0), sizes[0])
+    """Return pictures of one pair's prediction against the ground truth.
+
+    The prediction is in the crops' pixels: a (2, H, W) flow, or two (N, 2) arrays of matches that may be padded with
+    NaN.
+    """
+    aflow = shown.forward.aflow
+    true_flow = aflow - np.indices(aflow.shape[1:])[::-1]
+    sizes = [(image.shape[1], image.shape[0]) for image in shown.images]
+
+    if isinstance(prediction, tuple | list):
+        xy1, xy2 = _unpadded_matches(prediction)
+        last_pixel = np.subtract(sizes[0], 1)
+        columns, rows = np.rint(xy1).clip(0, last_pixel).astype(int).T
+        return match_tiles(shown.images, sizes, xy1, xy2, xy1 + true_flow[:, rows, columns].T)
+
+    flow = to_numpy(prediction)
+    if flow.shape != aflow.shape:
+        raise ValueError(f"a predicted flow must have shape {aflow.shape} for each pair, got {flow.shape}")
+    return flow_tiles(flow, true_flow, np.linalg.norm(flow - true_flow, axis=0), sizes[0])
+
+
+def _unpadded_matches(prediction: Sequence[Any]) -> tuple[Array, Array]:
+    """Check the shapes of predicted matches, and return the matches whose coordinates are all finite."""
     points = [to_numpy(part).astype(np.float64) for part in prediction]
-    if len(points) != 2 or points[0].shape[1:] != (2,) or points[0].shape != points[1].shape:
-        raise ValueError(f"predicted matches must be two (N, 2) arrays for each pair, got {[p.shape for p in points]}")
-    xy1, xy2 = (xy[np.isfinite(np.hstack(points)).all(axis=1)] for xy in points)
-    columns, rows = np.rint(xy1).clip(0, np.subtract(sizes[0], 1)).astype(int).T
-    return match_tiles(shown.images, sizes, xy1, xy2, xy1 + truth[:, rows, columns].T)
+    shapes = [part.shape for part in points]
+    if len(shapes) != 2 or shapes[0][1:] != (2,) or shapes[0] != shapes[1]:
+        raise ValueError(f"predicted matches must be two (N, 2) arrays for each pair, got {shapes}")
+    is_finite = np.isfinite(np.hstack(points)).all(axis=1)
+    return points[0][is_finite], points[1][is_finite]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..evaluation.flow_scores import flow_errors
 from ..evaluation.match_scores import true_matches
-from ..evaluation.protocols import FIELD_TASKS
+from ..evaluation.protocols import FIELD_TASKS, Protocol
 from ..evaluation.result import Result
 from ..evaluation.run import Run
 from ..evaluation.trial import PredictedFlow
@@ -17,12 +17,14 @@ from .page import Curve
 from .prediction import flow_tiles, match_tiles
 from .shown import Shown, from_plan
 
-_SUBJECTS = {"flow": "pixels", "disparity": "pixels", "matches": "matches", "homography": "pairs", "pose": "pairs"}
+# The error curve of each task gives the fraction of these things.
+_COUNTED = {"flow": "pixels", "disparity": "pixels", "matches": "matches", "homography": "pairs", "pose": "pairs"}
 
 
 def curve_of(result: Result) -> Curve:
-    points = [(error, share) for error, share in result.curve if math.isfinite(share)]
-    return Curve(points, f"error in {_unit(result)}", f"share of {_SUBJECTS[result.protocol.task]} within it")
+    """Return a result's cumulative error curve, with the titles of its axes."""
+    points = [(error, fraction) for error, fraction in result.curve if math.isfinite(fraction)]
+    return Curve(points, f"error in {_unit(result)}", f"share of {_COUNTED[result.protocol.task]} within it")
 
 
 def _unit(result: Result) -> str:
@@ -30,23 +32,43 @@ def _unit(result: Result) -> str:
 
 
 def worst_pairs(run: Run, result: Result, count: int) -> list[Shown]:
-    """The model is run on them once more, which spares keeping its answers for all pairs."""
-    protocol, pairs = result.protocol, []
-    for row in sorted(result.rows, key=lambda row: -np.nan_to_num(row["error"], nan=-1))[:count]:
-        plan, trial = run.trial(row["index"], protocol)
-        with run.running():
-            answer, scored = run.answer(row["index"], trial), trial.scored
-        shown = from_plan(replace(plan, views=scored), LONGEST)
-        if protocol.task in FIELD_TASKS and isinstance(answer, PredictedFlow):
-            flow, truth = trial.flow(answer), displacements(scored.dense(False)[0])
-            errors = flow_errors(scored, flow, protocol).as_map(scored.view1.size)
-            shown.extras = flow_tiles(flow, truth, errors, shown.images[0].shape[1::-1])
-        else:
-            (xy1, xy2), sizes = trial.matches(answer), [view.size for view in scored.views]
-            shown.extras = match_tiles(shown.images, sizes, xy1, xy2, true_matches(scored, xy1))
-        error = row["error"]
-        shown.note = (
-            f"error {error:.2f} {_unit(result)}" if math.isfinite(error) else "failed" if error > 0 else "unjudged"
-        )
+    """Return the `count` pairs with the largest errors, each with pictures of the model's answer.
+
+    The model is run on these pairs once more, so that its answers need not be kept for all pairs.
+    """
+    # A pair that was not judged has the error NaN, and comes last.
+    worst_first = sorted(result.rows, key=lambda row: -np.nan_to_num(row["error"], nan=-1))
+    pairs = []
+    for row in worst_first[:count]:
+        shown = _with_answer(run, row["index"], result.protocol)
+        shown.note = _describe_error(row["error"], _unit(result))
         pairs.append(shown)
     return pairs
+
+
+def _with_answer(run: Run, index: int, protocol: Protocol) -> Shown:
+    """Run the model on a pair, and return the pair as it was scored, with pictures of the answer."""
+    plan, trial = run.trial(index, protocol)
+    with run.running():
+        answer = run.answer(index, trial)
+    scored = trial.scored
+    shown = from_plan(replace(plan, views=scored), LONGEST)
+    if protocol.task in FIELD_TASKS and isinstance(answer, PredictedFlow):
+        flow = trial.flow(answer)
+        true_aflow, _ = scored.dense(False)
+        errors = flow_errors(scored, flow, protocol).as_map(scored.view1.size)
+        height, width = shown.images[0].shape[:2]
+        shown.extras = flow_tiles(flow, displacements(true_aflow), errors, (width, height))
+    else:
+        xy1, xy2 = trial.matches(answer)
+        sizes = [view.size for view in scored.views]
+        shown.extras = match_tiles(shown.images, sizes, xy1, xy2, true_matches(scored, xy1))
+    return shown
+
+
+def _describe_error(error: float, unit: str) -> str:
+    if math.isnan(error):
+        return "unjudged"
+    if math.isinf(error):
+        return "failed"
+    return f"error {error:.2f} {unit}"
