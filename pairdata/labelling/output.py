@@ -1,4 +1,7 @@
-"""The folder that is written. `label.json` is saved after a pair's files, and the table follows from it alone."""
+"""The folder that labelling writes.
+
+The state in `label.json` is saved after a pair's files, and the table `pairs.csv` is derived from that state alone.
+"""
 
 import csv
 import io
@@ -7,7 +10,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,42 +23,65 @@ from ..io.text.lines import printable
 from ..transforms.core.arrays import Array
 from .pairs import Outcome
 
-VERSION = 1  # Raise it also when the labels would change, so that no folder holds two kinds.
+VERSION = 1  # Raise the version also when the labels would change, so that no folder holds two kinds of label.
 
-_STATE, _LOCK, _PARTIAL = "label.json", ".label.lock", ".*." + "[0-9a-f]" * 12 + ".partial"
-_STATE_BYTES_PER_FRAME = 1000  # The state is written whole, so a long run writes it ever more rarely.
+_STATE_FILE = "label.json"
+_LOCK_FILE = ".label.lock"
+_PARTIAL_FILES = ".*." + "[0-9a-f]" * 12 + ".partial"  # This pattern matches the temporary files of `replacing`.
 _HEADER = "img1", "img2", "flow", "scene", "shot_id", "model_labelled_by"
+_FLOW_STEPS_PER_PIXEL = 64
+
+# The state is written whole, so a long run writes it ever more rarely: on average, up to this many bytes per frame.
+_STATE_BYTES_PER_FRAME = 1000
 
 
 class Settings(NamedTuple):
+    """What must stay the same for a run to be continued: the model's name, the gap, and the input's fingerprint."""
+
     model: str
     gap: int
-    input: str  # Its fingerprint.
+    input: str
 
 
 def frame_bytes(frame: Array) -> bytes:
-    """Without loss, so that these are the pixels that the model saw."""
-    return cv2.imencode(".png", cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))[1].tobytes()
+    """Encode an RGB frame as a PNG. It is lossless, so the file holds the very pixels that the model saw."""
+    _, encoded = cv2.imencode(".png", cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
+    return encoded.tobytes()
 
 
 def flow_bytes(flow: Array) -> bytes:
-    """In steps of 1/64 px, which compress well."""
-    np.savez_compressed(buffer := io.BytesIO(), flow=np.rint(flow * 64) / 64)
+    """Encode a flow as an .npz file. It is rounded to 1/64 px, which compresses well."""
+    rounded = np.rint(flow * _FLOW_STEPS_PER_PIXEL) / _FLOW_STEPS_PER_PIXEL
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, flow=rounded)
     return buffer.getvalue()
 
 
 class LabelFolder:
-    """For each clip that was begun, `clips` has its `outcomes` (a letter for each frame but the first) and its end."""
+    """The output folder, and the state of the run that fills it.
+
+    Attributes:
+        clips: A dict for each clip that was begun. Its 'outcomes' have a letter for each frame but the first. 'is_done'
+            says whether the clip was read to its end, and 'problem' says why it could not be.
+        kept: The number of pairs that were kept.
+        table: The path of the table of pairs.
+    """
 
     def __init__(self, folder: Path, settings: Settings, names: Sequence[str]) -> None:
-        self._folder, self._settings, self._names, self.table = folder, settings, names, folder / "pairs.csv"
-        self.clips: list[dict[str, Any]] = self._stored() if (folder / _STATE).exists() else []
+        self._folder = folder
+        self._settings = settings
+        self._names = names
+        self.table = folder / "pairs.csv"
+        self.clips: list[dict[str, Any]] = self._stored_clips() if (folder / _STATE_FILE).exists() else []
         self.kept = self.counts()[Outcome.KEPT]
         self._has_outcomes = any(clip["outcomes"] for clip in self.clips)
-        self._unsaved = self._state_bytes = 0  # The changes since the state was last written, and its size then.
+        self._unsaved_changes = 0
+        self._state_bytes = 0  # This is the size of the state when it was last written.
 
-    def _stored(self) -> list[dict[str, Any]]:
-        with reading(path := self._folder / _STATE, also=(AttributeError, KeyError, TypeError)):
+    def _stored_clips(self) -> list[dict[str, Any]]:
+        """Read the clips' progress. Refuse a state that has another version, or was made with other settings."""
+        path = self._folder / _STATE_FILE
+        with reading(path, also=(AttributeError, KeyError, TypeError)):
             state = json.loads(path.read_bytes())
             if state.get("labels") != "model-labelled" or state.get("version") != VERSION:
                 raise DataError(f"{path}: not version {VERSION} of what `pairdata label` writes. Name a new folder.")
@@ -67,122 +92,172 @@ class LabelFolder:
             return list(state["clips"])
 
     def check_table(self) -> None:
-        """A table of ours may lag behind, but differs in no other way."""
-        if self.table.exists():
-            with open(self.table, "rb") as file:
-                own = self._lines()
-                if any(line != next(own, None) for line in file):
+        """Raise an error if the table was edited. An unedited table may lag behind the state, but cannot differ."""
+        if not self.table.exists():
+            return
+        expected_lines = self._table_lines()
+        with open(self.table, "rb") as file:
+            for line in file:
+                if line != next(expected_lines, None):
                     raise DataError(f"{self.table}: it was edited, and would be overwritten. Rename it to go on.")
 
     def check_files(self) -> None:
+        """Raise an error if any file of a kept pair is missing."""
         for clip, progress in enumerate(self.clips):
-            for last in (k for k, outcome in enumerate(progress["outcomes"], 1) if outcome == Outcome.KEPT):
-                if lost := [name for name in self._files(clip, last) if not (self._folder / name).exists()]:
-                    raise DataError(f"{self._folder / lost[0]}: is missing. Put it back, or name a new folder.")
+            for last_frame, outcome in enumerate(progress["outcomes"], 1):
+                if outcome != Outcome.KEPT:
+                    continue
+                for name in self._pair_files(clip, last_frame):
+                    if not (self._folder / name).exists():
+                        raise DataError(f"{self._folder / name}: is missing. Put it back, or name a new folder.")
 
     def counts(self) -> Counter[str]:
-        """The outcomes of pairs: a cut among a clip's first frames ends none."""
-        return Counter(chain.from_iterable(clip["outcomes"][self._settings.gap - 1 :] for clip in self.clips))
+        """Count the outcomes of all pairs. No pair ends at a clip's first frames, so a cut there is not counted."""
+        counts: Counter[str] = Counter()
+        for clip in self.clips:
+            counts.update(clip["outcomes"][self._settings.gap - 1 :])
+        return counts
 
     def problems(self) -> list[str]:
+        """Return a message for each clip that could not be read to its end."""
         return [clip["problem"] for clip in self.clips if clip["problem"]]
 
     def progress(self, clip: int) -> dict[str, Any]:
+        """Return a clip's entry in `clips`. If the clip is the next to begin, add its entry first."""
         if clip == len(self.clips):
             self.clips.append({"outcomes": "", "is_done": False, "problem": None})
         return self.clips[clip]
 
     def record(self, clip: int, outcome: Outcome, contents: Sequence[bytes]) -> None:
-        """Take the clip's next frame. A pair that is kept has the `contents` of its three files."""
-        if outcome is Outcome.KEPT:
-            if not self.kept:  # The folder must be known as ours before it holds anything else.
-                self._save()
-            names = self._files(clip, len(self.clips[clip]["outcomes"]) + 1)
-            # A killed run may have left this flow, and a model on a GPU need not give the very same one again.
-            (self._folder / names[-1]).unlink(missing_ok=True)
-            for path, content in zip((self._folder / name for name in names), contents, strict=True):
-                _add(path, content)
+        """Record the outcome of the clip's next frame. For a kept pair, write the `contents` of its three files."""
+        is_kept = outcome is Outcome.KEPT
+        if is_kept:
+            self._write_pair(clip, contents)
         self.clips[clip]["outcomes"] += outcome
-        self.kept += outcome is Outcome.KEPT
+        if is_kept:
+            self.kept += 1
         self._has_outcomes = True
         self._note_change()
-        if outcome is Outcome.KEPT and self.kept.bit_count() == 1:  # Ever more rarely, since it is written whole.
+        # The table is written whole, so it is written only when the number of pairs reaches a power of two.
+        if is_kept and self.kept.bit_count() == 1:
             self.flush()  # The table must never be ahead of the state.
             self.write_table()
 
+    def _write_pair(self, clip: int, contents: Sequence[bytes]) -> None:
+        """Write both frames and the flow of the pair that ends at the clip's next frame."""
+        if not self.kept:  # The state marks the folder as a run's own, so it must be the first file there.
+            self._save()
+        last_frame = len(self.clips[clip]["outcomes"]) + 1
+        paths = [self._folder / name for name in self._pair_files(clip, last_frame)]
+        # A killed run may have left this flow, and a model on a GPU need not give exactly the same flow again.
+        flow_path = paths[-1]
+        flow_path.unlink(missing_ok=True)
+        for path, content in zip(paths, contents, strict=True):
+            _write_once(path, content)
+
     def end(self, clip: int, problem: str | None) -> None:
-        """A clip with a problem is tried again by the next run."""
+        """Record that a clip has ended. If it ended with a problem, the next run tries it again."""
         self.clips[clip].update(is_done=problem is None, problem=problem)
-        if self._has_outcomes:  # Otherwise the folder stays free for another try.
+        if self._has_outcomes:  # Otherwise nothing is saved, so that the folder stays free for another try.
             self._note_change()
 
     def flush(self) -> None:
-        if self._unsaved:
+        """Save the state if it has changed."""
+        if self._unsaved_changes:
             self._save()
 
     def write_table(self) -> None:
+        """Write the table if any pair was kept. Refuse to overwrite a table that was edited."""
         if self.kept:
             self.check_table()
             with replacing(self.table) as file:
-                file.writelines(self._lines())
+                file.writelines(self._table_lines())
 
     def _note_change(self) -> None:
-        self._unsaved += 1
-        if self._unsaved * _STATE_BYTES_PER_FRAME >= self._state_bytes:
+        self._unsaved_changes += 1
+        if self._unsaved_changes * _STATE_BYTES_PER_FRAME >= self._state_bytes:
             self._save()
 
     def _save(self) -> None:
         state = {"version": VERSION, "labels": "model-labelled", **self._settings._asdict(), "clips": self.clips}
         content = json.dumps(state, indent=1).encode()
-        self._unsaved, self._state_bytes = 0, len(content)
-        with replacing(self._folder / _STATE) as file:
+        self._unsaved_changes = 0
+        self._state_bytes = len(content)
+        with replacing(self._folder / _STATE_FILE) as file:
             file.write(content)
 
-    def _stem(self, clip: int) -> str:
-        return f"{clip:04}-{re.sub('[^A-Za-z0-9]+', '_', self._names[clip])[-60:]}"
+    def _subfolder(self, clip: int) -> str:
+        """Return the name of a clip's folders: its number, and the end of its name in safe characters."""
+        safe_name = re.sub("[^A-Za-z0-9]+", "_", self._names[clip])
+        return f"{clip:04}-{safe_name[-60:]}"
 
-    def _files(self, clip: int, last: int) -> list[str]:
-        stem, first = self._stem(clip), last - self._settings.gap
-        return [f"frames/{stem}/{first:06}.png", f"frames/{stem}/{last:06}.png", f"flow/{stem}/{first:06}.npz"]
+    def _pair_files(self, clip: int, last_frame: int) -> list[str]:
+        """Return the relative paths of both frames and the flow, for the pair that ends at `last_frame`."""
+        subfolder = self._subfolder(clip)
+        first_frame = last_frame - self._settings.gap
+        return [
+            f"frames/{subfolder}/{first_frame:06}.png",
+            f"frames/{subfolder}/{last_frame:06}.png",
+            f"flow/{subfolder}/{first_frame:06}.npz",
+        ]
 
-    def _lines(self) -> Iterator[bytes]:
-        yield _line(_HEADER)
+    def _table_lines(self) -> Iterator[bytes]:
+        """Yield the table's header, and a line for each kept pair."""
+        yield _csv_line(_HEADER)
+        model = _as_text(self._settings.model)
         for clip, progress in enumerate(self.clips):
-            # The scene is the whole clip: a flash or a jolt passes for a cut, and a film returns to earlier shots.
-            scene, model, shot = _as_text(self._names[clip]), _as_text(self._settings.model), 0
-            for last, outcome in enumerate(progress["outcomes"], 1):
-                shot += outcome == Outcome.CUT
-                if outcome == Outcome.KEPT:
-                    yield _line([*self._files(clip, last), scene, f"{self._stem(clip)}-{shot}", model])
+            # The scene is the whole clip and not one shot, because a flash or a jolt passes for a cut, and a film
+            # returns to earlier shots.
+            scene = _as_text(self._names[clip])
+            shot = 0
+            for last_frame, outcome in enumerate(progress["outcomes"], 1):
+                if outcome == Outcome.CUT:
+                    shot += 1
+                elif outcome == Outcome.KEPT:
+                    shot_id = f"{self._subfolder(clip)}-{shot}"
+                    yield _csv_line([*self._pair_files(clip, last_frame), scene, shot_id, model])
 
 
 @contextmanager
 def claimed(folder: Path, settings: Settings, names: Sequence[str]) -> Iterator[LabelFolder]:
-    """The folder, if it is empty or holds this very run, and no other process writes to it."""
+    """Lock the output folder for this run. On leaving, save the state and write the table.
+
+    The folder must be empty or hold a run with the same settings, and no other process may be writing to it.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    others = (path for path in folder.iterdir() if path.name != _LOCK and not path.match(f".{_STATE}.*.partial"))
-    if not (folder / _STATE).exists() and (other := next(others, None)):
-        raise DataError(f"{folder}: holds other files, such as {other.name}. Name a new or empty folder.")
+    if not (folder / _STATE_FILE).exists():
+        _check_empty(folder)
     try:
-        lock = FileLock(folder / _LOCK).acquire(blocking=False)
+        lock = FileLock(folder / _LOCK_FILE).acquire(blocking=False)
     except Timeout as error:
         raise DataError(f"{folder}: another `pairdata label` is writing to it") from error
     with lock:
         output = LabelFolder(folder, settings, names)
         output.check_table()
         output.check_files()
-        for path in folder.rglob(_PARTIAL):  # What a killed run was writing.
+        for path in folder.rglob(_PARTIAL_FILES):  # A killed run was writing these files.
             path.unlink()
         try:
             yield output
         finally:
             output.flush()
-            # From what was saved: if the interruption came as the state was written, `output` is ahead of it.
+            # The table is made from the saved state. If an interruption came while the state was being written,
+            # `output` is ahead of that state.
             LabelFolder(folder, settings, names).write_table()
 
 
-def _add(path: Path, content: bytes) -> None:
-    """The file may be there: pairs share frames, and a run can be killed before it records a pair."""
+def _check_empty(folder: Path) -> None:
+    """Raise an error if the folder holds anything but the lock and a partly written state."""
+    for path in folder.iterdir():
+        if path.name != _LOCK_FILE and not path.match(f".{_STATE_FILE}.*.partial"):
+            raise DataError(f"{folder}: holds other files, such as {path.name}. Name a new or empty folder.")
+
+
+def _write_once(path: Path, content: bytes) -> None:
+    """Write a file, or check that the existing file has the same content.
+
+    The file may exist because pairs share frames, or because a run was killed before it recorded the pair.
+    """
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:
@@ -192,11 +267,12 @@ def _add(path: Path, content: bytes) -> None:
 
 
 def _as_text(name: str) -> str:
-    """On one line, and with no start that a spreadsheet would take for a formula or a number."""
+    """Return a name on one line, with a start that no spreadsheet would take for a formula or a number."""
     name = printable(name)
     return name if name[:1].isalpha() else f"./{name}"
 
 
-def _line(cells: Sequence[str]) -> bytes:
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerow(cells)
+def _csv_line(cells: Sequence[str]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerow(cells)
     return text.getvalue().encode()

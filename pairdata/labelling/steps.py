@@ -1,4 +1,4 @@
-"""From one frame to the next: the model's flow both ways, and whether the frames bear it out."""
+"""The step from one frame to the next: the model's flow in both directions, checked against the frames."""
 
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -16,25 +16,33 @@ from ..transforms.core.user_code import seeded_model_call
 from ..transforms.rendering.view import View
 from .flows import agreed, landing
 
-_WINDOW = 11, 11
-_BLANK, _TEXTURED = 0.25, 3.0  # Standard deviations within a window, in grey levels.
-_ALIKE = 0.8  # The correlation of two windows that show the same thing.
-_LEAST_FOLLOWED = 0.1  # The share of textured pixels. With fewer, the step is a cut.
+_WINDOW = 11, 11  # Local statistics are taken over a window of this size.
+_BLANK = 0.25  # A window is blank if its standard deviation, in grey levels, is under this.
+_TEXTURED = 3.0  # A window is textured if its standard deviation is over this.
+_LEAST_CORRELATION = 0.8  # Two windows show the same thing if their correlation is over this.
+_LEAST_TRACKED = 0.1  # A step is a cut unless more than this fraction of the textured pixels can be tracked.
 
 
 class FlowModel:
-    """A model as `evaluate` takes it, which threads can call on two frames of one size."""
+    """A wrapper around a model as `evaluate` takes it. Several threads can call it, on two frames of one size."""
 
     def __init__(self, model: Model, name: str) -> None:
-        self._model, self.name = checked_model(model), name
-        self._device = device_of(model.eval() if isinstance(model, torch.nn.Module) else model)
+        self._model = checked_model(model)
+        self.name = name
+        if isinstance(model, torch.nn.Module):
+            model.eval()
+        self._device = device_of(model)
 
     def __call__(self, first: Array, second: Array) -> Array:
-        views = (View.of_image(frame, None, "a frame") for frame in (first, second))
-        trial = Trial(assemble(next(views), next(views), {"homography": np.eye(3)}), PROTOCOLS["flow"])
+        """Return the flow from the first RGB frame to the second, as float32 (H, W, 2)."""
+        view1 = View.of_image(first, None, "a frame")
+        view2 = View.of_image(second, None, "a frame")
+        # A trial pads the frames as the protocol 'flow' does. It needs some ground truth, which is never used.
+        trial = Trial(assemble(view1, view2, {"homography": np.eye(3)}), PROTOCOLS["flow"])
         images = trial.tensors(self._device)
         with torch.no_grad(), ExitStack() as stack:
-            if self._model is not dis:  # A user's model may draw random numbers. This also keeps it to one thread.
+            if self._model is not dis:
+                # A user's model may draw random numbers. The seeding also lets only one thread run it at a time.
                 stack.enter_context(seeded_model_call(np.random.default_rng(0)))
             answer = trial.checked(self._model(*images))
         if not isinstance(answer, PredictedFlow):
@@ -43,36 +51,60 @@ class FlowModel:
 
 
 class FlowStep(NamedTuple):
-    forward: Array  # Each only where the other agrees.
+    """The flow between two successive frames.
+
+    Attributes:
+        forward: The forward flow, known only where the backward flow agrees with it.
+        backward: The backward flow, known only where the forward flow agrees with it.
+        is_tracked: A mask of the first frame's textured pixels that look the same where they land.
+    """
+
+    forward: Array
     backward: Array
-    followed: Array  # The textured pixels of the first frame that look the same where they land.
+    is_tracked: Array
 
 
 def step_between(first: Array, second: Array, model: FlowModel) -> FlowStep | None:
-    """None at a cut."""
+    """Return the checked flow between two successive RGB frames, or None if there is a cut between them."""
     if first.shape != second.shape:
         return None
-    there, back = model(first, second), model(second, first)
+    raw_forward = model(first, second)
+    raw_backward = model(second, first)
     grey1, grey2 = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY).astype(float) for frame in (first, second))
-    variance1, variance2 = _covariance(grey1, grey1), _covariance(grey2, grey2)
-    forward, backward = agreed(there, back), agreed(back, there)
-    # In black bars and burnt-out skies the two ways agree on what is only a guess.
-    forward[variance1 < _BLANK**2] = backward[variance2 < _BLANK**2] = np.nan
+    variance1 = _local_covariance(grey1, grey1)
+    variance2 = _local_covariance(grey2, grey2)
 
-    pulled, pushed = (
-        cv2.remap(grey2, *landing(flow), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for flow in (there, -there)
-    )
-    # A model that takes the frames in the other order agrees with itself just as well.
-    if np.abs(pulled - grey1).mean() > 2 * np.abs(pushed - grey1).mean() + 1:
+    forward = agreed(raw_forward, raw_backward)
+    backward = agreed(raw_backward, raw_forward)
+    # In black bars and overexposed skies, the two directions agree on a flow that is only a guess.
+    forward[variance1 < _BLANK**2] = np.nan
+    backward[variance2 < _BLANK**2] = np.nan
+
+    # A model that takes the frames in the other order agrees with itself just as well, so only the pixels can tell.
+    warped = _warped(grey2, raw_forward)
+    error = np.abs(warped - grey1).mean()
+    error_if_negated = np.abs(_warped(grey2, -raw_forward) - grey1).mean()
+    if error > 2 * error_if_negated + 1:
         raise ValueError(
             f"the flow of {model.name} points the wrong way: it must lead from its first image to its second"
         )
-    is_alike = _covariance(grey1, pulled) > _ALIKE * np.sqrt(np.abs(variance1 * _covariance(pulled, pulled)))
-    textured = variance1 > _TEXTURED**2
-    followed = textured & is_alike & np.isfinite(forward[..., 0])
-    is_cut = followed.sum() <= _LEAST_FOLLOWED * max(textured.sum(), (variance2 > _TEXTURED**2).sum())
-    return None if is_cut else FlowStep(forward, backward, followed)
+
+    deviations = np.sqrt(np.abs(variance1 * _local_covariance(warped, warped)))
+    is_similar = _local_covariance(grey1, warped) > _LEAST_CORRELATION * deviations
+    is_textured1 = variance1 > _TEXTURED**2
+    is_textured2 = variance2 > _TEXTURED**2
+    is_tracked = is_textured1 & is_similar & np.isfinite(forward[..., 0])
+    if is_tracked.sum() <= _LEAST_TRACKED * max(is_textured1.sum(), is_textured2.sum()):
+        return None
+    return FlowStep(forward, backward, is_tracked)
 
 
-def _covariance(a: Array, b: Array) -> Array:
-    return cv2.blur(a * b, _WINDOW) - cv2.blur(a, _WINDOW) * cv2.blur(b, _WINDOW)
+def _warped(image: Array, flow: Array) -> Array:
+    """Return the image's value at the position where each pixel of the flow lands."""
+    x, y = landing(flow)
+    return cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def _local_covariance(first: Array, second: Array) -> Array:
+    """Return the covariance of two images within the window around each pixel."""
+    return cv2.blur(first * second, _WINDOW) - cv2.blur(first, _WINDOW) * cv2.blur(second, _WINDOW)
