@@ -4,6 +4,6 @@
 """
 
 from .training.flow_recipes import raft, stereo
-from .training.recipes import lightglue, r2d2
+from .training.recipes import dense, lightglue, r2d2
 
-__all__ = ["lightglue", "r2d2", "raft", "stereo"]
+__all__ = ["dense", "lightglue", "r2d2", "raft", "stereo"]

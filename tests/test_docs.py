@@ -41,6 +41,8 @@ def example_files(tmp_path, photos, monkeypatch):
 def scenes_and_video(tmp_path):
     """What the readers of the how-tos have."""
     nerfstudio(tmp_path / "nerf_scene", traced(3))
+    save(tmp_path / "disparity.npy", np.full((300, 300), 8, np.float32))
+    save(tmp_path / "stereo.csv", "img1,img2,disparity\na.png,b.png,disparity.npy\n")
     poses = []
     for k, (image, depth, to_world, _) in enumerate(traced(3)):
         save(tmp_path / f"rgbd/rgb/{k}.png", image)

@@ -8,6 +8,7 @@ table     every recipe and every kind of truth, in Markdown. The default with --
 scaling   time and peak memory at ten times the pixels, on generated data.
 startup   seconds from a new process to its first sample, with and without compiled loops on disk.
 scenes    the first and second start of 2,000 generated scenes. The first takes minutes.
+shapes    time and memory with a size for each batch, against one size.
 speed, peers, sizes, workers, memory
           the reference recipe on FOLDER. The default with FOLDER is speed, peers and workers.
 
@@ -29,6 +30,7 @@ import numpy as np
 import torch
 from baselines import pillow_pipeline
 from many_scenes import scenes
+from many_sizes import shapes
 from memory import memory
 from peers import kornia_pipeline, torchvision_pipeline
 from scaling import scaling
@@ -42,7 +44,7 @@ from pairdata.cli.bench import rate
 from pairdata.extend import Folder
 from pairdata.recipes import r2d2
 
-ROUNDS = {"table": 5, "scaling": 5, "startup": 1, "scenes": 1}  # The other parts take USUAL_ROUNDS.
+ROUNDS = {"table": 5, "scaling": 5, "startup": 1, "scenes": 1, "shapes": 5}  # The other parts take USUAL_ROUNDS.
 USUAL_ROUNDS = 9
 
 
@@ -147,7 +149,9 @@ def main() -> None:
     parser.add_argument("--parts", nargs="*", choices=[*ROUNDS, *on_photos])
     parser.add_argument("--sintel", metavar="FOLDER", help="also time a pair of MPI Sintel")
     parser.add_argument(
-        "--rounds", type=int, help="by default 5 for table and scaling, 1 for startup and scenes, and otherwise 9"
+        "--rounds",
+        type=int,
+        help="by default 5 for table, scaling and shapes, 1 for startup and scenes, and otherwise 9",
     )
     args = parser.parse_args()
     if args.parts is None:
@@ -165,7 +169,13 @@ def main() -> None:
         if is_wrong:
             parser.error(message)
     parts: dict[str, Callable[[int], None]] = {name: partial(part, args.folder) for name, part in on_photos.items()}
-    parts |= {"table": partial(table, args.data, rows), "scaling": scaling, "startup": startup, "scenes": scenes}
+    parts |= {
+        "table": partial(table, args.data, rows),
+        "scaling": scaling,
+        "startup": startup,
+        "scenes": scenes,
+        "shapes": shapes,
+    }
     cv2.setNumThreads(0)
     torch.set_num_threads(1)
     print(f"{platform.machine()}, OpenCV {cv2.__version__}, torch {torch.__version__}, NumPy {np.__version__}")

@@ -51,6 +51,7 @@ def main(root: Path, share: float) -> None:
     pairs, kept, peak = traced(lambda: Scenes(root, max(2, round(100 * share))))
     print(f"index of {len(pairs):,} pairs: {kept / len(pairs):.1f} bytes a pair, {peak / len(pairs):.1f} at the peak")
     print(f"split: {seconds(lambda: pairs.split(0.9)):.1f} s")
+    print(f"balanced: {seconds(lambda: pairs.balanced(200)):.1f} s")
     length = round(1e8 * share)
     peak = traced(lambda: next(iter(EpochSampler(length, True, 0))))[2]
     print(f"starting an epoch of {length:,} pairs: {peak / length:.1f} bytes a pair")

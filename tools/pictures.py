@@ -21,7 +21,7 @@ TRANSFORMS = {
     "geometric": [
         *("Scale(90)", "RandomScale(0.5, 1.0, ar=1.5)", "RandomCrop(90)", "CenterCrop(90)", "RandomRotation(30)"),
         *("RandomTilting(0.5)", "Tilt(1, 0.3, -20, 0, 1, 0, 0, 0.002)", "RandomHomography()", "RandomAffine()"),
-        *("RandomFlip(1)", "RandomElastic(0.04)", "RandomOccluders()"),
+        *("RandomFlip(1)", "QuarterTurn()", "RandomElastic(0.04)", "RandomOccluders()"),
     ],
     "photometric": [
         *("PixelNoise(80)", "GaussianNoise(20)", "ColorJitter(0.4, 0.4, 0.4, 0.2)", "RandomGamma((2, 2))"),

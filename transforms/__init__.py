@@ -18,6 +18,7 @@ from .geometric.tilting import RandomRotation as RandomRotation
 from .geometric.tilting import RandomTilt as RandomTilt
 from .geometric.tilting import RandomTilting as RandomTilting
 from .geometric.tilting import Tilt as Tilt
+from .geometric.turns import QuarterTurn as QuarterTurn
 from .photometric.colour import ColorJitter as ColorJitter
 from .photometric.colour import PixelNoise as PixelNoise
 from .photometric.degrade import GaussianNoise as GaussianNoise

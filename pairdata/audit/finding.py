@@ -58,6 +58,7 @@ class Finding:
             scores += f"alignment {self.alignment:.2f}"
         if self.corrected is not None:
             scores += f", {self.corrected:.2f} when corrected"
+        scores = scores.removeprefix(", ")
         if self.cause is None:
             return scores or self.detail
 

@@ -88,6 +88,7 @@ def make_parser() -> argparse.ArgumentParser:
     score.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="vary the protocol")
     score.add_argument("-n", type=_at_least(1), help="score this many pairs, spread over the dataset (default: all)")
     score.add_argument("--seed", type=_at_least(0), default=0)
+    score.add_argument("--by", choices=("source", "scene"), help="also print the scores of each")
     score.add_argument("--device", help="where the model gets its images (default: with its parameters, or cpu)")
     score.add_argument("--json", nargs="?", const="-", type=_new_path, metavar="FILE", help="by default on stdout")
     score.add_argument(

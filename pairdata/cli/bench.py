@@ -113,7 +113,7 @@ class _StageTimer:
         """Build, send and finish one batch. It is dropped on return, which frees its block for the next batch."""
         samples = []
         for position in positions:
-            attempt = self._loader.first_attempt(*_key_at(self._loader, position))
+            attempt = self._loader.first_attempt(*_key_at(self._loader, position), self._loader.shapes.first)
             samples.append(with_retries(attempt, self._time_sample))
         batch, seconds = timed(lambda: self._transport(samples), self._device)
         self.spent["transport"] += seconds

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..evaluation.models import BUILT_IN
 from ..evaluation.run import Run, evaluate
+from ..io.text.lines import counted, printable
 from ..seeding import rank_and_world
 from ..viz import command, scored
 from .shared import published, users_module
@@ -45,6 +46,10 @@ def score(built: Any, args: Any, words: Sequence[str]) -> None:
     if rank_and_world()[0]:
         return
     said, run = published(result, args.json), Run(built, model, args.device, args.seed)
+    if args.by:
+        for name, part in result.by(args.by).items():
+            scores = "  ".join(f"{score} {value:.4g}" for score, value in part.items())
+            print(printable(f"{name} ({counted(len(part.rows), 'pair')}): {scores}"), file=said)
     pairs = scored.worst_pairs(run, result, _WORST)
     for pair in pairs:
         pair.command = command.viz_command([*words, "--index", str(pair.index)], 0, run.loader.seed or 0)

@@ -125,6 +125,7 @@ class Dataset(Specified):
     def split(self, fraction: float, seed: int = 0) -> tuple[Any, Any]:
         """Return about `fraction` of the items, and the rest. Scenes stay whole, and no image is on both sides."""
         fraction, seed = number("fraction", fraction, 0, 1), whole_number("seed", seed)
+        self._before_split()
         if (first := first_part(self.split_units(np.arange(len(self))), fraction, seed)) is None:
             raise ValueError(
                 f"{self} is one scene, or its pairs are all linked by shared images, so split would keep it on one "
@@ -133,6 +134,9 @@ class Dataset(Specified):
         text, parts = call_text(f"{literal(self)}.split", fraction, seed), map(np.flatnonzero, (first, ~first))
         part, rest = (made_by(f"{text}[{k}]", self.subset(indices)) for k, indices in enumerate(parts))
         return part, rest
+
+    def _before_split(self) -> None:
+        """Warn if a split would lose something."""
 
     def summary(self) -> Summary:
         """Return what the dataset holds, the conventions by which it is read, and all that is left out or not used.

@@ -22,7 +22,7 @@ from ..transforms.rendering.view import View
 from ..truth.annotated import Annotated
 from ..truth.base import Truth
 from ..truth.depth import Depth
-from ..truth.flow import Flow
+from ..truth.flow import Flow, TwoWayFlow
 from ..truth.homography import Homography, facing_forward
 from ..truth.labels import BACKWARD, CARRIED_KEY, FORWARD, POSE_KEYS, carried_label
 from ..truth.matches import ListedMatches
@@ -61,11 +61,15 @@ def assemble(view1: View, view2: View, parts: Parts) -> Pair:
     backward: Truth | None = None
     frames = parts.get("frames")
     if "flow21" in parts:
-        backward = Annotated(Flow(parts["flow21"], view2.size), None, parts.get("occluded21"), None, None)
+        opposite = None if flow is None else Flow(flow, view1.size)
+        backward = Annotated(
+            _flow_truth(parts["flow21"], view2.size, opposite), None, parts.get("occluded21"), None, None
+        )
     if "truth" in parts:
         truth = parts["truth"]
     elif flow is not None:
-        truth, valid = Flow(flow, view1.size), None
+        opposite = Flow(parts["flow21"], view2.size) if "flow21" in parts else None
+        truth, valid = _flow_truth(flow, view1.size, opposite), None
     elif homography is not None:
         truth = Homography(homography)
     elif matches is not None:
@@ -80,6 +84,10 @@ def assemble(view1: View, view2: View, parts: Parts) -> Pair:
     if backward is None and frames is not None and not truth.inverse().is_known:
         backward = Depth(frames[1], frames[0])
     return Pair(view1, view2, Annotated(truth, valid, parts.get("occluded"), homography, matches, backward), frames)
+
+
+def _flow_truth(flow: Plane, size: Size, opposite: Flow | None) -> Flow:
+    return Flow(flow, size) if opposite is None else TwoWayFlow(flow, size, opposite)
 
 
 def with_maps(views: tuple[View, View], maps: Mapping[str, Plane]) -> tuple[View, View]:

@@ -1,32 +1,35 @@
 """The base for sets of pairs, and how any object with `get_pair` is read."""
 
+import copy
 import os
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from ..errors import DataError
+from ..errors import DataError, warn
 from ..io.notes import Notes
 from ..io.storage.paths import without_credentials
-from ..transforms.core.arguments import whole_number
+from ..transforms.core.arguments import interval, whole_number
 from ..transforms.core.arrays import Array
 from ..transforms.core.plain import lazy
-from ..transforms.core.printing import literal
+from ..transforms.core.printing import call_text, literal
 from ..transforms.core.torch_modes import on_cpu
 from ..transforms.core.user_code import user_code
 from ..transforms.rendering.render import render_all
 from ..transforms.rendering.view import View
 from ..truth.labels import BACKWARD_KEYS, CARRIED_KEY, POSE_KEYS
 from ..truth.pair import Pair
-from .base import Dataset, Request, checked_index, locate, overrides
+from .base import Dataset, Request, checked_index, checked_indices, locate, overrides
 from .image_options import for_deep_images, is_given_for_each, levels_of_each
 from .meta import BACKWARD_FLOWS, META_KEYS, TRUTH_KEYS, meta_from_pair, pair_from_meta
 from .specified import made_by
 from .splitting import SplitUnits
 from .summary import Contents
+
+_NEED_OCCLUSION = "visible", "no_match", "occlusion_known"  # A backward flow can tell what is occluded.
 
 
 class Identity(NamedTuple):
@@ -68,6 +71,7 @@ class PairDataset(Dataset):
     `model_labelled_by` to a model's name if the labels are that model's estimates, and no ground truth.
     """
 
+    spec_methods: tuple[str, ...] = (*Dataset.spec_methods, "balanced", "with_overlap", "named")
     npairs: int = 0
     is_stereo: bool = False
     model_labelled_by: str = ""
@@ -93,6 +97,72 @@ class PairDataset(Dataset):
     def subset(self, indices: Iterable[int]) -> "PairDataset":
         """Return the pairs at `indices`, in that order."""
         return self._named_subset(_PairSubset, indices)
+
+    def scenes(self) -> dict[str, int]:
+        """Return the name of each scene, with its number of pairs.
+
+        Example:
+            >>> auto_pairs(DemoImages(2)).scenes()
+            {'0': 1, '1': 1}
+        """
+        numbers, names = self.scene_numbers(np.arange(self.npairs))
+        counts = np.bincount(numbers, minlength=len(names)).tolist()
+        return {without_credentials(name): count for name, count in zip(names, counts, strict=True) if count}
+
+    def balanced(self, per_scene: int | None = None, *, power: float | None = None, seed: int = 0) -> "PairDataset":
+        """Return a dataset in which large scenes do not outweigh small ones. Its pairs are drawn anew in each epoch.
+
+        A scene goes through all its pairs before it repeats one.
+
+        Args:
+            per_scene: The number of pairs that each scene gives in an epoch. With `power`, it is their mean, and by
+                default such that the dataset keeps its length.
+            power: Give each scene a number of pairs in proportion to its size to this power, from 0 to 1.
+            seed: The seed of the draws.
+
+        Example:
+            >>> len(auto_pairs(DemoImages(3)).balanced(per_scene=200))
+            600
+        """
+        from .balanced import Balanced  # That module is built on this one.
+
+        options = {"per_scene": per_scene, "power": power, "seed": seed or None}
+        given = {name: value for name, value in options.items() if value is not None}
+        return made_by(call_text(f"{literal(self)}.balanced", **given), Balanced(self, per_scene, power, seed))
+
+    def with_overlap(self, low: float, high: float = 1) -> "PairDataset":
+        """Return the pairs whose overlap is from `low` to `high`: the fraction of image 1 that image 2 sees.
+
+        The overlap is known for `MegaDepth`, `WAI`, `Colmap` (as a fraction of the points), and wherever pairs were
+        found by their overlap. For other datasets this is an error.
+        """
+        low, high = interval("the overlap", (low, high), 0, 1)
+
+        def is_in_range(dataset: Any, indices: Array) -> Array:
+            overlaps = dataset.overlaps(indices) if isinstance(dataset, PairDataset) else None
+            if overlaps is None or np.isnan(overlaps).any():
+                raise ValueError(f"with_overlap: {dataset} does not know how much its pairs overlap")
+            return (overlaps >= np.float32(low)) & (overlaps <= np.float32(high))
+
+        return made_by(call_text(f"{literal(self)}.with_overlap", low, high), narrowed(self, is_in_range))
+
+    def named(self, name: str) -> "PairDataset":
+        """Return the same pairs with `name` as their `source`, to tell them apart in a mix.
+
+        Example:
+            >>> PairLoader(auto_pairs(DemoImages(1)).named("demo"), what="source")[0]["source"]
+            'demo'
+        """
+        return made_by(call_text(f"{literal(self)}.named", name), Named(self, name))
+
+    def scene_numbers(self, indices: Array) -> tuple[Array, list[str]]:
+        """Return for each of those pairs the number of its scene, and the scenes' names."""
+        numbers: dict[str, int] = {}
+        own = [numbers.setdefault(self._scene(i), len(numbers)) for i in indices.tolist()]
+        return np.array(own, np.int32), list(numbers)
+
+    def overlaps(self, indices: Array) -> Array | None:
+        return None
 
     def __add__(self, other: Any) -> Any:
         """Return the pairs of both, one set after the other."""
@@ -149,7 +219,7 @@ def describe(dataset: Any, i: int, request: Request) -> Pair:
     if not overrides(dataset, PairDataset, "get_pair"):
         return dataset.describe_pair(i, request)
     further = sorted(request.maps)
-    if not request.wanted.isdisjoint(BACKWARD_KEYS):
+    if not request.wanted.isdisjoint((*BACKWARD_KEYS, *_NEED_OCCLUSION)):
         further += BACKWARD_FLOWS
     img1, img2, meta = _asked(dataset, i, [*further, *POSE_KEYS] if request.pinhole else further, request)
     if not request.pinhole and all(meta.get(key) is None for key in (*TRUTH_KEYS, *POSE_KEYS)):
@@ -207,6 +277,35 @@ def checked_pairs(dataset: Any) -> Any:
 class Routed(PairDataset):
     """Pairs that are other datasets' pairs."""
 
+    has_fixed_pairs = True  # False if an index may mean another pair in each epoch.
+
+    @property
+    def differs_by_epoch(self) -> bool:
+        """Whether an epoch can lack pairs that the next one has."""
+        return False
+
+    def _before_split(self) -> None:
+        if _redraws_scenes(self):
+            warn(f"a split of {self} keeps only the pairs of the first epoch. Split first, and then balance and mix.")
+
+    def with_members(self, members: list[Any]) -> Any:
+        """Return a dataset that is made in the same way from other members."""
+        other = copy.copy(self)
+        vars(other).pop("npairs", None)
+        vars(other).update({"datasets": members} if "datasets" in vars(self) else {"dataset": members[0]})
+        return other
+
+    def scene_numbers(self, indices: Array) -> tuple[Array, list[str]]:
+        routes = self._route_all(indices)
+        if not routes or not all(isinstance(dataset, PairDataset) for dataset, _, _ in routes):
+            return super().scene_numbers(indices)
+        scene_of, numbers = np.empty(len(indices), np.int32), dict[str, int]()
+        for dataset, places, own in routes:
+            own_scenes, names = dataset.scene_numbers(own)
+            renumbered = np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int32)
+            scene_of[places] = renumbered[own_scenes]
+        return scene_of, list(numbers)
+
     def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
         """The dataset, its index, and the epoch that it is to see."""
         raise NotImplementedError
@@ -261,6 +360,79 @@ class _PairSubset(Routed):
 
     def _route_all(self, indices: Array) -> list[tuple[Any, Any, Array]]:
         return [(self.dataset, slice(None), self.indices[indices])]
+
+
+class Named(Routed):
+    """`dataset.named(name)`."""
+
+    def __init__(self, dataset: PairDataset, name: str) -> None:
+        if not isinstance(name, str) or not name:
+            raise TypeError(f"named takes a name for the pairs' source, got {name!r:.80}")
+        self.dataset = dataset
+        self.name = name
+
+    @lazy
+    def npairs(self) -> int:  # type: ignore[override]
+        return self.dataset.npairs
+
+    def _summary(self) -> str:
+        return f"{self.dataset}, named {self.name!r}"
+
+    def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
+        return self.dataset, i, epoch
+
+    def _route_all(self, indices: Array) -> list[tuple[Any, Any, Array]]:
+        return [(self.dataset, slice(None), indices)]
+
+    def identify_pair(self, i: int, epoch: int) -> Identity:
+        identity = super().identify_pair(i, epoch)
+        _, mark, model = identity.origin.partition(" (model-labelled by ")
+        return identity._replace(origin=self.name + mark + model)
+
+
+def has_fixed_pairs(dataset: Any) -> bool:
+    """Whether each index of a dataset means the same pair in every epoch."""
+    if not isinstance(dataset, Routed) or isinstance(dataset, _PairSubset):
+        return True
+    return dataset.has_fixed_pairs and all(map(has_fixed_pairs, dataset.member_datasets()))
+
+
+def _redraws_scenes(dataset: Any) -> bool:
+    if has_fixed_pairs(dataset):
+        return False
+    return (len(dataset.member_datasets()) == 1 and dataset.differs_by_epoch) or any(
+        map(_redraws_scenes, dataset.member_datasets())
+    )
+
+
+def own_pairs(dataset: Any, indices: Array) -> Iterator[tuple[Any, Array, Array]]:
+    """Yield each dataset that those pairs come from, their places among `indices`, and their indices there."""
+    if not isinstance(dataset, Routed):
+        yield dataset, np.arange(len(indices)), indices
+        return
+    routes = dataset._route_all(indices)  # noqa: SLF001
+    if not routes:  # It is asked pair by pair, for the first epoch.
+        by_member: dict[int, tuple[Any, list[int], list[int]]] = {}
+        for place, i in enumerate(indices.tolist()):
+            member, index, _ = dataset._route(i, 0)  # noqa: SLF001
+            _, member_places, member_indices = by_member.setdefault(id(member), (member, [], []))
+            member_places.append(place)
+            member_indices.append(index)
+        routes = [(member, places, np.array(own)) for member, places, own in by_member.values()]
+    for member, places, own in routes:
+        places = np.arange(len(indices))[places]
+        for origin, inner_places, inner_indices in own_pairs(member, own):
+            yield origin, places[inner_places], inner_indices
+
+
+def narrowed(dataset: Any, keeps: Callable[[Any, Array], Array]) -> Any:
+    """Return the pairs that `keeps(their own dataset, their indices there)` is true of. A mix keeps its weights."""
+    if not has_fixed_pairs(dataset):
+        return dataset.with_members([narrowed(member, keeps) for member in dataset.member_datasets()])
+    is_kept = np.zeros(dataset.npairs, bool)
+    for origin, places, indices in own_pairs(dataset, np.arange(dataset.npairs)):
+        is_kept[places] = keeps(origin, indices)
+    return _PairSubset(dataset, checked_indices(np.flatnonzero(is_kept), dataset.npairs))
 
 
 class CatPairDataset(Routed):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..io.text.lines import counted, printable
+from ..transforms.core.arguments import one_of
 from ..transforms.core.plain import lazy
 from .geometry_scores import NO_BASELINE
 from .measured import JUDGED, Coverage, Measured, Tally, curve_thresholds
@@ -30,6 +31,8 @@ class ScoredPair(NamedTuple):
     name: str
     measured: Measured
     checksum: int
+    source: str = ""
+    scene: str = ""
 
 
 class Result(Mapping[str, float]):
@@ -58,14 +61,15 @@ class Result(Mapping[str, float]):
 
     @lazy
     def rows(self) -> list[dict[str, Any]]:
-        """A dict for each pair, with its `index`, `name`, `error` and its own scores.
+        """A dict for each pair, with its `index`, `name`, `source`, `scene`, `error` and its own scores.
 
         `count` is the number of pixels or matches that were judged, and `cautions` lists the reasons why the pair may
         not give a fair score.
         """
         rows = []
-        for index, name, measured, _ in self._entries:
-            row = {"index": index, "name": name, "error": measured.error, "count": measured.judged}
+        for index, name, measured, _, source, scene in self._entries:
+            row = {"index": index, "name": name, "source": source, "scene": scene}
+            row |= {"error": measured.error, "count": measured.judged}
             for score in self:
                 if "_auc@" in score:  # An area under a curve belongs to all pairs together.
                     continue
@@ -74,6 +78,17 @@ class Result(Mapping[str, float]):
             row["cautions"] = list(measured.cautions)
             rows.append(row)
         return rows
+
+    def by(self, key: str) -> dict[str, "Result"]:
+        """Return the result for each 'source' or for each 'scene', by its name."""
+        one_of("by", key, ("source", "scene"))
+        groups: dict[str, list[ScoredPair]] = {}
+        for entry in self._entries:
+            groups.setdefault(getattr(entry, key), []).append(entry)
+        return {
+            name: Result(self.protocol, entries, len(entries), self._model, self._is_jittered)
+            for name, entries in groups.items()
+        }
 
     @lazy
     def coverage(self) -> Coverage:

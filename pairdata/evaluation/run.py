@@ -11,13 +11,13 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from ..datasets.pairs import identify
+from ..datasets.base import Request
+from ..datasets.pairs import describe, identify
 from ..datasets.synthetic.pairs import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
 from ..errors import DataError
-from ..loading.base import Loader, is_loader, stage
+from ..loading.base import Loader, is_loader, members_of, stage, with_all_members
 from ..loading.loader import PairLoader
 from ..loading.transfer import Device, checked_device
-from ..loading.wrapped import members_of, with_all_members
 from ..planning.plan import Plan
 from ..seeding import rank_and_world, seeded_rng
 from ..transforms.core.arguments import one_of, whole_number
@@ -25,6 +25,7 @@ from ..transforms.core.messages import optional
 from ..transforms.core.torch_modes import on_cpu
 from ..transforms.core.user_code import seeded_model_call
 from ..truth.labels import POSE_KEYS
+from ..truth.pair import Pair
 from .flow_scores import measure_flow
 from .geometry_scores import measure_homography, measure_pose
 from .match_scores import measure_matches, with_unseen_control_points
@@ -56,6 +57,7 @@ def evaluate(
         dataset: A dataset of pairs, a dataset of images from which pairs are made, or a loader.
         model: 'sift', 'dis', or a callable on two float (3, H, W) RGB tensors from 0 to 1. It returns either matches,
             as two (N, 2) arrays or tensors in those images' pixels with centres at integers, or a (2, H, W) flow.
+            With a flow it may return an (H, W) certainty, by which matches are then drawn from the flow.
         protocol: A name in `PROTOCOLS`, or a `Protocol`. The default is the dataset's own protocol, or else a general
             protocol that fits the pairs and the model.
         n: Score only this many pairs, spread evenly over the dataset.
@@ -135,7 +137,7 @@ def _decode_entries(text: str, sender: int) -> list[ScoredPair]:
         if report["instead"]:
             raise UnfitProtocolError(message, report["instead"])
         raise RuntimeError(message)
-    return [ScoredPair(index, name, Measured(*measured), checksum) for index, name, measured, checksum in report]
+    return [ScoredPair(index, name, Measured(*measured), *rest) for index, name, measured, *rest in report]
 
 
 def _measure(trial: Trial, answer: PredictedFlow | PredictedMatches, protocol: Protocol) -> Measured:
@@ -150,6 +152,10 @@ def _measure(trial: Trial, answer: PredictedFlow | PredictedMatches, protocol: P
         message = f"the protocol {protocol.name!r} scores flow, but the model gives matches: use 'matches'"
         raise UnfitProtocolError(message, "matches")
     return measure_flow(trial.scored, trial.flow(answer), protocol)
+
+
+def _first_pair(dataset: Any) -> Pair:
+    return describe(dataset, 0, Request(seeded_rng(0, 0, 0), wanted=frozenset(POSE_KEYS)))
 
 
 def _own_protocol(dataset: Any) -> str | None:
@@ -193,11 +199,19 @@ class Run:
             return PROTOCOLS[own]
         if all(getattr(origin, "is_stereo", False) for origin in self._origins):
             return PROTOCOLS["stereo"]
-        with self._naming_errors(0):
-            pair = self.plan(0, PROTOCOLS["pose"]).pair
-        if pair.frames is not None:
+        if len(self._origins) == 1:
+            with self._naming_errors(0):
+                pairs = [self.plan(0, PROTOCOLS["pose"]).pair]
+        else:
+            pairs = [_first_pair(origin) for origin in self._origins if origin.npairs]
+        if all(pair.frames is not None for pair in pairs):
             return PROTOCOLS["pose"]
-        if pair.truth.homography is not None:
+        if any(pair.has_only_cameras for pair in pairs):
+            raise ValueError(
+                "no protocol fits all pairs of this mix: some have only cameras, and others have none. "
+                "Evaluate its members one by one."
+            )
+        if all(pair.truth.homography is not None for pair in pairs):
             return PROTOCOLS["matches"]
         return PROTOCOLS["flow"]
 
@@ -267,7 +281,14 @@ class Run:
         cautions = measured.cautions
         if plan.labelled_by and protocol.task != "pose":  # A pose is judged by the cameras, and not by the labels.
             cautions += (f"model-labelled by {plan.labelled_by}, whose estimates are no ground truth",)
-        return ScoredPair(index, plan.name, measured._replace(parts=parts, cautions=cautions), trial.checksum())
+        return ScoredPair(
+            index,
+            plan.name,
+            measured._replace(parts=parts, cautions=cautions),
+            trial.checksum(),
+            plan.source,
+            plan.scene,
+        )
 
     @contextmanager
     def running(self) -> Iterator[None]:

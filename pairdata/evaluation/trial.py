@@ -22,6 +22,7 @@ class PredictedFlow(NamedTuple):
     """A model's displacements, (2, H, W), on the padded image 1."""
 
     values: Array
+    certainty: Array | None = None  # (H, W), and not negative.
 
 
 class PredictedMatches(NamedTuple):
@@ -103,13 +104,16 @@ class Trial:
         """Return a model's answer as arrays, or raise an error that says what is wrong with the answer."""
         flow_shape = (2, *self.inputs[0].shape[:2])
         expected = f"a model must return two (N, 2) arrays of matches, or a flow of shape {flow_shape}"
+        certainty = None
         if isinstance(answer, tuple | list) and len(answer) == 2:
-            return _checked_matches(answer[0], answer[1], expected)
+            if _as_array(answer[0], expected).shape != flow_shape:
+                return _checked_matches(answer[0], answer[1], expected)
+            answer, certainty = answer[0], _checked_certainty(_as_array(answer[1], expected), flow_shape[1:])
         flow = _as_array(answer, expected)
         if flow.shape != flow_shape:
             raise ValueError(f"{expected}, got shape {flow.shape}")
         _check_finite(flow)
-        return PredictedFlow(flow)
+        return PredictedFlow(flow, certainty)
 
     def flow(self, answer: PredictedFlow) -> Array:
         """Return the displacements on the scored pair, (2, H, W). If the model had another size, interpolate them."""
@@ -134,20 +138,26 @@ class Trial:
             xy1 = answer.xy1 - (padding1.left, padding1.top)
             xy2 = answer.xy2 - (padding2.left, padding2.top)
         else:
-            xy1, xy2 = self._sampled_matches(self._unpadded(answer))
+            xy1, xy2 = self._sampled_matches(self._unpadded(answer), answer.certainty)
         scored1_from_resized1, scored2_from_resized2 = self._scored_from_resized
         return PredictedMatches(
             np.stack(project(scored1_from_resized1, *xy1.T), 1),
             np.stack(project(scored2_from_resized2, *xy2.T), 1),
         )
 
-    def _sampled_matches(self, flow: Array) -> tuple[Array, Array]:
+    def _sampled_matches(self, flow: Array, certainty: Array | None) -> tuple[Array, Array]:
         """Draw matches from a flow between the resized images. The draw is the same in every call."""
         starts = np.indices(flow.shape[1:], np.float64)[::-1].reshape(2, -1)
         ends = starts + flow.reshape(2, -1).astype(np.float64)
         landing = np.flatnonzero(inside(ends[0], ends[1], self._resized_sizes[1]))
+        weights = None
+        if certainty is not None:
+            padding, (height, width) = self._paddings[0], flow.shape[1:]
+            certainty = certainty[padding.top : padding.top + height, padding.left : padding.left + width].ravel()
+            landing = landing[certainty[landing] > 0]
+            weights = certainty[landing] / certainty[landing].sum() if len(landing) else None
         count = min(len(landing), self._protocol.samples)
-        chosen = np.random.default_rng(0).choice(landing, count, replace=False)
+        chosen = np.random.default_rng(0).choice(landing, count, replace=False, p=weights)
         return starts[:, chosen].T, ends[:, chosen].T
 
     def _unpadded(self, answer: PredictedFlow) -> Array:
@@ -157,6 +167,14 @@ class Trial:
         flow = answer.values[:, padding1.top : padding1.top + height, padding1.left : padding1.left + width]
         shift = np.array([padding1.left - padding2.left, padding1.top - padding2.top], np.float32)
         return flow + shift[:, None, None]
+
+
+def _checked_certainty(certainty: Array, shape: tuple[int, ...]) -> Array:
+    if certainty.shape not in (shape, (1, *shape)):
+        raise ValueError(f"the certainty of a flow must have shape {shape}, got {certainty.shape}")
+    if not (np.isfinite(certainty) & (certainty >= 0)).all():
+        raise ValueError("the certainty of a flow must be finite and not negative. If it is a logit, apply a sigmoid.")
+    return certainty.reshape(shape).astype(np.float64)
 
 
 def _checked_matches(points1: Any, points2: Any, expected: str) -> PredictedMatches:

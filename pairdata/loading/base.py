@@ -4,23 +4,29 @@ import copy
 import functools
 import inspect
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeGuard
 
 import cv2
 import torch
 
-from ..datasets.base import checked_index
+from ..datasets.base import checked_index, summary_of
+from ..datasets.pairs import Routed
 from ..datasets.specified import Specified, made_by
-from ..errors import Notices, warn
+from ..datasets.summary import Summary
+from ..errors import READ_ERRORS, DataError, Notices, warn
 from ..planning.plan import Plan, SampleSpec
 from ..samples.compact import finish_batch, render_compact
 from ..samples.deferred import Effects
 from ..samples.sample import Sample, render_sample
+from ..seeding import draw_seed
 from ..transforms.core.arguments import whole_number
 from ..transforms.core.torch_modes import on_cpu
-from .epochs import building_sample, current_epoch
+from ..transforms.core.user_code import users_bugs
+from ..transforms.photometric.effect import built_in_effects, effects_in
+from .epochs import building_sample, current_moment
 from .frameworks import is_read_by_dataloader
+from .keys import Shape, Shapes, Step, step_of
 from .recovery import Attempt, SkippedPairs, with_retries
 from .sampler import EpochSampler
 
@@ -35,6 +41,8 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
     seed: int | None = None
     output_spec: SampleSpec
     effects: Effects
+    shapes: Shapes
+    revision = 0  # It rises whenever an option is assigned, so that workers can be started anew.
     is_loader = True
     is_compact = False
     follows_epoch = False  # If true, the epoch determines the jitter, so a bare index repeats the same samples.
@@ -43,8 +51,13 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
     def __len__(self) -> int:
         raise NotImplementedError
 
-    def first_attempt(self, epoch: int | None, index: int) -> Attempt:
-        """Return the attempt at a sample's own pair, with the generator for its seed, epoch and index."""
+    def first_attempt(
+        self, epoch: int | None, index: int, shape: Shape | None = None, seed: int | None = None
+    ) -> Attempt:
+        """Return the attempt at a sample's own pair, with the generator for its seed, epoch and index.
+
+        Without a `shape`, one is drawn for the sample alone. A `seed` takes the place of the loader's.
+        """
         raise NotImplementedError
 
     def with_seed(self, seed: int) -> Self:
@@ -61,9 +74,32 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         with on_cpu(), building_sample(first.epoch):
             return with_retries(first, self._build)
 
+    def __getitems__(self, keys: Sequence[Any]) -> list[Sample]:
+        """Return the samples of one batch, all of one shape. A plain DataLoader calls this."""
+        epoch, step = current_moment()
+        if step is None and len(keys) and self.shapes.vary:
+            step = step_of(keys[0]) or self._step_without_sampler(keys[0])
+        with building_sample(epoch, step):
+            return [self[key] for key in keys]
+
+    def _step_without_sampler(self, key: Any) -> Step:
+        if self.seed is None:
+            return Step(draw_seed(), 0, 0)
+        epoch, index = key if isinstance(key, tuple) else (0, key)
+        return Step(self.seed, whole_number("epoch", epoch), checked_index(index, len(self)))
+
+    def shape_at(self, step: Step) -> Shape:
+        """Return the shape of a step's batch. A loader that is the same in each epoch keeps its shapes too."""
+        is_fixed = self.seed is not None and not self.follows_epoch
+        return self.shapes.at(step._replace(epoch=0) if is_fixed else step)
+
+    def prepare_pass(self) -> None:
+        """Bring up to date what follows from the options, before a pass over the batches begins."""
+        self.effects = effects_of(self)
+
     def _build(self, attempt: Attempt) -> Sample:
         plan = stage(self, "plan")(self, attempt)
-        return stage(self, "render")(self, plan)
+        return rendered(self, plan)
 
     def plan(self, key: Any) -> Plan:
         """Return the plan of the sample at `index` or `(epoch, index)`: its files, warps, effects and ground truth."""
@@ -86,17 +122,19 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
             return render_sample(plan)
 
     def _first_attempt_for(self, key: Any) -> Attempt:
+        moment = current_moment()
         if isinstance(key, tuple):
             epoch, index = key
             epoch = whole_number("epoch", epoch)
         else:
-            epoch = current_epoch()
+            epoch = moment.epoch
             index = key
         index = checked_index(index, len(self))
         prepare_worker()
         if epoch is None and self.follows_epoch:
             self._warn_if_read_in_epochs()
-        return self.first_attempt(epoch, index)
+        step = moment.step or step_of(key)
+        return self.first_attempt(epoch, index, None if step is None else self.shape_at(step))
 
     def _warn_if_read_in_epochs(self) -> None:
         """Warn once if a DataLoader reads this loader by bare index. Of several workers, only the first warns."""
@@ -113,6 +151,16 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
                 "wanted, as for validation, give the loader idx_as_rng_seed=True.",
                 stacklevel=4,
             )
+
+    def summary(self) -> Summary:
+        """Return the summary of the loader's dataset: what it holds, how it is read, and what is left out."""
+        return summary_of(self.dataset)
+
+    def option_names(self) -> Collection[str]:
+        return vars(self).get("_options", ())
+
+    def member_datasets(self) -> list[Any]:
+        return [self.dataset]
 
     def __iter__(self) -> Iterator[Sample]:
         # Python's fallback would mistake an IndexError inside a user's dataset for the end of the data.
@@ -151,6 +199,18 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         return lines
 
 
+def rendered(loader: Loader, plan: Plan) -> Sample:
+    """Call the loader's `render`. In a user's own, only a `DataError` counts as a bad pair, and any other as a bug."""
+    render = stage(loader, "render")
+    try:
+        return render(loader, plan)
+    except READ_ERRORS as error:
+        if render is Loader.render or isinstance(error, DataError):
+            raise
+        with users_bugs():
+            raise
+
+
 def stage(loader: Loader, name: str) -> Callable[[Loader, Any], Any]:
     """Return the loader's `plan` or `render`, as a function of the loader and one argument."""
     return _stage_of_class(type(loader), name)  # type: ignore[arg-type]
@@ -161,6 +221,12 @@ def _stage_of_class(loader_class: type, name: str) -> Callable[[Loader, Any], An
     method = getattr(loader_class, name)
     if _is_override(method, name):
         return method
+    if callable(method) and len(inspect.signature(method).parameters) == 2:
+        argument = "key" if name == "plan" else "plan"
+        warn(
+            f"{loader_class.__name__}.{name} is not called by loader[key], since it may have another purpose. If it "
+            f"is meant to be, name its argument `{argument}`."
+        )
     return getattr(Loader, name)
 
 
@@ -179,6 +245,22 @@ def _is_override(method: Any, name: str) -> bool:
     code = getattr(inspect.unwrap(method), "__code__", None)
     calls_base = code is not None and name in code.co_names
     return calls_base or argument.name in ("key", "plan") or argument.kind is argument.VAR_POSITIONAL
+
+
+def members_of(dataset: Any) -> list[Any]:
+    """Return the datasets or loaders whose pairs a dataset hands on. There are none if its pairs are its own."""
+    return dataset.member_datasets() if isinstance(dataset, Routed | Loader) else []
+
+
+def with_all_members(dataset: Any) -> list[Any]:
+    """Return the dataset, its members, their members, and so on."""
+    return [dataset, *(part for member in members_of(dataset) for part in with_all_members(member))]
+
+
+def effects_of(loader: Loader) -> Effects:
+    """Return pairdata's own classes of effect, and then those of a user's that the loader or its datasets hold."""
+    held = [effect for part in with_all_members(loader) for effect in effects_in(part)]
+    return tuple(dict.fromkeys([*built_in_effects(), *held]))
 
 
 def is_loader(given: Any) -> TypeGuard[Loader]:

@@ -21,7 +21,7 @@ from .base import Loader, is_loader
 from .frameworks import load_pending_lightning_state
 from .jobs import LocalJobs, Orders, WorkerJobs, all_notices
 from .memory import Pool, pool_of
-from .mix import has_epochs_that_differ
+from .mix import check_one_crop, has_epochs_that_differ
 from .packing import PackedBatch
 from .parallel import started, unchanged
 from .passes import BatchKeys, Passes
@@ -150,15 +150,17 @@ class Batches(DataLoader[Any]):
         self.depth = depth
         self.keep_float32 = keep_float32
         self._source = dataset  # The dataset that the workers read.
-        if device is not None and is_loader(dataset):
-            self._source = dataset.compact()
-        epochs_differ = any(map(has_epochs_that_differ, loaders_in(dataset)))
+        self._loaders = loaders_in(dataset)
+        self._length = len(dataset)
+        self._revisions: list[int] | None = None
+        self._follow_options()
+        epochs_differ = any(map(has_epochs_that_differ, self._loaders))
         self._passes = Passes(self.batch_sampler or (), self._epoch_sampler, epochs_differ)
-        self._persistent: DataLoader[Any] | None = None
         self._pool: Pool | None = None
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         load_pending_lightning_state()
+        self._follow_options()
         current = self._passes.begin()
         try:
             with closing(self._load()) as loaded:
@@ -167,6 +169,24 @@ class Batches(DataLoader[Any]):
                     yield SealedBatch(batch) if self.keep_float32 else batch
         finally:
             self._passes.end(current)
+
+    def _follow_options(self) -> None:
+        """Make the workers read the loaders as they are now, in case an option has been assigned."""
+        loaders = self._loaders
+        for loader in loaders:
+            loader.prepare_pass()
+        revisions = [loader.revision for loader in loaders]
+        if revisions == self._revisions:
+            return
+        self._revisions = revisions
+        self._persistent: DataLoader[Any] | None = None
+        if not is_loader(self.dataset):
+            return
+        if self._epoch_sampler is not None and self._length != len(self.dataset):
+            raise ValueError("the loader's dataset now has another length: call threaded_loader again")
+        if self.collate_fn is collate and (self.batch_size or 1) > 1 and None not in self.dataset.shapes.crops:
+            check_one_crop(self.dataset)
+        self._source = self.dataset if self.device is None else self.dataset.compact()
 
     def _load(self) -> Generator[Any]:
         if self.threads:

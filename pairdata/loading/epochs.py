@@ -1,28 +1,38 @@
-"""How a loader that is read by a bare index learns the epoch, wherever a user's dataset keeps that loader."""
+"""How a loader that is read by a bare index learns the epoch and the step, wherever a user's dataset keeps it."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import NamedTuple
 
-_current: ContextVar[int | None] = ContextVar("pairdata_epoch", default=None)
-_epochs_of_open_batches: list[int] = []  # The epoch of each batch that is being built, the newest last.
+from .keys import Step
 
 
-def current_epoch() -> int | None:
-    """Return the epoch of the sample or batch that is being built, if there is one."""
-    epoch = _current.get()
-    if epoch is None and threading.current_thread() is not threading.main_thread():
+class Moment(NamedTuple):
+    """What is known of the sample or batch that is being built."""
+
+    epoch: int | None = None
+    step: Step | None = None
+
+
+_current: ContextVar[Moment | None] = ContextVar("pairdata_moment", default=None)
+_open_batches: list[Moment] = []  # One for each batch that is being built, the newest last.
+
+
+def current_moment() -> Moment:
+    moment = _current.get()
+    if moment is None and threading.current_thread() is not threading.main_thread():
         # A thread that the user's dataset has started does not inherit the context of its batch.
-        epochs = _epochs_of_open_batches.copy()  # Other threads may change the list meanwhile.
-        return epochs[-1] if epochs else None
-    return epoch
+        moments = _open_batches.copy()  # Other threads may change the list meanwhile.
+        moment = moments[-1] if moments else None
+    return moment or Moment()
 
 
 @contextmanager
-def building_sample(epoch: int) -> Iterator[None]:
-    """Set the current epoch for this thread."""
-    token = _current.set(epoch)
+def building_sample(epoch: int | None, step: Step | None = None) -> Iterator[None]:
+    """Set the current epoch and step for this thread."""
+    token = _current.set(Moment(epoch, step))
     try:
         yield
     finally:
@@ -30,11 +40,12 @@ def building_sample(epoch: int) -> Iterator[None]:
 
 
 @contextmanager
-def building_batch(epoch: int) -> Iterator[None]:
-    """Set the current epoch for this thread, and for any threads that a user's dataset starts."""
-    _epochs_of_open_batches.append(epoch)
+def building_batch(epoch: int | None, step: Step | None) -> Iterator[None]:
+    """Set the current epoch and step for this thread, and for any threads that a user's dataset starts."""
+    moment = Moment(epoch, step)
+    _open_batches.append(moment)
     try:
-        with building_sample(epoch):
+        with building_sample(epoch, step):
             yield
     finally:
-        _epochs_of_open_batches.remove(epoch)
+        _open_batches.remove(moment)

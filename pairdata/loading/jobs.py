@@ -12,6 +12,7 @@ from torch.utils.data import Dataset, get_worker_info
 from ..errors import Notices
 from ..samples.collation import collate, collate_into
 from ..transforms.core.torch_modes import on_cpu
+from .base import Loader
 from .epochs import building_batch
 from .memory import Pool, Space, can_lend, can_reuse_shared_memory, new_block, pool_of
 from .packing import SHORTAGE, PackedBatch, is_shortage, pack
@@ -28,6 +29,10 @@ def all_notices(dataset: Any) -> list[Notices]:
     return [notices for loader in loaders_in(dataset) for notices in loader.all_notices()]
 
 
+def _fetches_one_by_one(dataset: Any) -> bool:
+    return getattr(type(dataset), "__getitems__", None) is Loader.__getitems__
+
+
 class _Jobs(Dataset[Any]):
     """A dataset whose items are whole batches of another dataset."""
 
@@ -37,10 +42,10 @@ class _Jobs(Dataset[Any]):
 
     def _batch(self, batch_keys: BatchKeys, space: Space) -> Any:
         """Build and collate one batch. Only pairdata's own `collate` writes the batch into `space`."""
-        epoch, keys = batch_keys
+        epoch, keys, step = batch_keys
         fetch_all = getattr(self._dataset, "__getitems__", None)  # This is torch's protocol for a whole batch at once.
-        with on_cpu(), building_batch(epoch):
-            if fetch_all:
+        with on_cpu(), building_batch(epoch, step):
+            if fetch_all and not _fetches_one_by_one(self._dataset):
                 samples = fetch_all(keys)
                 if self._collate is collate:
                     return collate_into(samples, len(samples), space.empty)

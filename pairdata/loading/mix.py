@@ -3,10 +3,11 @@
 import copy
 import functools
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Self
 
-from ..datasets.pairs import CatPairDataset, PairDataset, Repeated, Routed, checked_pairs
+from ..datasets.balanced import Balanced
+from ..datasets.pairs import CatPairDataset, Named, PairDataset, Repeated, Routed, checked_pairs
 from ..datasets.specified import Specified
 from ..datasets.synthetic.pairs import SyntheticPairDataset, TransformedPairs
 from ..errors import Notices, warn
@@ -14,10 +15,11 @@ from ..planning.plan import Plan
 from ..samples.sample import Sample
 from ..seeding import draw_seed
 from ..transforms.core.arguments import is_sequence
-from .base import Loader, is_loader, stage
+from .base import Loader, effects_of, is_loader, rendered, stage, with_all_members
+from .dataset_loader import as_crop_option
+from .keys import Shape
 from .recovery import Attempt
 from .schedule import Schedule
-from .wrapped import effects_of, with_all_members
 
 
 class _MixType(type):
@@ -67,6 +69,15 @@ class Mix(Specified, metaclass=_MixType):
     def __len__(self) -> int:
         return self.npairs
 
+    @property
+    def differs_by_epoch(self) -> bool:
+        return self.schedule.differs_by_epoch
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("weights", "length") and type(self).__module__.startswith("pairdata."):
+            raise AttributeError(f"the {name} of a Mix cannot be assigned: make a new Mix of the same members")
+        super().__setattr__(name, value)
+
     def _summary(self) -> str:
         weights = self.schedule.weights
         shares = ", ".join(f"{weight * len(self) / sum(weights):.10g}" for weight in weights)
@@ -82,6 +93,10 @@ class _OfDatasets(Routed):
 
     members: list[Any]
     schedule: Schedule
+    has_fixed_pairs = False
+
+    def with_members(self, members: list[Any]) -> Any:
+        return Mix(members, self.schedule.weights, len(self))
 
     def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
         member, lap, index = self.schedule.place(epoch, i)
@@ -105,24 +120,65 @@ class _OfLoaders(Loader):
     schedule: Schedule
 
     def join_loaders(self) -> None:
-        members = self.members
-        self.output_spec, self.dataset = members[0].output_spec, CatPairDataset(*(member.dataset for member in members))
+        seeds = [member.seed for member in self.members]
+        # With equal seeds, the members would draw equal jitter. So a later one is read with a seed of its own.
+        self._seeds = [
+            zlib.crc32(f"{seed} {k}".encode()) if seed is not None and seed in seeds[:k] else None
+            for k, seed in enumerate(seeds)
+        ]
+        self.is_compact = all(member.is_compact for member in self.members)
+        self._take_from_members()
+
+    def _take_from_members(self) -> None:
+        members, first = self.members, self.members[0]
         for member in members:
-            if set(member.output_spec.what) != set(self.output_spec.what):
+            if set(member.output_spec.what) != set(first.output_spec.what):
                 raise ValueError(
-                    f"mixed loaders must have the same `what`, got {members[0].output_spec.what} and "
-                    f"{member.output_spec.what}"
+                    "mixed loaders must have the same `what`, "
+                    f"got {first.output_spec.what} and {member.output_spec.what}"
                 )
-            if set(member.output_spec.carry) != set(self.output_spec.carry):
+            if set(member.output_spec.carry) != set(first.output_spec.carry):
                 raise ValueError("mixed loaders must have the same `carry`")
+            if type(member.output_spec) is not type(first.output_spec):
+                raise TypeError("a Mix takes either loaders of pairs or loaders of several views, not some of each")
+        if any(member.shapes.vary for member in members):
+            check_one_crop(self)
         seeds = [member.seed for member in members]
-        for k, seed in enumerate(seeds):  # With equal seeds, the members would draw equal jitter.
-            if seed is not None and seed in seeds[:k]:
-                members[k] = members[k].with_seed(zlib.crc32(f"{seed} {k}".encode()))
-        self.seed = None if None in seeds else zlib.crc32(repr(seeds).encode())
-        self.follows_epoch = any(member.follows_epoch for member in members)
-        self.effects = effects_of(self)
-        self.is_compact = all(member.is_compact for member in members)
+        vars(self).update(
+            output_spec=first.output_spec,
+            shapes=first.shapes,
+            dataset=CatPairDataset(*(member.dataset for member in members)),
+            seed=None if None in seeds else zlib.crc32(repr(seeds).encode()),
+            follows_epoch=any(member.follows_epoch for member in members),
+            effects=effects_of(self),
+            revision=sum(member.revision for member in members),
+        )
+
+    def prepare_pass(self) -> None:
+        for member in self.members:
+            member.prepare_pass()
+        if self.revision != sum(member.revision for member in self.members):
+            self._take_from_members()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Assign one of the members' options to them all. In a user's subclass, such a name may be its own."""
+        is_option = (
+            "shapes" in vars(self) and name in self.option_names() and type(self).__module__.startswith("pairdata.")
+        )
+        if not is_option:
+            super().__setattr__(name, value)
+        elif name == "dataset":
+            raise AttributeError("a Mix has no dataset of its own: make a new Mix")
+        else:
+            for member in self.members:
+                setattr(member, name, value)
+            self.join_loaders()
+
+    def option_names(self) -> Collection[str]:
+        return self.members[0].option_names()
+
+    def member_datasets(self) -> list[Any]:
+        return self.members
 
     def compact(self) -> Self:
         """Return the same mix with samples of uint8 crops and a few numbers. `finish` completes their batches."""
@@ -141,21 +197,24 @@ class _OfLoaders(Loader):
         plan = stage(self, "plan")(self, attempt)
         member: Any = attempt.loader
         if stage(self, "render") is not Loader.render or stage(member, "render") is Loader.render:
-            return stage(self, "render")(self, plan)
+            return rendered(self, plan)
         # The member renders in its own way, but it is the mix that finishes the batch.
         member = copy.copy(member)
         member.is_compact, member.effects = self.is_compact, self.effects
-        return member.render(plan)
+        return rendered(member, plan)
 
-    def first_attempt(self, epoch: int | None, index: int) -> Attempt:
+    def first_attempt(
+        self, epoch: int | None, index: int, shape: Shape | None = None, seed: int | None = None
+    ) -> Attempt:
         if epoch is None:
-            epoch = draw_seed() >> 32 if self.seed is None else 0
+            epoch = draw_seed() >> 32 if self.seed is None and seed is None else 0
         member, lap, pair = self.schedule.place(epoch, index)
-        return self.members[member].first_attempt(lap, pair)
+        own_seed = self._seeds[member] if seed is None else seed + member
+        return self.members[member].first_attempt(lap, pair, shape if self.shapes.vary else None, own_seed)
 
     def with_seed(self, seed: int) -> Self:
         seeded = copy.copy(self)
-        seeded.seed, seeded.members = seed, [member.with_seed(seed + k) for k, member in enumerate(self.members)]
+        vars(seeded).update(seed=seed, _seeds=[seed + k for k in range(len(self.members))])
         return seeded
 
     def all_notices(self) -> list[Notices]:
@@ -175,9 +234,24 @@ def _blank_mix(cls: type, of_loaders: bool) -> Any:
     return object.__new__(_kind_of_mix(cls, of_loaders))
 
 
+def check_one_crop(loader: Loader) -> None:
+    """Refuse a mix whose members would put crops of different sizes into one batch."""
+    shapes = list(
+        dict.fromkeys(part.shapes for part in with_all_members(loader) if is_loader(part) and not isinstance(part, Mix))
+    )
+    if len(shapes) > 1:
+        first, second = (as_crop_option(each.crops) or None for each in shapes[:2])
+        if first == second:
+            raise ValueError("mixed loaders must have the same `views`, since a batch has one number of views")
+        raise ValueError(
+            f"mixed loaders must have the same `crop`, since a batch has one size; got {first} and {second}. "
+            "For several sizes, give them all the same list, as in crop=[(h, w), (w, h)]."
+        )
+
+
 def has_epochs_that_differ(loader: Loader) -> bool:
     """Whether an epoch can have other pairs than the next."""
-    return any(isinstance(part, Mix) and part.schedule.differs_by_epoch for part in with_all_members(loader))
+    return any(isinstance(part, Routed | Mix) and part.differs_by_epoch for part in with_all_members(loader))
 
 
 def pairs_of(given: Any) -> Any:
@@ -185,10 +259,14 @@ def pairs_of(given: Any) -> Any:
     given = given.dataset if is_loader(given) else given
     if isinstance(given, Mix) or type(given) is CatPairDataset:
         return CatPairDataset(*map(pairs_of, given.members if isinstance(given, Mix) else given.datasets))
-    if isinstance(given, Repeated):
+    if isinstance(given, Repeated | Balanced):
         return pairs_of(given.dataset)
+    if isinstance(given, Named):
+        return Named(pairs_of(given.dataset), given.name)
     if type(given).__init__ is TransformedPairs.__init__:  # It may hold a mix.
         jitter: dict[str, Any] = {"first": given.first, "both": given.both, "mirror": given.mirror}
+        if given.swap:
+            jitter["swap"] = given.swap
         return type(given)(pairs_of(given.dataset), given.trf, **jitter)
     is_images = hasattr(given, "get_image") and not hasattr(given, "get_pair")
     return SyntheticPairDataset(given) if is_images else checked_pairs(given)

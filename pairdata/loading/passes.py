@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ..errors import warn
 from .frameworks import is_read_by_lightning
+from .keys import Step, step_of
 from .sampler import EpochSampler, Position
 
 # A restored position survives this many peeks. A loop that takes every batch by next(iter(batches)) must move on.
@@ -21,6 +22,7 @@ class BatchKeys(NamedTuple):
 
     epoch: int
     keys: Sequence[Any]
+    step: Step
 
 
 @dataclass(eq=False)
@@ -53,7 +55,14 @@ class Passes:
 
     def __iter__(self) -> Iterator[BatchKeys]:
         epoch = self._latest.start.epoch
-        return (BatchKeys(epoch, keys) for keys in self._batch_sampler)
+        return (
+            BatchKeys(epoch, keys, self._step(epoch, number, keys)) for number, keys in enumerate(self._batch_sampler)
+        )
+
+    def _step(self, epoch: int, number: int, keys: Any) -> Step:
+        """Return the step of a pass's batch with that number. Only pairdata's sampler knows its place in the epoch."""
+        own = step_of(keys[0]) if isinstance(keys, list) and keys else None
+        return own or Step(0, epoch, number)
 
     @property
     def are_nested(self) -> bool:

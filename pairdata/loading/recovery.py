@@ -10,7 +10,7 @@ from ..datasets.pairs import identify
 from ..errors import READ_ERRORS, DataError, ExpectedDataError, Notices, as_cause
 from ..planning.plan import Plan
 from ..transforms.core.user_code import is_users_bug
-from .keys import Key
+from .keys import Key, Shape
 
 logger = logging.getLogger("pairdata")
 
@@ -41,15 +41,17 @@ class Attempt(Key):
 
     loader: Planner
     request: Request
+    shape: Shape
 
-    def __new__(cls, loader: Planner, index: int, request: Request) -> Self:
+    def __new__(cls, loader: Planner, index: int, request: Request, shape: Shape) -> Self:
         attempt = super().__new__(cls, request.epoch, index)
         attempt.loader = loader
         attempt.request = request
+        attempt.shape = shape
         return attempt
 
     def __getnewargs__(self) -> tuple[Any, ...]:
-        return self.loader, self.number, self.request
+        return self.loader, self.number, self.request, self.shape
 
     def plan(self) -> Plan:
         """Return the plan of this pair, or raise an error if the pair cannot be used. No replacement is tried."""
@@ -57,7 +59,7 @@ class Attempt(Key):
 
     def asking(self, **changes: Any) -> "Attempt":
         """Return a copy of the attempt, with the given fields of its request changed."""
-        return Attempt(self.loader, self.number, replace(self.request, **changes))
+        return Attempt(self.loader, self.number, replace(self.request, **changes), self.shape)
 
 
 def with_retries(first: Attempt, build: Callable[[Attempt], _Result]) -> _Result:
@@ -84,7 +86,7 @@ def _attempts(first: Attempt) -> Iterator[Attempt]:
     offsets = first.request.rng.choice(other_pairs, min(other_pairs, _MAX_REPLACEMENTS), replace=False)
     for offset in offsets.tolist():
         index = (first.number + 1 + offset) % length
-        yield Attempt(first.loader, index, first.request)
+        yield Attempt(first.loader, index, first.request, first.shape)
 
 
 def _describe_or_raise(attempt: Attempt, error: Exception) -> str:

@@ -11,7 +11,7 @@ from ..errors import warn
 from ..seeding import draw_seed, rank_and_world
 from ..transforms.core.arguments import whole_number
 from . import frameworks
-from .keys import Key
+from .keys import Key, Step
 
 _ORDER_STREAM = 0x5A3B  # This number keeps the random stream of the order apart from the streams of the samples.
 
@@ -167,9 +167,12 @@ class EpochSampler(DistributedSampler[Any]):
                 "on each. Give the loader a seed."
             )
         order = self._global_order(epoch)
+        per_step = self.batch_size * self.num_replicas
+        seed = self.seed
         for place in places:
             index = int(order[place % self.length])
-            yield Key(epoch, index) if self._keyed else index
+            step = Step(seed, epoch, place - (place - start) % per_step)
+            yield Key(epoch, index, step) if self._keyed else index
 
     def _global_order(self, epoch: int) -> range | np.ndarray:
         """Return the indices of an epoch's samples, in the order that all ranks share."""

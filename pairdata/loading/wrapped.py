@@ -7,38 +7,12 @@ from typing import Any
 
 from torch.utils.data import Dataset
 
-from ..datasets.pairs import Routed
-from ..samples.deferred import Effects
-from ..transforms.photometric.effect import built_in_effects, effects_in
 from .base import Loader, is_loader
-from .epochs import building_batch
+from .epochs import building_batch, current_moment
+from .keys import step_of
 
 _MAX_OBJECTS = 100_000  # The search for loaders looks at no more objects than this.
 _MAX_MEMBERS = 1000  # A longer list holds a dataset's items, and not datasets.
-
-
-def members_of(dataset: Any) -> list[Any]:
-    """Return the datasets or loaders from which a dataset takes its pairs, or [] if the pairs are its own."""
-    if not isinstance(dataset, Routed | Loader):
-        return []
-    attributes = vars(dataset)
-    return attributes.get("members") or attributes.get("datasets") or [attributes["dataset"]]
-
-
-def with_all_members(dataset: Any) -> list[Any]:
-    """Return the dataset, its members, their members, and so on."""
-    datasets = [dataset]
-    for member in members_of(dataset):
-        datasets += with_all_members(member)
-    return datasets
-
-
-def effects_of(loader: Loader) -> Effects:
-    """Return pairdata's own effect classes, and then the user's effect classes that the loader or its datasets hold."""
-    effects = list(built_in_effects())
-    for member in with_all_members(loader):
-        effects += effects_in(member)
-    return tuple(dict.fromkeys(effects))
 
 
 def loaders_in(dataset: Any) -> list[Loader]:
@@ -83,9 +57,7 @@ class WithEpochs(Dataset[Any]):
         return len(self.wrapped)
 
     def __getattr__(self, name: str) -> Any:
-        if name == "__getitems__" and hasattr(
-            self.wrapped, name
-        ):  # This is torch's protocol for a whole batch at once.
+        if name == "__getitems__" and hasattr(self.wrapped, name):  # torch's protocol for a whole batch at once.
             return self._batch
         if name.startswith("__") or name == "wrapped":
             raise AttributeError(name)
@@ -106,7 +78,7 @@ def _index_of(key: Any) -> Any:
 
 def _epoch_of(key: Any) -> AbstractContextManager[None]:
     """Return a context in which loaders know the key's epoch. A bare index has no epoch, and sets none."""
-    return building_batch(key[0]) if isinstance(key, tuple) else nullcontext()
+    return building_batch(key[0], current_moment().step or step_of(key)) if isinstance(key, tuple) else nullcontext()
 
 
 def unwrapped(dataset: Any) -> Any:

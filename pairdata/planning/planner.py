@@ -11,6 +11,7 @@ from ..errors import DataError
 from ..transforms.base import Transform
 from ..transforms.core.arrays import Size
 from ..transforms.core.randomness import Rng
+from ..transforms.geometric.turns import turned_to_crop
 from ..transforms.geometry.camera import meeting_depths
 from ..transforms.geometry.matrices import resizing
 from ..transforms.rendering.pixels import Blank
@@ -47,6 +48,8 @@ def plan_windows(dataset: Any, index: int, request: Request, recipe: Recipe) -> 
         _check_carried_maps(pair, request)
         if recipe.crop is None:
             return pair, None
+        if pair.view1.turns_to_crop or pair.view2.turns_to_crop:
+            pair = pair.with_views(*(turned_to_crop(view, recipe.crop) for view in pair.views))
         if pair.has_only_cameras:
             return _without_truth(pair, recipe.crop, recipe, rng), math.nan
         chosen = recipe.search.choose_windows(pair, recipe.crop, recipe.n_samples, rng)

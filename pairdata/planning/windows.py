@@ -121,15 +121,34 @@ class SameWindow(Search):
 
 @dataclass(frozen=True)
 class WholeView(Search):
-    """Fit each whole view into the crop size, and pad it on the right or at the bottom."""
+    """Bring each whole view to the crop's size.
+
+    Args:
+        fit: 'pad' shrinks the view to fit in the crop, and pads it on the right or at the bottom. 'cover' makes it fill
+            the crop, and cuts off both ends of the side that is too long. 'stretch' changes its aspect ratio.
+    """
+
+    fit: str = "pad"
+
+    def __post_init__(self) -> None:
+        check.one_of("WholeView: fit", self.fit, ("pad", "cover", "stretch"))
 
     def choose_windows(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
-        def around(size: Size) -> Window:
-            zoom = 1 / _fit(size, crop)
-            return 0, 0, crop[0] * min(zoom, size[0]), crop[1] * min(zoom, size[1])  # A thin view keeps one row.
+        windows = self.window(pair.view1.size, crop), self.window(pair.view2.size, crop)
+        if self.fit != "cover":
+            return _cut(pair, windows, crop, whole_overlap(pair))
+        return _cut(pair, windows, crop, evidence(pair).score([windows]).overlap[0])
 
-        windows = around(pair.view1.size), around(pair.view2.size)
-        return _cut(pair, windows, crop, whole_overlap(pair))
+    def window(self, size: Size, crop: Size) -> Window:
+        if self.fit == "stretch":
+            return 0, 0, *size
+        if self.fit == "cover":
+            zoom = _fit(crop, size)
+            width, height = min(crop[0] * zoom, size[0]), min(crop[1] * zoom, size[1])
+            # A window that starts at a whole pixel is copied, and not blurred, if the view has the crop's scale.
+            return (size[0] - width) // 2, (size[1] - height) // 2, width, height
+        zoom = 1 / _fit(size, crop)
+        return 0, 0, crop[0] * min(zoom, size[0]), crop[1] * min(zoom, size[1])  # A thin view keeps one row.
 
 
 def checked_search(search: Any) -> Search:

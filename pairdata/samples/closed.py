@@ -54,13 +54,16 @@ def closed_maps(matrices: torch.Tensor, sizes: Sequence[Size], needed: Collectio
     maps = {}
     for link in (FORWARD, BACKWARD):
         real, aflow, visible = Label("real", link.view), link.label("aflow"), link.label("visible")
-        if {real, aflow, visible}.isdisjoint(needed):
+        occlusion_known = link.label("occlusion_known")
+        if {real, aflow, visible, occlusion_known}.isdisjoint(needed):
             continue
         width, height = sizes[link.view]
         x, y = coordinates[:width], coordinates[:height, None]
         own_span = first_x[:, link.view, 0, :height, None], last_x[:, link.view, 0, :height, None]
         other_span = first_x[:, link.view, 1, :height, None], last_x[:, link.view, 1, :height, None]
         maps[real] = _between(x, *own_span)
+        if occlusion_known in needed:  # Under a homography, it is known of every real pixel.
+            maps[occlusion_known] = maps[real].clone()
         if aflow in needed or visible in needed:
             maps[aflow] = _project(other_from_view[:, link.view], x, y, maps[real])
         if visible in needed:

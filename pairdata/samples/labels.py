@@ -19,6 +19,7 @@ MAP_KINDS = {
     "real": ["real"],
     "aflow": ["aflow"],
     "visible": ["visible"],
+    "occlusion_known": ["occlusion_known"],
     "flow": ["aflow"],
     "mask": ["aflow"],
     "no_match": ["aflow", "visible"],
@@ -55,8 +56,10 @@ def true_maps(views: Views | Pair, needed: Collection[Label]) -> Maps:
     for link in links_of(needed):
         pair = views.pair(*link)
         needs_visible = link.label("visible") in needed
-        aflow, occluded = pair.dense(occlusion=needs_visible)
+        aflow, occluded, occlusion_known = pair.dense_labels(needs_visible, link.label("occlusion_known") in needed)
         maps[link.label("aflow")] = aflow
+        if occlusion_known is not None:
+            maps[link.label("occlusion_known")] = occlusion_known
         if needs_visible:
             visible = pair.lands(*aflow)
             if occluded is not None:

@@ -76,6 +76,8 @@ MAP_KEYS = (
     "visible21",
     "no_match",
     "no_match21",
+    "occlusion_known",
+    "occlusion_known21",
 )
 KEYS = ("img1", "img2", *MAP_KEYS, *_FACTS, *POSE_KEYS)
 

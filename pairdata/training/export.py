@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn import functional
 
-from ..device.sampling import Batch, exact, require, size_of, to_grid, visible_flow
+from ..device.sampling import Batch, exact, require, size_of, to_grid, visible_flow, warp
 from ..loading.transfer import together
 from ..samples.normalize import Normalize, norm_RGB
 from ..transforms.core.arguments import one_of
@@ -294,11 +294,25 @@ def to_loftr(batch: Batch, norm: Normalize = norm_RGB) -> dict[str, Any]:
     return result
 
 
+def _confirmed(batch: Batch, aflow: torch.Tensor, visible: torch.Tensor) -> torch.Tensor:
+    """Return the visible pixels, less those that have a depth which image 2 has no depth to confirm."""
+    if "depth1" in batch and "depth2" in batch:
+        aflow, visible, depth1, depth2 = together(aflow, visible, batch["depth1"], batch["depth2"])
+        # RoMa interpolates depth 2, so a hole among the four pixels around a match spoils it.
+        measured = warp((depth2 > 0).float()[:, None], aflow)[:, 0]
+        return visible & ((depth1 == 0) | (measured > 0.95))
+    if "occlusion_known" in batch:
+        visible, is_known = together(visible, batch["occlusion_known"])
+        return visible & is_known
+    return visible
+
+
 def to_roma(batch: Batch, norm: Normalize = norm_RGB) -> dict[str, Any]:
     """Return RoMa's dict, with ImageNet-normalised images.
 
     If the batch has the pose keys, the dict has depth, pose and K, with pixel corners at integers. If the batch has
     `aflow`, the dict has the labels that RoMa would derive: `warp`, (B, H, W, 2) within ±1, and `prob`, (B, H, W).
+    As in RoMa, `prob` is 0 where image 2 has no depth. That needs `depth1` and `depth2`, or `occlusion_known`.
     """
     _require_exact(batch)
     img1, img2 = _images(batch, norm)
@@ -313,7 +327,7 @@ def to_roma(batch: Batch, norm: Normalize = norm_RGB) -> dict[str, Any]:
     if "aflow" in batch:
         aflow, visible = visible_flow(batch)
         result["warp"] = to_grid(aflow, result["im_B"].shape[2:])
-        result["prob"] = visible.float()
+        result["prob"] = _confirmed(batch, aflow, visible).float()
     else:
         _require_ground_truth(batch, "to_roma", _POSE)
     return result

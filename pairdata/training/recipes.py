@@ -12,7 +12,7 @@ from ..datasets.synthetic.demo import DemoImages
 from ..datasets.synthetic.pairs import SyntheticPairDataset, TransformedPairs, auto_pairs
 from ..loading.base import Loader, is_loader
 from ..loading.loader import PairLoader
-from ..planning.windows import BestWindow
+from ..planning.windows import BestWindow, WholeView
 from ..transforms.geometry.matrices import about_centre
 from ..transforms.rendering.view import View
 from ..truth.frame import Frame
@@ -54,6 +54,31 @@ def lightglue(data: Any = None, **options: Any) -> PairLoader:
         "what": "aflow visible aflow21 visible21 homography",
     }
     return PairLoader(pairs, **(recipe | options))
+
+
+def dense(data: Any = None, **options: Any) -> PairLoader:
+    """Return a loader for dense matchers such as RoMa and UFM, with flow and covisibility in both directions.
+
+    Each batch has one of five aspect ratios, with sides that are multiples of 14. The whole images cover the crop, and
+    half of the pairs are swapped.
+
+    Args:
+        data: a pair dataset or a `Mix` of them, an image dataset or a folder of images. The default is the demo images.
+        options: arguments of `PairLoader`, which override the recipe's.
+
+    Example:
+        >>> batch = next(iter(threaded_loader(recipes.dense(seed=0), batch_size=2)))
+        >>> [side % 14 for side in batch["occlusion_known"].shape[1:]]
+        [0, 0]
+    """
+    light = "ColorJitter(0.2,0.2,0.2,0.05)"
+    pairs = pairs_from(data, lambda images: SyntheticPairDataset(images, distort="RandomHomography(0.4, 20)"))
+    recipe: dict[str, Any] = {
+        "crop": [(448, 448), (392, 518), (336, 588), (518, 392), (588, 336)],
+        "search": WholeView("cover"),
+        "what": "aflow visible occlusion_known aflow21 visible21 occlusion_known21",
+    }
+    return PairLoader(TransformedPairs(pairs, light, first=light, swap=0.5), **(recipe | options))
 
 
 def as_loader(given: Any, crop: Any = None) -> Loader:

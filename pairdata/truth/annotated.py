@@ -65,6 +65,10 @@ class Annotated(Truth):
             return self._truth.occluded(x, y, x2, y2)
         return lookup(self._occluded, x, y)
 
+    def knows_occlusion(self, x: Array, y: Array, x2: Array, y2: Array) -> Array | bool:
+        is_known = np.isfinite(x2) if self._occluded is not None else self._truth.knows_occlusion(x, y, x2, y2)
+        return is_known if self._valid is None else is_known & lookup(self._valid, x, y)
+
     def inverse(self) -> Truth:
         backward = self._backward or self._truth.inverse()
         is_masked = self._valid is not None or self._occluded is not None
@@ -95,3 +99,6 @@ class _Returning(Truth):
         if occluded is not None:
             unknown |= occluded
         return np.where(unknown, np.nan, x1), np.where(unknown, np.nan, y1)
+
+    def knows_occlusion(self, x: Array, y: Array, x2: Array, y2: Array) -> Array | bool:
+        return np.isfinite(x2) & self._forward.knows_occlusion(x2, y2, x, y)

@@ -41,6 +41,10 @@ class Truth(Plain):
         """Return which points, given with their positions in image 2, are occluded there; or None if no point is."""
         return None
 
+    def knows_occlusion(self, x: Array, y: Array, x2: Array, y2: Array) -> Array | bool:
+        """Return where it is a fact whether the points are occluded, and not just a lack of evidence that they are."""
+        return self.is_whole
+
     def inverse(self) -> "Truth":
         """Return the ground truth from image 2 to image 1. By default, that direction is wholly unknown."""
         return Truth()
@@ -85,6 +89,9 @@ class Custom(Truth):
             if occluded is None:
                 return None
             return np.broadcast_to(np.asarray(occluded, bool), x2.shape)
+
+    def knows_occlusion(self, x: Array, y: Array, x2: Array, y2: Array) -> Array | bool:
+        return np.isfinite(x2) & (type(self._truth).occluded is not Truth.occluded)
 
     def inverse(self) -> Truth:
         with users_bugs():

@@ -1,5 +1,7 @@
 """Ground truth from depth and pose. Only the points that are asked for are projected."""
 
+import numpy as np
+
 from ..transforms.core.arrays import Array
 from ..transforms.core.plain import lazy
 from ..transforms.geometry.camera import project_pixels, projected_depth
@@ -49,6 +51,12 @@ class Depth(Truth):
         ratio = projected_depth(self._matrix[2], x, y, inverse_depth)
         ratio *= second.inverse_depth_at(x2, y2, interpolated=False)
         return (ratio > 1 + AGREEMENT) | (ratio < 1 - AGREEMENT)
+
+    def knows_occlusion(self, x: Array, y: Array, x2: Array, y2: Array) -> Array | bool:
+        first, second = self.frames
+        has_depth = np.isfinite(first.inverse_depth_at(x, y, interpolated=False))
+        is_behind_camera = np.isnan(x2)
+        return has_depth & (is_behind_camera | np.isfinite(second.inverse_depth_at(x2, y2, interpolated=False)))
 
     def inverse(self) -> Truth:
         return Depth(*self.frames[::-1])

@@ -11,6 +11,7 @@ from .base import Truth
 from .field import Field
 
 _EDGE = 0.2  # A step in the flow that departs from the local slope by this many pixels is a motion boundary.
+ROUND_TRIP = 1.0  # By how many pixels a visible point may miss itself after the forward and the backward flow.
 
 
 class Flow(Truth):
@@ -46,3 +47,23 @@ def _moved(x: Array, y: Array, flow: Array) -> Points:
         return x2, np.add(y, flow[1], out=flow[1])
     y2 = y + 0 * x2  # This gives y the shape of x2, and makes it NaN where the flow is unknown.
     return x2, y2.astype(f32, copy=False)
+
+
+class TwoWayFlow(Flow):
+    """A flow whose occlusions are found by the forward-backward test, since the flow back from image 2 is given too.
+
+    A point is occluded if the backward flow at its match does not lead back to it.
+    """
+
+    def __init__(self, flow: Plane, size: Size, backward: Flow) -> None:
+        super().__init__(flow, size)
+        self._backward = backward
+
+    def occluded(self, x: Array, y: Array, x2: Array, y2: Array) -> Array:
+        back_x, back_y = self._backward.map(x2, y2)
+        back_x -= x
+        back_y -= y
+        return back_x * back_x + back_y * back_y > ROUND_TRIP**2
+
+    def knows_occlusion(self, x: Array, y: Array, x2: Array, y2: Array) -> Array:
+        return np.isfinite(self._backward.probe(x2, y2)[0])

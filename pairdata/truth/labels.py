@@ -53,6 +53,8 @@ PAIR_LABELS = {
     "visible21": Label("visible", 1, 0),
     "no_match": Label("no_match", 0, 1),
     "no_match21": Label("no_match", 1, 0),
+    "occlusion_known": Label("occlusion_known", 0, 1),
+    "occlusion_known21": Label("occlusion_known", 1, 0),
     "occluded": Label("occluded", 0, 1),
     "occluded21": Label("occluded", 1, 0),
     "K1": Label("K", 0),

@@ -22,6 +22,9 @@ class ListedMatches(Truth):
     def __init__(self, matches: Array) -> None:
         self.matches = matches
 
+    def knows_occlusion(self, x: Array, y: Array, x2: Array, y2: Array) -> Array | bool:
+        return np.isfinite(x2)  # A point that has been matched is seen in both images.
+
     def inverse(self) -> Truth:
         return ListedMatches(self.matches[:, ::-1])
 

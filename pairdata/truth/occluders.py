@@ -52,6 +52,11 @@ class Occluded(Truth):
             return behind_a_shape
         return behind_a_shape | (occluded_in_scene & (layer < 0))
 
+    def knows_occlusion(self, x: Array, y: Array, x2: Array, y2: Array) -> Array | bool:
+        is_on_a_shape = topmost(self._sprites1, x, y) >= 0
+        is_behind_a_shape = topmost(self._sprites2, x2, y2) >= 0
+        return is_on_a_shape | is_behind_a_shape | self.scene.knows_occlusion(x, y, x2, y2)
+
     def inverse(self) -> Truth:
         return Occluded(self.scene.inverse(), self._sprites2, self._sprites1)
 

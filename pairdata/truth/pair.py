@@ -1,6 +1,7 @@
 """A pair: two views and the ground truth between them, with no pixel read yet."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -102,7 +103,13 @@ class Pair(Plain):
 
         The mask is None unless `occlusion` is true and the ground truth knows of occlusions.
         """
+        aflow, occluded, _ = self.dense_labels(occlusion, False)
+        return aflow, occluded
+
+    def dense_labels(self, occlusion: bool, knowledge: bool) -> tuple[Array, Array | None, Array | None]:
+        """Return what `dense` does and, if `knowledge` is true, where it is a fact whether a pixel is visible."""
         occluded = None
+        is_fact: Any = True
         if self.closed_form is not None:
             aflow = move_grid(self.closed_form.first, self.view1.size)
         else:
@@ -110,12 +117,25 @@ class Pair(Plain):
             x2, y2 = self.truth.map_pixels(self.view1, x, y)
             if occlusion:
                 occluded = self.truth.occluded(x, y, x2, y2)
+            if knowledge:
+                is_fact = self.truth.knows_occlusion(x, y, x2, y2)
             aflow = self.view2.view_from_original.stacked(x2, y2)
-        if not self.all_real[0]:
-            real = self.view1.real_pixels()
-            if not real.all():
-                np.copyto(aflow, np.nan, where=~real)
-        return aflow, occluded
+        real = None if self.all_real[0] else self.view1.real_pixels()
+        if real is not None and not real.all():
+            np.copyto(aflow, np.nan, where=~real)
+        if not knowledge:
+            return aflow, occluded, None
+        is_fact = self._with_what_is_out_of_view(is_fact, aflow)
+        return aflow, occluded, is_fact if real is None else is_fact & real
+
+    def _with_what_is_out_of_view(self, is_fact: Any, aflow: Array) -> Array:
+        """A match that is out of view is sure not to be visible. Of one on a pixel to be ignored, nothing is sure."""
+        if self.view2.usable is None:
+            in_view = self.lands(*aflow)
+        else:
+            in_view = on_image(aflow[0], aflow[1], self.view2.size) & self.view2.but(usable=None).real(*aflow)
+            is_fact = is_fact & (self.lands(*aflow) | ~in_view)
+        return is_fact | (np.isfinite(aflow[0]) & ~in_view)
 
     def matches(self, in_both_views: bool = True) -> Array:
         """Return the sparse matches that are on real pixels of both views, as (N, 2, 2) in the order [n, image, xy].

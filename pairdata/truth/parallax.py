@@ -102,6 +102,9 @@ class _Parallax(Depth):
         is_same_point = np.hypot(u - x, v - y) < _SAME_POINT
         return ~is_same_point & np.isfinite(x2)
 
+    def knows_occlusion(self, x: Array, y: Array, x2: Array, y2: Array) -> Array | bool:
+        return np.isfinite(x2)
+
     def inverse(self) -> Truth:
         return _Parallax(*self.frames[::-1])
 

@@ -400,3 +400,20 @@ def test_info_prints_a_mix_and_writes_json(tmp_path, capsys):
     content = json.loads((tmp_path / "info.json").read_text())
     assert (content["version"], content["scenes"], content["pairs"]) == (1, 3, 8)
     assert content["members"][0]["ground_truth"] == {"depth and cameras": 6}
+
+
+def test_megadepths_test_scenes_are_not_trained_on_in_silence(tmp_path):
+    save(tmp_path / "a.jpg", WALL)
+    frames = {"image_paths": ["a.jpg"] * 2, "depth_paths": ["a.h5"] * 2, "intrinsics": [np.eye(3)] * 2}
+    (tmp_path / "scene_info").mkdir()
+    for scene in ("0001", "0015"):
+        np.savez(tmp_path / f"scene_info/{scene}.npz", **frames, poses=[np.eye(4)] * 2, pairs=[[0, 1]], overlaps=[0.5])
+    with pytest.warns(UserWarning, match="includes 0015"):
+        p.MegaDepth(tmp_path)
+    for choice in (
+        {"exclude": ()},
+        {"exclude": "0015"},
+        {"scenes": ["0001", "0015"]},
+        {"index": "scene_info/0015.npz"},
+    ):
+        quietly(p.MegaDepth, tmp_path, **choice)

@@ -122,7 +122,7 @@ def suggestion(word: Any, known: Collection[str]) -> str:
     nearest = difflib.get_close_matches(str(word)[:100].lower(), by_lower, n=1)
     if nearest:
         return f"Did you mean {by_lower[nearest[0]]!r}?"
-    return f"Choose from: {', '.join(known)}."
+    return f"Choose from: {', '.join(map(repr, known))}."
 
 
 def one_of(name: str, value: Any, known: Collection[str]) -> str:

@@ -3,7 +3,7 @@
 import functools
 import math
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -18,6 +18,7 @@ from ..rendering.pixels import Box, Source, read_reduced
 from ..rendering.sprite import Sprite
 from ..rendering.texture import clouds
 from ..rendering.view import View
+from .photo_textures import Photographs
 
 _SIDE = 128  # This is the side of one shape's texture, in pixels.
 _SHEET = 384  # This is the side of the sheet of fine detail that all textures share.
@@ -69,7 +70,7 @@ class _Shape(NamedTuple):
     flatness: float
     edges: Array
     motion: Array
-    texture: _Texture
+    texture: Source
 
 
 @transform
@@ -82,16 +83,20 @@ class RandomOccluders(Transform):
         n: The number of shapes.
         size: The range of the shapes' radii, as fractions of the shorter side.
         motion: The largest shift of a shape between the images, as a fraction of the shorter side.
+        photos: A local folder or a dataset of photographs, from up to 128 of which the shapes are cut. Without it they
+            have made-up textures, which a network can learn to spot by their colours.
     """
 
     n: int = 4
     size: tuple[float, float] = (0.08, 0.2)
     motion: float = 0.06
+    photos: Any = None
 
     def __post_init__(self) -> None:
         check.whole_number("RandomOccluders: n", self.n, 0, 100)
         check.interval("RandomOccluders: size", self.size, 1e-3, 1)
         check.number("RandomOccluders: motion", self.motion, 0, 1)
+        object.__setattr__(self, "_photographs", None if self.photos is None else Photographs(self.photos))
 
     def apply(self, view: View, rng: Rng) -> View:
         shapes = [self._draw_shape(rng) for _ in range(self.n)]
@@ -123,7 +128,8 @@ class RandomOccluders(Transform):
         motion = rotation(rng.uniform(-10, 10)) * (zoom, zoom, 1)
         motion[:2, 2] = dx, dy
 
-        texture = _Texture(int(rng.integers(1 << 63)))
+        photographs = vars(self)["_photographs"]
+        texture = _Texture(int(rng.integers(1 << 63))) if photographs is None else photographs.draw_texture(rng)
         return _Shape(radius, centre, degrees, flatness, edges, motion, texture)
 
 

@@ -146,6 +146,7 @@ class Tilt(Transform):
             return inside(old_x, old_y, view.size).sum()
 
         # Eight numbers lose the matrix's sign, which says on which side of the horizon the picture lies.
-        # Choose the sign that shows more of the picture.
-        old_from_new = max(old_from_new, -old_from_new, key=count_shown)
+        # The canvas's top left corner is taken to be before the horizon, unless nothing would then be shown.
+        if not count_shown(old_from_new):
+            old_from_new = -old_from_new
         return view.warped(invert(old_from_new))

@@ -23,6 +23,7 @@ from ...extend import (
 )
 from .names import files_at, first_of, parts
 
+_TEST_SCENES = {"0015", "0022"}
 _FRAME_KEYS = ("image_paths", "depth_paths", "intrinsics", "poses")
 _PAIR_KEYS = ("overlap_matrix", "pair_infos", "pairs", "overlaps")
 
@@ -78,6 +79,12 @@ class MegaDepth(PosedPairs):
         if self._excluded and by_scene and self._excluded.isdisjoint(by_scene):
             folder.notes.caution(f"exclude names none of the scenes, which are such as {min(by_scene)!r}")
         chosen = (self._kept or by_scene.keys()) - self._excluded
+        has_chosen = self._kept is not None or "exclude" in self._passed_names
+        if not has_chosen and (tested := sorted(chosen & _TEST_SCENES)) and chosen - _TEST_SCENES:
+            folder.notes.caution(
+                f"it includes {' and '.join(tested)}, on which MegaDepth-1500 tests. To train, pass "
+                "exclude=['0015', '0022']; to keep them, pass exclude=()"
+            )
         for scene in sorted(by_scene.keys() - chosen):
             folder.notes.leave_out("scene", scene, "are excluded by `scenes` or `exclude`", is_expected=True)
         return {scene: by_scene[scene] for scene in sorted(chosen)}

@@ -241,6 +241,16 @@ class PosedPairs(ListedPairs):
         top = absolute(self.root)
         return self.scene_table.split_units(indices, lambda name: absolute(joined(top, name)))
 
+    def scene_numbers(self, indices: Array) -> tuple[Array, list[str]]:
+        frames = self.scene_table.frames if self._is_posed else None
+        if frames is None or frames.has_unnamed_scene():
+            return super().scene_numbers(indices)
+        return frames.records["scene"][self.scene_table.edges[:, 0][indices]], list(frames.scenes)
+
+    def overlaps(self, indices: Array) -> Array | None:
+        known = self.scene_table.overlaps if self._is_posed else None
+        return None if known is None else known[indices]
+
     def provenance(self, i: int) -> Provenance:
         if not self._is_posed:
             return super().provenance(i)

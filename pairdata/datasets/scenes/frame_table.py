@@ -131,6 +131,13 @@ class FrameTable(Sequence[PosedFrame]):
     def have_depth(self) -> Array:
         return (self.settings["depth_reader"] != _NO_FILE)[self.records["settings"]]
 
+    def has_unnamed_scene(self) -> bool:
+        """Whether a frame that has a pose names no scene."""
+        if "" not in self.scenes:
+            return False
+        is_unnamed = self.records["scene"] == self.scenes.index("")
+        return bool(np.isfinite(self.records["pose"][is_unnamed, 0, 0]).any())
+
     def scene_of(self, number: int) -> str:
         return self.scenes[self.records["scene"][number]]
 

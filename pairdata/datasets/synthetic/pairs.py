@@ -136,11 +136,15 @@ class StillPairDataset(_OverImages):
 class TransformedPairs(Routed):
     """The pairs of `dataset`, jittered: `both` on both images with one draw, then `first` on image 1 and `trf` on 2.
 
-    Before that, with probability `mirror`, both images are mirrored and change places, which keeps a stereo pair's left
-    image first. That is left out where image 2 has no truth, or lacks a carried map that image 1 has, or the reverse.
+    Before that, with probability `swap`, the two images change places. With probability `mirror`, they are
+    mirrored and change places, which keeps a stereo pair's left image first. Neither is done where there are
+    no labels from image 2 to image 1, or where a carried map is there for one image only.
     """
 
-    def __init__(self, dataset: Any, trf: Any = "", *, first: Any = "", both: Any = "", mirror: float = 0) -> None:
+    def __init__(
+        self, dataset: Any, trf: Any = "", *, first: Any = "", both: Any = "", mirror: float = 0, swap: float = 0
+    ) -> None:
+        self.swap = number("swap", swap, 0, 1)
         self.dataset, self.mirror = checked_pairs(dataset), number("mirror", mirror, 0, 1)
         self.trf, self.first, self.both = map(instanciate_transformation, (trf, first, both))
 
@@ -156,21 +160,27 @@ class TransformedPairs(Routed):
 
     def describe_pair(self, i: int, request: Request) -> Pair:
         rng = request.rng
-        if self.mirror and rng.random() < self.mirror:
-            pair = _mirrored(super().describe_pair(i, replace(request, wanted=request.wanted | {"aflow21"})))
-        else:
-            pair = super().describe_pair(i, request)
+        mirrors = self.mirror and rng.random() < self.mirror
+        swaps = self.swap and rng.random() < self.swap
+        if mirrors or swaps:
+            request = replace(request, wanted=request.wanted | {"aflow21"})
+        pair = super().describe_pair(i, request)
+        if mirrors and (swapped := _swapped(pair, "mirrored")) is not pair:
+            pair = swapped.with_views(*(view.warped(scaling(-1, 1, view.size[0])) for view in swapped.views))
+        if swaps:
+            pair = pair.reversed() if pair.has_only_cameras and not request.maps else _swapped(pair, "swapped")
         pair = pair.with_views(*apply_to_both(self.both, *pair.views, rng))
         return pair.with_views(self.first.apply(pair.view1, rng), pair.view2).jittered(self.trf, rng)
 
 
-def _mirrored(pair: Pair) -> Pair:
-    swapped, (maps1, maps2) = pair.reversed(), ({name for name, _ in view.maps} for view in pair.views)
+def _swapped(pair: Pair, change: str) -> Pair:
+    """Return the pair with its images exchanged, or the pair itself if that would lose a label."""
+    swapped = pair.reversed()
     if not swapped.truth.is_known:
         return pair
+    maps1, maps2 = ({name for name, _ in view.maps} for view in pair.views)
     if maps1 != maps2:
-        warn_once(
-            f"pairs are not mirrored, since that swaps the images and {min(maps1 ^ maps2)!r} is carried for one only"
-        )
+        lone = min(maps1 ^ maps2)
+        warn_once(f"pairs are not {change}, since that swaps the images and {lone!r} is carried for one only")
         return pair
-    return swapped.with_views(*(view.warped(scaling(-1, 1, view.size[0])) for view in swapped.views))
+    return swapped
