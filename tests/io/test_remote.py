@@ -20,6 +20,7 @@ import pairdata
 from pairdata import DataError, ImgFolder, PairList, PairLoader, Sintel, read_flow
 from pairdata.cli import main
 from pairdata.errors import OutageError
+from pairdata.extend import open_file
 from pairdata.io.storage import remote
 from pairdata.io.storage.paths import without_credentials
 from pairdata.io.storage.recent import RECENT_FILES
@@ -258,3 +259,11 @@ def test_a_file_that_is_replaced_during_a_run_is_cached_under_its_own_version(se
     assert server.taken() == []
     put(1)
     assert started()[0]["flow"][0, 5, 5] == 1
+
+
+def test_a_double_colon_is_part_of_a_name(server, bucket, folder):
+    image = folder / "training/clean/a/frame_0001.png"
+    server.client.put_object(Bucket=bucket, Key="day::1/cam::1.png", Body=image.read_bytes(), ACL="public-read")
+    np.testing.assert_array_equal(ImgFolder(f"s3://{bucket}/day::1").get_image(0), waves((60, 50), seed=1))
+    with open_file(f"http://{server.host}/{bucket}/day::1/cam::1.png") as file:
+        assert file.read() == image.read_bytes()

@@ -21,29 +21,33 @@ def is_url(path: StrPath) -> bool:
 def absolute(path: StrPath) -> str:
     """Return a name for a file that does not depend on the current folder."""
     path = os.fspath(path)
-    if found := _SCHEME.match(path):
-        return found[0] + os.path.normpath(path[found.end() :]).replace(os.sep, "/")
+    scheme = _SCHEME.match(path)
+    if scheme:
+        rest = os.path.normpath(path[scheme.end() :])
+        return scheme[0] + rest.replace(os.sep, "/")
     return os.path.abspath(os.path.expanduser(path))
 
 
 def under_one_root(paths: Iterable[StrPath]) -> tuple[str, list[str]]:
-    """The deepest folder that holds all the files, and their names within it. With no such folder, it is empty."""
+    """Return the deepest folder that holds all the files, or '' if there is none, and their names within it."""
     whole = [absolute(path) for path in paths]
     shared = os.path.commonprefix(whole)  # noqa: RUF071 (commonpath would spoil the two slashes of a URL)
     start = max(shared.rfind("/"), shared.rfind(os.sep)) + 1
-    if shared[:start].endswith("://"):
+    root = shared[:start]
+    if not root or root.endswith("://"):
         return "", whole
-    return absolute(shared[:start]) if start else "", [path[start:] for path in whole]
+    return absolute(root), [path[start:] for path in whole]
 
 
 def joined(root: str, name: StrPath) -> str:
-    """`os.path.join`, to which a URL is as absolute as a path from the top."""
+    """Join paths as `os.path.join` does, but treat a URL as an absolute path."""
     name = os.fspath(name)
     return name if "://" in name and is_url(name) else os.path.join(root, name)
 
 
 @contextmanager
 def replacing(path: StrPath) -> Iterator[BinaryIO]:
+    """Open a temporary file for writing, which takes the place of `path` if the block ends without an error."""
     target = Path(path)
     if not target.parent.is_dir():
         raise MissingError(f"{target}: there is no folder {str(target.parent)!r} to write it in")

@@ -14,7 +14,8 @@ class Recent(Generic[_T]):
     """The results that were used last. Threads can share it, and a forked child starts with none."""
 
     def __init__(self, most_bytes: int, size_of: Callable[[_T], int]) -> None:
-        self._most_bytes, self._size_of = most_bytes, size_of
+        self._most_bytes = most_bytes
+        self._size_of = size_of
         self.clear()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self.clear)
@@ -28,7 +29,7 @@ class Recent(Generic[_T]):
         )
 
     def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
-        """Return what `make` gives, or gave a moment ago for this key. The key must change whenever that would."""
+        """Return the result kept under `key`, or else call `make`. The key must change whenever the result would."""
         with self._lock:
             result = self._results.get(key)
         if result is None:
