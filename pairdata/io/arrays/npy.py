@@ -4,7 +4,7 @@ import math
 import re
 import tokenize
 import zipfile
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -12,35 +12,45 @@ from ...errors import reading
 from ...transforms.core.arguments import MAX_PIXELS
 from ...transforms.core.arrays import Array
 
-NpyHeader = tuple[tuple[int, ...], bool, np.dtype[Any]]  # The shape, whether the order is Fortran's, and the type.
+_PIECE_BYTES = 1 << 18
 
-_PIECE = 1 << 18
+
+class NpyHeader(NamedTuple):
+    shape: tuple[int, ...]
+    is_fortran: bool  # Whether the first axis varies fastest.
+    dtype: np.dtype[Any]
 
 
 def npy_header(file: IO[bytes]) -> NpyHeader:
+    """Read the header of a .npy file, and leave the file at its values."""
     formats = np.lib.format
     try:
-        first = formats.read_magic(file) == (1, 0)
-        return formats.read_array_header_1_0(file) if first else formats.read_array_header_2_0(file)
+        version = formats.read_magic(file)
+        if version == (1, 0):
+            return NpyHeader(*formats.read_array_header_1_0(file))
+        return NpyHeader(*formats.read_array_header_2_0(file))
     except (tokenize.TokenError, TypeError, IndexError) as error:
         raise ValueError("the .npy header is damaged") from error
 
 
 def npy_values(file: IO[bytes], header: NpyHeader, length: int) -> Array:
-    """What follows the header in a file of that length. Read in one go, an archive's member would be held twice."""
-    shape, fortran, dtype = header
-    expected, actual = dtype.itemsize * math.prod(shape), length - file.tell()
+    """Return the array that follows the header in a file of `length` bytes."""
+    shape, is_fortran, dtype = header
+    expected = dtype.itemsize * math.prod(shape)
+    actual = length - file.tell()
     if actual != expected or min(shape, default=0) < 0:
         raise ValueError(f"the header promises shape {shape}, which takes {expected:,} bytes, but {actual:,} follow")
     data = np.empty(expected, np.uint8)
-    pieces = (data[start : start + _PIECE] for start in range(0, expected, _PIECE))
-    if sum(map(file.readinto, pieces)) != expected:  # type: ignore[attr-defined]
+    received = 0
+    for start in range(0, expected, _PIECE_BYTES):  # Read in one go, an archive's member would be held twice.
+        received += file.readinto(data[start : start + _PIECE_BYTES])  # type: ignore[attr-defined]
+    if received != expected:
         raise ValueError("the file is truncated")
-    return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
+    return np.frombuffer(data, dtype).reshape(shape, order="F" if is_fortran else "C")
 
 
 def read_npz(file: IO[bytes], path: str, name: str) -> Array:
-    """The array of that name, or the only one. Where an array `valid` beside it is zero, it is NaN."""
+    """Return the array of that name, or the only array. It is NaN where an array `valid` beside it is zero."""
     with reading(path, also=(zipfile.BadZipFile, RuntimeError)), zipfile.ZipFile(file) as archive:
         keys = [member.removesuffix(".npy") for member in archive.namelist() if member.endswith(".npy")]
         if name not in keys and len(keys) != 1:
@@ -58,12 +68,16 @@ def read_npz(file: IO[bytes], path: str, name: str) -> Array:
         valid = _member(archive, "valid") > 0
         if valid.ndim != 2 or valid.shape not in (values.shape[:2], values.shape[1:]):
             raise ValueError(f"'valid' has shape {valid.shape}, but {key!r} has {values.shape}")
-        return np.where(valid[..., None] if values.shape[:-1] == valid.shape else valid, values, np.nan)
+        has_channels_last = values.shape[:-1] == valid.shape
+        if has_channels_last:
+            valid = valid[..., None]
+        return np.where(valid, values, np.nan)
 
 
 def _member(archive: zipfile.ZipFile, key: str) -> Array:
     with archive.open(f"{key}.npy") as file:
-        shape, _, dtype = header = npy_header(file)
+        header = npy_header(file)
+        shape, _, dtype = header
         if dtype.kind not in "biuf":
             raise ValueError(f"expected an array of numbers, got {dtype}")
         if math.prod(shape) > 2 * MAX_PIXELS:

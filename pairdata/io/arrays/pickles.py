@@ -11,7 +11,13 @@ from ...errors import reading
 from ..storage.access import bytes_left, open_file
 from .npy import npy_header, npy_values
 
-_NDARRAY = object()  # Only ever passed to `_reconstruct`. The class itself could be made to wrap raw pointers.
+# This takes the place of `np.ndarray`, which pickles only pass to `_reconstruct`. The class itself could be made to
+# wrap raw pointers.
+_NDARRAY = object()
+
+_ZIP_START = b"PK"
+_PICKLE_START = b"\x80"
+_NPY_START = b"\x93"
 
 
 def _from_buffer(buffer: bytes, dtype: np.dtype[Any], shape: tuple[int, ...], order: Any = "C") -> Any:
@@ -19,7 +25,7 @@ def _from_buffer(buffer: bytes, dtype: np.dtype[Any], shape: tuple[int, ...], or
 
 
 def _as_bytes(text: str, codec: str) -> bytes:
-    """Protocol 2 has no bytes, and stores them as text. Any other codec would be imported by its name."""
+    """Return the bytes that protocol 2 stores as Latin-1 text. Any other codec would be imported by its name."""
     if codec != "latin1":
         raise ValueError(f"refused to unpickle text in the codec {codec!r}")
     return text.encode("latin1")
@@ -38,7 +44,9 @@ _ALLOWED = {
 
 class _NumpyOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if (full_name := f"{module.replace('._core', '.core')}.{name}") not in _ALLOWED:
+        old_module = module.replace("._core", ".core")  # NumPy 2 renamed it.
+        full_name = f"{old_module}.{name}"
+        if full_name not in _ALLOWED:
             raise ValueError(f"refused to unpickle {module}.{name}: an index may hold only NumPy arrays and plain data")
         return _ALLOWED[full_name]
 
@@ -53,18 +61,21 @@ def read_index(path: str, keys: Collection[str]) -> dict[str, Any]:
         IndexError,
         MemoryError,
         OverflowError,
-        RuntimeError,  # An archive that is encrypted, or packed in an unknown way.
+        RuntimeError,  # zipfile raises this for an archive that is encrypted, or packed in an unknown way.
     )
     with open_file(path) as file, reading(path, also=damage):
         start = file.read(2)
         file.seek(0)
-        if start == b"PK":
+        if start == _ZIP_START:
             with zipfile.ZipFile(file) as archive:
                 present = [key for key in keys if f"{key}.npy" in archive.namelist()]
                 return {key: _read_member(archive, f"{key}.npy") for key in present}
-        if start[:1] not in (b"\x80", b"\x93"):
+        if start.startswith(_PICKLE_START):
+            content = _NumpyOnly(file).load()
+        elif start.startswith(_NPY_START):
+            content = _read_npy(file, bytes_left(file)).item()
+        else:
             raise ValueError("not a .npz, a .npy or a pickle")
-        content = _NumpyOnly(file).load() if start[:1] == b"\x80" else _read_npy(file, bytes_left(file)).item()
         if not isinstance(content, dict):
             raise ValueError(f"expected a dict of arrays, got {type(content).__name__}")
         return {key: content[key] for key in keys if key in content}
@@ -77,4 +88,6 @@ def _read_member(archive: zipfile.ZipFile, name: str) -> Any:
 
 def _read_npy(file: IO[bytes], length: int) -> Any:
     header = npy_header(file)
-    return _NumpyOnly(file).load() if header[2].hasobject else npy_values(file, header, length)
+    if header.dtype.hasobject:
+        return _NumpyOnly(file).load()
+    return npy_values(file, header, length)

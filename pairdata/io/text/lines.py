@@ -4,7 +4,6 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import charset_normalizer
@@ -14,43 +13,58 @@ from ..storage.access import open_file, storage_of
 
 MAX_TEXT_BYTES = 1_000_000_000
 
-_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_32", "utf_16", "utf_16_le", "utf_16_be"]
+_NARROW_ENCODINGS = ["utf_8", "cp1252"]
+_WIDE_ENCODINGS = ["utf_32", "utf_16", "utf_16_le", "utf_16_be"]
+_CHUNK_OF_LINES = re.compile(r"(?s:.{1,65536}).*\n?")  # About 64 KB of text, up to the end of a line.
 
 
 def check_size(path: str, limit: int) -> None:
+    """Refuse a file of more than `limit` bytes."""
     with reading(path):
-        if (size := storage_of(path).stamp(path)[0]) > limit:
+        size = storage_of(path).stamp(path)[0]
+        if size > limit:
             raise DataError(f"{path}: it has {size:,} bytes, over the limit of {limit:,} for a file of its kind")
 
 
 def read_text(path: str, limit: int = MAX_TEXT_BYTES) -> str:
-    """The file's text, from UTF-8, UTF-16, UTF-32 or Windows-1252, with every line end made a newline."""
+    """Return a file's text, from UTF-8, UTF-16, UTF-32 or Windows-1252, with every line end made a newline."""
     check_size(path, limit)
     with open_file(path) as file:
-        data = file.read()
-        names = _WIDE if b"\0" in data else _NARROW
-        # A table of numbers looks unlike prose in any encoding. So none is rejected for that, and UTF-8 wins.
-        found = charset_normalizer.from_bytes(data, cp_isolation=names, threshold=math.inf)
-        best = next((each for each in found if "utf_8" in each.could_be_from_charset), found.best())
-        if best is None or "\0" in (text := str(best)):
-            raise ValueError("this is not a text file")
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+        text = _decoded(file.read())
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.rstrip("\x1a")  # DOS programs end a file with this character.
+
+
+def _decoded(data: bytes) -> str:
+    encodings = _WIDE_ENCODINGS if b"\0" in data else _NARROW_ENCODINGS
+    # A table of numbers looks unlike prose in any encoding. So no encoding is rejected for that, and UTF-8 wins.
+    candidates = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=math.inf)
+    in_utf8 = [candidate for candidate in candidates if "utf_8" in candidate.could_be_from_charset]
+    best = in_utf8[0] if in_utf8 else candidates.best()
+    if best is None or "\0" in str(best):
+        raise ValueError("this is not a text file")
+    return str(best)
 
 
 def lines_of(text: str) -> Iterator[tuple[int, str]]:
-    """The lines that are not empty, stripped, each with its number."""
-    chunks = re.finditer(r"(?s:.{1,65536}).*\n?", text)  # Not all lines at once: there may be millions.
-    lines = map(str.strip, chain.from_iterable(chunk[0].removesuffix("\n").split("\n") for chunk in chunks))
-    return ((number, line) for number, line in enumerate(lines, 1) if line)
+    """Yield the number and the stripped text of each line that is not empty."""
+    number = 0
+    for chunk in _CHUNK_OF_LINES.finditer(text):  # The text is not split all at once: it may have millions of lines.
+        for line in chunk[0].removesuffix("\n").split("\n"):
+            number += 1
+            stripped = line.strip()
+            if stripped:
+                yield number, stripped
 
 
 def read_lines(path: str) -> Iterator[tuple[int, str]]:
     """Yield the number and the stripped text of each line of a file that is neither empty nor a # comment."""
-    return (entry for entry in lines_of(read_text(path)) if entry[1][0] != "#")
+    lines = lines_of(read_text(path))
+    return ((number, line) for number, line in lines if not line.startswith("#"))
 
 
 def printable(line: str) -> str:
-    """With escapes for what could drive a terminal or break a line."""
+    """Return a line with escapes for the characters that could drive a terminal or break the line."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
 
 

@@ -19,54 +19,60 @@ NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[ed][-+]?\d+)?|inf(?:ini
 _WITH_DECIMAL_COMMA = re.compile(r"[-+]?\d+(?:,\d+)?(?:e[-+]?\d+)?", re.IGNORECASE)
 _COORDINATE = re.compile(r"(?<![a-z])([xyuv][ablr]?|row|col)(?![a-z])", re.IGNORECASE)
 COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_EMPTY_CELL = re.compile(r"^\s*[,;]|[,;] *[,;]")
+_SEPARATORS_AND_QUOTES = ",;\"' \t"
 
 
 class NumberLines:
-    """The rows of numbers in a text, and what stands above them. `name` is for errors."""
+    """The rows of numbers in a text, and the lines above them. `name` is what errors call the text."""
 
     def __init__(self, text: str, name: str) -> None:
-        self._name, self._lines = name, list[tuple[int, str]]()
+        self._name = name
+        self._lines: list[tuple[int, str]] = []
         self.above: list[str] = []
         for number, line in lines_of(text):
             bare = _bare(line, f"{name}, line {number}")
-            if not line.strip(",;\"' \t"):
+            if not line.strip(_SEPARATORS_AND_QUOTES):
                 continue
             if not self._lines and not _is_data(_cells(bare)):
                 self.above.append(line)
-            elif bare.strip(",;\"' \t"):
+            elif bare.strip(_SEPARATORS_AND_QUOTES):
                 self._lines.append((number, bare))
         if not self._lines:
             raise DataError(f"{name}: there are no numbers in it")
         self._decimal_commas = _has_decimal_commas(name, self._lines)
-        if len(self._lines) > 1 and _is_numbering(self._lines[0][1]) and self.header() is None:
-            self.above.append(self._lines.pop(0)[1])
+        _, first_row = self._lines[0]
+        if len(self._lines) > 1 and _is_numbering(first_row) and self.header() is None:
+            self.above.append(first_row)
+            del self._lines[0]
 
     def header(self) -> list[str] | None:
-        """The nearest line above the numbers, be it a comment, that has a name for each column."""
-        count = len(self._split(self._lines[0][1]))
+        """Return the names in the nearest line above the numbers, even a comment, that has one for each column."""
+        _, first_row = self._lines[0]
+        count = len(self._split(first_row))
         for line in reversed(self.above):
-            line = unicodedata.normalize("NFKC", line).lstrip("#%/ ").rpartition(":")[2].rstrip(",; \t")
-            names = [name.strip(' "') for name in re.split("[,;\t]", line)]
-            if len(names) == 1:
-                names = line.replace('"', " ").split()
-                if len(_COORDINATE.findall(unjoined(line))) < 2 and max(map(len, names), default=0) > 4:
-                    continue  # A title may happen to have as many words as the rows have numbers.
-            if _is_data([name for name in names if name] or [""]) and not _is_numbering(line):
-                continue  # A comment of numbers, or a row that a spreadsheet's #N/A has made one.
-            if len(names) == count or (len(names) == count - 1 >= 4):
-                return [""] * (count - len(names)) + names  # R, and pandas with spaces, give the index no name.
+            names = _column_names(line)
+            if names is None:
+                continue
+            if len(names) == count:
+                return names
+            if len(names) == count - 1 and len(names) >= 4:
+                return ["", *names]  # R, and pandas with spaces, give the index no name.
         return None
 
     def values(self, columns: Sequence[int] | None = None) -> Array:
-        """(rows, columns) float64, of all columns or of those chosen; the others may hold anything."""
+        """Return (rows, columns) float64, of all columns or of the chosen ones. The others may hold anything."""
         rows: list[list[float]] = []
-        first, count = self._lines[0][0], len(self._split(self._lines[0][1]))
+        first, first_row = self._lines[0]
+        count = len(self._split(first_row))
         for number, line in self._lines:
             where = f"{self._name}, line {number}"
-            if not self._decimal_commas and re.search(r"^\s*[,;]|[,;] *[,;]", line.rstrip(",; \t")):
+            if not self._decimal_commas and _EMPTY_CELL.search(line.rstrip(",; \t")):
                 raise DataError(f"{where}: a cell is empty")
             cells = self._split(line)
-            chosen = cells if columns is None or len(cells) <= max(columns) else [cells[k] for k in columns]
+            chosen = cells
+            if columns is not None and max(columns) < len(cells):
+                chosen = [cells[k] for k in columns]
             for cell in chosen:
                 if not NUMBER.fullmatch(cell):
                     raise DataError(f"{where}: {cell[:40]!r} is not a number")
@@ -79,8 +85,26 @@ class NumberLines:
         return _cells(line.replace(",", ".") if self._decimal_commas else line)
 
 
+def _column_names(line: str) -> list[str] | None:
+    """Return the names in a line above the numbers, or None if the line cannot be a header."""
+    line = unicodedata.normalize("NFKC", line).lstrip("#%/ ")
+    line = line.rpartition(":")[2]  # A label such as 'columns:' may come first.
+    line = line.rstrip(",; \t")
+    names = [name.strip(' "') for name in re.split("[,;\t]", line)]
+    if len(names) == 1:
+        names = line.replace('"', " ").split()
+        names_coordinates = len(_COORDINATE.findall(unjoined(line))) >= 2
+        has_long_word = any(len(name) > 4 for name in names)
+        if has_long_word and not names_coordinates:
+            return None  # A title may happen to have as many words as the rows have numbers.
+    filled = [name for name in names if name]
+    if filled and _is_data(filled) and not _is_numbering(line):
+        return None  # This is a comment of numbers, or a row that a spreadsheet's #N/A has turned into a comment.
+    return names
+
+
 def unjoined(name: str) -> str:
-    """camelCase as separate words, in lower case."""
+    """Return a name in lower case, with the parts of camelCase as separate words."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
 
 
@@ -93,28 +117,41 @@ def read_numbers(path: str, limit: int = MAX_TABLE_BYTES) -> Array:
 
 
 def _is_numbering(line: str) -> bool:
-    """Whether a line is the header that pandas gives an array of four or more columns, or one with its index."""
+    """Return whether a line is the header that pandas gives an array: four or more cells, counting any index."""
     cells = re.split(r"[,;\t ]", line.replace('"', ""))
-    numbers = cells[1:] if not cells[0] else cells
-    return numbers == list(map(str, range(len(numbers)))) and len(cells) >= 4
+    numbers = cells if cells[0] else cells[1:]
+    return len(cells) >= 4 and numbers == [str(k) for k in range(len(numbers))]
 
 
 def _is_data(cells: list[str]) -> bool:
     """Tell a row of numbers from a title. A row with one spoilt cell must not pass for a title, and be lost."""
-    numbers = [bool(NUMBER.fullmatch(cell)) for cell in cells]
-    return 2 * sum(numbers) > len(cells) or (numbers[0] and 2 * sum(numbers) == len(cells))
+    is_number = [bool(NUMBER.fullmatch(cell)) for cell in cells]
+    numbers = sum(is_number)
+    others = len(cells) - numbers
+    if numbers == others:
+        return is_number[0]
+    return numbers > others
 
 
 def _bare(line: str, where: str) -> str:
-    """Without a comment, brackets or 'H ='; with a plain minus sign, and a point for a quoted decimal comma."""
+    """Return a line without a comment, brackets or 'H =', and with plain minus signs and unquoted decimals."""
     line = unicodedata.normalize("NFKC", line)
-    if (bracketed := re.search(r"\(\d[\d.]*\)", line)) and _is_data(_cells(line.replace("(", "").replace(")", ""))):
-        raise DataError(f"{where}: {bracketed[0]} could be an accountant's negative. Write it with a sign.")
-    line = re.sub(r"^\w+ *= *(?=\[)", "", line.partition("#")[0].replace("−", "-"))
-    line = re.sub(
-        r'"([-+]?\d+,\d+)"', lambda m: m[0] if COULD_BE_THOUSANDS.fullmatch(m[1]) else m[1].replace(",", "."), line
-    )
+    bracketed = re.search(r"\(\d[\d.]*\)", line)
+    if bracketed:
+        without_brackets = line.replace("(", "").replace(")", "")
+        if _is_data(_cells(without_brackets)):
+            raise DataError(f"{where}: {bracketed[0]} could be an accountant's negative. Write it with a sign.")
+    line = line.partition("#")[0].replace("−", "-")
+    line = re.sub(r"^\w+ *= *(?=\[)", "", line)
+    line = re.sub(r'"([-+]?\d+,\d+)"', _with_decimal_point, line)
     return re.sub(r"[][(){}]", " ", line).strip()
+
+
+def _with_decimal_point(quoted: re.Match[str]) -> str:
+    """Return a quoted number with a point for its comma, unless the comma could separate thousands."""
+    if COULD_BE_THOUSANDS.fullmatch(quoted[1]):
+        return quoted[0]
+    return quoted[1].replace(",", ".")
 
 
 def _cells(line: str) -> list[str]:
@@ -122,11 +159,13 @@ def _cells(line: str) -> list[str]:
 
 
 def _has_decimal_commas(path: str, lines: list[tuple[int, str]]) -> bool:
-    """Whether something else separates the numbers, and each comma stands inside one."""
-    rows = [(number, re.findall(r"[^;\"\s]+", line)) for number, line in lines]
-    if not all(len(cells) > 1 and all(map(_WITH_DECIMAL_COMMA.fullmatch, cells)) for _, cells in rows):
-        return False
-    with_comma = [(number, cell) for number, cells in rows for cell in cells if "," in cell]
+    """Return whether something else separates the numbers, and each comma stands inside a number."""
+    with_comma: list[tuple[int, str]] = []
+    for number, line in lines:
+        cells = re.findall(r"[^;\"\s]+", line)
+        if len(cells) < 2 or not all(_WITH_DECIMAL_COMMA.fullmatch(cell) for cell in cells):
+            return False
+        with_comma.extend((number, cell) for cell in cells if "," in cell)
     if with_comma and all(COULD_BE_THOUSANDS.fullmatch(cell) for _, cell in with_comma):
         number, cell = with_comma[0]
         raise DataError(
@@ -136,7 +175,7 @@ def _has_decimal_commas(path: str, lines: list[tuple[int, str]]) -> bool:
 
 
 def as_matrix(values: Array, shape: tuple[int, int], name: str) -> Matrix:
-    """A matrix written in its rows, or row by row on one line or in one column."""
+    """Return a matrix that was written in its rows, or row by row on one line or in one column."""
     if values.shape != shape and values.squeeze().shape != (shape[0] * shape[1],):
         found = " x ".join(map(str, values.shape))
         raise DataError(f"{name}: expected {shape[0]} rows of {shape[1]} numbers, got {found}")
