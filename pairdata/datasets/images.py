@@ -55,7 +55,7 @@ class ListedImages(Dataset):
         """The images' paths, relative to `root/img_dir`."""
         folder = existing_folder(os.path.join(self.root, self.img_dir) if self.img_dir else self.root, self.layout)
         if not (names := Names(self.list_images(folder))):
-            raise DataError(f"{folder.root}: no images. Expected {self.layout}.{as_hint(folder.notes)}")
+            raise DataError(f"{folder.root}: no images. Expected {self.layout}.{as_hint(folder)}")
         self._notes = folder.notes
         warn_of(folder.notes, folder.root)
         return names

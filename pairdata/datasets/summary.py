@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from ..io.notes import Notes, described
+from ..io.storage.folder import Folder
+from ..io.storage.unreadable import archive_advice
 from ..io.text.lines import counted, printable
 from ..transforms.core.messages import warn, without_credentials
 
@@ -132,7 +134,8 @@ def warn_of(notes: Notes, name: str) -> None:
         warn(printable(f"{name}: {'; '.join(clauses)}. See `pairdata info`, or the dataset's summary()."), stacklevel=4)
 
 
-def as_hint(notes: Notes) -> str:
-    """Return the notes that matter as a sentence, for the error that nothing was found."""
-    clauses = notes.warnings()
-    return f" Note that {'; '.join(clauses[:_WARNED_CLAUSES])}." if clauses else ""
+def as_hint(folder: Folder) -> str:
+    """Return what may explain that nothing was found in a folder, as sentences that follow the error's own."""
+    clauses = folder.notes.warnings()
+    noted = f" Note that {'; '.join(clauses[:_WARNED_CLAUSES])}." if clauses else ""
+    return f"{noted} {archive_advice(folder.root)}".rstrip()

@@ -18,7 +18,7 @@ class Note(NamedTuple):
     matters: bool = True  # Whether it belongs in the warning.
 
 
-class Tally(NamedTuple):
+class Occurrences(NamedTuple):
     times: int
     example: str
 
@@ -37,7 +37,7 @@ class Notes:
     """
 
     def __init__(self) -> None:
-        self.tallies: dict[Note, Tally] = {}
+        self.tallies: dict[Note, Occurrences] = {}
 
     def convention(self, name: str, value: str, source: Source = "assumed") -> None:
         """Record how something is read, such as the 'depth unit', and how that is known."""
@@ -80,7 +80,7 @@ class Notes:
             )
         return clauses
 
-    def of(self, *sections: Section) -> Iterator[tuple[Note, Tally]]:
+    def of(self, *sections: Section) -> Iterator[tuple[Note, Occurrences]]:
         return (
             (note, tally) for section in sections for note, tally in self.tallies.items() if note.section == section
         )
@@ -97,11 +97,11 @@ class Notes:
             self._count(Note(*note), example, times)
 
     def _count(self, note: Note, example: str = "", times: int = 1) -> None:
-        earlier = self.tallies.get(note, Tally(0, str(example)))
-        self.tallies[note] = Tally(earlier.times + times, earlier.example)
+        earlier = self.tallies.get(note, Occurrences(0, str(example)))
+        self.tallies[note] = Occurrences(earlier.times + times, earlier.example)
 
 
-def described(note: Note, tally: Tally) -> str:
+def described(note: Note, tally: Occurrences) -> str:
     """Return a caution, or what was left out, as a clause."""
     if note.section == "left out":
         return f"{tally.times:,} {note.subject}s {note.text} and are left out, such as {tally.example}"

@@ -26,7 +26,7 @@ from ..transforms.core.user_code import users_bugs
 from ..transforms.photometric.effect import built_in_effects, effects_in
 from .epochs import building_sample, current_moment
 from .frameworks import is_read_by_dataloader
-from .keys import Shape, Shapes, Step, step_of
+from .keys import BatchStep, Shape, Shapes, step_of
 from .recovery import Attempt, SkippedPairs, with_retries
 from .sampler import EpochSampler
 
@@ -82,13 +82,13 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         with building_sample(epoch, step):
             return [self[key] for key in keys]
 
-    def _step_without_sampler(self, key: Any) -> Step:
+    def _step_without_sampler(self, key: Any) -> BatchStep:
         if self.seed is None:
-            return Step(draw_seed(), 0, 0)
+            return BatchStep(draw_seed(), 0, 0)
         epoch, index = key if isinstance(key, tuple) else (0, key)
-        return Step(self.seed, whole_number("epoch", epoch), checked_index(index, len(self)))
+        return BatchStep(self.seed, whole_number("epoch", epoch), checked_index(index, len(self)))
 
-    def shape_at(self, step: Step) -> Shape:
+    def shape_at(self, step: BatchStep) -> Shape:
         """Return the shape of a step's batch. A loader that is the same in each epoch keeps its shapes too."""
         is_fixed = self.seed is not None and not self.follows_epoch
         return self.shapes.at(step._replace(epoch=0) if is_fixed else step)

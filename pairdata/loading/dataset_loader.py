@@ -23,7 +23,7 @@ from ..transforms.core.printing import call_text
 from ..transforms.core.torch_modes import on_cpu
 from ..transforms.geometric.resizing import RandomCrop
 from .base import Loader, effects_of
-from .keys import Shape, Step
+from .keys import BatchStep, Shape
 from .recovery import Attempt, SkippedPairs
 
 # These became attributes after 0.2.0, so a subclass may use their names for something else.
@@ -45,6 +45,7 @@ class DatasetLoader(Loader):
         self._parent_rank = 0
         self._apply(options)
         vars(self).update(own)
+        self.effects = effects_of(self)
         compile_before_forks()
 
     def _checked(self, options: dict[str, Any]) -> dict[str, Any]:
@@ -67,7 +68,6 @@ class DatasetLoader(Loader):
         # What has been built from text is kept, so that assigning one option builds no other anew.
         built = {name: attributes[name] for name in options if name in attributes and name != "seed"}
         vars(self).update(attributes, _options=options | built, revision=self.revision + 1)
-        self.effects = effects_of(self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         options = vars(self).get("_options", {})
@@ -135,7 +135,7 @@ class DatasetLoader(Loader):
             if epoch is None:
                 epoch = int(rng.integers(1 << 31))
         if shape is None and self.shapes.vary:
-            shape = self.shapes.at(Step(int(rng.integers(1 << 31)) if seed is None else seed, epoch, index))
+            shape = self.shapes.at(BatchStep(int(rng.integers(1 << 31)) if seed is None else seed, epoch, index))
         maps = frozenset(carried.key for carried in self.output_spec.carry)
         return Attempt(self, index, Request(rng, self._store, epoch, self._wanted(), maps), shape or self.shapes.first)
 

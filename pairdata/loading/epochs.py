@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from .keys import Step
+from .keys import BatchStep
 
 
 class Moment(NamedTuple):
     """What is known of the sample or batch that is being built."""
 
     epoch: int | None = None
-    step: Step | None = None
+    step: BatchStep | None = None
 
 
 _current: ContextVar[Moment | None] = ContextVar("pairdata_moment", default=None)
@@ -30,7 +30,7 @@ def current_moment() -> Moment:
 
 
 @contextmanager
-def building_sample(epoch: int | None, step: Step | None = None) -> Iterator[None]:
+def building_sample(epoch: int | None, step: BatchStep | None = None) -> Iterator[None]:
     """Set the current epoch and step for this thread."""
     token = _current.set(Moment(epoch, step))
     try:
@@ -40,7 +40,7 @@ def building_sample(epoch: int | None, step: Step | None = None) -> Iterator[Non
 
 
 @contextmanager
-def building_batch(epoch: int | None, step: Step | None) -> Iterator[None]:
+def building_batch(epoch: int | None, step: BatchStep | None) -> Iterator[None]:
     """Set the current epoch and step for this thread, and for any threads that a user's dataset starts."""
     moment = Moment(epoch, step)
     _open_batches.append(moment)

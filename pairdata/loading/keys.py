@@ -11,7 +11,7 @@ from ..transforms.core.arrays import Size
 _SHAPE_STREAM = 0x51CE  # This number keeps the random stream of the shapes apart from the streams of the samples.
 
 
-class Step(NamedTuple):
+class BatchStep(NamedTuple):
     """One step of training. It is the same on all ranks, and so is the shape that is drawn from it."""
 
     seed: int
@@ -41,7 +41,7 @@ class Shapes:
     def first(self) -> Shape:
         return Shape(self.crops[0], self.view_counts[0])
 
-    def at(self, step: Step) -> Shape:
+    def at(self, step: BatchStep) -> Shape:
         if not self.vary:
             return self.first
         for_crop, for_views = _draws(step)
@@ -49,7 +49,7 @@ class Shapes:
 
 
 @lru_cache(maxsize=256)
-def _draws(step: Step) -> list[int]:
+def _draws(step: BatchStep) -> list[int]:
     sequence = np.random.SeedSequence(step.seed, spawn_key=(step.epoch, _SHAPE_STREAM, step.place, 0))
     return list(sequence.generate_state(2).tolist())
 
@@ -60,9 +60,9 @@ class Key(tuple[int, int]):
     The key of a sampler also has the `step` whose batch it belongs to.
     """
 
-    step: Step | None
+    step: BatchStep | None
 
-    def __new__(cls, epoch: int, index: int, step: Step | None = None) -> Self:
+    def __new__(cls, epoch: int, index: int, step: BatchStep | None = None) -> Self:
         key = super().__new__(cls, (epoch, index))
         key.step = step
         return key
@@ -80,5 +80,5 @@ class Key(tuple[int, int]):
         return self[1]
 
 
-def step_of(key: Any) -> Step | None:
+def step_of(key: Any) -> BatchStep | None:
     return key.step if isinstance(key, Key) else None

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..errors import warn
 from .frameworks import is_read_by_lightning
-from .keys import Step, step_of
+from .keys import BatchStep, step_of
 from .sampler import EpochSampler, Position
 
 # A restored position survives this many peeks. A loop that takes every batch by next(iter(batches)) must move on.
@@ -22,7 +22,7 @@ class BatchKeys(NamedTuple):
 
     epoch: int
     keys: Sequence[Any]
-    step: Step
+    step: BatchStep
 
 
 @dataclass(eq=False)
@@ -59,10 +59,10 @@ class Passes:
             BatchKeys(epoch, keys, self._step(epoch, number, keys)) for number, keys in enumerate(self._batch_sampler)
         )
 
-    def _step(self, epoch: int, number: int, keys: Any) -> Step:
+    def _step(self, epoch: int, number: int, keys: Any) -> BatchStep:
         """Return the step of a pass's batch with that number. Only pairdata's sampler knows its place in the epoch."""
         own = step_of(keys[0]) if isinstance(keys, list) and keys else None
-        return own or Step(0, epoch, number)
+        return own or BatchStep(0, epoch, number)
 
     @property
     def are_nested(self) -> bool:

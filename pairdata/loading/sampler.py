@@ -11,7 +11,7 @@ from ..errors import warn
 from ..seeding import draw_seed, rank_and_world
 from ..transforms.core.arguments import whole_number
 from . import frameworks
-from .keys import Key, Step
+from .keys import BatchStep, Key
 
 _ORDER_STREAM = 0x5A3B  # This number keeps the random stream of the order apart from the streams of the samples.
 
@@ -171,7 +171,7 @@ class EpochSampler(DistributedSampler[Any]):
         seed = self.seed
         for place in places:
             index = int(order[place % self.length])
-            step = Step(seed, epoch, place - (place - start) % per_step)
+            step = BatchStep(seed, epoch, place - (place - start) % per_step)
             yield Key(epoch, index, step) if self._keyed else index
 
     def _global_order(self, epoch: int) -> range | np.ndarray:

@@ -383,3 +383,10 @@ def test_a_zip_file_that_is_overwritten_under_an_open_member_is_refused(tmp_path
         write_zip(target, [Entry(b"a", noise(500_000, seed=1))])
         with pytest.raises(ValueError, match=words):
             file.read()
+
+
+@pytest.mark.parametrize("path", ["", "a.tar", "a.tar/photos"])
+def test_a_dataset_in_or_beside_a_tar_file_is_told_what_to_do(tmp_path, path):
+    write_tar(tmp_path / "a.tar")
+    with pytest.raises(DataError, match=r"tar file.*tar -xf"):
+        ImgFolder(tmp_path / path)

@@ -148,7 +148,7 @@ class ListedPairs(PairDataset):
         plain, folder = existing_folder(self.root, self.layout), self._new_folder()
         listing = self._list(folder)
         if not listing.npairs:
-            raise DataError(f"{self.root}: no pairs found. Expected {self.layout}.{as_hint(folder.notes)}")
+            raise DataError(f"{self.root}: no pairs found. Expected {self.layout}.{as_hint(folder)}")
         # One missing file is for the loader's policy. If none of a sample is there, a download is missing.
         sampled = [listing.names_of_pair(i) for i in range(0, listing.npairs, listing.npairs // 20 + 1)]
         for view in (0, 1):

@@ -16,6 +16,7 @@ from ...io.notes import Notes
 from ...io.storage.access import kind_of
 from ...io.storage.folder import Folder
 from ...io.storage.listed_folder import ListedFolder
+from ...io.storage.unreadable import archive_advice
 from ...io.store import Reader
 from ...io.text.matches import read_matches
 from ...io.text.numbers import read_homography
@@ -76,7 +77,8 @@ class PairList(ListedPairs):
     ) -> None:
         self._file = os.path.expanduser(file)
         if kind_of(self._file) != "file":
-            raise MissingError(f"{self._file}: no such file. Expected a CSV or JSON Lines table with img1 and img2.")
+            expected = "Expected a CSV or JSON Lines table with img1 and img2."
+            raise MissingError(f"{self._file}: no such file. {expected} {archive_advice(self._file)}".strip())
         if disparity_scale is not None:
             number("disparity_scale, without its sign,", abs(number("disparity_scale", disparity_scale, -np.inf)), 1e-6)
         self._columns, self._match_columns = checked_columns({} if columns is None else columns)

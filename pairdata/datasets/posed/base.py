@@ -39,7 +39,7 @@ from ..meta import ignoring
 from ..pairs import Provenance
 from ..scenes.checks import check_intrinsics
 from ..scenes.frame import PosedFrame
-from ..scenes.saved import Listed
+from ..scenes.saved import ReadScenes
 from ..scenes.scene import Scene, SceneTable, named
 from ..splitting import SplitUnits
 from ..summary import Contents
@@ -147,7 +147,7 @@ class PosedPairs(ListedPairs):
         check = partial(
             checked_scenes, find_pairs=find_pairs, skips_missing=self.skips_missing, passed=self._passed_names
         )
-        results: Iterator[Listed]
+        results: Iterator[ReadScenes]
         if overrides(self, PosedPairs, "list_scenes"):  # Its code and its readers may not be safe in threads.
             results = (run(self._job_for_scene(scene, check)) for scene in self.list_scenes(folder))
         else:
@@ -166,12 +166,12 @@ class PosedPairs(ListedPairs):
         options = {name: value for name, value in vars(self).items() if name not in ("_scene_cache", "_spec")}
         return reader_name([type(self), type(self).read_scene, absolute(self.root), options])
 
-    def _job_for_name(self, name: str, key: str | None, check: Callable[..., Listed]) -> SceneJob:
+    def _job_for_name(self, name: str, key: str | None, check: Callable[..., ReadScenes]) -> SceneJob:
         return SceneJob(
             lambda own: check(map(named, self.read_scene(own, name)), own), key and f"{key} {name}", self.readers
         )
 
-    def _job_for_scene(self, given: Any, check: Callable[..., Listed]) -> SceneJob:
+    def _job_for_scene(self, given: Any, check: Callable[..., ReadScenes]) -> SceneJob:
         if isinstance(given, Scene):
             scene = named(given)
         elif isinstance(given, Sequence) and len(given) == 2 and not isinstance(given[0], PosedFrame):

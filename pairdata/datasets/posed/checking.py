@@ -11,7 +11,7 @@ from ...transforms.core.arrays import Array
 from ..scenes.checks import check_stated_intrinsics, uniform_scale
 from ..scenes.frame import PosedFrame, files_of, standardised
 from ..scenes.frame_table import FrameTable
-from ..scenes.saved import Listed
+from ..scenes.saved import ReadScenes
 from ..scenes.scene import Scene, checked_edges, checked_overlaps
 
 NO_POSE, LACK_A_FILE = "have no pose", "are listed, but lack a file,"
@@ -22,7 +22,7 @@ PairFinder = Callable[[list[PosedFrame]], tuple[Array, Array, str]]
 
 def checked_scenes(
     scenes: Iterable[Scene], folder: ListedFolder, find_pairs: PairFinder, skips_missing: bool, passed: Collection[str]
-) -> Listed:
+) -> ReadScenes:
     """Check scenes, and give each its edges. `passed` names the arguments that the user gave to the dataset."""
     checked, used_folders = [], set[str]()
     for scene in scenes:
@@ -42,7 +42,7 @@ def checked_scenes(
             place = os.path.dirname(folder.path(frames[int(is_usable.argmax())].image))
             folder.notes.leave_out("scene", place, reason)
         checked.append(Scene(FrameTable.of(frames), edges, overlaps, scene.is_ordered))
-    return Listed(checked, folder.notes.rows(), sorted(used_folders | folder.read_folders))
+    return ReadScenes(checked, folder.notes.rows(), sorted(used_folders | folder.read_folders))
 
 
 def _is_usable(frame: PosedFrame, folder: ListedFolder, skips_missing: bool) -> bool:

@@ -14,7 +14,7 @@ from ...io.storage.listed_folder import ListedFolder
 from ...io.store import Reader
 from ...transforms.core.arrays import Array
 from ..scenes import saved
-from ..scenes.saved import Listed
+from ..scenes.saved import ReadScenes
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -23,16 +23,16 @@ _Result = TypeVar("_Result")
 class SceneJob(NamedTuple):
     """The reading of one description."""
 
-    read: Callable[[ListedFolder], Listed]
+    read: Callable[[ListedFolder], ReadScenes]
     key: str | None  # What tells it from all others in the cache; None if it is not to be cached.
     readers: Sequence[Reader]  # Those that its frames may name.
 
 
-def run_job(job: SceneJob, folder: ListedFolder, cache: Cache | None) -> Listed:
+def run_job(job: SceneJob, folder: ListedFolder, cache: Cache | None) -> ReadScenes:
     """Return the job's scenes: from the cache, if no folder or description that it looked at has changed."""
     if cache is None or job.key is None:
         return job.read(folder.for_one_scene())
-    fresh: list[Listed] = []
+    fresh: list[ReadScenes] = []
 
     def build() -> tuple[dict[str, Any], Sequence[Array]]:
         own = folder.for_one_scene()

@@ -16,7 +16,7 @@ from .scene import Scene
 VERSION = 1  # Raise it when this form changes, or what an adapter makes of the same files.
 
 
-class Listed(NamedTuple):
+class ReadScenes(NamedTuple):
     """What one description, such as a transforms.json, has given."""
 
     scenes: list[Scene]  # Their frames are a `FrameTable`.
@@ -24,7 +24,7 @@ class Listed(NamedTuple):
     used_folders: list[str]
 
 
-def as_bytes(listed: Listed) -> Array:
+def as_bytes(listed: ReadScenes) -> Array:
     """Return a line of JSON, followed by the bytes of the scenes' arrays, as one row."""
     described, pieces = [], []
     for scene in listed.scenes:
@@ -40,7 +40,7 @@ def as_bytes(listed: Listed) -> Array:
     return np.frombuffer(b"".join([header.encode(), b"\n", *pieces]), np.uint8)[None]
 
 
-def from_bytes(row: Array, readers: Mapping[str, Reader]) -> Listed | None:
+def from_bytes(row: Array, readers: Mapping[str, Reader]) -> ReadScenes | None:
     """Undo `as_bytes`. Return None if a scene needs a reader that is not among the given ones, by its name."""
     text, _, data = row.tobytes().partition(b"\n")
     header, scenes, start = json.loads(text), [], 0
@@ -61,4 +61,4 @@ def from_bytes(row: Array, readers: Mapping[str, Reader]) -> Listed | None:
         scenes.append(
             Scene(frames, pairs, np.frombuffer(overlaps, np.float32) if overlaps else None, described["is_ordered"])
         )
-    return Listed(scenes, header["notes"], header["used_folders"])
+    return ReadScenes(scenes, header["notes"], header["used_folders"])

@@ -12,6 +12,7 @@ from .access import kind_of, storage_of
 from .names import Child
 from .names import Names as Names
 from .paths import joined
+from .unreadable import archive_advice
 
 THREADS = 16  # Requests in flight. On a network filesystem, nearly all the time of each is spent waiting.
 
@@ -130,4 +131,5 @@ def check_folder(path: str, expected: str = "") -> None:
     kind = kind_of(path)
     if kind != "folder":
         cause = "is a file, not a folder" if kind else "no such folder"
-        raise MissingError(f"{path}: {cause}. Expected {expected}." if expected else f"{path}: {cause}")
+        message = f"{path}: {cause}. Expected {expected}." if expected else f"{path}: {cause}."
+        raise MissingError(f"{message} {archive_advice(path)}".strip())
