@@ -225,7 +225,7 @@ def write_tar(path):
         ("a.tar", "tar file.*tar -xf"),
         ("a.tar.gz", "tar file.*tar -xf"),
         ("A.TGZ", "tar file.*tar -xf"),
-        ("a.z01", "split zip file.*zip -s 0"),
+        ("a.z01", "split zip file.*7z x"),
         ("a.zip.001", "split zip file.*cat "),
     ],
 )
@@ -273,7 +273,7 @@ def test_a_split_zip_file_is_refused_by_its_usual_name(tmp_path):
     locator = b"PK\6\7" + struct.pack("<IQI", 2, 0, 3)
     (tmp_path / "large.zip").write_bytes(whole[:-22] + locator + whole[-22:])
     for name in ("cut.zip", "between.zip", "large.zip"):
-        with pytest.raises(DataError, match=f"{name}: .*split zip file.*zip -s 0"):
+        with pytest.raises(DataError, match=f"{name}: .*split zip file.*7z x"):
             ImgFolder(tmp_path / name)
     assert "'cut.zip' is the last part of a split zip file" in archive_advice(str(tmp_path / "cut.zip/photos"))
     (tmp_path / "pieces.zip.001").write_bytes(whole[:300])

@@ -4,14 +4,17 @@ import re
 
 from ...transforms.core.messages import QUERY
 
-SPLIT_ZIP = "the last part of a split zip file, which is not read. Join the parts with `zip -s 0 FILE --out whole.zip`."
+# Joining the parts with `zip -s 0` is not advised: Info-ZIP 3.0 can lose data in doing so.
+_UNPACK_PARTS = "Unpack it with 7-Zip (`7z x NAME.zip`), and use the folder or pack it again with `zip -r -0`."
+
+SPLIT_ZIP = f"the last part of a split zip file, which is not read. {_UNPACK_PARTS}"
 WRAPPED_ZIP = (
     "a zip file of over 4 GB without zip64, as the macOS Finder writes them, so its offsets wrap around. "
     "Unpack it with the Finder or `ditto -x -k`, and use the folder or pack it again with `zip -r -0`."
 )
 
 _TAR = "a tar file, which is not read. Unpack it with `tar -xf`, and use the folder or pack it with `zip -r -0`."
-_ZIP_PART = "a part of a split zip file, which is not read. Join the parts with `zip -s 0 NAME.zip --out whole.zip`."
+_ZIP_PART = f"a part of a split zip file, which is not read. {_UNPACK_PARTS}"
 _ZIP_PIECE = "a part of a split zip file, which is not read. Join the parts with `cat NAME.zip.0* > NAME.zip`."
 _ENDINGS = (
     (re.compile(r"\.(tar|tar\.(gz|bz2|xz|zst)|tgz|tbz2|txz)$", re.IGNORECASE), _TAR),
