@@ -68,6 +68,7 @@ from .io.maps.flow import write_flow as write_flow
 from .loading.batches import threaded_loader as threaded_loader
 from .loading.loader import PairLoader as PairLoader
 from .loading.mix import Mix as Mix
+from .loading.multi_view import MultiViewLoader as MultiViewLoader
 from .loading.profiling import profile as profile
 from .loading.transfer import to_device as to_device
 from .planning.windows import BestWindow as BestWindow
@@ -85,6 +86,9 @@ from .training.export import to_loftr as to_loftr
 from .training.export import to_raft as to_raft
 from .training.export import to_roma as to_roma
 from .training.export import unpad_raft as unpad_raft
+from .training.export_views import pair_of_link as pair_of_link
+from .training.export_views import to_mapanything as to_mapanything
+from .training.export_views import to_vggt as to_vggt
 from .transforms import *  # noqa: F403
 from .viz.notebook import show as show
 from .viz.notebook import show_flow as show_flow

@@ -1,7 +1,7 @@
 """Chains of transforms, and the single entry point that turns any argument into a transform."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,18 +102,16 @@ class Chain(Transform):
         return repr(repr(self))  # Without quotes, the members would be taken for several arguments.
 
 
-def apply_to_both(transform: Transform, first: View, second: View, rng: Rng) -> tuple[View, View]:
-    """Transform two views with the same random numbers, whatever their sizes."""
+def apply_to_all(transform: Transform, views: Sequence[View], rng: Rng) -> list[View]:
+    """Transform any number of views with the same random numbers, whatever their sizes."""
     frozen_rng = FrozenRng(rng)
-    first_bits = frozen_rng().bit_generator
-    second_bits = frozen_rng().bit_generator
+    bits = [frozen_rng().bit_generator for _ in views]
     members = transform.transforms if isinstance(transform, Chain) else [transform]
     for member in members:
-        # Both classes of generator count as seeded, so that a user's transform also draws the same numbers twice.
-        rng_class = SeededRng if first.size == second.size else SharedRng
-        first = member.apply(first, rng_class(first_bits))
-        second = member.apply(second, rng_class(second_bits))
-    return first, second
+        # Both classes of generator count as seeded, so that a user's transform also draws the same numbers each time.
+        rng_class = SeededRng if len({view.size for view in views}) == 1 else SharedRng
+        views = [member.apply(view, rng_class(own)) for view, own in zip(views, bits, strict=True)]
+    return list(views)
 
 
 @register

@@ -67,7 +67,7 @@ def _info(args: Any) -> int:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*See `pairdata info`")  # All that it says is about to be printed.
         built = _built(args)
-        published(summary_of(built.dataset if is_loader(built) else built), args.json)
+        published(built.summary() if is_loader(built) else summary_of(built), args.json)
     return 0
 
 

@@ -420,6 +420,8 @@ def own_pairs(dataset: Any, indices: Array) -> Iterator[tuple[Any, Array, Array]
             member_indices.append(index)
         routes = [(member, places, np.array(own)) for member, places, own in by_member.values()]
     for member, places, own in routes:
+        if not len(own):
+            continue
         places = np.arange(len(indices))[places]
         for origin, inner_places, inner_indices in own_pairs(member, own):
             yield origin, places[inner_places], inner_indices

@@ -16,9 +16,12 @@ from ..datasets.specified import Specified, made_by
 from ..datasets.summary import Summary
 from ..errors import READ_ERRORS, DataError, Notices, warn
 from ..planning.plan import Plan, SampleSpec
+from ..planning.several_views import ViewsSpec
 from ..samples.compact import finish_batch, render_compact
 from ..samples.deferred import Effects
 from ..samples.sample import Sample, render_sample
+from ..samples.views.compact import finish_views, render_compact_views
+from ..samples.views.sample import render_views
 from ..seeding import draw_seed
 from ..transforms.core.arguments import whole_number
 from ..transforms.core.torch_modes import on_cpu
@@ -117,6 +120,8 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         if not isinstance(plan, Plan):
             raise TypeError(f"render takes what loader.plan(key) returns, got {plan!r:.80}")
         with on_cpu():
+            if isinstance(plan.output, ViewsSpec):
+                return render_compact_views(plan, self.effects) if self.is_compact else render_views(plan)
             if self.is_compact:
                 return render_compact(plan, self.effects)
             return render_sample(plan)
@@ -187,6 +192,8 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
     def finish(self, batch: Mapping[str, Any]) -> Sample:
         """Turn a collated batch of `compact()` samples into the ordinary batch, on the same device."""
         with on_cpu():  # Helper tensors are made on the CPU and then uploaded, whatever the default device.
+            if isinstance(self.output_spec, ViewsSpec):
+                return finish_views(batch, self.output_spec, self.effects)
             return finish_batch(batch, self.output_spec, self.effects)
 
     @property

@@ -19,6 +19,7 @@ from ..transforms.core.plain import lazy
 from . import resume
 from .base import Loader, is_loader
 from .frameworks import load_pending_lightning_state
+from .image_budget import ImageBudgetSampler, StepBatches
 from .jobs import LocalJobs, Orders, WorkerJobs, all_notices
 from .memory import Pool, pool_of
 from .mix import check_one_crop, has_epochs_that_differ
@@ -52,6 +53,7 @@ def threaded_loader(
     backend: str = "process",
     drop_last: bool = False,
     keep_float32: bool = False,
+    images_per_batch: int | None = None,
     **dataloader_options: Any,
 ) -> "Batches":
     """Return a `torch.utils.data.DataLoader` over `loader` that moves to the next epoch on each pass.
@@ -70,6 +72,8 @@ def threaded_loader(
         drop_last: leave out an epoch's last batch if it is incomplete.
         keep_float32: yield each batch in a wrapper that is read like a dict, but that Lightning, FSDP and DeepSpeed do
             not cast to half precision. The labels then stay exact, and the model casts the images itself.
+        images_per_batch: for a `MultiViewLoader`, in place of `batch_size`. Each batch has as many samples as fit in
+            this many images on each rank, and at least one.
         dataloader_options: further arguments of the DataLoader.
     """
     options = dataloader_options
@@ -91,6 +95,8 @@ def threaded_loader(
         if isinstance(sampler, EpochSampler):
             sampler.batch_size = batch_size
             sampler.drop_last = drop_last
+    if images_per_batch is not None:
+        options["sampler"] = _budget_sampler(options, loaders, images_per_batch)
     options.setdefault("pin_memory", bool(iscuda) and torch.cuda.is_available())
     options["collate_fn"] = options.get("collate_fn") or collate
 
@@ -120,6 +126,12 @@ def _default_sampler(dataset: Any, loaders: list[Loader], shuffle: bool) -> Epoc
     return EpochSampler(len(dataset), shuffle, seed=None, keyed=False)
 
 
+def _budget_sampler(options: Mapping[str, Any], loaders: list[Loader], images: int) -> ImageBudgetSampler:
+    if not loaders or not isinstance(options.get("sampler"), EpochSampler) or options["batch_size"] != 1:
+        raise ValueError("images_per_batch needs a pairdata loader, and takes the place of batch_size and of a sampler")
+    return ImageBudgetSampler(options["sampler"], whole_number("images_per_batch", images, 1), loaders[0].shape_at)
+
+
 def _refuse_process_options(options: Mapping[str, Any]) -> None:
     for name in _PROCESS_OPTIONS:
         if options.get(name):
@@ -145,6 +157,9 @@ class Batches(DataLoader[Any]):
     ) -> None:
         """Set up the batches. `depth` is the number of batches in flight for each of the `threads`."""
         super().__init__(dataset, **options)
+        if isinstance(self.sampler, ImageBudgetSampler):
+            # A DataLoader takes no sampler beside a batch sampler, but frameworks must find ours in its usual place.
+            vars(self)["batch_sampler"] = StepBatches(self.sampler)
         self.device = device
         self.threads = threads
         self.depth = depth
@@ -184,7 +199,8 @@ class Batches(DataLoader[Any]):
             return
         if self._epoch_sampler is not None and self._length != len(self.dataset):
             raise ValueError("the loader's dataset now has another length: call threaded_loader again")
-        if self.collate_fn is collate and (self.batch_size or 1) > 1 and None not in self.dataset.shapes.crops:
+        stacks_samples = (self.batch_size or 1) > 1 or isinstance(self.sampler, ImageBudgetSampler)
+        if self.collate_fn is collate and stacks_samples and None not in self.dataset.shapes.crops:
             check_one_crop(self.dataset)
         self._source = self.dataset if self.device is None else self.dataset.compact()
 

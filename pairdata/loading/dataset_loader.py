@@ -66,7 +66,7 @@ class DatasetLoader(Loader):
         with on_cpu():  # A user's norm is tried here.
             attributes = self._checked(options)
         # What has been built from text is kept, so that assigning one option builds no other anew.
-        built = {name: attributes[name] for name in options if name in attributes and name != "seed"}
+        built = {name: attributes[name] for name in options if name in attributes and name not in ("seed", "dataset")}
         vars(self).update(attributes, _options=options | built, revision=self.revision + 1)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -94,7 +94,7 @@ class DatasetLoader(Loader):
         for name in list(parameters)[2:]:
             if options[name] != parameters[name].default:
                 changed[name] = options[name]
-        text = call_text(type(self).__name__, self.dataset, **changed)
+        text = call_text(type(self).__name__, self._options["dataset"], **changed)
         return f"{text}.compact()" if self.is_compact else text
 
     def _summary(self) -> str:

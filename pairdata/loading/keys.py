@@ -1,14 +1,10 @@
 """The key of a sample, and the shape that all samples of its batch share."""
 
+import hashlib
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from ..transforms.core.arrays import Size
-
-_SHAPE_STREAM = 0x51CE  # This number keeps the random stream of the shapes apart from the streams of the samples.
 
 
 class BatchStep(NamedTuple):
@@ -44,14 +40,15 @@ class Shapes:
     def at(self, step: BatchStep) -> Shape:
         if not self.vary:
             return self.first
-        for_crop, for_views = _draws(step)
-        return Shape(self.crops[for_crop % len(self.crops)], self.view_counts[for_views % len(self.view_counts)])
+        # The numbers of views repeat in each epoch, so that all epochs have the same number of batches.
+        count = self.view_counts[_draw("views", step.seed, step.place) % len(self.view_counts)]
+        return Shape(self.crops[_draw("crop", *step) % len(self.crops)], count)
 
 
-@lru_cache(maxsize=256)
-def _draws(step: BatchStep) -> list[int]:
-    sequence = np.random.SeedSequence(step.seed, spawn_key=(step.epoch, _SHAPE_STREAM, step.place, 0))
-    return list(sequence.generate_state(2).tolist())
+def _draw(purpose: str, *numbers: int) -> int:
+    """Return a random number that depends on the arguments alone. It is much quicker than seeding a generator."""
+    text = " ".join([purpose, *map(str, numbers)])
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
 
 
 class Key(tuple[int, int]):

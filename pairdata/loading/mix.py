@@ -12,6 +12,7 @@ from ..datasets.specified import Specified
 from ..datasets.synthetic.pairs import SyntheticPairDataset, TransformedPairs
 from ..errors import Notices, warn
 from ..planning.plan import Plan
+from ..planning.several_views import ViewsSpec
 from ..samples.sample import Sample
 from ..seeding import draw_seed
 from ..transforms.core.arguments import is_sequence
@@ -132,6 +133,10 @@ class _OfLoaders(Loader):
     def _take_from_members(self) -> None:
         members, first = self.members, self.members[0]
         for member in members:
+            if type(member.output_spec) is not type(first.output_spec):
+                raise TypeError("a Mix takes either loaders of pairs or loaders of several views, not some of each")
+            if _links_and_tracks(member) != _links_and_tracks(first):
+                raise ValueError("mixed loaders must have the same `links` and `tracks`")
             if set(member.output_spec.what) != set(first.output_spec.what):
                 raise ValueError(
                     "mixed loaders must have the same `what`, "
@@ -139,8 +144,6 @@ class _OfLoaders(Loader):
                 )
             if set(member.output_spec.carry) != set(first.output_spec.carry):
                 raise ValueError("mixed loaders must have the same `carry`")
-            if type(member.output_spec) is not type(first.output_spec):
-                raise TypeError("a Mix takes either loaders of pairs or loaders of several views, not some of each")
         if any(member.shapes.vary for member in members):
             check_one_crop(self)
         seeds = [member.seed for member in members]
@@ -232,6 +235,11 @@ def _kind_of_mix(cls: type, of_loaders: bool) -> type:
 
 def _blank_mix(cls: type, of_loaders: bool) -> Any:
     return object.__new__(_kind_of_mix(cls, of_loaders))
+
+
+def _links_and_tracks(loader: Loader) -> tuple[str, int] | None:
+    spec = loader.output_spec
+    return (spec.links, spec.tracks) if isinstance(spec, ViewsSpec) else None
 
 
 def check_one_crop(loader: Loader) -> None:

@@ -1,6 +1,7 @@
 """One global order per epoch, split among ranks, with the epoch travelling beside each index."""
 
 from collections.abc import Iterator
+from itertools import count, pairwise
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -100,7 +101,7 @@ class EpochSampler(DistributedSampler[Any]):
 
     def _resume_under_lightning(self, position: Position, lightning_epoch: int, batches_per_epoch: float) -> None:
         """Go to our own position: Lightning counts an epoch as done even if `max_steps` or a timer cut it short."""
-        batches_done = position.consumed / (self.batch_size * self.num_replicas)
+        batches_done = self.batches_before(position.consumed)
         if batches_done >= batches_per_epoch:  # The epoch ended at Lightning's `limit_train_batches`.
             position = Position(position.epoch + 1, 0)
         elif batches_done and lightning_epoch > position.epoch and self.restored is not None:
@@ -167,12 +168,21 @@ class EpochSampler(DistributedSampler[Any]):
                 "on each. Give the loader a seed."
             )
         order = self._global_order(epoch)
-        per_step = self.batch_size * self.num_replicas
-        seed = self.seed
+        seed, steps = self.seed, self.step_starts(start)
+        step, step_end = None, start
         for place in places:
+            while place >= step_end:
+                step_start, step_end = next(steps)
+                step = BatchStep(seed, epoch, step_start)
             index = int(order[place % self.length])
-            step = BatchStep(seed, epoch, place - (place - start) % per_step)
             yield Key(epoch, index, step) if self._keyed else index
+
+    def step_starts(self, start: int) -> Iterator[tuple[int, int]]:
+        """Yield the places at which each step of a pass from `start` begins and ends."""
+        return pairwise(count(start, self.batch_size * self.num_replicas))
+
+    def batches_before(self, place: int) -> float:
+        return place / (self.batch_size * self.num_replicas)
 
     def _global_order(self, epoch: int) -> range | np.ndarray:
         """Return the indices of an epoch's samples, in the order that all ranks share."""

@@ -52,6 +52,7 @@ def needed_maps(wanted: tuple[Label, ...], valid: str) -> tuple[Label, ...]:
 
 def true_maps(views: Views | Pair, needed: Collection[Label]) -> Maps:
     """Sample the ground truth at every pixel, for the labels of `needed_maps`."""
+    needed = dict.fromkeys(needed)  # A sample may have a thousand links.
     maps = {label: views.views[label.view].real_pixels() for label in needed if label.kind == "real"}
     for link in links_of(needed):
         pair = views.pair(*link)

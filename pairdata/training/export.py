@@ -39,11 +39,11 @@ _HOMOGRAPHY = _GroundTruthKind(
 )
 
 _MAX_MESSAGE_LENGTH = 249  # CUDA and MPS refuse an assertion with a longer message, even if it holds.
-_MAX_SKEW = 0.1  # A point may move by this many pixels when its camera's skew is dropped.
+MAX_SKEW = 0.1  # A point may move by this many pixels when its camera's skew is dropped.
 _RAFT_STRIDE = 8  # RAFT needs image sides that are multiples of this.
 
 
-def _assert_without_waiting(condition: Tensor, message: str) -> None:
+def assert_without_waiting(condition: Tensor, message: str) -> None:
     """Raise a ValueError if a condition on the CPU is false. On any other device, let the device assert it."""
     if condition.device.type != "cpu":
         # Reading the answer here would wait for the device.
@@ -66,23 +66,26 @@ def _require_ground_truth(batch: Batch, exporter: str, *kinds: _GroundTruthKind)
         is_finite = [batch[key].isfinite().all() for key in kind.keys]
         is_complete.append(torch.stack(together(*is_finite)).all())
     causes = "; and ".join(kind.cause_of_nan for kind in kinds)
-    _assert_without_waiting(
+    assert_without_waiting(
         torch.stack(together(*is_complete)).any(),
         f"{exporter}: {causes}. Leave out those pairs or transforms, or train on `aflow`.",
     )
 
 
+def shift_by_skew(intrinsics: Tensor, height: int) -> Tensor:
+    """Return the most pixels by which the skew of each (..., 3, 3) K moves a point of an image of that height."""
+    skew, fy, cy = intrinsics[..., 0, 1], intrinsics[..., 1, 1], intrinsics[..., 1, 2]
+    # Skew moves a point sideways in proportion to its height above the principal point: most in the first or last row.
+    return (skew / fy).abs() * torch.maximum(cy.abs(), (height - 1 - cy).abs())
+
+
 def _require_no_skew(batch: Batch, view: int) -> None:
     key = key_of("K", view)
-    intrinsics = batch[key]
-    height = batch[key_of("image", view)].shape[2]
-    skew, fy, cy = intrinsics[:, 0, 1], intrinsics[:, 1, 1], intrinsics[:, 1, 2]
-    # Skew moves a point sideways in proportion to its height above the principal point: most in the first or last row.
-    shift = (skew / fy).abs() * torch.maximum(cy.abs(), (height - 1 - cy).abs())
-    _assert_without_waiting(
-        ~(shift > _MAX_SKEW).any(),  # A pair with no cameras has NaN, and passes.
+    shift = shift_by_skew(batch[key], batch[key_of("image", view)].shape[2])
+    assert_without_waiting(
+        ~(shift > MAX_SKEW).any(),  # A pair with no cameras has NaN, and passes.
         f"to_gluefactory: {key} has skew, which Glue Factory's camera drops, so its labels would be over "
-        f"{_MAX_SKEW} px off. Skew comes from a tilt, a shear, a homography, or a rotation where fx and fy differ. "
+        f"{MAX_SKEW} px off. Skew comes from a tilt, a shear, a homography, or a rotation where fx and fy differ. "
         "Leave those out, or let recipes.lightglue do the warping.",
     )
 

@@ -3,11 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ..transforms.core.plain import Plain
+from ..transforms.core.plain import Plain, lazy
+from ..transforms.geometry.matrices import IDENTITY
 from ..transforms.rendering.view import View
 from .base import Truth
+from .chained import Chained
 from .depth import Depth
 from .frame import Frame
+from .homography import Homography
 from .pair import Pair
 
 
@@ -42,3 +45,33 @@ class PosedViews(Views):
 
     def between(self, i: int, j: int) -> Truth:
         return Depth(self.frames[i], self.frames[j])
+
+
+class WarpedViews(Views):
+    """Views of one photograph. Their own warps say all that there is to say."""
+
+    def between(self, i: int, j: int) -> Truth:
+        return Homography(IDENTITY)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class ClipViews(Views):
+    """Frames of a clip, with the stored ground truth of each step. The views are `gap` steps apart."""
+
+    steps: tuple[Truth, ...]
+    gap: int
+
+    @lazy
+    def _chains(self) -> dict[tuple[int, int], Truth]:
+        """The ground truth between frames, by their places. Chains from one frame share their beginnings."""
+        return {}
+
+    def between(self, i: int, j: int) -> Truth:
+        start, end = i * self.gap, j * self.gap
+        direction = 1 if start < end else -1
+        for place in range(start + direction, end + direction, direction):
+            if (start, place) not in self._chains:
+                step = self.steps[place - 1] if direction > 0 else self.steps[place].inverse()
+                before = self._chains.get((start, place - direction))
+                self._chains[start, place] = step if before is None else Chained(before, step)
+        return self._chains[start, end]

@@ -202,13 +202,13 @@ class PosedPairs(ListedPairs):
         return f"have no two frames whose overlap is within {self._pairing[0]}{hint}"
 
     def _used_folders(self) -> Iterable[str]:
-        if not self._is_posed:
+        if not self.is_posed:
             return super()._used_folders()
         return self._read_folders
 
     def own_summary(self) -> Contents:
         contents = super().own_summary()
-        if not self._is_posed:
+        if not self.is_posed:
             return contents
         frames, first = self.scene_table.frames, self.scene_table.edges[:, 0]
         with_depth = int(frames.have_depth()[first].sum())
@@ -231,28 +231,28 @@ class PosedPairs(ListedPairs):
         return overrides(self, PosedPairs, "shared_points")
 
     @property
-    def _is_posed(self) -> bool:
+    def is_posed(self) -> bool:
         """Whether the pairs come from `list_scenes`, and not from `list_pairs`."""
         return isinstance(self._listing, SceneTable)
 
     def split_units(self, indices: Array) -> SplitUnits:
-        if not self._is_posed:
+        if not self.is_posed:
             return super().split_units(indices)
         top = absolute(self.root)
         return self.scene_table.split_units(indices, lambda name: absolute(joined(top, name)))
 
     def scene_numbers(self, indices: Array) -> tuple[Array, list[str]]:
-        frames = self.scene_table.frames if self._is_posed else None
+        frames = self.scene_table.frames if self.is_posed else None
         if frames is None or frames.has_unnamed_scene():
             return super().scene_numbers(indices)
         return frames.records["scene"][self.scene_table.edges[:, 0][indices]], list(frames.scenes)
 
     def overlaps(self, indices: Array) -> Array | None:
-        known = self.scene_table.overlaps if self._is_posed else None
+        known = self.scene_table.overlaps if self.is_posed else None
         return None if known is None else known[indices]
 
     def provenance(self, i: int) -> Provenance:
-        if not self._is_posed:
+        if not self.is_posed:
             return super().provenance(i)
         files = {}
         for view, number in enumerate(self.scene_table.edges[i].tolist()):
@@ -264,12 +264,12 @@ class PosedPairs(ListedPairs):
 
     def frames_beside(self, i: int, step: int) -> list[PosedFrame | None]:
         """Return the frames that are `step` further on than those of pair `i`, with None past a scene's end."""
-        if not self._is_posed:
+        if not self.is_posed:
             return [None, None]
         return [self.scene_table.beside(number, step) for number in self.scene_table.edges[i].tolist()]
 
     def describe_pair(self, i: int, request: Request) -> Pair:
-        if not self._is_posed:
+        if not self.is_posed:
             return super().describe_pair(i, request)
         numbers = self.scene_table.edges[i].tolist()
         frames = [self.scene_table.frames[number] for number in numbers]

@@ -9,7 +9,7 @@ from PIL import Image
 from ...errors import StrPath, warn_once
 from ...io.images.file import ImageFile
 from ...io.maps.sizes import NOT_ALIGNED, check_not_turned, is_turned
-from ...transforms.chain import apply_to_both, instanciate_transformation
+from ...transforms.chain import apply_to_all, instanciate_transformation
 from ...transforms.core.arguments import number
 from ...transforms.core.arrays import Array
 from ...transforms.core.plain import lazy
@@ -169,7 +169,7 @@ class TransformedPairs(Routed):
             pair = swapped.with_views(*(view.warped(scaling(-1, 1, view.size[0])) for view in swapped.views))
         if swaps:
             pair = pair.reversed() if pair.has_only_cameras and not request.maps else _swapped(pair, "swapped")
-        pair = pair.with_views(*apply_to_both(self.both, *pair.views, rng))
+        pair = pair.with_views(*apply_to_all(self.both, pair.views, rng))
         return pair.with_views(self.first.apply(pair.view1, rng), pair.view2).jittered(self.trf, rng)
 
 

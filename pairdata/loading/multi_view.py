@@ -1,0 +1,208 @@
+"""`MultiViewLoader`: samples of several views, on the machinery of `PairLoader`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..datasets.base import summary_of
+from ..datasets.pairs import checked_pairs, identify, requested
+from ..datasets.several_views import ViewChooser
+from ..datasets.summary import Contents, Summary, new_summary, warn_of
+from ..datasets.synthetic.pairs import SyntheticPairDataset
+from ..errors import StrPath
+from ..io.cache.disk import Cache
+from ..planning.plan import Plan
+from ..planning.several_views import LINK_PATTERNS, ViewsRecipe, ViewsSpec, cropped_views
+from ..samples.norm_check import UsersNorm
+from ..samples.normalize import norm_RGB
+from ..samples.sample import checked_norm
+from ..samples.views.sample import KEYS, sample_bytes
+from ..transforms.base import Transform
+from ..transforms.chain import instanciate_transformation
+from ..transforms.core import arguments as check
+from ..transforms.core.randomness import FrozenRng
+from .dataset_loader import DatasetLoader, as_crop_option, crop_sizes
+from .keys import Shapes
+from .recovery import Attempt
+
+MOST_VIEWS = 32
+MOST_SAMPLE_BYTES = 2_000_000_000
+
+_PHOTO_WARP = "RandomHomography(0.4, 20)"
+
+
+class MultiViewLoader(DatasetLoader):
+    """A map-style torch dataset of several views of one scene, with exact cameras and correspondences.
+
+    `loader[i]`, or `loader[epoch, i]`, is a dict. For S views it holds `images`, float32 (S, 3, H, W), and the keys
+    that `what` names. docs/multiview.md lists them. Each pair of the dataset begins one sample. Scenes with too few
+    frames are left out, and named in `summary()`.
+
+    Args:
+        dataset: Posed scenes, a flow dataset whose pairs form clips, or a dataset of photographs. It may be split,
+            balanced or mixed.
+        views: The number of views, from 2 to 32, or a range (least, most) from which each batch draws its number.
+        crop: The size of each view as (height, width), or a list of sizes from which each batch draws one. Each image
+            is scaled to cover it.
+        distort: A transform that is drawn anew for each view.
+        shared: A transform with one draw for all views. It comes before `distort`.
+        what: The keys to deliver besides the images.
+        links: The ordered pairs of views that get `aflow` and its kin: 'first' for view 0 to each other, 'next' for
+            neighbours in both directions, or 'all'.
+        tracks: The number of points of view 0 to follow through all views, as `tracks` and `track_visible`.
+        order: For posed scenes, 'overlap' walks from a pair's frames along overlapping ones, and 'sequence' takes
+            frames in their order. Clips are always in order.
+        gap: How many frames apart the views of a sequence or clip are.
+        centre: 'image' crops the middle of each image. 'principal_point' puts that point in the middle of the crop.
+        norm: A callable on an (H, W, 3) uint8 array that moves no pixel. None gives uint8 images.
+        seed: Make each sample a function of (seed, epoch, index). With None, every access draws anew.
+        idx_as_rng_seed: Make each sample a function of its index alone, for validation.
+        on_error: What to do with a sample that cannot be read: 'raise' or 'resample'.
+        cache: A folder on local disk, or a `Cache`, that keeps files decoded.
+
+    Example:
+        >>> loader = MultiViewLoader(DemoImages(2), views=4, crop=(48, 64), tracks=16)
+        >>> loader[0]["aflow"].shape, loader[0]["tracks"].shape
+        ((3, 2, 48, 64), (4, 16, 2))
+    """
+
+    distort: Transform
+    shared: Transform
+    what: tuple[str, ...]
+    centre: str
+    _chooser: ViewChooser
+
+    def __init__(
+        self,
+        dataset: Any,
+        views: int | Sequence[int],
+        crop: Any,
+        *,
+        distort: Any = "",
+        shared: Any = "",
+        what: str | Iterable[str] = "aflow visible",
+        links: str = "first",
+        tracks: int = 0,
+        order: str = "overlap",
+        gap: int = 1,
+        centre: str = "image",
+        norm: Any = norm_RGB,
+        seed: int | None = None,
+        idx_as_rng_seed: bool = False,
+        on_error: str = "raise",
+        cache: Cache | StrPath | None = None,
+    ) -> None:
+        self._start(
+            dataset=dataset,
+            views=views,
+            crop=crop,
+            distort=distort,
+            shared=shared,
+            what=what,
+            links=links,
+            tracks=tracks,
+            order=order,
+            gap=gap,
+            centre=centre,
+            norm=norm,
+            seed=seed,
+            idx_as_rng_seed=idx_as_rng_seed,
+            on_error=on_error,
+            cache=cache,
+        )
+
+    def _checked(self, options: dict[str, Any]) -> dict[str, Any]:
+        shapes = Shapes(crop_sizes(options["crop"]), _view_counts(options["views"]))
+        spec = _checked_spec(options, shapes)
+        order = check.one_of("order", options["order"], ("overlap", "sequence"))
+        gap = check.whole_number("gap", options["gap"], 1, 1000)
+        own = {
+            "distort": instanciate_transformation(options["distort"]),
+            "shared": instanciate_transformation(options["shared"]),
+            "centre": check.one_of("centre", options["centre"], ("image", "principal_point")),
+            "views": options["views"],
+            "crop": as_crop_option(shapes.crops),
+            "what": spec.what,
+            "links": spec.links,
+            "tracks": spec.tracks,
+            "order": order,
+            "gap": gap,
+            "norm": spec.norm.function if isinstance(spec.norm, UsersNorm) else spec.norm,
+            "shapes": shapes,
+            "output_spec": spec,
+        }
+        chooser = self._chooser_for(options["dataset"], (shapes.view_counts[-1], order, gap))
+        return super()._checked({**options, "dataset": chooser.dataset}) | own | {"_chooser": chooser}
+
+    def _chooser_for(self, dataset: Any, settings: tuple[int, str, int]) -> ViewChooser:
+        """Return the present chooser, unless an option that it depends on has changed."""
+        if "_chooser" in vars(self) and self._options["dataset"] is dataset and self._chooser.settings == settings:
+            return self._chooser
+        if hasattr(dataset, "get_image") and not hasattr(dataset, "get_pair"):
+            dataset = SyntheticPairDataset(dataset, distort=_PHOTO_WARP)
+        chooser = ViewChooser(checked_pairs(dataset), *settings)
+        warn_of(chooser.notes, "MultiViewLoader")
+        return chooser
+
+    def __repr__(self) -> str:
+        shown = {"distort": repr(self.distort), "shared": repr(self.shared), "what": " ".join(self.what)}
+        return self._spec_of(MultiViewLoader, **shown)
+
+    def summary(self) -> Summary:
+        """Return the summary of the loader's dataset, with the scenes that are too small for its views."""
+        used = summary_of(self.dataset)
+        counts = used.scenes, used.frames, used.pairs
+        return new_summary(str(self), counts, Contents(self._chooser.notes), [summary_of(self._chooser.given)])
+
+    def _wanted(self) -> frozenset[str]:
+        return frozenset(["K1"])  # Lens distortion is always taken out, so that K is exact.
+
+    def plan_attempt(self, attempt: Attempt) -> Plan:
+        request, (crop, count) = attempt.request, attempt.shape
+        scene, names = self._chooser.describe(attempt.number, count, request)
+        recipe = ViewsRecipe(self.shared, self.distort, crop, self.centre)  # type: ignore[arg-type]
+        views = cropped_views(scene, recipe, request.rng)
+        identity = identify(self.dataset, attempt.number, request.epoch)._replace(names=tuple(names))
+        has_users_norm = isinstance(self.output_spec.norm, UsersNorm)
+        return Plan(
+            index=attempt.number,
+            name=identity.name,
+            source=identity.origin,
+            overlap=None,
+            views=views,
+            output=self.output_spec,
+            track_seed=int(request.rng.integers(1 << 62)),
+            norm_rngs=tuple(FrozenRng(request.rng) for _ in range(count)) if has_users_norm else (),
+            scene=identity.scene,
+            labelled_by=identity.labelled_by,
+        )
+
+
+def _view_counts(views: Any) -> range:
+    if isinstance(views, range) and len(views):
+        views = views[0], views[-1]
+    ends = list(views) if check.is_sequence(views) else [views, views]
+    if len(ends) != 2:
+        raise ValueError(f"views must be a number or a range (least, most), got {views!r:.80}")
+    least = check.whole_number("views", ends[0], 2, MOST_VIEWS)
+    return range(least, check.whole_number("the upper end of views", ends[1], least, MOST_VIEWS) + 1)
+
+
+def _checked_spec(options: dict[str, Any], shapes: Shapes) -> ViewsSpec:
+    crops = [crop for crop in shapes.crops if crop is not None]
+    if not crops:
+        raise ValueError("MultiViewLoader needs a crop, since its views are stacked")
+    what = tuple(dict.fromkeys(check.one_of("what", key, KEYS) for key in requested(options["what"])))
+    tracks = check.whole_number("tracks", options["tracks"])
+    if not tracks and ("tracks" in what or "track_visible" in what):
+        raise ValueError("`what` names the tracks, so pass their number too, as in tracks=256")
+    links = check.one_of("links", options["links"], LINK_PATTERNS)
+    spec = ViewsSpec(what, "known", None, (), links, tracks)
+    most = shapes.view_counts[-1]
+    needed = max(sample_bytes(spec, most, crop) for crop in crops)
+    if needed > MOST_SAMPLE_BYTES:
+        raise ValueError(
+            f"one sample of {most} views with links={links!r} would need {needed / 1e9:.1f} GB, over the limit of "
+            f"{MOST_SAMPLE_BYTES / 1e9:g} GB. Ask for fewer views, links or keys, or for a smaller crop."
+        )
+    return replace(spec, norm=checked_norm(options["norm"], crops[0]))

@@ -1,0 +1,1 @@
+"""Samples of several views, finished in a worker or on the device."""

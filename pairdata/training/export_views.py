@@ -1,0 +1,232 @@
+"""Batches of several views in the forms that other code expects."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..device.sampling import Batch, exact, require
+from ..planning.several_views import LINK_PATTERNS, links_among
+from ..samples.normalize import Normalize, norm_RGB
+from ..samples.views.sample import LINK_KEYS
+from ..transforms.core.arguments import one_of, whole_number
+from ..transforms.core.torch_modes import full_precision
+from ..truth.labels import BACKWARD, FORWARD, Link, key_of
+from .export import MAX_SKEW, assert_without_waiting, shift_by_skew
+
+_PAIR_KINDS = {"images": "image", "real": "real", "K": "K", "depth": "depth"}
+
+
+def pair_of_link(batch: Batch, link: int) -> dict[str, Any]:
+    """Return one link of a batch of several views as a batch of pairs, on which all helpers for pairs work.
+
+    Args:
+        batch: A batch of a `MultiViewLoader` with `links`.
+        link: The link's place in `links`.
+
+    Returns:
+        `img1`, `img2`, and under their names for pairs all labels and cameras that the batch has of those two views.
+        The keys that end in 21 are there if the batch has the opposite link too.
+
+    Example:
+        >>> batch = collate([MultiViewLoader(DemoImages(1), 3, 32)[0]])
+        >>> sample_matches(pair_of_link(batch, 1), 10).xy2.shape
+        torch.Size([1, 10, 2])
+    """
+    require(batch, "images", "links")
+    _require_batch(batch)
+    links = _links_on_host(batch["images"].shape[1], batch["links"].shape[1])
+    chosen = links[whole_number("link", link, 0, len(links) - 1)]
+    pair = {key: batch[key] for key in ("index", "name", "scene", "source") if key in batch}
+    for side, view in enumerate(chosen):
+        pair |= {key_of(kind, side): batch[key][:, view] for key, kind in _PAIR_KINDS.items() if key in batch}
+    for direction, own in ((FORWARD, chosen), (BACKWARD, chosen.reversed())):
+        if own in links:
+            pair |= {direction.key(kind): batch[kind][:, links.index(own)] for kind in LINK_KEYS if kind in batch}
+    if "cam_from_world" in batch:
+        poses = exact("cam_from_world", batch["cam_from_world"])
+        pair["T_1to2"] = _product(poses[:, chosen.other], _inverse(poses[:, chosen.view]))
+    return pair
+
+
+def _links_on_host(views: int, count: int) -> tuple[Link, ...]:
+    """Tell the links from their number, since reading them would wait for the device."""
+    for pattern in LINK_PATTERNS:
+        if len(links_among(views, pattern)) == count:
+            return links_among(views, pattern)
+    raise ValueError(f"a batch of {views} views cannot have {count} links")
+
+
+def to_mapanything(
+    batch: Batch,
+    norm: Normalize = norm_RGB,
+    *,
+    data_norm_type: str = "dinov2",
+    is_metric_scale: bool = False,
+    is_synthetic: bool = False,
+) -> list[dict[str, Any]]:
+    """Return MapAnything's batch: a list with a dict for each view.
+
+    Args:
+        batch: A batch of a `MultiViewLoader` with `K`, `cam_from_world` and `depth`. Skewed or mirrored cameras are
+            refused.
+        norm: The loader's norm, which is undone.
+        data_norm_type: 'dinov2' for images with ImageNet's mean and deviation, or 'identity' for values from 0 to 1.
+        is_metric_scale: Whether depth and poses are in metres. pairdata cannot know that.
+        is_synthetic: Whether the data is rendered.
+    """
+    one_of("data_norm_type", data_norm_type, ("dinov2", "identity"))
+    images, intrinsics, cam_from_world, depth = _checked_views(batch, norm, "to_mapanything")
+    size, views = len(images), images.shape[1]
+    if data_norm_type == "identity":
+        images = images / 255
+    else:
+        images = norm_RGB.apply_to_batch(images.flatten(0, 1)).unflatten(0, (size, views))
+    with full_precision(depth.device):
+        rays = _rays(intrinsics, depth)
+        ray_lengths = rays.square().sum(-1, keepdim=True).sqrt()
+        in_camera = rays * depth[..., None]
+        world_from_cam = _inverse(cam_from_world)
+        stacked = {
+            "img": images,
+            "depthmap": depth[..., None],
+            "depth_along_ray": depth[..., None] * ray_lengths,
+            "camera_intrinsics": intrinsics,
+            "camera_pose": world_from_cam,
+            "camera_pose_quats": _quaternions(world_from_cam[..., :3, :3]),
+            "camera_pose_trans": world_from_cam[..., :3, 3],
+            "pts3d": _moved(world_from_cam, in_camera),
+            "pts3d_cam": in_camera,
+            "ray_directions_cam": rays / ray_lengths,
+            "valid_mask": depth > 0,
+            "non_ambiguous_mask": batch.get("real", torch.ones_like(depth, dtype=torch.bool)),
+        }
+    height, width = depth.shape[-2:]
+    sides = [torch.full((size,), side, dtype=torch.int32, device=depth.device) for side in (height, width)]
+    shared = {
+        "data_norm_type": [data_norm_type] * size,
+        "is_metric_scale": torch.full((size,), bool(is_metric_scale), device=depth.device),
+        "is_synthetic": torch.full((size,), bool(is_synthetic), device=depth.device),
+        "true_shape": torch.stack(sides, 1),
+        "dataset": batch.get("source", [""] * size),
+        "label": batch.get("scene", [""] * size),
+    }
+    names = [name.split(" -> ") for name in batch.get("name", [""] * size)]
+    result = []
+    for view in range(views):
+        instance = [own[view % len(own)] for own in names]
+        result.append({**{key: value[:, view] for key, value in stacked.items()}, **shared, "instance": instance})
+    return result
+
+
+def to_vggt(batch: Batch, norm: Normalize = norm_RGB, *, normalise: bool = False) -> dict[str, Any]:
+    """Return VGGT's batch: one dict, with images from 0 to 1, and world-to-camera `extrinsics` of shape (B, S, 3, 4).
+
+    VGGT takes the principal point for the middle of the image, so give the loader `centre='principal_point'`.
+
+    Args:
+        batch: A batch of a `MultiViewLoader` with `K`, `cam_from_world` and `depth`, and perhaps with tracks. Skewed or
+            mirrored cameras are refused.
+        norm: The loader's norm, which is undone.
+        normalise: Make camera 0 the world, and scale each sample so that its points are 1 from there on average.
+    """
+    images, intrinsics, cam_from_world, depth = _checked_views(batch, norm, "to_vggt")
+    is_valid = depth > 0
+    with full_precision(depth.device):
+        if normalise:
+            cam_from_world = _product(cam_from_world, _inverse(cam_from_world[:, :1]))
+        cam_points = _rays(intrinsics, depth) * depth[..., None]
+        world_points = _moved(_inverse(cam_from_world), cam_points)
+        extrinsics = cam_from_world[..., :3, :]
+        if normalise:
+            distances = (world_points.square().sum(-1).sqrt() * is_valid).sum((1, 2, 3))
+            scale = (distances / (is_valid.sum((1, 2, 3)) + 1e-3)).clamp(min=1e-6).view(-1, 1, 1, 1)
+            depth = depth / scale
+            cam_points, world_points = cam_points / scale[..., None], world_points / scale[..., None]
+            extrinsics = torch.cat([extrinsics[..., :3], extrinsics[..., 3:] / scale], -1)
+    result = {
+        "images": images / 255,
+        "depths": depth,
+        "point_masks": is_valid,
+        "extrinsics": extrinsics,
+        "intrinsics": intrinsics,
+        "cam_points": cam_points,
+        "world_points": world_points,
+        "seq_name": batch.get("scene", [""] * len(images)),
+        "ids": torch.arange(images.shape[1], device=depth.device).repeat(len(images), 1),
+    }
+    if "tracks" in batch:
+        result["tracks"] = exact("tracks", batch["tracks"]).nan_to_num(0)
+        result["track_vis_mask"] = batch["track_visible"]
+        result["track_positive_mask"] = batch["track_visible"][:, 0]
+    return result
+
+
+def _require_batch(batch: Batch) -> None:
+    if not isinstance(batch["images"], Tensor) or batch["images"].ndim != 5:
+        raise ValueError("expected a batch whose images are (B, S, C, H, W): collate the samples of a MultiViewLoader")
+
+
+def _checked_views(batch: Batch, norm: Normalize, exporter: str) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Return the images as float32 from 0 to 255, K, the poses and the depth."""
+    require(batch, "images", "K", "cam_from_world", "depth")
+    _require_batch(batch)
+    intrinsics, poses, depth = (exact(key, batch[key]) for key in ("K", "cam_from_world", "depth"))
+    assert_without_waiting(
+        intrinsics.isfinite().all(),
+        f"{exporter}: some views have no camera. Leave out clips, photographs and elastic warps.",
+    )
+    assert_without_waiting(
+        (intrinsics[..., 0, 0] > 0).all(), f"{exporter}: some cameras are mirrored. Leave out RandomFlip."
+    )
+    assert_without_waiting(
+        (shift_by_skew(intrinsics, depth.shape[-2]) <= MAX_SKEW).all(),
+        f"{exporter}: some cameras have skew, which that model cannot describe. It comes from a tilt, a shear, a "
+        "homography, or a rotation where fx and fy differ. Leave those out.",
+    )
+    images = batch["images"].flatten(0, 1)
+    images = images.float() if images.dtype == torch.uint8 else norm.undo_on_batch(images)
+    return images.expand(-1, 3, -1, -1).unflatten(0, depth.shape[:2]), intrinsics, poses, depth
+
+
+# The products below are written elementwise, since a matmul would lose precision under TF32 or autocast.
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    return (left[..., :, :, None] * right[..., None, :, :]).sum(-2)
+
+
+def _inverse(poses: Tensor) -> Tensor:
+    rotation = poses[..., :3, :3].transpose(-1, -2)
+    translation = -_product(rotation, poses[..., :3, 3:])
+    return torch.cat([torch.cat([rotation, translation], -1), poses[..., 3:, :]], -2)
+
+
+def _moved(poses: Tensor, points: Tensor) -> Tensor:
+    """Apply (B, S, 4, 4) poses to (B, S, H, W, 3) points."""
+    of_x, of_y, of_z, offset = poses[:, :, None, None, :3].unbind(-1)
+    return of_x * points[..., :1] + of_y * points[..., 1:2] + of_z * points[..., 2:] + offset
+
+
+def _rays(intrinsics: Tensor, depth: Tensor) -> Tensor:
+    """Return (x / z, y / z, 1) for each pixel, (B, S, H, W, 3)."""
+    height, width = depth.shape[-2:]
+    x = torch.arange(width, dtype=torch.float32, device=depth.device)
+    y = torch.arange(height, dtype=torch.float32, device=depth.device)[:, None]
+    entries = intrinsics[..., None, None]
+    u = (x - entries[:, :, 0, 2]) / entries[:, :, 0, 0]
+    v = (y - entries[:, :, 1, 2]) / entries[:, :, 1, 1]
+    return torch.stack([u.expand_as(depth), v.expand_as(depth), torch.ones_like(depth)], -1)
+
+
+def _quaternions(rotations: Tensor) -> Tensor:
+    """Return (..., 4) unit quaternions as x y z w, with w not negative."""
+    trace = rotations.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
+    turned = rotations - rotations.transpose(-1, -2)
+    axis = torch.stack([turned[..., 2, 1], turned[..., 0, 2], turned[..., 1, 0]], -1)[..., None]
+    # This table is 4 q q^T. Its row with the largest diagonal entry is the most exact multiple of q.
+    block = rotations + rotations.transpose(-1, -2) + (1 - trace) * torch.eye(3, device=rotations.device)
+    table = torch.cat([torch.cat([block, axis], -1), torch.cat([axis.transpose(-1, -2), 1 + trace], -1)], -2)
+    best = table.diagonal(dim1=-2, dim2=-1).argmax(-1)[..., None, None].expand(*table.shape[:-2], 1, 4)
+    quaternions = torch.nn.functional.normalize(table.gather(-2, best)[..., 0, :], dim=-1)
+    return torch.where(quaternions[..., 3:] < 0, -quaternions, quaternions)
