@@ -9,6 +9,7 @@ scaling   time and peak memory at ten times the pixels, on generated data.
 startup   seconds from a new process to its first sample, with and without compiled loops on disk.
 scenes    the first and second start of 2,000 generated scenes. The first takes minutes.
 shapes    time and memory with a size for each batch, against one size.
+views     time per view, in samples of 2 to 32 views.
 speed, peers, sizes, workers, memory
           the reference recipe on FOLDER. The default with FOLDER is speed, peers and workers.
 
@@ -31,6 +32,7 @@ import torch
 from baselines import pillow_pipeline
 from many_scenes import scenes
 from many_sizes import shapes
+from many_views import views
 from memory import memory
 from peers import kornia_pipeline, torchvision_pipeline
 from scaling import scaling
@@ -44,8 +46,8 @@ from pairdata.cli.bench import rate
 from pairdata.extend import Folder
 from pairdata.recipes import r2d2
 
-ROUNDS = {"table": 5, "scaling": 5, "startup": 1, "scenes": 1, "shapes": 5}  # The other parts take USUAL_ROUNDS.
-USUAL_ROUNDS = 9
+ROUNDS = {"table": 5, "scaling": 5, "startup": 1, "scenes": 1, "shapes": 5, "views": 5}
+USUAL_ROUNDS = 9  # For the other parts.
 
 
 def compare(title: str, unit: Job, jobs: dict[str, Job], items: int, rounds: int) -> None:
@@ -151,7 +153,7 @@ def main() -> None:
     parser.add_argument(
         "--rounds",
         type=int,
-        help="by default 5 for table, scaling and shapes, 1 for startup and scenes, and otherwise 9",
+        help="by default 5 for table, scaling, shapes and views, 1 for startup and scenes, and otherwise 9",
     )
     args = parser.parse_args()
     if args.parts is None:
@@ -175,6 +177,7 @@ def main() -> None:
         "startup": startup,
         "scenes": scenes,
         "shapes": shapes,
+        "views": views,
     }
     cv2.setNumThreads(0)
     torch.set_num_threads(1)

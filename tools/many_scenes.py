@@ -25,7 +25,10 @@ def write_scenes(root: Path, scenes: int, frames: int) -> None:
         }
         for k in range(frames)
     ]
-    pictures = {"images": np.zeros((24, 32, 3), np.uint8), "depths": np.full((24, 32), 2000, np.uint16)}
+    pictures: dict[str, np.ndarray] = {
+        "images": np.zeros((24, 32, 3), np.uint8),
+        "depths": np.full((24, 32), 2000, np.uint16),
+    }
     for scene in range(scenes):
         for kind, pixels in pictures.items():
             folder = root / f"{scene:04d}" / kind

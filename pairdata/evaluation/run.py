@@ -14,9 +14,10 @@ from tqdm import tqdm
 from ..datasets.base import Request
 from ..datasets.pairs import describe, identify
 from ..datasets.synthetic.pairs import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
-from ..errors import DataError
+from ..errors import DataError, warn
 from ..loading.base import Loader, is_loader, members_of, stage, with_all_members
 from ..loading.loader import PairLoader
+from ..loading.mix import has_epochs_that_differ
 from ..loading.transfer import Device, checked_device
 from ..planning.plan import Plan
 from ..seeding import rank_and_world, seeded_rng
@@ -75,6 +76,11 @@ def evaluate(
     if protocol is None and "transform" in changes:  # Only a matcher's results have a transform fitted to them.
         protocol = "matches"
     run = Run(dataset, model, device, seed)
+    if has_epochs_that_differ(run.loader):
+        warn(
+            "this dataset is balanced, or is a Mix with weights or a length, so one epoch lacks some of its pairs and "
+            "may repeat others. Only the first epoch is scored. To score every pair once, pass `a + b`."
+        )
     total = len(run.loader)
     count = total if n is None else min(total, whole_number("n", n, 1))
     indices = [step * total // count for step in range(count)]

@@ -206,7 +206,7 @@ def _as_array(value: Any, expected: str) -> Array:
             value = value.float()
     if isinstance(value, torch.Tensor | np.ndarray | list):
         array = np.asarray(value)
-        if array.dtype.kind in "iuf":
+        if array.dtype.kind in "biuf":
             return array.astype(np.result_type(array, np.float32))
     received = "nothing" if value is None else f"a {type(value).__name__}"
     raise ValueError(f"{expected}, got {received}")

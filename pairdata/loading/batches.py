@@ -187,10 +187,9 @@ class Batches(DataLoader[Any]):
 
     def _follow_options(self) -> None:
         """Make the workers read the loaders as they are now, in case an option has been assigned."""
-        loaders = self._loaders
-        for loader in loaders:
+        for loader in self._loaders:
             loader.prepare_pass()
-        revisions = [loader.revision for loader in loaders]
+        revisions = self._current_revisions()
         if revisions == self._revisions:
             return
         self._revisions = revisions
@@ -203,6 +202,9 @@ class Batches(DataLoader[Any]):
         if self.collate_fn is collate and stacks_samples and None not in self.dataset.shapes.crops:
             check_one_crop(self.dataset)
         self._source = self.dataset if self.device is None else self.dataset.compact()
+
+    def _current_revisions(self) -> list[int]:
+        return [loader.revision for loader in self._loaders]
 
     def _load(self) -> Generator[Any]:
         if self.threads:
@@ -313,8 +315,11 @@ class Batches(DataLoader[Any]):
         jobs = LocalJobs(self._source, self.collate_fn)
 
         def load(number: int, keys: BatchKeys) -> Any:
-            with entropy_from(seed, number):
-                batch = jobs[keys]
+            revisions = None
+            while revisions != self._current_revisions():  # A new option must not split a batch.
+                revisions = self._current_revisions()
+                with entropy_from(seed, number):
+                    batch = jobs[keys]
             if self.pin_memory and torch.cuda.is_available():
                 return pin_memory(batch)
             return batch

@@ -1,6 +1,7 @@
 """What `PairLoader` and `MultiViewLoader` share: a dataset, seeds, the cache, and options that can be assigned."""
 
 import copy
+import difflib
 import inspect
 from multiprocessing.context import get_spawning_popen
 from typing import Any, Self
@@ -9,7 +10,7 @@ import numpy as np
 
 from ..datasets.base import Request
 from ..datasets.pairs import checked_pairs
-from ..errors import FILE_NOTICES, Notices, StrPath
+from ..errors import FILE_NOTICES, Notices, StrPath, warn
 from ..io.cache.disk import Cache
 from ..io.store import Store
 from ..planning.plan import Plan
@@ -72,6 +73,9 @@ class DatasetLoader(Loader):
     def __setattr__(self, name: str, value: Any) -> None:
         options = vars(self).get("_options", {})
         if name not in options:
+            if type(self).__module__.startswith("pairdata.") and not hasattr(self, name):
+                for meant in difflib.get_close_matches(name, options, n=1, cutoff=0.8):
+                    warn(f"{name!r} is no option of the loader, and has no effect. Did you mean {meant!r}?")
             super().__setattr__(name, value)
             return
         shadowed = {key: vars(self)[key] for key in _NEWER_ATTRIBUTES if key in options and key != name}

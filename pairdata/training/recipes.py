@@ -56,14 +56,15 @@ def lightglue(data: Any = None, **options: Any) -> PairLoader:
     return PairLoader(pairs, **(recipe | options))
 
 
-def dense(data: Any = None, **options: Any) -> PairLoader:
+def dense(data: Any = None, *, swap: float = 0.5, **options: Any) -> PairLoader:
     """Return a loader for dense matchers such as RoMa and UFM, with flow and covisibility in both directions.
 
-    Each batch has one of five aspect ratios, with sides that are multiples of 14. The whole images cover the crop, and
-    half of the pairs are swapped.
+    Each batch has one of five aspect ratios, with sides that are multiples of 14. Each image is scaled to cover the
+    crop, and its middle is taken.
 
     Args:
         data: a pair dataset or a `Mix` of them, an image dataset or a folder of images. The default is the demo images.
+        swap: the share of the pairs whose images are exchanged, among those with labels in both directions.
         options: arguments of `PairLoader`, which override the recipe's.
 
     Example:
@@ -78,7 +79,7 @@ def dense(data: Any = None, **options: Any) -> PairLoader:
         "search": WholeView("cover"),
         "what": "aflow visible occlusion_known aflow21 visible21 occlusion_known21",
     }
-    return PairLoader(TransformedPairs(pairs, light, first=light, swap=0.5), **(recipe | options))
+    return PairLoader(TransformedPairs(pairs, light, first=light, swap=swap), **(recipe | options))
 
 
 def as_loader(given: Any, crop: Any = None) -> Loader:
@@ -92,6 +93,8 @@ def as_loader(given: Any, crop: Any = None) -> Loader:
 
 def pairs_from(data: Any, from_images: Callable[[Any], Any]) -> Any:
     """Return a recipe's `data` as a pair dataset. `from_images` makes the pairs if `data` holds single images."""
+    if is_loader(data):
+        raise TypeError("a recipe takes datasets, or a Mix of them, but not loaders. Mix the recipes' loaders instead.")
     if data is None:
         data = DemoImages()
     elif isinstance(data, str | os.PathLike):

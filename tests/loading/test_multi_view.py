@@ -5,7 +5,8 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from helpers import TUM, Images, NoWait, grid, label_errors, save, waves
+from helpers import TUM, Images, NoWait, grid, label_errors, save, wave_colours, waves
+from numpy.lib.stride_tricks import sliding_window_view
 from scene import frames
 from scipy.spatial.transform import Rotation
 
@@ -57,7 +58,8 @@ def infinigen(data):
     cameras = [np.array(path.read_text().split(), float) for path in sorted(root.glob("cameras/*.txt"))]
     images, depths = sorted(root.glob("images/*.png")), sorted(root.glob("depths/*.npy"))
     poses, intrinsics = [each[:12].reshape(3, 4) for each in cameras], [each[12:].reshape(3, 3) for each in cameras]
-    return p.PosedFrames(images, depths, poses, intrinsics, depth_scale=1, overlap=(0.1, 1))
+    centred = np.array(intrinsics) - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]]  # The files count from the corner.
+    return p.PosedFrames(images, depths, poses, centred, depth_scale=1, overlap=(0.1, 1))
 
 
 REAL = {
@@ -73,6 +75,28 @@ def test_points_of_real_scenes_reproject_to_flow_and_tracks(data, name):
     sample = MultiViewLoader(REAL[name](data), 3, (224, 294), distort="RandomRotation(10)", **options)[0]
     assert sample["visible"].mean() > 0.2
     assert_points_agree_with_labels(sample)
+
+
+def repainted(scene, root):
+    """Give three real frames a smooth texture, as if a projector stood at the first camera. Depth edges are black."""
+    whole = MultiViewLoader(scene, 3, (480, 640), what="K cam_from_world depth points", seed=0)[0]
+    images, depths = [], []
+    for view, (points, depth) in enumerate(zip(whole["points"], whole["depth"], strict=True)):
+        is_smooth = np.ptp(sliding_window_view(np.pad(depth, 3), (7, 7)), axis=(2, 3)) < 0.05 * depth
+        colours = wave_colours(*np.nan_to_num(reprojected(whole, points, 0)).transpose(2, 0, 1), 40, 0)
+        images.append(save(root / f"{view}.png", colours * is_smooth[..., None]))
+        depths.append(root / f"{view}.npy")
+        np.save(depths[-1], depth * is_smooth)
+    poses = np.linalg.inv(whole["cam_from_world"])
+    return p.PosedFrames(images, depths, poses, whole["K"], depth_scale=1, pairs=[(0, 1), (0, 2)])
+
+
+@pytest.mark.parametrize(("name", "limit"), [("Infinigen", 0.02), ("TartanAir", 0.02), ("TUM", 0.03)])
+def test_every_link_of_real_geometry_agrees_with_the_pixels(data, tmp_path, name, limit):
+    """TUM's depth maps are noisy and disagree with each other, which shows as a label error."""
+    options = {"distort": "RandomRotation(10)", "links": "all", "norm": None, "seed": 0}
+    sample = MultiViewLoader(repainted(REAL[name](data), tmp_path), 3, (300, 400), **options)[0]
+    assert max(link_errors(sample)) < limit
 
 
 def test_chained_flow_agrees_with_depth_on_tartanair(data):

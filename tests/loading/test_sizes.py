@@ -199,3 +199,28 @@ def test_the_dense_recipe_finishes_alike_on_the_device():
         for key in ("occlusion_known", "occlusion_known21", "visible"):
             assert (ours[key] != theirs[key]).float().mean() < 0.002
         torch.testing.assert_close(ours["img1"], theirs["img1"], atol=0.06, rtol=0)
+
+
+def test_an_option_that_is_assigned_while_threads_load_does_not_split_a_batch():
+    def assign(image):
+        calls.append(1)
+        if len(calls) == 3:
+            loader.crop = 8
+        return image
+
+    calls = []
+    loader = sized(crop=16)
+    loader.distort = assign
+    batch = next(iter(threaded_loader(loader, threads=1, backend="thread", batch_size=6)))
+    assert batch["img1"].shape == (6, 3, 8, 8)
+
+
+def test_a_misspelt_option_is_warned_of():
+    with pytest.warns(UserWarning, match="Did you mean 'distort'"):
+        sized().distrot = "RandomRotation(30)"
+
+
+def test_evaluate_warns_that_a_weighted_mix_lacks_pairs():
+    few = PAIRS.subset([0])
+    with pytest.warns(UserWarning, match="Only the first epoch is scored"):
+        p.evaluate(Mix([few, few], [9, 1]), lambda a, b: (torch.zeros(2, *a.shape[1:]), a[0] >= 0), "flow")

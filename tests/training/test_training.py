@@ -296,6 +296,11 @@ def test_the_flow_example(tmp_path):
     assert "step 2: end-point error" in run(tmp_path, EXAMPLES / "train_flow.py", "--steps", 2, "--batch-size", 1)
 
 
+@pytest.mark.parametrize("launch", [run, run_on_two_ranks])
+def test_the_tracker_example(tmp_path, launch):
+    assert "step 3: loss" in launch(tmp_path, EXAMPLES / "train_tracker.py", "--steps", 3, "--workers", 0)
+
+
 def test_the_own_data_example(tmp_path):
     output = run(tmp_path, EXAMPLES / "own_data.py")
     assert "none with a fault" in output
