@@ -27,7 +27,7 @@ plugins:
             show_source: false
 nav:
   - Start: [index.md, tutorial.md, howto.md]
-  - Data: [datasets.md, posed.md, photographs.md, video.md, storage.md, audit.md]
+  - Data: [datasets.md, posed.md, photographs.md, video.md, storage.md, packs.md, audit.md]
   - Samples: [loader.md, multiview.md, transforms.md, viewer.md, device.md, scale.md]
   - Models: [training.md, trainers.md, evaluation.md, r2d2.md]
   - Reference: [api.md, glossary.md, limits.md, performance.md, extending.md, architecture.md]

@@ -17,7 +17,10 @@ def __getattr__(name: str) -> _Any:
     if name.isidentifier() and not name.startswith("__") and _find_spec(f"{__name__}.{name}"):
         return _import_module(f".{name}", __name__)
     if name == "__all__" or not name.startswith("_"):
-        api = _import_module("._api", __name__)
+        try:
+            api = _import_module("._api", __name__)
+        except AttributeError as error:  # `import *` would take that to mean that there is no `__all__`.
+            raise ImportError(f"pairdata cannot be imported: {error}") from error
         if name == "__all__" or name in api.__all__:
             return getattr(api, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

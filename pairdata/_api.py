@@ -40,6 +40,7 @@ from .datasets.own.folders import PairFolders as PairFolders
 from .datasets.own.frames import PosedFrames as PosedFrames
 from .datasets.own.table import PairList as PairList
 from .datasets.own.torchvision import FromTorchvision as FromTorchvision
+from .datasets.packed.dataset import Packed as Packed
 from .datasets.pairs import CatPairDataset as CatPairDataset
 from .datasets.pairs import PairDataset as PairDataset
 from .datasets.synthetic.demo import DemoImages as DemoImages
@@ -71,6 +72,7 @@ from .loading.mix import Mix as Mix
 from .loading.multi_view import MultiViewLoader as MultiViewLoader
 from .loading.profiling import profile as profile
 from .loading.transfer import to_device as to_device
+from .packing.run import pack as pack
 from .planning.windows import BestWindow as BestWindow
 from .planning.windows import SameWindow as SameWindow
 from .planning.windows import WholeView as WholeView

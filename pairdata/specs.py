@@ -8,6 +8,8 @@ from typing import Any
 
 from . import recipes
 from .datasets.images import ImgFolder
+from .datasets.packed.dataset import Packed
+from .datasets.packed.index import DESCRIPTION
 from .errors import MissingError
 from .io.storage.access import kind_of
 from .io.storage.paths import without_credentials
@@ -38,7 +40,8 @@ def build(spec: str, own_names: Mapping[str, Any] | None = None) -> Any:
         raise TypeError(f"a spec is a string such as \"raft(Sintel('data'))\", got {spec!r:.80}")
     spec = spec.strip()
     if spec and kind_of(os.path.expanduser(spec)) == "folder":
-        return ImgFolder(spec, recursive=True)
+        is_pack = kind_of(f"{os.path.expanduser(spec)}/{DESCRIPTION}") == "file"
+        return Packed(spec) if is_pack else ImgFolder(spec, recursive=True)
     package = importlib.import_module(__package__)
     public = {name: getattr(package, name) for name in package.__all__}
     names = {name: value for name, value in public.items() if name in _FUNCTIONS or type(value).__name__ != "function"}

@@ -26,7 +26,7 @@ RETURNED = {
 # How the stages call one another. These have no underscore because other modules use them, but are no promise.
 INTERNAL = """all_notices apply apply_to_batch choose_windows describe_frames describe_image describe_pair fetch_entry
 first_attempt frames_beside identify_image identify_pair image_source images_in_item is_known join_loaders lines_of
-is_posed
+is_posed forms_clips frame_key image_keys map_names may_have_points points_of_pair reads_images_alike row_of
 differs_by_epoch knows_occlusion option_names overlaps prepare_pass scene_numbers shape_at window with_members
 add_rows has_convention is_deep_image fetch_listing member_datasets of own_summary rows warnings
 map_pixels map_plane name_image notices open_frame plan_attempt probe provenance samples_per_pixel scene_table

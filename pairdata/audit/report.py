@@ -42,6 +42,11 @@ class Report:
         return [finding for finding in self.pairs if finding.cause]
 
     @property
+    def sound(self) -> list[int]:
+        """The indices of the pairs that were examined and have no fault, as `dataset.subset` takes them."""
+        return [finding.index for finding in self.pairs if not finding.cause]
+
+    @property
     def ok(self) -> bool:
         """Whether no fault was found."""
         return not self.faults

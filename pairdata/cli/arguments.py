@@ -39,7 +39,7 @@ def _new_path(text: str) -> str:
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="pairdata", description="Look at, check, score, time, cache and label image pairs.")
+    parser = _Parser(prog="pairdata", description="Look at, check, score, time, cache, pack and label image pairs.")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str, parallel: bool = True, **spec: Any) -> Any:
@@ -103,6 +103,16 @@ def make_parser() -> argparse.ArgumentParser:
     cache = command("cache", "fill a cache of decoded files ahead of training; the status is 1 on a bad file")
     cache.add_argument("folder", metavar="FOLDER")
     cache.add_argument("--max-gb", type=float, help="default: no limit")
+
+    pack = command("pack", "write a dataset as a few large files that load quickly", parallel=False)
+    pack.add_argument("folder", metavar="FOLDER", help="a new folder, or that of a run to go on with")
+    pack.add_argument("--max-side", type=_at_least(16), metavar="N", help="shrink larger images (default: lossless)")
+    pack.add_argument("--skip", metavar="REPORT.json", help="leave out the faulty pairs of `pairdata check --json`")
+    pack.add_argument(
+        "--on-error", choices=("raise", "skip"), default="raise", help="for an unreadable pair (default: raise)"
+    )
+    pack.add_argument("--seed", type=_at_least(0), default=0, help="for a dataset that generates its pairs")
+    pack.add_argument("-j", "--workers", type=_at_least(0), help="default: one for each core")
 
     summary = "turn videos into model-labelled pairs; the status is 1 on a bad file, or if there is no pair"
     label = commands.add_parser("label", help=summary, description=summary)

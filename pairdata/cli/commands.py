@@ -114,6 +114,20 @@ def _cache(args: Any) -> int:
     return 1 if failures else 0
 
 
+def _pack(args: Any) -> int:
+    from ..packing.run import pack
+
+    options = {name: getattr(args, name) for name in ("max_side", "skip", "on_error", "seed", "workers")}
+    try:
+        packed = pack(_built(args), args.folder, **options)
+    except KeyboardInterrupt:
+        print("Stopped. Run the same command to go on.", file=sys.stderr)
+        raise
+    if os.environ.get("RANK", "0") == "0":
+        print(packed.summary())
+    return 0
+
+
 def _label(args: Any) -> int:
     from .labelling import label_videos
 
@@ -127,6 +141,7 @@ _COMMANDS = {
     "eval": _eval,
     "bench": _bench,
     "cache": _cache,
+    "pack": _pack,
     "label": _label,
 }
 

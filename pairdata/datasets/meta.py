@@ -37,8 +37,8 @@ _ALIASES = {key: ["mask"] for key in ("valid", "valid_mask", "valid_flow_mask", 
 _ALIASES |= {key: ["occluded"] for key in ("occ", "occlusion", "occlusions")}
 
 # Parts of the ground truth by name. Besides the keys of `meta`, except `aflow`, there are `flow21` and `occluded21`
-# from image 2 to image 1, a ready `truth`, and the two `frames`. A flow is float32 (H, W, 2), or (H, W) if it is
-# horizontal, with NaN where it is unknown.
+# from image 2 to image 1, the masks `occlusion_known` and `occlusion_known21`, a ready `truth`, and the two `frames`.
+# A flow is float32 (H, W, 2), or (H, W) if it is horizontal, with NaN where it is unknown.
 Parts = Mapping[str, Any]
 
 
@@ -63,7 +63,12 @@ def assemble(view1: View, view2: View, parts: Parts) -> Pair:
     if "flow21" in parts:
         opposite = None if flow is None else Flow(flow, view1.size)
         backward = Annotated(
-            _flow_truth(parts["flow21"], view2.size, opposite), None, parts.get("occluded21"), None, None
+            _flow_truth(parts["flow21"], view2.size, opposite),
+            valid=None,
+            occluded=parts.get("occluded21"),
+            homography=None,
+            matches=None,
+            occlusion_known=parts.get("occlusion_known21"),
         )
     if "truth" in parts:
         truth = parts["truth"]
@@ -83,7 +88,8 @@ def assemble(view1: View, view2: View, parts: Parts) -> Pair:
         )
     if backward is None and frames is not None and not truth.inverse().is_known:
         backward = Depth(frames[1], frames[0])
-    return Pair(view1, view2, Annotated(truth, valid, parts.get("occluded"), homography, matches, backward), frames)
+    truth = Annotated(truth, valid, parts.get("occluded"), homography, matches, backward, parts.get("occlusion_known"))
+    return Pair(view1, view2, truth, frames, parts=parts)
 
 
 def _flow_truth(flow: Plane, size: Size, opposite: Flow | None) -> Flow:

@@ -39,6 +39,7 @@ class Identity(NamedTuple):
     names: tuple[str, ...]  # Of its images, or one name for the whole pair.
     scene: str  # Pairs of one scene must not be split between training and validation.
     labelled_by: str = ""  # The model whose estimates are its labels, if they are no ground truth.
+    shrunk_to: int = 0  # The longest side that its pack allowed, if that has shrunk images.
 
     @property
     def name(self) -> str:
@@ -245,11 +246,12 @@ def _asked(dataset: Any, i: int, further: list[str], request: Request) -> tuple[
 def identify(dataset: Any, i: int, epoch: int = 0) -> Identity:
     """Return the identity of pair `i` of any pair dataset. It goes into samples and reports, so it has no secrets."""
     if isinstance(dataset, PairDataset):
-        origin, names, scene, labelled_by = dataset.identify_pair(i, epoch)
+        identity = dataset.identify_pair(i, epoch)
     else:
-        origin, names, scene, labelled_by = Identity(type(dataset).__name__, (str(i),), str(i))
-    *shown, scene = (without_credentials(str(text)) for text in (*names, scene))
-    return Identity(origin, tuple(shown), scene, labelled_by or getattr(dataset, "model_labelled_by", ""))
+        identity = Identity(type(dataset).__name__, (str(i),), str(i))
+    *names, scene = (without_credentials(str(text)) for text in (*identity.names, identity.scene))
+    labelled_by = identity.labelled_by or getattr(dataset, "model_labelled_by", "")
+    return Identity(identity.origin, tuple(names), scene, labelled_by, identity.shrunk_to)
 
 
 def provenance(dataset: Any, i: int) -> Provenance:
@@ -405,9 +407,12 @@ def _redraws_scenes(dataset: Any) -> bool:
     )
 
 
-def own_pairs(dataset: Any, indices: Array) -> Iterator[tuple[Any, Array, Array]]:
-    """Yield each dataset that those pairs come from, their places among `indices`, and their indices there."""
-    if not isinstance(dataset, Routed):
+def own_pairs(dataset: Any, indices: Array, stop_at: tuple[type, ...] = ()) -> Iterator[tuple[Any, Array, Array]]:
+    """Yield each dataset that those pairs come from, their places among `indices`, and their indices there.
+
+    A dataset of a class in `stop_at` is not looked into.
+    """
+    if not isinstance(dataset, Routed) or isinstance(dataset, stop_at):
         yield dataset, np.arange(len(indices)), indices
         return
     routes = dataset._route_all(indices)  # noqa: SLF001
@@ -423,7 +428,7 @@ def own_pairs(dataset: Any, indices: Array) -> Iterator[tuple[Any, Array, Array]
         if not len(own):
             continue
         places = np.arange(len(indices))[places]
-        for origin, inner_places, inner_indices in own_pairs(member, own):
+        for origin, inner_places, inner_indices in own_pairs(member, own, stop_at):
             yield origin, places[inner_places], inner_indices
 
 

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..io.notes import Notes
+from ..io.notes import Note, Notes
 from ..io.storage.paths import without_credentials
 from ..transforms.core.arrays import Array
 from ..transforms.core.plain import Plain, lazy
+from ..truth.base import Truth
 from ..truth.views import ClipViews, Views, WarpedViews
 from .base import Request, overrides, view_of
 from .listed.base import ListedPairs
-from .pairs import PairDataset, Routed, has_fixed_pairs, narrowed, own_pairs
+from .pairs import PairDataset, Routed, has_fixed_pairs, identify, narrowed, own_pairs
 from .posed.base import PosedPairs
 from .scenes.graph import ClipOrder, FrameOrder, OverlapGraph
 from .synthetic.pairs import SyntheticPairDataset, TransformedPairs
@@ -25,55 +26,69 @@ class _Source:
     """How the views of one dataset are chosen."""
 
     dataset: Any
+    chooser: OverlapGraph | FrameOrder | ClipOrder
+    shortage = ""  # Why pairs cannot be used, as words that follow a plural.
 
     def can_start(self, pairs: Array, count: int) -> Array:
-        raise NotImplementedError
+        return self.chooser.can_start(pairs, count)
+
+    def is_used(self, pairs: Array, count: int) -> Array:
+        """Return which of all the pairs are in some sample, if not at its beginning."""
+        return self.chooser.is_used(pairs, count)
 
     def describe(self, pair: int, count: int, request: Request) -> Described:
         raise NotImplementedError
 
 
 class _PosedSource(_Source):
+    chooser: OverlapGraph | FrameOrder
+    shortage = "have too few connected frames for {} views"
+
     def __init__(self, dataset: PosedPairs, pairs: Array, order: str | None, gap: int) -> None:
         self.dataset = dataset
         table = dataset.scene_table
-        self._chooser: OverlapGraph | FrameOrder
         if order == "sequence":
             if not table.is_ordered[table.scene_numbers(table.edges[pairs, 0])].all():
                 raise ValueError(
                     f"order='sequence' needs frames in the order of a video, which {dataset} does not have"
                 )
-            self._chooser = FrameOrder(table, pairs, gap)
+            self.chooser = FrameOrder(table, pairs, gap)
         elif gap != 1:
             raise ValueError(f"gap would have no effect on {dataset}: pass order='sequence' too")
         else:
-            self._chooser = OverlapGraph(table, pairs)
-
-    def can_start(self, pairs: Array, count: int) -> Array:
-        return self._chooser.can_start(pairs, count)
+            self.chooser = OverlapGraph(table, pairs)
 
     def describe(self, pair: int, count: int, request: Request) -> Described:
-        numbers = self._chooser.frames(pair, count, request.rng)
+        numbers = self.chooser.frames(pair, count, request.rng)
         images = self.dataset.scene_table.frames.images
         return self.dataset.describe_frames(numbers, request), [images[number] for number in numbers]
 
 
 class _ClipSource(_Source):
+    chooser: ClipOrder
+    shortage = "form no unbranched chain of frames that is long enough for {} views"
+
     def __init__(self, dataset: ListedPairs, pairs: Array, gap: int) -> None:
         self.dataset = dataset
         self._gap = gap
-        self._order = ClipOrder(dataset.scene_table, pairs, gap)
-
-    def can_start(self, pairs: Array, count: int) -> Array:
-        return self._order.can_start(pairs, count)
+        self.chooser = ClipOrder(dataset.scene_table, pairs, gap)
 
     def describe(self, pair: int, count: int, request: Request) -> Described:
-        numbers = self._order.steps(pair, count)
+        numbers = self.chooser.steps(pair, count)
         steps = [self.dataset.describe_pair(number, request) for number in numbers]
         frames = [steps[0].view1, *(step.view2 for step in steps)]
         names = [self.dataset.get_key(2 * pair), *(self.dataset.get_key(2 * number + 1) for number in numbers)]
-        views = ClipViews(tuple(frames[:: self._gap]), steps=tuple(step.truth for step in steps), gap=self._gap)
+        forward = tuple(step.truth for step in steps)
+        backward = tuple(self._backward(number, truth, request) for number, truth in zip(numbers, forward, strict=True))
+        views = ClipViews(tuple(frames[:: self._gap]), steps=forward, steps_back=backward, gap=self._gap)
         return views, names[:: self._gap]
+
+    def _backward(self, pair: int, forward: Truth, request: Request) -> Truth:
+        """Return a pair's own backward ground truth, or else that of the pair that is listed the other way round."""
+        backward, opposite = forward.inverse(), int(self.chooser.opposite[pair])
+        if backward.is_known or opposite < 0 or "aflow21" not in request.wanted:
+            return backward
+        return self.dataset.describe_pair(opposite, request).truth
 
 
 class _PhotoSource(_Source):
@@ -83,6 +98,8 @@ class _PhotoSource(_Source):
     def can_start(self, pairs: Array, count: int) -> Array:
         return np.ones(len(pairs), bool)
 
+    is_used = can_start
+
     def describe(self, pair: int, count: int, request: Request) -> Described:
         first = self.dataset.scale.apply(view_of(self.dataset, pair, request), request.rng)
         others = [self.dataset.distort.apply(first, request.rng) for _ in range(count - 1)]
@@ -90,14 +107,15 @@ class _PhotoSource(_Source):
 
 
 def _source_for(dataset: Any, pairs: Array, order: str | None, gap: int) -> _Source:
-    if isinstance(dataset, ListedPairs) and not overrides(dataset, PairDataset, "get_pair"):
+    if isinstance(dataset, ListedPairs) and dataset.forms_clips and not overrides(dataset, PairDataset, "get_pair"):
         if isinstance(dataset, PosedPairs) and dataset.is_posed:
             return _PosedSource(dataset, pairs, order, gap)
         return _ClipSource(dataset, pairs, gap)
     if type(dataset) is SyntheticPairDataset:
         return _PhotoSource(dataset)
     raise TypeError(
-        f"MultiViewLoader needs posed scenes, pairs that form clips, or photographs; but {dataset} only has pairs"
+        f"MultiViewLoader needs posed scenes, listed pairs that form clips, or photographs; but {dataset} only has "
+        "pairs. So has any dataset with a get_pair of your own, since nothing tells which pairs share an image."
     )
 
 
@@ -107,6 +125,7 @@ class ViewChooser(Plain):
     Attributes:
         dataset: The given dataset, less the pairs that cannot begin a sample with the most views.
         notes: What that leaves out.
+        frames_without_depth: The number of posed frames that have no depth.
     """
 
     def __init__(self, dataset: Any, most_views: int, order: str | None, gap: int) -> None:
@@ -117,27 +136,41 @@ class ViewChooser(Plain):
         for origin, indices in _all_pairs(dataset):
             pairs_by_origin.setdefault(id(origin), (origin, []))[1].append(indices)
         self._sources = []
+        self.frames_without_depth = 0
+        self._used: list[Array] = []  # For each source, the pairs that are in some sample.
         keeps_all = True
         for origin, parts in pairs_by_origin.values():
             pairs = np.unique(np.concatenate(parts))
             source = _source_for(origin, pairs, order, gap)
             self._sources.append(source)
-            can_start = source.can_start(pairs, most_views)
-            self._note_lost_scenes(origin, pairs, can_start)
-            keeps_all &= bool(can_start.all())
+            is_used = source.is_used(pairs, most_views)
+            self._used.append(pairs[is_used])
+            self._note_what_is_lost(source, pairs, is_used)
+            keeps_all &= bool(source.can_start(pairs, most_views).all())
+            if isinstance(source, _PosedSource):
+                table = origin.scene_table
+                self.frames_without_depth += int((~table.frames.have_depth()[np.unique(table.edges[pairs])]).sum())
         self.dataset = dataset if keeps_all else narrowed(dataset, self._can_start)
 
-    def _note_lost_scenes(self, dataset: Any, pairs: Array, can_start: Array) -> None:
-        if can_start.all():
+    def used_pairs(self) -> Any:
+        """Return the given dataset, less the pairs that are in no sample."""
+        used = {id(source.dataset): pairs for source, pairs in zip(self._sources, self._used, strict=True)}
+        return narrowed(self.given, lambda origin, pairs: np.isin(pairs, used[id(origin)]))
+
+    def _note_what_is_lost(self, source: _Source, pairs: Array, is_used: Array) -> None:
+        if is_used.all():
             return
-        count = self.settings[0]
-        if not can_start.any():
-            raise ValueError(
-                f"{dataset} has no scene or clip with enough frames for {count} views. Ask for fewer, or a smaller gap."
-            )
-        scene_of, names = dataset.scene_numbers(pairs)
-        for scene in np.setdiff1d(scene_of, scene_of[can_start]).tolist():
-            self.notes.leave_out("scene", names[scene], f"have too few connected frames for {count} views")
+        shortage = source.shortage.format(self.settings[0])
+        if not is_used.any():
+            raise ValueError(f"all scenes of {source.dataset} {shortage}. Ask for fewer views, or a smaller gap.")
+        scene_of, names = source.dataset.scene_numbers(pairs)
+        is_scene_used = np.isin(scene_of, scene_of[is_used])
+        for scene in np.unique(scene_of[~is_scene_used]).tolist():
+            self.notes.leave_out("scene", names[scene], shortage)
+        stranded = pairs[is_scene_used & ~is_used]
+        if len(stranded):
+            example = identify(source.dataset, int(stranded[0])).name
+            self.notes.add_rows([(Note("left out", "pair", shortage), (len(stranded), example))])
 
     @lazy
     def _source_of(self) -> dict[int, _Source]:

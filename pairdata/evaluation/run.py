@@ -12,6 +12,7 @@ import torch
 from tqdm import tqdm
 
 from ..datasets.base import Request
+from ..datasets.packed.parts import PackedPart
 from ..datasets.pairs import describe, identify
 from ..datasets.synthetic.pairs import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
 from ..errors import DataError, warn
@@ -164,8 +165,10 @@ def _first_pair(dataset: Any) -> Pair:
     return describe(dataset, 0, Request(seeded_rng(0, 0, 0), wanted=frozenset(POSE_KEYS)))
 
 
-def _own_protocol(dataset: Any) -> str | None:
+def own_protocol(dataset: Any) -> str | None:
     """Return the name of the benchmark's own protocol, or None if the dataset is no known benchmark."""
+    if isinstance(dataset, PackedPart):
+        return dataset.protocol
     for kind in type(dataset).__mro__:
         if kind.__name__ in OWN_PROTOCOLS and kind.__module__.startswith("pairdata."):
             return OWN_PROTOCOLS[kind.__name__]
@@ -200,7 +203,7 @@ class Run:
             return given
         if given is not None:
             return PROTOCOLS[one_of("protocol", given, PROTOCOLS)]
-        own, *others = {_own_protocol(origin) for origin in self._origins}
+        own, *others = {own_protocol(origin) for origin in self._origins}
         if own is not None and not others:
             return PROTOCOLS[own]
         if all(getattr(origin, "is_stereo", False) for origin in self._origins):
@@ -287,6 +290,8 @@ class Run:
         cautions = measured.cautions
         if plan.labelled_by and protocol.task != "pose":  # A pose is judged by the cameras, and not by the labels.
             cautions += (f"model-labelled by {plan.labelled_by}, whose estimates are no ground truth",)
+        if plan.shrunk_to:
+            cautions += (f"from a pack that was shrunk to {plan.shrunk_to} px, with other pixels than the original",)
         return ScoredPair(
             index,
             plan.name,

@@ -2,13 +2,12 @@
 
 import hashlib
 import os
-import re
 import shutil
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,6 +17,7 @@ from ..errors import DataError, MissingError, reading
 from ..io.images.listing import image_files
 from ..io.storage.access import kind_of, open_file, storage_of
 from ..io.storage.folder import Folder, existing_folder
+from ..io.storage.names import natural_order
 from ..io.storage.paths import without_credentials
 from ..transforms.core.arrays import Array
 
@@ -70,7 +70,7 @@ def find_clips(path: str) -> list[Clip]:
     folder = existing_folder(path)
     clips = []
     for name, files in _frames_by_folder(folder).items():
-        frames = sorted(files, key=_natural_order)
+        frames = sorted(files, key=natural_order)
         if name:
             clips.append(Clip(name, folder.path(name), frames))
         else:  # These frames lie directly in the input folder.
@@ -78,7 +78,7 @@ def find_clips(path: str) -> list[Clip]:
     clips += [Clip(name, folder.path(name)) for name in folder.files("", VIDEO_ENDINGS, recursive=True)]
     if not clips:
         raise DataError(f"{path}: no images, and no videos ({' '.join(VIDEO_ENDINGS)})")
-    return sorted(clips, key=lambda clip: _natural_order(clip.name))
+    return sorted(clips, key=lambda clip: natural_order(clip.name))
 
 
 def _frames_by_folder(folder: Folder) -> dict[str, list[str]]:
@@ -109,13 +109,6 @@ def fingerprint(clips: Sequence[Clip]) -> str:
             file_name = os.path.basename(without_credentials(path))
             digest.update(ascii((clip.name, file_name, size, version)).encode())
     return digest.hexdigest()
-
-
-def _natural_order(name: str) -> tuple[list[Any], str]:
-    """Return a sort key that compares the numbers in a name by their value, so that 2 comes before 10."""
-    parts: list[Any] = re.split(r"([0-9]+)", name.lower())
-    parts[1::2] = [int(digits) for digits in parts[1::2]]  # The split puts the numbers at the odd positions.
-    return parts, name
 
 
 class _Frames:

@@ -51,7 +51,10 @@ class StepBatches:
 
     batch_size = None
 
-    def __init__(self, sampler: ImageBudgetSampler) -> None:
+    def __init__(self, sampler: ImageBudgetSampler, batch_size: None = None, drop_last: bool = False) -> None:
+        """Lightning rebuilds a batch sampler with the last two arguments. They are not used."""
+        if not isinstance(sampler, ImageBudgetSampler):
+            raise ValueError("images_per_batch needs pairdata's own sampler, which overfit_batches would replace")
         self.sampler = sampler
         self.drop_last = sampler.drop_last
 

@@ -146,6 +146,7 @@ class PairLoader(DatasetLoader):
             norm_rngs=norm_rngs,
             scene=identity.scene,
             labelled_by=identity.labelled_by,
+            shrunk_to=identity.shrunk_to,
         )
 
     def _windows(self, index: int, request: Request, crop: Size | None) -> tuple[Pair, float | None]:

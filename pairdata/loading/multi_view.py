@@ -9,14 +9,15 @@ from ..datasets.pairs import checked_pairs, identify, requested
 from ..datasets.several_views import ViewChooser
 from ..datasets.summary import Contents, Summary, new_summary, warn_of
 from ..datasets.synthetic.pairs import SyntheticPairDataset
-from ..errors import StrPath
+from ..errors import StrPath, warn
 from ..io.cache.disk import Cache
+from ..io.text.lines import counted
 from ..planning.plan import Plan
-from ..planning.several_views import LINK_PATTERNS, ViewsRecipe, ViewsSpec, cropped_views
+from ..planning.several_views import LINK_PATTERNS, OCCLUDERS_REFUSED, ViewsRecipe, ViewsSpec, cropped_views
 from ..samples.norm_check import UsersNorm
 from ..samples.normalize import norm_RGB
 from ..samples.sample import checked_norm
-from ..samples.views.sample import KEYS, sample_bytes
+from ..samples.views.sample import KEYS, LINK_KEYS, TRACK_KEYS, sample_bytes
 from ..transforms.base import Transform
 from ..transforms.chain import instanciate_transformation
 from ..transforms.core import arguments as check
@@ -70,6 +71,7 @@ class MultiViewLoader(DatasetLoader):
     shared: Transform
     what: tuple[str, ...]
     centre: str
+    links: str
     _chooser: ViewChooser
 
     def __init__(
@@ -132,6 +134,14 @@ class MultiViewLoader(DatasetLoader):
             "output_spec": spec,
         }
         chooser = self._chooser_for(options["dataset"], (shapes.view_counts[-1], order, gap))
+        needs_depth = spec.tracks or not {"depth", "points", *LINK_KEYS}.isdisjoint(spec.what)
+        if needs_depth and chooser.frames_without_depth:
+            warn(
+                f"MultiViewLoader: {counted(chooser.frames_without_depth, 'frame')} with no depth map will have only "
+                "cameras. Their depth, points, flow and tracks are unknown, even where COLMAP has sparse points."
+            )
+        if any("RandomOccluders(" in repr(own[name]) for name in ("shared", "distort")):
+            raise ValueError(OCCLUDERS_REFUSED)
         return super()._checked({**options, "dataset": chooser.dataset}) | own | {"_chooser": chooser}
 
     def _chooser_for(self, dataset: Any, settings: tuple[int, str, int]) -> ViewChooser:
@@ -150,12 +160,13 @@ class MultiViewLoader(DatasetLoader):
 
     def summary(self) -> Summary:
         """Return the summary of the loader's dataset, with the scenes that are too small for its views."""
-        used = summary_of(self.dataset)
-        counts = used.scenes, used.frames, used.pairs
+        used = summary_of(self._chooser.used_pairs())
+        counts = used.scenes, used.frames, len(self)
         return new_summary(str(self), counts, Contents(self._chooser.notes), [summary_of(self._chooser.given)])
 
     def _wanted(self) -> frozenset[str]:
-        return frozenset(["K1"])  # Lens distortion is always taken out, so that K is exact.
+        # Asking for K1 takes out lens distortion, and asking for aflow21 finds a clip's backward flow.
+        return frozenset(["K1"] if self.links == "first" else ["K1", "aflow21"])
 
     def plan_attempt(self, attempt: Attempt) -> Plan:
         request, (crop, count) = attempt.request, attempt.shape
@@ -194,7 +205,7 @@ def _checked_spec(options: dict[str, Any], shapes: Shapes) -> ViewsSpec:
         raise ValueError("MultiViewLoader needs a crop, since its views are stacked")
     what = tuple(dict.fromkeys(check.one_of("what", key, KEYS) for key in requested(options["what"])))
     tracks = check.whole_number("tracks", options["tracks"])
-    if not tracks and ("tracks" in what or "track_visible" in what):
+    if not tracks and any(key in what for key in TRACK_KEYS):
         raise ValueError("`what` names the tracks, so pass their number too, as in tracks=256")
     links = check.one_of("links", options["links"], LINK_PATTERNS)
     spec = ViewsSpec(what, "known", None, (), links, tracks)

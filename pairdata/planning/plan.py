@@ -45,6 +45,7 @@ class Plan(Plain):
     norm_rngs: tuple[FrozenRng, ...] = ()  # The randomness for a user's norm, for each image.
     scene: str = ""
     labelled_by: str = ""  # The model whose estimates are the labels, if the labels are not ground truth.
+    shrunk_to: int = 0  # The longest side that the pair's pack allowed, if that has shrunk images.
     track_seed: int = 0  # It chooses the points of a sample with tracks.
 
     @property

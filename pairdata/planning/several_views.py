@@ -26,6 +26,7 @@ from .probes import Window
 from .windows import WholeView
 
 LINK_PATTERNS = "first", "next", "all"
+OCCLUDERS_REFUSED = "RandomOccluders works on pairs, and not in a MultiViewLoader"
 
 _COVER = WholeView("cover")
 
@@ -59,7 +60,7 @@ def cropped_views(scene: Views, recipe: ViewsRecipe, rng: Rng) -> Views:
     views = [recipe.distort.apply(view, rng) for view in apply_to_all(recipe.shared, scene.views, rng)]
     if any(view.sprites for view in views):
         with users_bugs():
-            raise ValueError("RandomOccluders works on pairs, and not in a MultiViewLoader")
+            raise ValueError(OCCLUDERS_REFUSED)
     frames: Sequence[Frame | None] = scene.frames or [None] * len(views)
     cropped = []
     for view, frame in zip(views, frames, strict=True):

@@ -37,7 +37,10 @@ def pair_of_link(batch: Batch, link: int) -> dict[str, Any]:
     _require_batch(batch)
     links = _links_on_host(batch["images"].shape[1], batch["links"].shape[1])
     chosen = links[whole_number("link", link, 0, len(links) - 1)]
-    pair = {key: batch[key] for key in ("index", "name", "scene", "source") if key in batch}
+    pair = {key: batch[key] for key in ("index", "scene", "source") if key in batch}
+    if "name" in batch:
+        names = [name.split(" -> ") for name in batch["name"]]
+        pair["name"] = [own[0] if len(own) == 1 else f"{own[chosen.view]} -> {own[chosen.other]}" for own in names]
     for side, view in enumerate(chosen):
         pair |= {key_of(kind, side): batch[key][:, view] for key, kind in _PAIR_KINDS.items() if key in batch}
     for direction, own in ((FORWARD, chosen), (BACKWARD, chosen.reversed())):
@@ -84,7 +87,7 @@ def to_mapanything(
         images = norm_RGB.apply_to_batch(images.flatten(0, 1)).unflatten(0, (size, views))
     with full_precision(depth.device):
         rays = _rays(intrinsics, depth)
-        ray_lengths = rays.square().sum(-1, keepdim=True).sqrt()
+        ray_lengths = (rays[..., :1].square() + rays[..., 1:2].square() + 1).sqrt()
         in_camera = rays * depth[..., None]
         world_from_cam = _inverse(cam_from_world)
         stacked = {
@@ -129,6 +132,7 @@ def to_vggt(batch: Batch, norm: Normalize = norm_RGB, *, normalise: bool = False
             mirrored cameras are refused.
         norm: The loader's norm, which is undone.
         normalise: Make camera 0 the world, and scale each sample so that its points are 1 from there on average.
+            A sample with no depth keeps its scale.
     """
     images, intrinsics, cam_from_world, depth = _checked_views(batch, norm, "to_vggt")
     is_valid = depth > 0
@@ -140,7 +144,8 @@ def to_vggt(batch: Batch, norm: Normalize = norm_RGB, *, normalise: bool = False
         extrinsics = cam_from_world[..., :3, :]
         if normalise:
             distances = (world_points.square().sum(-1).sqrt() * is_valid).sum((1, 2, 3))
-            scale = (distances / (is_valid.sum((1, 2, 3)) + 1e-3)).clamp(min=1e-6).view(-1, 1, 1, 1)
+            counts = is_valid.sum((1, 2, 3))
+            scale = torch.where(counts > 0, distances / (counts + 1e-3), 1).view(-1, 1, 1, 1)
             depth = depth / scale
             cam_points, world_points = cam_points / scale[..., None], world_points / scale[..., None]
             extrinsics = torch.cat([extrinsics[..., :3], extrinsics[..., 3:] / scale], -1)
@@ -204,8 +209,12 @@ def _inverse(poses: Tensor) -> Tensor:
 
 def _moved(poses: Tensor, points: Tensor) -> Tensor:
     """Apply (B, S, 4, 4) poses to (B, S, H, W, 3) points."""
-    of_x, of_y, of_z, offset = poses[:, :, None, None, :3].unbind(-1)
-    return of_x * points[..., :1] + of_y * points[..., 1:2] + of_z * points[..., 2:] + offset
+    x, y, z = points.movedim(-1, 0).contiguous()  # Whole planes are several times as fast as triples.
+    results = []
+    for row in poses[:, :, None, None, :3].unbind(-2):
+        of_x, of_y, of_z, offset = row.unbind(-1)
+        results.append(torch.addcmul(offset, of_x, x).addcmul_(of_y, y).addcmul_(of_z, z))
+    return torch.stack(results, -1)
 
 
 def _rays(intrinsics: Tensor, depth: Tensor) -> Tensor:

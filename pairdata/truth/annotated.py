@@ -23,8 +23,13 @@ class Annotated(Truth):
         homography: Matrix | None,
         matches: Array | None,
         backward: Truth | None = None,
+        occlusion_known: Plane | None = None,
     ) -> None:
-        """Wrap `truth`. Pass `backward` if the ground truth from image 2 to image 1 is not the inverse of `truth`."""
+        """Wrap `truth`. Pass `backward` if the ground truth from image 2 to image 1 is not the inverse of `truth`.
+
+        Pass `occlusion_known` if `occluded` is a fact only in some places.
+        """
+        self._occlusion_known = occlusion_known
         self._truth = truth
         self._valid = valid
         self._occluded = occluded
@@ -66,6 +71,8 @@ class Annotated(Truth):
         return lookup(self._occluded, x, y)
 
     def knows_occlusion(self, x: Array, y: Array, x2: Array, y2: Array) -> Array | bool:
+        if self._occlusion_known is not None:
+            return lookup(self._occlusion_known, x, y)
         is_known = np.isfinite(x2) if self._occluded is not None else self._truth.knows_occlusion(x, y, x2, y2)
         return is_known if self._valid is None else is_known & lookup(self._valid, x, y)
 

@@ -7,13 +7,16 @@ from ..transforms.core.plain import lazy
 from ..transforms.geometry.matrices import Points
 from .base import Truth
 
+_MOTION_EDGE = 1.0  # Neighbouring pixels whose flows differ by this many pixels are on two surfaces.
+_ON_PIXEL = 0.01  # A point this near to a pixel's centre has no other neighbour.
 _FOLLOWED = 6  # Arrays that `_follow` keeps: x and y at the start, in between and at the end.
 
 
 class Chained(Truth):
     """`first`, and then `second` from where that ends.
 
-    A point is lost if it is occluded in the image between the two, since the flow there is that of its occluder.
+    A point is lost if it is occluded in the image between the two, since the flow there is that of its occluder. It
+    is also lost if it lands between the pixels of two surfaces that move apart, since either may be its own.
     """
 
     def __init__(self, first: Truth, second: Truth) -> None:
@@ -32,9 +35,11 @@ class Chained(Truth):
     def _follow(self, x: Array, y: Array) -> list[Array]:
         if not self._last or self._last[0] is not x or self._last[1] is not y:
             between_x, between_y = self._first.map(x, y)
-            is_lost = self._first.occluded(x, y, between_x, between_y)
-            if is_lost is not None:
-                between_x, between_y = (np.where(is_lost, np.float32(np.nan), axis) for axis in (between_x, between_y))
+            is_lost = _is_on_motion_edge(self._second, between_x, between_y)
+            occluded = self._first.occluded(x, y, between_x, between_y)
+            if occluded is not None:
+                is_lost |= occluded
+            between_x, between_y = (np.where(is_lost, np.float32(np.nan), axis) for axis in (between_x, between_y))
             self._last[:] = x, y, between_x, between_y, *self._second.map(between_x, between_y)
         return self._last[2:_FOLLOWED]
 
@@ -55,3 +60,16 @@ class Chained(Truth):
 
     def inverse(self) -> Truth:
         return Chained(self._second.inverse(), self._first.inverse())
+
+
+def _is_on_motion_edge(truth: Truth, x: Array, y: Array) -> Array:
+    """Return where the four pixels around a point do not all move alike. Those with no ground truth do not count."""
+    if truth.is_whole:
+        return np.zeros(np.broadcast(x, y).shape, bool)
+    motions = []
+    for column in (np.floor(x + _ON_PIXEL), np.ceil(x - _ON_PIXEL)):
+        for row in (np.floor(y + _ON_PIXEL), np.ceil(y - _ON_PIXEL)):
+            x2, y2 = truth.probe(column, row)
+            motions.append([x2 - column, y2 - row])
+    spread = np.fmax.reduce(motions) - np.fmin.reduce(motions)
+    return (spread > _MOTION_EDGE).any(axis=0)

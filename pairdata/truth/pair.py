@@ -1,5 +1,6 @@
 """A pair: two views and the ground truth between them, with no pixel read yet."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,7 @@ class Pair(Plain):
     truth: Truth
     frames: tuple[Frame, Frame] | None = None  # The camera and depth of each view, if the images have cameras.
     is_swapped: bool = False  # If true, view 1 is the dataset's image 2.
+    parts: Mapping[str, Any] | None = None  # What `assemble` built the pair from, as long as nothing has changed it.
 
     @property
     def views(self) -> tuple[View, View]:
@@ -125,10 +127,10 @@ class Pair(Plain):
             np.copyto(aflow, np.nan, where=~real)
         if not knowledge:
             return aflow, occluded, None
-        is_fact = self._with_what_is_out_of_view(is_fact, aflow)
+        is_fact = self.with_what_is_out_of_view(is_fact, aflow)
         return aflow, occluded, is_fact if real is None else is_fact & real
 
-    def _with_what_is_out_of_view(self, is_fact: Any, aflow: Array) -> Array:
+    def with_what_is_out_of_view(self, is_fact: Any, aflow: Array) -> Array:
         """A match that is out of view is sure not to be visible. Of one on a pixel to be ignored, nothing is sure."""
         if self.view2.usable is None:
             in_view = self.lands(*aflow)

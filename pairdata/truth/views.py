@@ -59,6 +59,7 @@ class ClipViews(Views):
     """Frames of a clip, with the stored ground truth of each step. The views are `gap` steps apart."""
 
     steps: tuple[Truth, ...]
+    steps_back: tuple[Truth, ...]
     gap: int
 
     @lazy
@@ -71,7 +72,7 @@ class ClipViews(Views):
         direction = 1 if start < end else -1
         for place in range(start + direction, end + direction, direction):
             if (start, place) not in self._chains:
-                step = self.steps[place - 1] if direction > 0 else self.steps[place].inverse()
+                step = self.steps[place - 1] if direction > 0 else self.steps_back[place]
                 before = self._chains.get((start, place - direction))
                 self._chains[start, place] = step if before is None else Chained(before, step)
         return self._chains[start, end]

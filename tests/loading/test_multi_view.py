@@ -144,13 +144,33 @@ def test_a_subset_uses_only_its_own_frames_and_small_scenes_are_counted(tmp_path
         loader = MultiViewLoader(p.Mix([Both(tmp_path).balanced(3)]), (2, 4), 16, what="scene")
     assert {sample["scene"] for sample in loader} == {traced.root}
     assert loader.summary().left_out[0]["count"] == 1
-    with pytest.raises(ValueError, match="enough frames for 3 views"):
+    with pytest.raises(ValueError, match="too few connected frames for 3 views"):
         MultiViewLoader(small, 3, 16)
 
 
 def test_a_sequence_takes_frames_a_gap_apart(traced):
     loader = MultiViewLoader(traced, 2, 16, order="sequence", gap=2, what="name")
     assert list(map(names_of, loader)) == [[0, 2], [1, 3], [2, 4]]
+
+
+def test_a_sequence_goes_by_numbers_and_ends_at_a_hole(tmp_path):
+    _, depths, poses, intrinsics = frames(tmp_path, 1)
+    numbers = sorted(range(12), key=str)
+    images = [save(tmp_path / f"{number}.png", waves((320, 240))) for number in numbers]
+    pairs = [(k, k) for k, number in enumerate(numbers) if number not in (3, 6)]
+    scene = p.PosedFrames(images, depths * 12, poses * 12, intrinsics, depth_scale=1, pairs=pairs)
+    with pytest.warns(UserWarning, match="2 pairs have too few connected frames for 3 views and are left out"):
+        loader = MultiViewLoader(scene, 3, 16, order="sequence", what="name")
+    found = [sample["name"].replace(".png", "") for sample in loader]
+    assert found == ["0 -> 1 -> 2", "7 -> 8 -> 9", "8 -> 9 -> 10", "9 -> 10 -> 11"]
+    assert loader.summary().frames == 8
+
+
+def test_frames_without_depth_are_warned_of(tmp_path):
+    images, _, *cameras = frames(tmp_path, 3)
+    with pytest.warns(UserWarning, match="3 frames with no depth map"):
+        loader = MultiViewLoader(p.PosedFrames(images, None, *cameras), 3, 16, what="K cam_from_world depth")
+    assert p.to_vggt(p.collate([loader[0]]), normalise=True)["extrinsics"].abs().max() < 2
 
 
 def test_views_can_be_centred_on_their_principal_points(traced):
@@ -198,6 +218,22 @@ def test_a_chained_point_is_unknown_from_where_it_is_lost(clip):
     np.testing.assert_array_equal(sample["occlusion_known"][1, 8], np.isfinite(expected))
     x = sample["tracks"][0, :, 0].astype(int)
     np.testing.assert_array_equal(sample["tracks"][2, :, 0] - x, expected[x])
+
+
+def test_a_point_between_two_surfaces_is_lost_and_listed_pairs_lead_back(tmp_path):
+    flows = {(0, 1): [0.4] * 8, (1, 2): [0, 0, 0, 0, -3, -3, -3, -3], (1, 0): [-0.4] * 8}
+    rows = ["img1,img2,flow"]
+    for (first, second), motions in flows.items():
+        p.write_flow(tmp_path / f"{first}{second}.flo", np.tile(np.float32(motions)[:, None] * (1, 0), (8, 1, 1)))
+        rows.append(f"{first}.png,{second}.png,{first}{second}.flo")
+    for number in range(3):
+        save(tmp_path / f"{number}.png", waves((8, 8)))
+    table = p.PairList(save(tmp_path / "pairs.csv", "\n".join(rows))).subset(range(3))
+    with pytest.warns(UserWarning, match="left out"):
+        sample = MultiViewLoader(table, 3, 8, what="flow track_occlusion_known", links="all", tracks=64)[0]
+    np.testing.assert_allclose(sample["flow"][1, 0, 4], [0.4, 0.4, 0.4, np.nan, -2.6, -2.6, -2.6, -2.6], atol=1e-5)
+    np.testing.assert_allclose(sample["flow"][2, 0], -0.4, atol=1e-5)
+    assert sample["track_occlusion_known"].sum(axis=1).tolist() == [64, 0, 0]
 
 
 def test_a_clip_with_a_gap_and_one_window_for_all_frames(clip):
@@ -289,7 +325,7 @@ def test_a_loader_and_its_plans_survive_pickling(traced):
         ({"views": 32, "crop": 518, "links": "all"}, "over the limit of 2 GB"),
         ({"what": "tracks"}, "tracks=256"),
         ({"gap": 2}, "order='sequence'"),
-        ({"distort": "RandomOccluders()"}, "works on pairs"),
+        ({"distort": "RandomApply(RandomOccluders(), 0.001)"}, "works on pairs"),
     ],
 )
 def test_what_cannot_be_done_is_refused(traced, options, message):

@@ -12,7 +12,7 @@ from ..core.arrays import Array
 from ..core.compiled import Floats1, Floats2, helper, kernel
 from ..core.messages import optional
 from .matrices import Matrix, Points
-from .points import flat_points, move_points
+from .points import flat_points, is_grid, move_points
 
 # For each usual model, this gives the meaning of its coefficients, and whether it is a fisheye, whose polynomial acts
 # on the angle to the axis. n and d are the terms of the radial factor's numerator and denominator, and p are the
@@ -40,6 +40,7 @@ _RARE = {
 _TERMS = "n1", "n2", "n3", "n4", "d1", "d2", "d3", "p1", "p2"
 _RADII = np.geomspace(0.1, 30, 200, dtype=np.float32)
 _MOST_STEPS = 30
+_LEAST_KEPT_POINTS, _MOST_KEPT_POINTS = 10_000, 2_000_000  # The sizes of the grids whose results are kept.
 _SOLVED = 2e-6  # Undistortion stops at this error, in focal lengths. It is about a thousandth of a pixel.
 
 
@@ -63,6 +64,12 @@ class Lens:
         return replace(self, undistorts=not self.undistorts)
 
     def __call__(self, x: Array, y: Array) -> Points:
+        """Return the moved points. The result for a grid of points is shared, and must not be written to."""
+        if is_grid(x, y) and _LEAST_KEPT_POINTS <= x.size * y.size <= _MOST_KEPT_POINTS:
+            return _on_grid(self, np.asarray(x, np.float32).tobytes(), np.asarray(y, np.float32).tobytes())
+        return self.moved(x, y)
+
+    def moved(self, x: Array, y: Array) -> Points:
         fx, fy = self.focal
         cx, cy = self.centre
         model = _model(self.model, self.coefficients)
@@ -77,6 +84,14 @@ class Lens:
         u, v = model.undistort(rays) if self.undistorts else model.distort(rays)
         x, y = move_points(pixels_from_rays, u, v).reshape(2, *shape)
         return x, y
+
+
+@lru_cache(maxsize=4)
+def _on_grid(lens: Lens, columns: bytes, rows: bytes) -> Points:
+    """A view's image and depth need the same grid. Without jitter, so do all the views of one camera."""
+    x, y = lens.moved(np.frombuffer(columns, np.float32)[None], np.frombuffer(rows, np.float32)[:, None])
+    x.flags.writeable = y.flags.writeable = False
+    return x, y
 
 
 def check_lens(model: str, coefficients: Sequence[float]) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.arrays import Array, Size
 from ..core.plain import Plain, lazy
+from .lens import Lens
 from .matrices import IDENTITY, Matrix, Points, invert, keeps_axes, pixel_grid, project, project_corners, project_grid
 from .points import move_grid, move_points
 
@@ -63,10 +64,11 @@ class Warp(Plain):
         The result is cached and shared among callers, so it must not be written to.
         """
         if size not in self._grids:
-            if self.stages or not keeps_axes(self.first):
-                x, y = self._apply_stages(*move_grid(self.first, size))
+            starts_with_lens = bool(self.stages) and isinstance(self.stages[0][0], Lens)  # It remembers grids.
+            if keeps_axes(self.first) and (starts_with_lens or not self.stages):
+                x, y = self._apply_stages(*project_grid(self.first, *pixel_grid(size, np.float32)))
             else:
-                x, y = project_grid(self.first, *pixel_grid(size, np.float32))
+                x, y = self._apply_stages(*move_grid(self.first, size))
             self._grids[size] = np.ascontiguousarray(x, np.float32), np.ascontiguousarray(y, np.float32)
         return self._grids[size]
 

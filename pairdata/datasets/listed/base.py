@@ -99,6 +99,7 @@ class ListedPairs(PairDataset):
     is_lazy = False
     flow_samples = 1
     harmless_folders: Sequence[str] | None = ("*",)
+    forms_clips = True  # Pairs that share the name of an image also share its pixels.
     _has_compared_sizes = False
     _notes: Notes
     _read_folders: Sequence[str]
@@ -231,6 +232,25 @@ class ListedPairs(PairDataset):
             if key in ("img1", "img2", *_MAPS, *_WHOLE_FILES) and isinstance(cell, str | tuple):
                 files[key] = self._stored_file(cell)
         return files
+
+    def row_of(self, i: int) -> Row:
+        """Return what `list_pairs` gave for pair `i`."""
+        return self._listing[i]
+
+    def map_names(self, i: int) -> list[str]:
+        """Return the keys of the further maps that pair `i` has."""
+        return [name for name, _ in self.row_of(i).get("maps", ())]
+
+    def image_keys(self, i: int) -> list[Hashable]:
+        """Return for both images of pair `i` what tells their pixels from all others: the file, and how it is read."""
+        names = self._listing.names_of_pair(i)[:2]
+        if self._has_own_images():
+            return [(id(self), self.get_key(2 * i + view), view if self.levels else 0) for view in (0, 1)]
+        return list(zip(self.images_in_item(i), self._options_of_pair(names, Store()), strict=True))
+
+    def reads_images_alike(self) -> bool:
+        """Return whether a file is read in the same way as image 1 and as image 2."""
+        return self._image_options(0) == self._image_options(1)
 
     def _stored_file(self, cell: Any) -> StoredFile:
         return StoredFile(self._path(cell[0]), cell[1]) if isinstance(cell, tuple) else StoredFile(self._path(cell))

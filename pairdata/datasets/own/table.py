@@ -190,6 +190,10 @@ class PairList(ListedPairs):
         rows = enumerate(read_table(self._file, ("img1", "img2"), self._columns))
         return {index: line for index, (line, _) in rows if index in indices}
 
+    def map_names(self, i: int) -> list[str]:
+        doubtful = set(map(plain_name, self._doubtful))
+        return [name for name in super().map_names(i) if plain_name(name) not in doubtful]
+
     def describe_pair(self, i: int, request: Request) -> Pair:
         carried = set(map(plain_name, request.maps))
         if unclaimed := sorted(name for name in self._doubtful if plain_name(name) not in carried):

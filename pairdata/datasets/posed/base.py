@@ -1,7 +1,7 @@
 """The base for datasets whose frames have poses: a table of frames, and pairs of indices into it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -222,12 +222,12 @@ class PosedPairs(ListedPairs):
         """Return for each frame whether its scene has shared points, by asking about one pair of each."""
         table = self.scene_table
         has_points = np.zeros(len(table.is_ordered), bool)
-        if self._has_shared_points():
+        if self.may_have_points():
             scenes, pairs = np.unique(table.scene_numbers(table.edges[:, 0]), return_index=True)
             has_points[scenes] = [self.shared_points(*edge) is not None for edge in table.edges[pairs].tolist()]
         return np.repeat(has_points, np.diff(table.starts))
 
-    def _has_shared_points(self) -> bool:
+    def may_have_points(self) -> bool:
         return overrides(self, PosedPairs, "shared_points")
 
     @property
@@ -238,14 +238,14 @@ class PosedPairs(ListedPairs):
     def split_units(self, indices: Array) -> SplitUnits:
         if not self.is_posed:
             return super().split_units(indices)
-        top = absolute(self.root)
-        return self.scene_table.split_units(indices, lambda name: absolute(joined(top, name)))
+        top, images = absolute(self.root), self.scene_table.frames.images
+        return self.scene_table.split_units(indices, lambda number: absolute(joined(top, images[number])))
 
     def scene_numbers(self, indices: Array) -> tuple[Array, list[str]]:
         frames = self.scene_table.frames if self.is_posed else None
         if frames is None or frames.has_unnamed_scene():
             return super().scene_numbers(indices)
-        return frames.records["scene"][self.scene_table.edges[:, 0][indices]], list(frames.scenes)
+        return frames.scene_numbers[self.scene_table.edges[:, 0][indices]], list(frames.scenes)
 
     def overlaps(self, indices: Array) -> Array | None:
         known = self.scene_table.overlaps if self.is_posed else None
@@ -275,8 +275,22 @@ class PosedPairs(ListedPairs):
         frames = [self.scene_table.frames[number] for number in numbers]
         images = self._views_of_pair(i, [frame.image for frame in frames], request)
         pair = self._posed_views(frames, images, request).pair(0, 1)
-        points = self.shared_points(*numbers) if frames[0].depth is None and self._has_shared_points() else None
-        return pair if points is None else replace(pair, truth=_projected(points, pair.frames or ()))
+        points = self.points_of_pair(i)
+        return pair if points is None else replace(pair, truth=projected_points(points, pair.frames or ()))
+
+    def points_of_pair(self, i: int) -> np.ndarray | None:
+        """Return the world points that are the ground truth of pair `i`, if it has those in place of depth."""
+        if not self.may_have_points():
+            return None
+        first, second = self.scene_table.edges[i].tolist()
+        return self.shared_points(first, second) if self.scene_table.frames[first].depth is None else None
+
+    def frame_key(self, number: int) -> Hashable:
+        """Return what is equal for two frames only if they have the same files, read in the same way, and camera."""
+        frames = self.scene_table.frames
+        pose, place, _ = frames.records[number].item()
+        files = frames.images[number], frames.depths[number], frames.masks[number]
+        return id(self), files, pose.tobytes() + frames.settings[place].tobytes()
 
     def describe_frames(self, numbers: Sequence[int], request: Request) -> PosedViews:
         """Return views of the frames with those numbers in `scene_table`, with no pixel read yet."""
@@ -350,7 +364,7 @@ class PosedPairs(ListedPairs):
         return resizing(made_for, size) @ matrix
 
 
-def _projected(points: Any, frames: Iterable[Frame]) -> ListedMatches:
+def projected_points(points: Any, frames: Iterable[Frame]) -> ListedMatches:
     """Return the matches of (N, 3) world points that two frames both see."""
     x, y, z = np.asarray(points, np.float64).T
     seen = [frame.camera.pixels(*project_points(frame.camera.camera_from_world, x, y, z)[:2]) for frame in frames]

@@ -128,6 +128,11 @@ class FrameTable(Sequence[PosedFrame]):
             max_depth=own["max_depth"] or None,
         )
 
+    @property
+    def scene_numbers(self) -> Array:
+        """For each frame, the place of its scene's name in `scenes`."""
+        return self.records["scene"]
+
     def have_depth(self) -> Array:
         return (self.settings["depth_reader"] != _NO_FILE)[self.records["settings"]]
 

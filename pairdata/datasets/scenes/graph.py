@@ -1,5 +1,8 @@
 """Some edges of a dataset's scenes as a graph, from which the frames of a sample with several views are chosen."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from ...transforms.core.arrays import Array
@@ -22,6 +25,8 @@ class OverlapGraph:
     def can_start(self, pairs: Array, count: int) -> Array:
         """Return which pairs can begin a sample of `count` frames."""
         return self._reach[self._edges[pairs, 0]] >= count
+
+    is_used = can_start
 
     def frames(self, pair: int, count: int, rng: Rng) -> list[int]:
         """Return the pair's two frames, followed by those of a random walk that backs up at a dead end."""
@@ -51,24 +56,45 @@ def _components(edges: Array, frame_count: int) -> Array:
 
 
 class FrameOrder:
-    """Takes the frames of a posed scene in their order, `gap` apart. Only frames that are in some pair count."""
+    """Takes the frames of a posed scene in their order, `gap` apart. A frame that is in no pair ends a sequence."""
 
     def __init__(self, table: SceneTable, pairs: Array, gap: int) -> None:
         self._edges = table.edges
-        self._gap = gap
-        self._frames = np.unique(table.edges[pairs])
-        scenes = table.scene_numbers(self._frames)
-        self._frames_after = np.searchsorted(scenes, scenes, side="right") - 1 - np.arange(len(scenes))
+        frames = np.unique(table.edges[pairs])
+        moments = (table.scene_numbers(frames).astype(np.int64) << 32) + table.times()[frames]
+        order = np.argsort(moments)
+        frames, moments = frames[order], moments[order]
+        later = np.searchsorted(moments, moments + gap).clip(max=len(frames) - 1)
+        self._next = np.full(len(table.frames) + 1, -1)  # The last entry, which -1 indexes, stays -1.
+        self._next[frames] = np.where(moments[later] == moments + gap, frames[later], -1)
         # Pairs with one first frame would all begin the same sequence, so only one of them does.
         self._beginnings = pairs[np.unique(table.edges[pairs, 0], return_index=True)[1]]
 
     def can_start(self, pairs: Array, count: int) -> Array:
-        places = np.searchsorted(self._frames, self._edges[pairs, 0])
-        return (self._frames_after[places] >= (count - 1) * self._gap) & np.isin(pairs, self._beginnings)
+        *_, last = _followed(self._next, self._edges[pairs, 0], count)
+        return (last >= 0) & np.isin(pairs, self._beginnings)
+
+    def is_used(self, pairs: Array, count: int) -> Array:
+        """Return which pairs have their first frame in some sample."""
+        starts = self._edges[pairs[self.can_start(pairs, count)], 0]
+        return _is_reached(self._next, starts, count)[self._edges[pairs, 0]]
 
     def frames(self, pair: int, count: int, rng: Rng) -> list[int]:
-        start = int(np.searchsorted(self._frames, self._edges[pair, 0]))
-        return list(self._frames[start :: self._gap][:count].tolist())
+        return list(map(int, _followed(self._next, self._edges[pair, 0], count)))
+
+
+def _followed(successors: Array, start: Any, count: int) -> Iterator[Any]:
+    """Yield `start`, which is a number or an array of them, and its successors: `count` in all."""
+    for _ in range(count):
+        yield start
+        start = successors[start]
+
+
+def _is_reached(successors: Array, starts: Array, count: int) -> Array:
+    is_reached = np.zeros(len(successors), bool)
+    for numbers in _followed(successors, starts, count):
+        is_reached[numbers] = True
+    return is_reached
 
 
 class ClipOrder:
@@ -84,15 +110,16 @@ class ClipOrder:
         leaving[first[is_step], goes_forward[is_step]] = pairs[is_step]
         self._next = np.full(table.npairs + 1, -1)  # The last entry, which -1 indexes, stays -1.
         self._next[pairs[is_step]] = leaving[second[is_step], goes_forward[is_step]]
+        self.opposite = np.full(table.npairs, -1)  # For each pair, the pair that leads back, if there is one.
+        self.opposite[pairs[is_step]] = leaving[second[is_step], 1 - goes_forward[is_step]]
 
     def can_start(self, pairs: Array, count: int) -> Array:
-        for _ in range((count - 1) * self._gap - 1):
-            pairs = self._next[pairs]
-        return pairs >= 0
+        *_, last = _followed(self._next, pairs, (count - 1) * self._gap)
+        return last >= 0
+
+    def is_used(self, pairs: Array, count: int) -> Array:
+        return _is_reached(self._next, pairs[self.can_start(pairs, count)], (count - 1) * self._gap)[pairs]
 
     def steps(self, pair: int, count: int) -> list[int]:
         """Return the pairs that lead from the first of `count` frames to the last."""
-        steps = [pair]
-        while len(steps) < (count - 1) * self._gap:
-            steps.append(int(self._next[steps[-1]]))
-        return steps
+        return list(map(int, _followed(self._next, pair, (count - 1) * self._gap)))

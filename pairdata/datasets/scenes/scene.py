@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from ...io.storage.names import natural_order
 from ...transforms.core.arrays import Array
 from ..splitting import SplitUnits
 from .frame import PosedFrame
@@ -81,6 +83,7 @@ class SceneTable:
     overlaps: Array | None  # (pairs,) float32, with NaN where it is unknown. None if no scene has any.
     starts: Array  # The number of each scene's first frame, and last the number of frames.
     is_ordered: Array  # For each scene.
+    known_times: Array | None = None  # What `times` is to return, if frames are missing from the table.
 
     @classmethod
     def of(cls, scenes: Iterable[Scene]) -> "SceneTable":
@@ -118,6 +121,22 @@ class SceneTable:
     def scene_numbers(self, frame_numbers: Any) -> Any:
         return np.searchsorted(self.starts, frame_numbers, side="right") - 1
 
+    def times(self) -> Array:
+        """Return for each frame its place in its scene's video, counted from 0.
+
+        Names that were sorted as text, which puts 10.png before 2.png, are put in the order of their numbers.
+        """
+        if self.known_times is not None:
+            return self.known_times
+        times = np.empty(len(self.frames), np.int32)
+        for start, end in pairwise(self.starts.tolist()):
+            order = list(range(end - start))
+            names = [self.frames.images[number] for number in range(start, end)]
+            if len(set(map(len, names))) > 1 and names == sorted(names):
+                order.sort(key=list(map(natural_order, names)).__getitem__)
+            times[start:end] = np.argsort(order)
+        return times
+
     def beside(self, number: int, step: int) -> PosedFrame | None:
         """Return the frame that is `step` further on in the same scene, if there is one and it has a pose."""
         scene = self.scene_numbers(number)
@@ -126,8 +145,11 @@ class SceneTable:
         frame = self.frames[number + step]
         return frame if frame.has_pose and frame.scene == self.frames.scene_of(number) else None
 
-    def split_units(self, indices: Array, identify: Callable[[str], str]) -> SplitUnits:
-        """For `split`, with work for each frame and not for each pair. A pair belongs to its first frame's scene."""
+    def split_units(self, indices: Array, identify: Callable[[int], str]) -> SplitUnits:
+        """For `split`, with work for each frame and not for each pair. A pair belongs to its first frame's scene.
+
+        `identify` gives what tells the image of a frame, by its number, from all others.
+        """
         first, second = (self.edges[:, side][indices] for side in (0, 1))
         frame_count, images = len(self.frames), self.frames.images
         is_used = np.zeros(frame_count, bool)
@@ -146,7 +168,7 @@ class SceneTable:
         images_of_unit: list[list[str]] = [[] for _ in units]
         for unit_numbers, frame_numbers in ((unit_of_frame[own], own), np.divmod(reached, frame_count)):
             for unit, number in zip(unit_numbers.tolist(), frame_numbers.tolist(), strict=True):
-                images_of_unit[unit].append(identify(images[number]))
+                images_of_unit[unit].append(identify(number))
         return SplitUnits(unit_of_pair, list(zip(units, images_of_unit, strict=True)))
 
 

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import Any, BinaryIO, NamedTuple
 
 import cv2
+import imagecodecs
 import numpy as np
 from PIL import Image, TiffImagePlugin, UnidentifiedImageError, features
 
@@ -26,7 +27,7 @@ UNREAD_ENDINGS = (".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf"
 
 _FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000") + ("AVIF",) * ("avif" in features.modules)
 _PNG_BIT_DEPTH = 24  # Its offset in the file.
-_AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | cv2.IMREAD_ANYDEPTH
+_AS_STORED = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION | cv2.IMREAD_ANYDEPTH
 
 
 def has_decoder(ending: str) -> bool:
@@ -37,7 +38,7 @@ def has_decoder(ending: str) -> bool:
 class Header(NamedTuple):
     size: Size  # Of the decoded pixels.
     format: str
-    mode: str  # Pillow's, or "deep" for a TIFF that Pillow does not read in full.
+    mode: str  # Pillow's; "deep" for a TIFF that Pillow does not read in full; or "zstd" for a TIFF as packs have.
     orientation: int
     white: int | None = None  # The stored value of white, if the header gives one.
     is_inverted: bool = False  # Zero is white.
@@ -67,9 +68,11 @@ def read_header(file: BinaryIO, name: str) -> Header:
         header = Header(image.size, kind, image.mode, _orientation(image, name), _white(image))
         if isinstance(image, TiffImagePlugin.TiffImageFile):
             tags = image.tag_v2
-            header = (
-                _deep_tiff_header(tags) if tiff.is_deep(tags) else header._replace(markers=tiff.no_data_markers(tags))
-            )
+            if tiff.is_deep(tags):
+                header = _deep_tiff_header(tags)
+            else:
+                mode = "zstd" if tiff.is_plain_zstd(tags) else header.mode
+                header = header._replace(mode=mode, markers=tiff.no_data_markers(tags))
         elif image.mode == "F":
             header = header._replace(markers=[])
     check_pixels("the image", header.size)
@@ -87,7 +90,7 @@ def has_over_eight_bits(file: BinaryIO, header: Header) -> bool:
 
 def unused_parts(file: BinaryIO, header: Header) -> str:
     """Return what a TIFF holds besides the picture that is read from it, or nothing. Refuse one with too many bands."""
-    if header.format != "TIFF":
+    if header.format != "TIFF" or header.mode == "zstd":
         return ""
     tags = tiff.read_tags(file)
     count = tiff.band_count(tags)
@@ -133,8 +136,12 @@ def decode_image(data: bytes, header: Header) -> Array:
     """Return (H, W[, C]) pixels at their own depth."""
     if header.mode == "deep":
         pixels = tiff.decode_deep(data)
+    elif header.mode == "zstd":
+        pixels = tiff.decode_zstd(data)
+    elif header.format == "PNG" and header.mode == "RGB":
+        pixels = _rgb_png(data)
     elif header.format in ("PNG", "PPM") and header.mode not in ("CMYK", "F"):
-        pixels = _by_opencv(data, header, _AS_STORED)
+        pixels = cv2.cvtColor(_by_opencv(data, header, _AS_STORED), cv2.COLOR_BGR2RGB)
     else:
         try:
             is_heif = header.format == "HEIF"
@@ -145,6 +152,14 @@ def decode_image(data: bytes, header: Header) -> Array:
     if pixels.shape[1::-1] != header.size:
         raise ValueError(f"the {header.format} data is truncated or damaged")
     return pixels
+
+
+def _rgb_png(data: bytes) -> Array:
+    """Decode the most usual kind of PNG, a third faster than OpenCV does. A transparent colour is kept as a colour."""
+    try:
+        return np.ascontiguousarray(imagecodecs.png_decode(without_metadata(data))[..., :3])
+    except RuntimeError as error:
+        raise ValueError("the PNG data is truncated or damaged") from error
 
 
 def _by_opencv(data: bytes, header: Header, flags: int) -> Array:

@@ -110,9 +110,13 @@ class ImageFile(Source):
             pixels = as_rgb(self._stored, intensity_range, f"an image in {self._folder}", self.usable)
         return 255 - pixels if header.is_inverted else pixels
 
+    @property
+    def is_plain_jpeg(self) -> bool:
+        """Whether it is a JPEG whose decoded colours are used as they are. It can be decoded coarsely, or in part."""
+        return self.header.format == "JPEG" and self.header.mode != "CMYK" and self.options.intensity_range is None
+
     def read(self, level: int, box: Box) -> Array:
-        # A plain JPEG can be decoded coarsely, or in part, with no effect on the colours.
-        if self.header.format != "JPEG" or self.header.mode == "CMYK" or self.options.intensity_range is not None:
+        if not self.is_plain_jpeg:
             return read_reduced(self._whole, level, box)
         reduction = min(level, MOST_REDUCTION)
         rows = min(box[3] << (level - reduction), -(-self.size[1] >> reduction))

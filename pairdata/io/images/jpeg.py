@@ -50,10 +50,10 @@ def _lenient(data: bytes | bytearray, size: Size, reduction: int) -> Array:
     try:
         return _turbo(data, size, reduction, strict=False)
     except ValueError as error:  # OpenCV also knows the rare ways of sampling colour.
-        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | _REDUCTIONS[reduction]
+        flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION | _REDUCTIONS[reduction]
         if (pixels := cv2.imdecode(np.frombuffer(data, np.uint8), flags)) is None:
             raise ValueError("the JPEG data is truncated or damaged") from error
-        return pixels
+        return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
 
 def shortened(data: bytes, height: int) -> bytearray | None:

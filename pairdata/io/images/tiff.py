@@ -5,16 +5,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO
 
 import cv2
+import imagecodecs
 import numpy as np
+import tifffile
 from PIL import TiffImagePlugin
 
 from ...transforms.core.arrays import Array
-from ...transforms.core.messages import optional
 
 SIGNATURES = b"II*\0", b"MM\0*", b"II+\0"
 WIDTH, HEIGHT, ORIENTATION = 256, 257, 274
 
 _BITS, _PHOTOMETRIC, _SAMPLES, _PLANAR, _SAMPLE_FORMAT, _NO_DATA = 258, 262, 277, 284, 339, 42113
+_COMPRESSION, _ZSTD = 259, 50000
 _SUBFILE_TYPE, _OVERVIEW_OR_MASK = 254, 0b101
 _EXTRA_SAMPLES, _UNSPECIFIED = 338, 0
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _INKS = 0, 1, 2, 5
@@ -43,6 +45,19 @@ def is_deep(tags: Tags) -> bool:
     if tags.get(_PHOTOMETRIC) == _INKS:  # Only Pillow turns those into colours.
         return False
     return _first(tags, _BITS, 1) > 8 or _first(tags, _SAMPLE_FORMAT, _UNSIGNED) != _UNSIGNED
+
+
+def is_plain_zstd(tags: TiffImagePlugin.ImageFileDirectory_v2) -> bool:
+    """Return whether an image is one page of upright 8-bit RGB with Zstandard compression, as in a pack."""
+    expected = {_COMPRESSION: _ZSTD, _PHOTOMETRIC: _RGB, _SAMPLES: 3, _BITS: 8, _PLANAR: 1, ORIENTATION: 1}
+    return not tags.next and all(_first(tags, tag, 1) == value for tag, value in expected.items())
+
+
+def decode_zstd(data: bytes) -> Array:
+    try:
+        return imagecodecs.tiff_decode(data)
+    except (RuntimeError, IndexError) as error:
+        raise ValueError("the TIFF data is truncated or damaged") from error
 
 
 def is_inverted(tags: Tags) -> bool:
@@ -88,7 +103,7 @@ def decode_bands(data: bytes, bands: Sequence[int]) -> Array:
         if max(bands) >= pixels.shape[2]:
             raise ValueError(f"bands names band {max(bands)}, but it has only {pixels.shape[2]}, which count from 0")
         return pixels[..., list(bands)]
-    with optional("tifffile", "choosing bands").TiffFile(io.BytesIO(data)) as file:
+    with tifffile.TiffFile(io.BytesIO(data)) as file:
         count = len(file.pages)
     if max(bands) >= count:
         raise ValueError(f"bands names band {max(bands)}, but it has only {count}, which count from 0")
@@ -112,7 +127,6 @@ def decode_deep(data: bytes) -> Array:
 
 
 def _by_tifffile(data: bytes, tags: Tags, page: int) -> Array:
-    tifffile = optional("tifffile", "a TIFF with further bands, stored plane by plane, or in a rare type,")
     try:
         pixels = tifffile.imread(io.BytesIO(data), key=page)
     except (KeyError, IndexError, TypeError, RuntimeError, ZeroDivisionError) as error:

@@ -1,16 +1,20 @@
 """Maps of depth and of disparity, with NaN where unknown."""
 
 from collections.abc import Collection
+from functools import cache
 
 import numpy as np
 
 from ...errors import DataError, reading
 from ...transforms.core.arrays import Array, no_data
+from ...transforms.core.compiled import Floats1, Shorts1, kernel
 from ..arrays.containers import container_of, read_plane
 from .flow import with_unknowns
 
 _WRAPPED_HOLE = 65520  # OpenCV's -16, cast to 16 bits with no sign.
 _FEWEST_HOLES = 0.001  # The fraction of a map that a value must fill to show that it is the marker of holes.
+
+_SHORT_VALUES = 1 << 16
 
 
 def read_depth(path: str, markers: Collection[float] = ()) -> Array:
@@ -21,11 +25,32 @@ def read_depth(path: str, markers: Collection[float] = ()) -> Array:
 
 def to_inverse_depth(depth: Array) -> Array:
     """1 / depth, which is linear across a plane: float32 (H, W), NaN where unknown."""
+    if depth.dtype == np.uint16 and depth.size > _SHORT_VALUES:
+        return looked_up(_inverses_of_shorts(), depth)
     # Sensors mark holes with the largest number of their type. 65.535 is that of millimetres, made metres.
     largest = np.iinfo(depth.dtype).max if depth.dtype.kind in "iu" else 65.535
     with np.errstate(over="ignore", invalid="ignore"):
         depth = np.ascontiguousarray(depth, dtype=np.float32)
         return 1 / np.where((depth > 1e-30) & ~no_data(depth, [largest]), depth, np.float32(np.nan))
+
+
+def looked_up(table: Array, codes: Array) -> Array:
+    """Return `table[codes]` for uint16 codes and a float32 table that has them all. NumPy would widen them first."""
+    values = np.empty(codes.shape, np.float32)
+    _look_up(table, np.ascontiguousarray(codes).view(np.int16).ravel(), values.ravel())
+    return values
+
+
+@kernel
+def _look_up(table: Floats1, codes: Shorts1, out: Floats1) -> None:
+    for k in range(len(codes)):
+        out[k] = table[np.uint16(codes[k])]
+
+
+@cache
+def _inverses_of_shorts() -> Array:
+    """Looking up a sensor's 16-bit depths in this table is several times as fast as checking and dividing them."""
+    return to_inverse_depth(np.arange(_SHORT_VALUES, dtype=np.uint16))
 
 
 def read_disparity(

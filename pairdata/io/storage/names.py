@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
@@ -100,3 +101,10 @@ class Tree:
     def _first_from(self, start: str) -> str:
         at = bisect_left(self._names, start)
         return self._names[at] if at < len(self._names) else ""
+
+
+def natural_order(name: str) -> tuple[list[Any], str]:
+    """Return a sort key that compares the numbers in a name by their value, so that 2 comes before 10."""
+    parts: list[Any] = re.split(r"([0-9]+)", name.lower())
+    parts[1::2] = [int(digits) for digits in parts[1::2]]  # The split puts the numbers at the odd positions.
+    return parts, name

@@ -19,8 +19,9 @@ from .tracks import follow_tracks
 
 LINK_KEYS = "aflow", "flow", "mask", "visible", "occlusion_known"
 VIEW_MAP_KEYS = "real", "depth", "points"
+TRACK_KEYS = "tracks", "track_visible", "track_occlusion_known"
 _FACT_KEYS = "index", "name", "scene", "source"
-KEYS = ("images", *VIEW_MAP_KEYS, "K", "cam_from_world", "links", *LINK_KEYS, "tracks", "track_visible", *_FACT_KEYS)
+KEYS = ("images", *VIEW_MAP_KEYS, "K", "cam_from_world", "links", *LINK_KEYS, *TRACK_KEYS, *_FACT_KEYS)
 
 _BYTES_PER_PIXEL = {"real": 1, "depth": 4, "points": 12, "aflow": 8, "flow": 8, "mask": 1, "visible": 1}
 _IMAGE_BYTES, _TRACK_BYTES = 12, 9
@@ -91,7 +92,10 @@ def facts_of_views(plan: Plan, cameras: Sequence[CropCamera]) -> Sample:
         facts["links"] = np.array(links_among(len(cameras), spec.links), np.int64)
     if spec.tracks:
         rng = np.random.default_rng(plan.track_seed)
-        facts["tracks"], facts["track_visible"] = follow_tracks(plan.views, spec.tracks, rng)  # type: ignore[arg-type]
+        tracks = follow_tracks(plan.views, spec.tracks, rng)  # type: ignore[arg-type]
+        facts["tracks"], facts["track_visible"] = tracks.positions, tracks.visible
+        if "track_occlusion_known" in spec.what:
+            facts["track_occlusion_known"] = tracks.occlusion_known
     return facts
 
 

@@ -1,0 +1,1 @@
+"""Reading the folders that `pack` writes. docs/packs.md describes their format."""
