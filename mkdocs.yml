@@ -29,5 +29,5 @@ nav:
   - Start: [index.md, tutorial.md, howto.md]
   - Data: [datasets.md, posed.md, photographs.md, video.md, storage.md, audit.md]
   - Samples: [loader.md, transforms.md, viewer.md, device.md, scale.md]
-  - Models: [training.md, trainers.md, evaluation.md, r2d2.md]
+  - Models: [training.md, trainers.md, evaluation.md, predictions.md, r2d2.md]
   - Reference: [api.md, glossary.md, limits.md, performance.md, extending.md, architecture.md]

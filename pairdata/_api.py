@@ -59,6 +59,7 @@ from .device.sampling import warp as warp
 from .errors import DataError as DataError
 from .errors import OutageError as OutageError
 from .evaluation.comparison import compare as compare
+from .evaluation.predict import predict as predict
 from .evaluation.protocols import PROTOCOLS as PROTOCOLS
 from .evaluation.protocols import Protocol as Protocol
 from .evaluation.run import evaluate as evaluate

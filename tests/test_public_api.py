@@ -16,6 +16,7 @@ RETURNED = {
     "threaded_loader()": "loading.batches.Batches",
     "PairLoader.plan()": "planning.plan.Plan",
     "evaluate()": "evaluation.result.Result",
+    "predict()": "evaluation.predict.Predictions",
     "compare()[]": "evaluation.comparison.Difference",
     "summary()": "datasets.summary.Summary",
     "check()": "audit.report.Report",

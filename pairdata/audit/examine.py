@@ -13,18 +13,20 @@ from ..loading.loader import PairLoader
 from ..planning import probes
 from ..planning.windows import whole_overlap
 from ..transforms.core.user_code import is_users_bug
+from ..transforms.rendering.render import resample
 from ..truth.pair import Pair
 from . import masks, mistakes
 from .alignment import Evidence, is_posed
 from .cameras import Cameras, CorrectionScore
 from .epipolar import Features
-from .finding import ALIGNED, SIDES_SWAPPED, Finding, Guess, blame, is_clearly_better
+from .finding import ALIGNED, NO_GROUND_TRUTH, SIDES_SWAPPED, Finding, Guess, blame, is_clearly_better
 from .fixes import corrected_pair, planned
 from .offset import LEAST_OFFSET, Offset, best_offset, off_by
 
 MISALIGNED = "misaligned"
 _WEAK = 0.45  # Under this alignment, the images may come from two kinds of sensor, or the mask may be to blame.
 _LEAST_GAIN = 0.02  # A mistake with the cameras is suspected only if its correction gains more than this.
+_LONGEST_DECODED_SIDE = 512  # Images that are only read, and not compared, are read at this size.
 
 Suspect = tuple[Mistake, CorrectionScore]
 
@@ -40,7 +42,11 @@ def examine(loader: PairLoader, index: int) -> Examined:
     """Judge one pair of a loader that has no crop. An unreadable pair is a finding, so it gets no replacement."""
     finding = Finding(index, identify(loader.dataset, index).name)
     try:
-        pair, evidence = gather_evidence(loader, index)
+        pair = planned(loader, index).pair
+        if pair.frames is None and not pair.truth.is_known:
+            resample([view.original(_LONGEST_DECODED_SIDE) for view in pair.views])  # A damaged image fails here.
+            return Examined(replace(finding, detail=NO_GROUND_TRUTH), [])
+        evidence = _evidence_of(pair, index)
     except SizeError as error:
         finding.cause = "size mismatch"
         finding.detail = f"{error}{_size_hint(error)}"
@@ -67,9 +73,13 @@ def examine(loader: PairLoader, index: int) -> Examined:
 def gather_evidence(loader: PairLoader, index: int) -> tuple[Pair, Evidence | Features]:
     """Return a pair and the means to score it: matched features if it has only cameras, and otherwise its labels."""
     pair = planned(loader, index).pair
+    return pair, _evidence_of(pair, index)
+
+
+def _evidence_of(pair: Pair, index: int) -> Evidence | Features:
     if pair.has_only_cameras:
-        return pair, Features(pair)
-    return pair, Evidence(pair, np.random.default_rng(index))
+        return Features(pair)
+    return Evidence(pair, np.random.default_rng(index))
 
 
 def try_correction(cameras: Cameras, mistake: Mistake) -> CorrectionScore | None:

@@ -8,6 +8,8 @@ from ..datasets.posed.misread import Mistake
 ALIGNED = 0.2  # A correction is believed only if it reaches this alignment.
 UNREAD = "unreadable", "size mismatch"  # With these causes, the pair cannot be loaded at all.
 
+NO_GROUND_TRUTH = "not judged: it has no ground truth"  # This is the detail of such a pair's finding.
+
 # This sentence ends the detail of a size mismatch whose sizes are each other's transpose.
 SIDES_SWAPPED = " Likely cause: EXIF rotation, as width and height are swapped."
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from ..cores import cores
 from ..io.storage.paths import without_credentials
-from ..io.text.lines import printable
+from ..io.text.lines import counted, printable
 from ..loading.loader import PairLoader
 from ..loading.mix import pairs_of
 from ..loading.parallel import in_parallel
 from ..transforms.core.arguments import whole_number
 from .examine import examine
-from .finding import UNREAD, Finding
+from .finding import NO_GROUND_TRUTH, UNREAD, Finding
 from .remedies import add_remedies
 from .together import judge_together
 
@@ -86,8 +86,14 @@ class Report:
         for key, (low, median, high) in self.spread().items():
             lines.append(f"  {key:<10}{median:5.2f}   (5% to 95%: {low:.2f} to {high:.2f})")
         unjudged = sum(finding.alignment is None and not finding.cause for finding in self.pairs)
-        if unjudged:
-            lines.append(f"  {unjudged} pairs have too little texture or truth to measure their alignment: not judged.")
+        unlabelled = sum(finding.detail == NO_GROUND_TRUTH for finding in self.pairs)
+        if unlabelled:
+            lines.append(
+                f"  {counted(unlabelled, 'pair')} with no ground truth: not judged, but the images can be read."
+            )
+        if unjudged > unlabelled:
+            count = counted(unjudged - unlabelled, "pair")
+            lines.append(f"  {count} with too little texture or truth to measure the alignment: not judged.")
         for group in _grouped(self.faults):
             lines += _describe_group(group)
         return "\n".join(map(printable, lines))

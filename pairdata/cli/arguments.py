@@ -39,7 +39,7 @@ def _new_path(text: str) -> str:
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="pairdata", description="Look at, check, score, time, cache and label image pairs.")
+    parser = _Parser(prog="pairdata", description="Look at, check, score, predict, time, cache and label image pairs.")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str, parallel: bool = True, **spec: Any) -> Any:
@@ -83,7 +83,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
 
     score = command("eval", "score a model on the pairs, as the benchmarks do", parallel=False)
-    score.add_argument("--model", required=True, help="sift, dis, or module.function")
+    score.add_argument("--model", required=True, help="sift, dis, module.function, or a folder that `predict` wrote")
     score.add_argument("--protocol", metavar="NAME", help="default: the dataset's own, or a general one that fits")
     score.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="vary the protocol")
     score.add_argument("-n", type=_at_least(1), help="score this many pairs, spread over the dataset (default: all)")
@@ -94,6 +94,15 @@ def make_parser() -> argparse.ArgumentParser:
     score.add_argument(
         "--out", type=_picture_path, help="where the worst pairs are shown (default: pairdata-eval.html)"
     )
+
+    summary = "write a model's flow, disparity or matches; the status is 1 if a test set gives no whole submission"
+    predict = command("predict", summary, parallel=False)
+    predict.add_argument("--model", required=True, help="sift, dis, or module.function")
+    predict.add_argument("--out", required=True, metavar="FOLDER", help="a new folder, or that of a run to go on with")
+    predict.add_argument("--protocol", metavar="NAME", help="how the model gets its images (default: as for eval)")
+    predict.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="vary the protocol")
+    predict.add_argument("--seed", type=_at_least(0), default=0)
+    predict.add_argument("--device", help="where the model gets its images (default: with its parameters, or cpu)")
 
     bench = command("bench", "measure pairs per second, and where the time goes")
     bench.add_argument("-n", type=_at_least(1), default=256, help="pairs to time (default: %(default)s)")

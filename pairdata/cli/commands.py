@@ -92,6 +92,12 @@ def _eval(args: Any) -> int:
     return 0
 
 
+def _predict(args: Any) -> int:
+    from .predicting import write_predictions
+
+    return write_predictions(_built(args), args)
+
+
 def _bench(args: Any) -> int:
     from ..training.recipes import as_loader
     from .bench import report
@@ -125,6 +131,7 @@ _COMMANDS = {
     "info": _info,
     "check": _check,
     "eval": _eval,
+    "predict": _predict,
     "bench": _bench,
     "cache": _cache,
     "label": _label,

@@ -1,6 +1,7 @@
 """`pairdata eval`."""
 
 import ast
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,19 @@ from ..viz import command, scored
 from .shared import published, users_module
 
 _WORST = 8
+
+
+def model_or_folder(name: str) -> Any:
+    """Return the name if it is that of a folder, which `evaluate` then reads, and otherwise the model that it names."""
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    if os.path.isdir(name):
+        return name
+    if "." not in name and ":" not in name:
+        raise ValueError(
+            f"--model must be {', '.join(BUILT_IN)}, module.function or a folder, but {name!r} is no folder"
+        )
+    return named_model(name)
 
 
 def named_model(name: str) -> Any:
@@ -41,7 +55,7 @@ def _changes(settings: Sequence[str]) -> dict[str, Any]:
 
 def score(built: Any, args: Any, words: Sequence[str]) -> None:
     """`words` name the dataset to `pairdata viz`."""
-    model, options = named_model(args.model), {"n": args.n, "device": args.device, "seed": args.seed}
+    model, options = model_or_folder(args.model), {"n": args.n, "device": args.device, "seed": args.seed}
     result = evaluate(built, model, args.protocol, progress=True, **options, **_changes(args.set))
     if rank_and_world()[0]:
         return

@@ -71,12 +71,12 @@ def checked_model(model: Any) -> Model:
     return model
 
 
-def name_of(model: Model) -> str:
+def name_of(model: Any) -> str:
     """Return the name of a function, or the class name of any other callable."""
     return str(getattr(model, "__name__", type(model).__name__))
 
 
-def device_of(model: Model) -> torch.device:
+def device_of(model: Any) -> torch.device:
     """Return the device of the model's parameters, or the CPU if it has none."""
     if isinstance(model, torch.nn.Module):
         parameter = next(model.parameters(), None)

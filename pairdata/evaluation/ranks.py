@@ -1,5 +1,7 @@
-"""Gathering the results of all ranks of a distributed run."""
+"""Gathering the results of all ranks of a distributed run, and keeping the ranks in step."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
 from itertools import count
@@ -28,6 +30,22 @@ def from_all_ranks(text: str) -> list[str]:
     if rank == 0:  # Rank 0 may host the store, so it must not leave before the other ranks have read.
         store.wait([f"{other}/done" for other in range(world)])
     return texts
+
+
+@contextmanager
+def in_step(world: int) -> Iterator[None]:
+    """Wait at the end of the block until all `world` ranks have reached it. If any rank fails, all raise an error."""
+    if world == 1:
+        yield
+        return
+    try:
+        yield
+    except Exception as error:  # The other ranks must be told, or they would wait for ever.
+        from_all_ranks(str(error) or type(error).__name__)
+        raise
+    for sender, failure in enumerate(from_all_ranks("")):
+        if failure:
+            raise RuntimeError(f"rank {sender} failed: {failure}")
 
 
 def _put_text(store: Any, rank: int, text: str) -> None:

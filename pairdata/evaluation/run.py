@@ -2,11 +2,13 @@
 
 import json
 import math
+import os
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
 from tqdm import tqdm
@@ -14,13 +16,13 @@ from tqdm import tqdm
 from ..datasets.base import Request
 from ..datasets.pairs import describe, identify
 from ..datasets.synthetic.pairs import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
-from ..errors import DataError
+from ..errors import DataError, StrPath
 from ..loading.base import Loader, is_loader, members_of, stage, with_all_members
 from ..loading.loader import PairLoader
 from ..loading.transfer import Device, checked_device
 from ..planning.plan import Plan
 from ..seeding import rank_and_world, seeded_rng
-from ..transforms.core.arguments import one_of, whole_number
+from ..transforms.core.arguments import one_of, suggestion, whole_number
 from ..transforms.core.messages import optional
 from ..transforms.core.torch_modes import on_cpu
 from ..transforms.core.user_code import seeded_model_call
@@ -30,18 +32,21 @@ from .flow_scores import measure_flow
 from .geometry_scores import measure_homography, measure_pose
 from .match_scores import measure_matches, with_unseen_control_points
 from .measured import Measured, UnfitProtocolError
-from .models import Model, checked_model, device_of, name_of
+from .models import BUILT_IN, Model, checked_model, device_of, name_of
 from .protocols import OWN_PROTOCOLS, PROTOCOLS, Protocol, varied
 from .ranks import from_all_ranks
 from .result import Result, ScoredPair
+from .stored import StoredPredictions
 from .trial import PredictedFlow, PredictedMatches, Trial
 
 _AHEAD = 2  # This many pairs may wait for the model, and as many answers may wait to be scored.
 
+_Outcome = TypeVar("_Outcome")
+
 
 def evaluate(
     dataset: Any,
-    model: Model | str,
+    model: Model | StrPath,
     protocol: Protocol | str | None = None,
     *,
     n: int | None = None,
@@ -57,9 +62,10 @@ def evaluate(
         dataset: A dataset of pairs, a dataset of images from which pairs are made, or a loader.
         model: 'sift', 'dis', or a callable on two float (3, H, W) RGB tensors from 0 to 1. It returns either matches,
             as two (N, 2) arrays or tensors in those images' pixels with centres at integers, or a (2, H, W) flow.
-            With a flow it may return an (H, W) certainty, by which matches are then drawn from the flow.
+            With a flow it may return an (H, W) certainty, by which matches are then drawn from the flow. A folder
+            that `predict` wrote for the same pairs serves as the model too.
         protocol: A name in `PROTOCOLS`, or a `Protocol`. The default is the dataset's own protocol, or else a general
-            protocol that fits the pairs and the model.
+            protocol that fits the pairs and the model. For a folder, it is the protocol that `predict` had.
         n: Score only this many pairs, spread evenly over the dataset.
         device: The device on which the model gets its images. The default is that of its parameters, or else the CPU.
         seed: The seed for jitter, unless a loader has its own, and for the global generators before each call of the
@@ -78,7 +84,7 @@ def evaluate(
     total = len(run.loader)
     count = total if n is None else min(total, whole_number("n", n, 1))
     indices = [step * total // count for step in range(count)]
-    chosen = varied(run.protocol_for(protocol), changes)
+    chosen = run.varied(run.protocol_for(protocol), changes)
     if chosen.estimator == "poselib":
         optional("poselib", "estimator='poselib'")
 
@@ -92,7 +98,7 @@ def evaluate(
         except UnfitProtocolError as error:
             if protocol is not None or error.instead in tried:
                 raise
-            chosen = varied(PROTOCOLS[error.instead], changes)
+            chosen = run.varied(PROTOCOLS[error.instead], changes)
     result = Result(chosen, entries, total, name_of(run.model), run.is_jittered)
     if all(math.isnan(entry.measured.error) for entry in entries):
         raise ValueError(_why_nothing_was_judged(result))
@@ -170,21 +176,34 @@ def _changes_images(dataset: Any) -> bool:
     return is_loader(dataset) or isinstance(dataset, TransformedPairs | SyntheticPairDataset | StillPairDataset)
 
 
-class Run:
-    """A model, and the pairs on which it is scored."""
+def _model_or_folder(model: Model | StrPath) -> Model | StoredPredictions:
+    """Return the model, or the predictions in the folder that is named. 'sift' and 'dis' are never folders."""
+    if isinstance(model, os.PathLike):
+        return StoredPredictions(model)
+    if not isinstance(model, str) or model in BUILT_IN:
+        return checked_model(model)
+    if not os.path.isdir(os.path.expanduser(model)):
+        raise DataError(f"model: unknown name {model!r}, and it is no folder either. {suggestion(model, BUILT_IN)}")
+    return StoredPredictions(model)
 
-    def __init__(self, dataset: Any, model: Model | str, device: Device | None, seed: int) -> None:
-        self.model = checked_model(model)
-        self._seed = whole_number("seed", seed)
+
+class Run:
+    """A model or its stored predictions, and the pairs on which it is run."""
+
+    def __init__(self, dataset: Any, model: Model | StrPath, device: Device | None, seed: int) -> None:
+        self.model = _model_or_folder(model)
+        self.seed = whole_number("seed", seed)
         if hasattr(dataset, "get_image") and not hasattr(dataset, "get_pair"):
             dataset = auto_pairs(dataset)
         loader: Loader = dataset if is_loader(dataset) else PairLoader(dataset)
         self.loader = loader if loader.seed is not None else loader.with_seed(seed)
         if not len(loader):
             raise ValueError(f"{dataset} has no pairs")
+        if isinstance(self.model, StoredPredictions):
+            self.model.check_count(len(loader))
         members = with_all_members(dataset)
         # The pairs come from the innermost datasets, which wrap no others.
-        self._origins = [member for member in members if not members_of(member)]
+        self.origins = [member for member in members if not members_of(member)]
         self.is_jittered = any(_changes_images(member) for member in members)
         self._device = checked_device(device_of(self.model) if device is None else device)
 
@@ -194,16 +213,18 @@ class Run:
             return given
         if given is not None:
             return PROTOCOLS[one_of("protocol", given, PROTOCOLS)]
-        own, *others = {_own_protocol(origin) for origin in self._origins}
+        if isinstance(self.model, StoredPredictions):
+            return self.model.manifest.protocol
+        own, *others = {_own_protocol(origin) for origin in self.origins}
         if own is not None and not others:
             return PROTOCOLS[own]
-        if all(getattr(origin, "is_stereo", False) for origin in self._origins):
+        if all(getattr(origin, "is_stereo", False) for origin in self.origins):
             return PROTOCOLS["stereo"]
-        if len(self._origins) == 1:
-            with self._naming_errors(0):
+        if len(self.origins) == 1:
+            with self.naming_errors(0):
                 pairs = [self.plan(0, PROTOCOLS["pose"]).pair]
         else:
-            pairs = [_first_pair(origin) for origin in self._origins if origin.npairs]
+            pairs = [_first_pair(origin) for origin in self.origins if origin.npairs]
         if all(pair.frames is not None for pair in pairs):
             return PROTOCOLS["pose"]
         if any(pair.has_only_cameras for pair in pairs):
@@ -215,6 +236,13 @@ class Run:
             return PROTOCOLS["matches"]
         return PROTOCOLS["flow"]
 
+    def varied(self, protocol: Protocol, changes: dict[str, Any]) -> Protocol:
+        """Return a protocol with a user's changes. For stored predictions, it states the input that the model got."""
+        protocol = varied(protocol, changes)
+        if isinstance(self.model, StoredPredictions):
+            return self.model.with_own_input(protocol, changes)
+        return protocol
+
     def plan(self, index: int, protocol: Protocol) -> Plan:
         """Plan a pair with the ground truth that the protocol needs. A pair that fails gets no replacement."""
         needs_cameras = protocol.task == "pose" or protocol.valid == "consistent"
@@ -225,15 +253,18 @@ class Run:
 
     def trial(self, index: int, protocol: Protocol) -> tuple[Plan, Trial]:
         """Load a pair, and prepare it for the model."""
-        with self._naming_errors(index), on_cpu():
+        with self.naming_errors(index), on_cpu():
             plan = self.plan(index, protocol)
             return plan, Trial(plan.pair, protocol)
 
     def answer(self, index: int, trial: Trial) -> PredictedFlow | PredictedMatches:
         """Run the model on a pair, and return its checked answer."""
+        if isinstance(self.model, StoredPredictions):
+            with self.naming_errors(index):
+                return self.model.answer(index, trial)
         images = trial.tensors(self._device)
         try:
-            with seeded_model_call(seeded_rng(self._seed, 1, index)):
+            with seeded_model_call(seeded_rng(self.seed, 1, index)):
                 answer = self.model(*images)
         except Exception as error:
             sizes = " and ".join(f"{image.shape[1]} x {image.shape[0]}" for image in trial.inputs)
@@ -241,39 +272,60 @@ class Run:
                 sizes += "; same_size=True pads them to one size"
             error.add_note(f"The model failed on {self._name(index)}, with images of {sizes}.")
             raise
-        with self._naming_errors(index):
+        with self.naming_errors(index):
             return trial.checked(answer)
 
     def entries(self, indices: Sequence[int], protocol: Protocol, progress: bool) -> list[ScoredPair]:
-        """Return the results of the pairs. One thread loads, the calling thread runs the model, and a third scores.
+        """Return the results of the pairs."""
+        load = partial(self._trial_with_truth, protocol=protocol)
+        return self.for_each_answer(indices, load, self._score, "scoring", progress)
+
+    def _trial_with_truth(self, index: int, protocol: Protocol) -> tuple[Plan, Trial]:
+        """Load a pair, and refuse it if there is nothing by which it could be scored."""
+        plan, trial = self.trial(index, protocol)
+        if plan.pair.frames is None and not plan.pair.truth.is_known:
+            raise ValueError(
+                f"{self._name(index)}: it has no ground truth, so it cannot be scored. To write the model's answers, "
+                "as for a benchmark's server, use `predict` or `pairdata predict`."
+            )
+        return plan, trial
+
+    def for_each_answer(
+        self,
+        indices: Sequence[int],
+        load: Callable[[int], tuple[Plan, Trial]],
+        finish: Callable[[int, Plan, Trial, PredictedFlow | PredictedMatches], _Outcome],
+        title: str,
+        progress: bool,
+    ) -> list[_Outcome]:
+        """Return what `finish` makes of each pair. One thread loads, this thread runs the model, and a third finishes.
 
         The same thread loads all pairs in order, so that a dataset with a random generator of its own makes the same
         draws in every run.
         """
         loading: deque[Future[tuple[Plan, Trial]]] = deque()
-        scoring: deque[Future[ScoredPair]] = deque()
-        entries = []
+        finishing: deque[Future[_Outcome]] = deque()
+        outcomes = []
         with self.running(), ExitStack() as stack:
             loading_thread = ThreadPoolExecutor(1, "pairdata")
-            scoring_thread = ThreadPoolExecutor(1, "pairdata")
+            finishing_thread = ThreadPoolExecutor(1, "pairdata")
             stack.callback(loading_thread.shutdown, cancel_futures=True)
-            stack.callback(scoring_thread.shutdown, cancel_futures=True)
-            bar = stack.enter_context(tqdm(indices, "scoring", unit="pair", disable=not progress))
+            stack.callback(finishing_thread.shutdown)  # After a failure, the answers before it are still written.
+            bar = stack.enter_context(tqdm(indices, title, unit="pair", disable=not progress or not indices))
             for step, index in enumerate(bar):
                 for upcoming in indices[step + len(loading) : step + _AHEAD + 1]:
-                    loading.append(loading_thread.submit(self.trial, upcoming, protocol))
+                    loading.append(loading_thread.submit(load, upcoming))
                 plan, trial = loading.popleft().result()
                 answer = self.answer(index, trial)
-                scoring.append(scoring_thread.submit(self._score, index, plan, trial, answer, protocol))
-                # The first answer is scored at once, so that a protocol that does not fit costs one call of the model.
-                while scoring and (step == 0 or len(scoring) > _AHEAD or scoring[0].done()):
-                    entries.append(scoring.popleft().result())
-            return entries + [future.result() for future in scoring]
+                finishing.append(finishing_thread.submit(finish, index, plan, trial, answer))
+                # The first answer is finished at once, so that a protocol that does not fit costs one call only.
+                while finishing and (step == 0 or len(finishing) > _AHEAD or finishing[0].done()):
+                    outcomes.append(finishing.popleft().result())
+            return outcomes + [future.result() for future in finishing]
 
-    def _score(
-        self, index: int, plan: Plan, trial: Trial, answer: PredictedFlow | PredictedMatches, protocol: Protocol
-    ) -> ScoredPair:
-        with self._naming_errors(index):
+    def _score(self, index: int, plan: Plan, trial: Trial, answer: PredictedFlow | PredictedMatches) -> ScoredPair:
+        protocol = trial.protocol
+        with self.naming_errors(index):
             measured = _measure(trial, answer, protocol)
             measured = with_unseen_control_points(measured, trial.scored)
         # The parts may be sent to other ranks as JSON, which cannot hold NumPy's numbers.
@@ -281,6 +333,8 @@ class Run:
         cautions = measured.cautions
         if plan.labelled_by and protocol.task != "pose":  # A pose is judged by the cameras, and not by the labels.
             cautions += (f"model-labelled by {plan.labelled_by}, whose estimates are no ground truth",)
+        if isinstance(self.model, StoredPredictions):
+            cautions += self.model.cautions(index)
         return ScoredPair(
             index,
             plan.name,
@@ -300,13 +354,18 @@ class Run:
                 self.model.eval()
             yield
 
-    def _name(self, index: int) -> str:
+    def name_of_pair(self, index: int) -> str:
+        """Return a pair's name without loading the pair, or '' if that cannot be done."""
         if not isinstance(self.loader, PairLoader):  # A mix of loaders numbers its pairs differently from its datasets.
-            return f"pair {index}"
-        return f"pair {index} ({identify(self.loader.dataset, index).name})"
+            return ""
+        return identify(self.loader.dataset, index).name
+
+    def _name(self, index: int) -> str:
+        name = self.name_of_pair(index)
+        return f"pair {index} ({name})" if name else f"pair {index}"
 
     @contextmanager
-    def _naming_errors(self, index: int) -> Iterator[None]:
+    def naming_errors(self, index: int) -> Iterator[None]:
         """Add the pair's name to any `ValueError` or `OSError` that is raised in the block."""
         try:
             yield

@@ -19,10 +19,15 @@ from .protocols import FIELD_TASKS, Protocol, sized
 
 
 class PredictedFlow(NamedTuple):
-    """A model's displacements, (2, H, W), on the padded image 1."""
+    """A model's displacements, (2, H, W), on image 1.
+
+    A model answers on the `grid` of its 'padded' images. A stored answer is between the 'resized' images without their
+    padding, or between the 'original' images.
+    """
 
     values: Array
     certainty: Array | None = None  # (H, W), and not negative.
+    grid: str = "padded"
 
 
 class PredictedMatches(NamedTuple):
@@ -48,16 +53,20 @@ class Trial:
     the scored size, in whose pixels errors are measured.
 
     Attributes:
-        inputs: The two resized and padded images that the model gets, (H, W, 3) uint8.
+        protocol: The protocol.
+        images: The two resized images, (H, W, 3) uint8.
+        inputs: Those images with their padding, as the model gets them.
+        is_resized: Whether the model gets either image at another size than its original size.
         scored: The pair at the scored size.
         sizes: The original (width, height) of each image.
         scored_from_original: For each image, the matrix from its original pixels to its scored pixels.
     """
 
     def __init__(self, pair: Pair, protocol: Protocol) -> None:
-        self._protocol = protocol
+        self.protocol = protocol
         self.sizes = [view.size for view in pair.views]
         self._resized_sizes = [_resized_size(size, protocol) for size in self.sizes]
+        self.is_resized = self._resized_sizes != self.sizes
         self._paddings = _paddings(self._resized_sizes, protocol)
 
         self.scored_from_original: list[Matrix] = []
@@ -73,8 +82,8 @@ class Trial:
             scored_views.append(view.warped(scored_from_original, rounded))
         self.scored = pair.with_views(*scored_views)
 
-        images = _resized_images(pair, self._resized_sizes, protocol.resize_filter)
-        self.inputs = [_padded(image, padding) for image, padding in zip(images, self._paddings, strict=True)]
+        self.images = _resized_images(pair, self._resized_sizes, protocol.resize_filter)
+        self.inputs = [_padded(image, padding) for image, padding in zip(self.images, self._paddings, strict=True)]
 
     def checksum(self) -> int:
         """Return a checksum of the ground truth, which tells apart different pairs that have the same name."""
@@ -117,18 +126,19 @@ class Trial:
 
     def flow(self, answer: PredictedFlow) -> Array:
         """Return the displacements on the scored pair, (2, H, W). If the model had another size, interpolate them."""
-        flow = self._unpadded(answer)
-        if np.allclose(self._scored_from_resized, np.eye(3), rtol=0, atol=1e-9):
+        flow = self.without_padding(answer).values
+        scored_from_grid = self.scored_from_original if answer.grid == "original" else self._scored_from_resized
+        if np.allclose(scored_from_grid, np.eye(3), rtol=0, atol=1e-9):
             return flow
-        scored1_from_resized1, scored2_from_resized2 = self._scored_from_resized
-        resized1_from_scored1 = invert(scored1_from_resized1)
+        scored1_from_grid1, scored2_from_grid2 = scored_from_grid
+        grid1_from_scored1 = invert(scored1_from_grid1)
         x, y = pixel_grid(self.scored.view1.size)
         # The matrix only scales and shifts each axis, so u stays one row and v stays one column.
-        u = resized1_from_scored1[0, 0] * x + resized1_from_scored1[0, 2]
-        v = resized1_from_scored1[1, 1] * y + resized1_from_scored1[1, 2]
+        u = grid1_from_scored1[0, 0] * x + grid1_from_scored1[0, 2]
+        v = grid1_from_scored1[1, 1] * y + grid1_from_scored1[1, 2]
         flow = _interpolated(flow, u[0], axis=2)
         flow = _interpolated(flow, v[:, 0], axis=1)
-        x2, y2 = project(scored2_from_resized2, u + flow[0], v + flow[1])
+        x2, y2 = project(scored2_from_grid2, u + flow[0], v + flow[1])
         return np.array([x2 - x, y2 - y])
 
     def matches(self, answer: PredictedFlow | PredictedMatches) -> PredictedMatches:
@@ -137,13 +147,26 @@ class Trial:
             padding1, padding2 = self._paddings
             xy1 = answer.xy1 - (padding1.left, padding1.top)
             xy2 = answer.xy2 - (padding2.left, padding2.top)
+        elif answer.grid == "original" and self.is_resized:
+            raise ValueError("matches are drawn from a flow at the size that the model had, which was not stored")
         else:
-            xy1, xy2 = self._sampled_matches(self._unpadded(answer), answer.certainty)
+            flow, certainty, _ = self.without_padding(answer)
+            xy1, xy2 = self._sampled_matches(flow, certainty)
         scored1_from_resized1, scored2_from_resized2 = self._scored_from_resized
         return PredictedMatches(
             np.stack(project(scored1_from_resized1, *xy1.T), 1),
             np.stack(project(scored2_from_resized2, *xy2.T), 1),
         )
+
+    def matches_as_answered(self, matches: PredictedMatches) -> PredictedMatches:
+        """Convert matches between the original images to the padded images, on which a model answers."""
+        points = []
+        for xy, size, resized_size, padding in zip(
+            matches, self.sizes, self._resized_sizes, self._paddings, strict=True
+        ):
+            x, y = project(resizing(size, resized_size), *xy.T)
+            points.append(np.stack([x + padding.left, y + padding.top], 1))
+        return PredictedMatches(*points)
 
     def _sampled_matches(self, flow: Array, certainty: Array | None) -> tuple[Array, Array]:
         """Draw matches from a flow between the resized images. The draw is the same in every call."""
@@ -152,21 +175,25 @@ class Trial:
         landing = np.flatnonzero(inside(ends[0], ends[1], self._resized_sizes[1]))
         weights = None
         if certainty is not None:
-            padding, (height, width) = self._paddings[0], flow.shape[1:]
-            certainty = certainty[padding.top : padding.top + height, padding.left : padding.left + width].ravel()
+            certainty = certainty.ravel()
             landing = landing[certainty[landing] > 0]
             weights = certainty[landing] / certainty[landing].sum() if len(landing) else None
-        count = min(len(landing), self._protocol.samples)
+        count = min(len(landing), self.protocol.samples)
         chosen = np.random.default_rng(0).choice(landing, count, replace=False, p=weights)
         return starts[:, chosen].T, ends[:, chosen].T
 
-    def _unpadded(self, answer: PredictedFlow) -> Array:
-        """Return the flow between the resized images, without their padding."""
+    def without_padding(self, answer: PredictedFlow) -> PredictedFlow:
+        """Return a flow and its certainty between the images without their padding."""
+        if answer.grid != "padded":
+            return answer
         padding1, padding2 = self._paddings
         width, height = self._resized_sizes[0]
-        flow = answer.values[:, padding1.top : padding1.top + height, padding1.left : padding1.left + width]
+        rows = slice(padding1.top, padding1.top + height)
+        columns = slice(padding1.left, padding1.left + width)
         shift = np.array([padding1.left - padding2.left, padding1.top - padding2.top], np.float32)
-        return flow + shift[:, None, None]
+        flow = answer.values[:, rows, columns] + shift[:, None, None]
+        certainty = None if answer.certainty is None else answer.certainty[rows, columns]
+        return PredictedFlow(flow, certainty, grid="resized")
 
 
 def _checked_certainty(certainty: Array, shape: tuple[int, ...]) -> Array:

@@ -47,10 +47,11 @@ def plan_windows(dataset: Any, index: int, request: Request, recipe: Recipe) -> 
         pair = pair.jittered(recipe.distort, rng)
         _check_carried_maps(pair, request)
         if recipe.crop is None:
-            return pair, None
+            is_unlabelled = pair.frames is None and not pair.truth.is_known
+            return pair, math.nan if is_unlabelled else None
         if pair.view1.turns_to_crop or pair.view2.turns_to_crop:
             pair = pair.with_views(*(turned_to_crop(view, recipe.crop) for view in pair.views))
-        if pair.has_only_cameras:
+        if not pair.truth.is_known:
             return _without_truth(pair, recipe.crop, recipe, rng), math.nan
         chosen = recipe.search.choose_windows(pair, recipe.crop, recipe.n_samples, rng)
         if chosen is not None:
@@ -67,19 +68,23 @@ def _check_carried_maps(pair: Pair, request: Request) -> None:
 
 
 def _without_truth(pair: Pair, crop: Size, recipe: Recipe, rng: Rng) -> Pair:
-    """Return a pair that has only cameras, with both views cut to the crop.
+    """Return a pair that has only cameras, or no ground truth at all, with both views cut to the crop.
 
     The search runs on a guessed homography. The scene is assumed to be a wall at the depth where the optical axes meet,
-    or infinitely far if they do not meet. If that gives no windows, the images are assumed to be aligned.
+    or infinitely far if they do not meet. If that gives no windows, or there are no cameras, the search assumes that
+    the images are aligned. No guess ever becomes a label.
     """
-    cameras = [frame.camera for frame in pair.frames or ()]
-    first, second = cameras
-    projection = second.pinhole_from(first)
-    inverse_depth = np.nan_to_num(1 / meeting_depths(cameras)[0])
-    wall = projection[:, :3] + np.outer(projection[:, 3], (0, 0, inverse_depth))
     aligned = resizing(pair.view1.original_size, pair.view2.original_size)
     # The last attempt takes the whole views, which always succeeds.
-    for matrix, search in ((wall, recipe.search), (aligned, recipe.search), (aligned, WholeView())):
+    attempts = [(aligned, recipe.search), (aligned, WholeView())]
+    if pair.frames is not None:
+        cameras = [frame.camera for frame in pair.frames]
+        first, second = cameras
+        projection = second.pinhole_from(first)
+        inverse_depth = np.nan_to_num(1 / meeting_depths(cameras)[0])
+        wall = projection[:, :3] + np.outer(projection[:, 3], (0, 0, inverse_depth))
+        attempts.insert(0, (wall, recipe.search))
+    for matrix, search in attempts:
         if np.linalg.cond(matrix) < 1e12:
             guessed = Pair(pair.view1, pair.view2, Homography(matrix))
             chosen = search.choose_windows(guessed, crop, recipe.n_samples, rng)

@@ -95,7 +95,7 @@ def test_faults_that_need_no_alignment(tmp_path):
         None,
     ]
     assert "another scale" in report.pairs[0].detail
-    assert "1 pairs have too little texture" in str(report)
+    assert "1 pair with too little texture" in str(report)
     assert report.pairs[4].scale == pytest.approx(1.22, abs=0.05)
     assert json.loads(report.to_json())["ok"] is False
 

@@ -8,6 +8,7 @@ import sys
 import h5py
 import numpy as np
 import pytest
+import torch
 from helpers import png
 from stored import FLO, FLOWS, NAN, containers, npy, read_nearness
 
@@ -94,7 +95,7 @@ def test_written_flow_is_read_back(tmp_path, suffix):
 
 def test_a_refused_write_loses_nothing(tmp_path):
     (tmp_path / "a.png").write_bytes(b"precious")
-    for flow, message in (([[[600, 0]]], "512"), (np.zeros((2, 5, 5)), "channels-first")):
+    for flow, message in (([[[600, 0]]], "512"), (np.zeros((3, 5, 5)), "must have shape")):
         with pytest.raises(ValueError, match=message):
             write_flow(tmp_path / "a.png", flow)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"precious"]
@@ -119,3 +120,10 @@ def test_an_index_cannot_run_code(file, tmp_path):
         with pytest.raises(DataError, match=r"refused to unpickle \w+\.mkdir"):
             read_index(file(data), ["a"])
     assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_channels_first_tensor_is_written(tmp_path, dtype):
+    flow = torch.tensor([[[1.5], [7]], [[-2], [7]]], dtype=dtype, requires_grad=True)
+    write_flow(tmp_path / "a.flo", flow, mask=torch.tensor([[True], [False]]))
+    assert (tmp_path / "a.flo").read_bytes() == FLO

@@ -6,24 +6,59 @@ from typing import Any
 
 import numpy as np
 
-from ...extend import DataError, Folder, IntensityRange, ListedPairs, StrPath, read_array, read_mask
+from ...extend import DataError, Folder, IntensityRange, ListedPairs, StrPath, one_of, read_array, read_mask
 from .names import choices, numbered, parts, present, with_images
+from .unlabelled import SPLITS, images_under, successive_frames, unlabelled_row
 
 _read_valid = partial(read_mask, invert=True)
 
 
 class Sintel(ListedPairs):
-    """MPI Sintel's training set, with its invalid and occlusion masks. `pass_name`: clean, final, albedo or both."""
+    """The MPI Sintel optical flow dataset: consecutive frames with dense flow, and invalid and occlusion masks.
+
+    Args:
+        root: The download's folder, a zip file, or a URL.
+        pass_name: The rendering pass: 'clean', 'final', 'albedo', or 'both' for clean and final.
+        exif: Whether images are turned upright by their EXIF data.
+        levels: The stored values (lo, hi) of black and white, or 'auto'.
+        split: 'train', or 'test' for the pairs with no ground truth. A submission needs both passes of those.
+
+    Example:
+        >>> predict(Sintel("MPI-Sintel", "both", split="test"), "dis", "submission").is_complete
+        True
+    """
 
     layout = "training/flow/<scene>/frame_0001.flo and training/<pass>/<scene>/frame_0001.png"
+    _is_test = False
 
     def __init__(
-        self, root: StrPath, pass_name: str = "clean", *, exif: bool = False, levels: IntensityRange = None
+        self,
+        root: StrPath,
+        pass_name: str = "clean",
+        *,
+        exif: bool = False,
+        levels: IntensityRange = None,
+        split: str = "train",
     ) -> None:
         self._passes = choices("pass_name", pass_name, ("clean", "final", "albedo"))
+        self._is_test = one_of("split", split, SPLITS) == "test"
+        if self._is_test:
+            self.layout = "test/<pass>/<scene>/frame_0001.png"
         super().__init__(root, exif=exif, levels=levels)
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
+        return self._test_pairs(folder) if self._is_test else self._training_pairs(folder)
+
+    def _test_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
+        for pass_name in self._passes:
+            frames = images_under(folder, "test", f"{pass_name}/*/frame_*.png")
+            if not frames:
+                raise DataError(f"{self.root}: no frames of the pass {pass_name!r} found. Expected {self.layout}.")
+            for img1, img2 in successive_frames(folder, frames, 1):
+                _, scene, _ = parts(img1, 2)
+                yield unlabelled_row(img1, img2, scene)
+
+    def _training_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
         flows = folder.find_all("flow/*/frame_*.flo")
         for pass_name in self._passes:
             for flow in flows:

@@ -30,7 +30,7 @@ from ...transforms.core.arrays import Array
 from ...transforms.core.plain import lazy
 from ...transforms.geometry.matrices import checked_matrix, resizing
 from ...transforms.rendering.view import View
-from ...truth.base import checked_truth
+from ...truth.base import Truth, checked_truth
 from ...truth.labels import CARRIED_KEY, carried_label
 from ...truth.pair import Pair
 from ..base import Request, checked_index, overrides, view_of
@@ -60,6 +60,7 @@ _WHOLE_FILES: dict[str, tuple[Any, Callable[[Any], Any]]] = {
 _SHAPES = {"homography": (3, 3), "corres": (-1, 2, 2)}
 _TRUTHS = {"flow", *_WHOLE_FILES}
 _TRUTH_NAMES = {"truth": "a plug-in's own", "flow": "flow", "homography": "homography", "corres": "listed matches"}
+_TRUTH_NAMES["is_unknown"] = "unknown"  # A stored row has this key in place of {"truth": "unknown"}.
 _EXTRA_NAMES = {"flow21": "both directions", "mask": "a mask", "occluded": "occlusions", "mask2": "a mask of image 2"}
 _NEVER_DATA = "__*", "*cache*", "lost+found"
 _KEYS = ("img1", "img2", "scene", "maps", *_MAPS, *_WHOLE_FILES)
@@ -81,7 +82,7 @@ def _expected_instead(key: str, cell: Any) -> str:
         )
         return "" if is_named else "a dict from names that end in 1 or 2 to files"
     if key == "truth":
-        return "" if is_read else "(name, reader)"
+        return "" if is_read or (isinstance(cell, str) and cell == "unknown") else "(name, reader) or 'unknown'"
     return "" if key == "scene" or is_name or is_read or np.asarray(cell, object).ndim > 1 else "a name or an array"
 
 
@@ -119,7 +120,8 @@ class ListedPairs(PairDataset):
         The truth is any of `flow`, `mask`, `occluded`, `flow21`, `occluded21`, `mask2`, `homography`, `corres` and
         `truth`. Each is a name in `folder`, or (name, reader) for a function from a path to an array (for `truth`,
         to a `Truth`). `homography` and `corres` may also be the array itself. `maps` is a dict such as
-        {'seg1': name}, of files that a loader can carry.
+        {'seg1': name}, of files that a loader can carry. A pair with no ground truth, as in a test set, has
+        {'truth': 'unknown'}.
         """
         raise NotImplementedError(f"{type(self).__name__} must define list_pairs(folder)")
 
@@ -140,6 +142,10 @@ class ListedPairs(PairDataset):
                 raise TypeError(f"the {key!r} of the pair {row['img1']!r:.80} must be {expected}, got {cell!r:.80}")
         if ("flow21" in row and "flow" not in row) or ("occluded21" in row and "flow21" not in row):
             raise ValueError(f"the pair {row['img1']!r}: 'flow21' needs a 'flow', and 'occluded21' a 'flow21'")
+        if row.get("truth") == "unknown":
+            if labels := sorted(row.keys() & {*_MAPS, *_SHAPES} - {"mask2"}):
+                raise ValueError(f"the pair {row['img1']!r}: its truth is 'unknown', but it has {labels[0]!r}")
+            row["is_unknown"] = row.pop("truth")
         return row | {"maps": list(row["maps"].items())} if "maps" in row else row
 
     @lazy
@@ -326,7 +332,9 @@ class ListedPairs(PairDataset):
                 else:
                     with reading(self._path(name)):
                         parts[key] = checked(reader(self._path(name)))
-        if not parts.keys() & _TRUTHS:
+        if "is_unknown" in row:
+            parts["truth"] = Truth()
+        elif not parts.keys() & _TRUTHS:
             check_not_turned(self._path(row["img2"]), sizes[1], sizes[0], NOT_ALIGNED)
             parts["homography"] = resizing(*sizes)
         files, maps = {plain_name(name): file for name, file in row.get("maps", ())}, dict[str, Any]()

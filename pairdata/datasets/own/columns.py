@@ -21,7 +21,8 @@ PATHS = "img1", "img2", *TRUTH, "mask", "invalid", "occluded", "mask2"
 ENTRIES = tuple(f"h{row}{column}" for row in "123" for column in "123")
 LABELLER = plain_name("model_labelled_by")
 TEXTS = LABELLER, "scene"  # In the order in which a row holds them.
-KNOWN = *PATHS, "scene", *ENTRIES
+KNOWN = *PATHS, "scene", "truth", *ENTRIES
+UNKNOWN = "unknown"  # In the column `truth`, this word says that a row has no ground truth, and is not aligned.
 
 _ENTRIES_FROM_ZERO = tuple(f"h{row}{column}" for row in "012" for column in "012")
 _WHOLE_SETS = ENTRIES, ENTRIES[:8], ENTRIES[:6], ("h13", "h23")  # Full, with h33 = 1, affine, and a shift.
@@ -67,15 +68,37 @@ def sort_cells(cells: Mapping[str, Any], folder: Folder, declared: Collection[An
         if no_data(known["matrix"]).any():
             raise ValueError("its homography holds NaN or another marker for no data: leave the row out")
         known["matrix"] = checked_matrix(known["matrix"], "the homography").tolist()
+    if "truth" in names and str(cells[names["truth"]]).lower() == UNKNOWN:
+        _refuse_labels(known)
+        known["truth"] = UNKNOWN
+        del names["truth"]
     unknown = {name: value for name, value in cells.items() if plain_name(name) in names}
     maps = {name: file for name, file in unknown.items() if CARRIED_KEY.fullmatch(name) and is_file_name(file)}
     plain = {name: file for name, file in maps.items() if name not in declared and could_be_map(name, PATHS)}
     others = {name: value for name, value in unknown.items() if name not in plain and name not in declared}
     refuse_likely_truth(others, known, PATHS, folder)
-    known["unused"] = {name: not has_truth(known) or is_file_name(value) for name, value in others.items()}
+    if "truth" in names and is_aligned(known):  # A misspelling must not make an aligned pair.
+        raise ValueError(
+            f"truth must be {UNKNOWN!r} or empty, got {cells[names['truth']]!r:.40}. To ignore the column, pass "
+            "columns={'truth': None}."
+        )
+    known["unused"] = {name: is_aligned(known) or is_file_name(value) for name, value in others.items()}
     if maps:
         known |= {"maps": maps, "doubtful": list(likely_truth(plain, known, PATHS, folder))}
     return known
+
+
+def is_aligned(known: Mapping[str, Any]) -> bool:
+    """Return whether a row is an aligned pair: it has no ground truth, and does not say that its truth is unknown."""
+    return not has_truth(known) and "truth" not in known
+
+
+def _refuse_labels(known: Mapping[str, Any]) -> None:
+    """Raise an error if a row whose truth is unknown has ground truth, or a mask of ground truth."""
+    for key in (*TRUTH, "matrix", "mask", "invalid", "occluded"):
+        if key in known:
+            column = "homography" if key == "matrix" else key
+            raise ValueError(f"its truth is {UNKNOWN!r}, but it has {column!r}. Empty one of the two cells.")
 
 
 def is_file_name(value: Any) -> bool:

@@ -29,10 +29,9 @@ from ..image_options import PairBands, PairLevels
 from ..listed.base import ListedPairs
 from ..listed.rows import Row, RowOfSameForm, Rows
 from ..pairs import Identity, Provenance
-from .columns import LABELLER, PATHS, TEXTS, TRUTH, checked_columns, sort_cells
+from .columns import LABELLER, PATHS, TEXTS, TRUTH, checked_columns, is_aligned, sort_cells
 from .encodings import column_of, read_marked_flow, usual_readers
 from .templates import RowTemplate
-from .undeclared import has_truth
 
 _MOST_MODELS = 1000
 _SAMPLED_ROWS = 200
@@ -45,7 +44,8 @@ class PairList(ListedPairs):
     """Pairs listed in a CSV or JSON Lines table, as paths relative to the table.
 
     The columns are `img1`, `img2` and any of `flow`, `homography` (or its entries `h11` to `h33`), `disparity`,
-    `corres`, `mask`, `invalid`, `occluded` and `mask2`. A row with no truth is an aligned pair. `scene` guides `split`.
+    `corres`, `mask`, `invalid`, `occluded` and `mask2`. A row with no truth is an aligned pair, unless its column
+    `truth` holds the word `unknown`: then all its labels are unknown, as in a test set. `scene` guides `split`.
     Further files under names such as `seg1` are maps that a loader can `carry`. `model_labelled_by` names the model
     that made a row's labels, and the sample's `source` then says so.
 
@@ -136,7 +136,7 @@ class PairList(ListedPairs):
                 if (name, matters) not in noted:
                     noted.add((name, matters))
                     folder.notes.unused("column", [name], [] if matters else ["*"], f"line {line}")
-                    if matters and not has_truth(known):
+                    if matters and is_aligned(known):
                         folder.notes.caution(_TAKEN_AS_ALIGNED)
             for name in known.get("maps", ()):
                 if (name, False) not in noted:
@@ -226,6 +226,8 @@ def _as_row(cells: Mapping[str, Any], readers: Mapping[str, tuple[str, Reader]],
                 raise ValueError(f"a row may have {key!r} or {column!r}, not both")
             name = _on_disk(path.replace("\\", "/"), folder)
             row[key] = name if reader is None else (name, reader)
+    if "truth" in cells:
+        row["truth"] = cells["truth"]
     if "maps" in cells:
         row["maps"] = {name: _on_disk(path.replace("\\", "/"), folder) for name, path in cells["maps"].items()}
     return {**row, "homography": cells["matrix"]} if "matrix" in cells else row

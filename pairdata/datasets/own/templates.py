@@ -26,7 +26,7 @@ class RowTemplate(NamedTuple):
         """None if a row with those columns can be wrong in more ways than `names_in` looks for."""
         by_name = {plain_name(column): column for column in columns}
         own = [by_name.pop(name) for name in (*TEXTS, *PATHS) if name in by_name]
-        if "matrix" in known or "maps" in known:
+        if "matrix" in known or "maps" in known or "truth" in by_name:
             return None
         special = ({plain_name(column): column for column in own}.get(name) for name in ("disparity", "homography"))
         return cls(row, own, list(by_name.values()), *special)

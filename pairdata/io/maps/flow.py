@@ -7,6 +7,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import torch
 
 from ...errors import DataError, StrPath
 from ...transforms.core.arguments import one_of
@@ -80,23 +81,40 @@ def _finite_max(values: Array) -> float:
 
 
 def write_flow(path: StrPath, flow: Any, mask: Any = None) -> None:
-    """Write (H, W, 2) displacements, in pixels, as .flo, .pfm, .flo5, .npy or KITTI's .png, by the path's extension.
+    """Write a flow as .flo, .pfm, .flo5, .npy or KITTI's .png. The file appears whole or not at all.
 
-    Pixels that are NaN, or zero in the (H, W) `mask`, are stored as unknown. The file appears whole or not at all.
+    Args:
+        path: The file, whose extension chooses the format.
+        flow: Displacements in pixels, with NaN where unknown: an array or a tensor on any device, of shape (H, W, 2)
+            or (2, H, W). A shape that fits both, (2, N, 2), is taken as (H, W, 2).
+        mask: An (H, W) array or tensor. Pixels where it is zero are stored as unknown.
+
+    Example:
+        >>> write_flow("motion.flo", torch.ones(2, 4, 6))
+        >>> read_flow("motion.flo").shape
+        (4, 6, 2)
     """
-    path, flow = os.fspath(path), np.asarray(flow)
-    encode = _ENCODERS[one_of(f"the extension of {path}", os.path.splitext(path)[1].lower(), _ENCODERS)]
-    if flow.shape[2:] != (2,) or not flow.size:
-        raise ValueError(
-            f"flow must have shape (H, W, 2), got {flow.shape}. If channels-first, pass flow.transpose(1, 2, 0)."
-        )
+    path, flow = os.fspath(path), _as_numpy(flow)
+    extension = one_of(f"the extension of {path}", os.path.splitext(path)[1].lower(), FLOW_ENCODERS)
+    if flow.ndim != 3 or 2 not in (flow.shape[0], flow.shape[2]) or not flow.size:
+        raise ValueError(f"flow must have shape (H, W, 2) or (2, H, W), got {flow.shape}")
+    if flow.shape[2] != 2:
+        flow = flow.transpose(1, 2, 0)
     if mask is not None:
-        if np.shape(mask) != flow.shape[:2]:
-            raise ValueError(f"mask must have shape {flow.shape[:2]}, got {np.shape(mask)}")
-        flow = np.where(np.asarray(mask)[..., None], flow, np.nan)
-    data = encode(with_unknowns(flow))
+        mask = _as_numpy(mask)
+        if mask.shape != flow.shape[:2]:
+            raise ValueError(f"mask must have shape {flow.shape[:2]}, got {mask.shape}")
+        flow = np.where(mask[..., None], flow, np.nan)
+    data = FLOW_ENCODERS[extension](with_unknowns(flow))
     with replacing(path) as file:
         file.write(data)
+
+
+def _as_numpy(values: Any) -> Array:
+    """Return an array, also for a tensor that needs gradients, is on a GPU, or has a type that NumPy lacks."""
+    if isinstance(values, torch.Tensor):
+        return values.detach().cpu().float().numpy()
+    return np.asarray(values)
 
 
 def _as_flo(flow: Array) -> bytes:
@@ -128,4 +146,5 @@ def _as_npy(flow: Array) -> bytes:
     return buffer.getvalue()
 
 
-_ENCODERS = {".flo": _as_flo, ".pfm": _as_pfm, ".png": _as_kitti_png, ".flo5": _as_flo5, ".npy": _as_npy}
+# Each function encodes an (H, W, 2) flow as the content of a file.
+FLOW_ENCODERS = {".flo": _as_flo, ".pfm": _as_pfm, ".png": _as_kitti_png, ".flo5": _as_flo5, ".npy": _as_npy}
