@@ -148,6 +148,7 @@ def in_thermal(root: Path) -> Planted:
     for i in range(len(pairs)):
         visible, thermal = map(np.asarray, pairs.get_pair(i)[:2])
         yield "constant offset", OnePair(visible[4:, :-7], thermal[:-4, 7:], homography=np.eye(3))
+        yield "constant offset", OnePair(visible, thermal, homography=np.array([[1, 0, -12], [0, 1, 5], [0, 0, 1]]))
 
 
 def main(data: str, *words: str) -> None:

@@ -56,6 +56,11 @@ class Cameras:
             gain = max(gain, 0)
         return CorrectionScore(score, gain)
 
+    def fit(self, correction: tuple[Any, ...]) -> float:
+        """Return how well the images align and the depth maps agree after a correction that needs no other frames."""
+        frames = reread(self._frames, correction)
+        return self._score(frames) + agreement(frames) / 2
+
     def _agrees_less_where_seen(self, frames: Frames) -> bool:
         """Return whether the depth maps agree clearly less than before, ignoring points that merely leave the image."""
         return agreement(frames, True) < agreement(self._frames, True) - _CLEAR_CHANGE

@@ -21,11 +21,12 @@ from .cameras import Cameras, CorrectionScore
 from .epipolar import Features
 from .finding import ALIGNED, NO_GROUND_TRUTH, SIDES_SWAPPED, Finding, Guess, blame, is_clearly_better
 from .fixes import corrected_pair, planned
-from .offset import LEAST_OFFSET, Offset, best_offset, off_by
+from .offset import LEAST_OFFSET, Offset, best_offset, off_by, offset_near
 
 MISALIGNED = "misaligned"
 _WEAK = 0.45  # Under this alignment, the images may come from two kinds of sensor, or the mask may be to blame.
 _LEAST_GAIN = 0.02  # A mistake with the cameras is suspected only if its correction gains more than this.
+_NEAR_TIE = 0.02  # Two corrections whose scores differ by less align equally well.
 _LONGEST_DECODED_SIDE = 512  # Images that are only read, and not compared, are read at this size.
 
 Suspect = tuple[Mistake, CorrectionScore]
@@ -160,18 +161,40 @@ def _judge_alignment(finding: Finding, evidence: Evidence) -> Finding:
     finding = replace(finding, alignment=given)
     flow_guess = _best_flow_guess(evidence)
     shift = best_offset(evidence, wide=given < 0.6)
-    shifted = evidence.score(evidence.x2 + shift.x, evidence.y2 + shift.y)
+    # Scaling a flow that is nearly the same everywhere only shifts it, so that shift must be tried as well.
+    is_scale = mistakes.is_searched_scale(flow_guess.mistake) and is_clearly_better(flow_guess.score, given)
+    if is_scale:
+        alike = offset_near(evidence, mistakes.typical_move(evidence, flow_guess.mistake.correction))
+        shift = max(shift, alike, key=lambda offset: _score_with(evidence, offset))
+    shifted = _score_with(evidence, shift)
+    is_only_a_shift = is_scale and _offset_explains_it(evidence, flow_guess, shifted)
+    is_flow_better = is_clearly_better(flow_guess.score, given) and not is_only_a_shift
     mask_guess = max(masks.guesses(evidence), key=lambda guess: guess.score, default=None)
 
     if mask_guess is not None and mask_guess.score > max(flow_guess.score, shifted) - 0.05:
         blame(finding, mask_guess.mistake, mask_guess.score)
-    elif is_clearly_better(flow_guess.score, given) and flow_guess.score > max(shifted - 0.01, given + evidence.chance):
+    elif is_flow_better and flow_guess.score > max(shifted - 0.01, given + evidence.chance):
         blame(finding, flow_guess.mistake, flow_guess.score)
     elif max(given, shifted) < max(0.75 * ALIGNED, evidence.chance):
         _judge_unaligned(finding, evidence)
     else:
         _judge_offset(finding, evidence, shift, given, shifted)
     return finding
+
+
+def _score_with(evidence: Evidence, shift: Offset) -> float:
+    return evidence.score(evidence.x2 + shift.x, evidence.y2 + shift.y)
+
+
+def _offset_explains_it(evidence: Evidence, scale_guess: Guess, shifted: float) -> bool:
+    """Return whether an offset that scores `shifted` is a likelier mistake than a scale of the flow.
+
+    Where both align about equally well, the scale is named only if it is sharply measured and looks like a unit.
+    """
+    if scale_guess.score > shifted + _NEAR_TIE:
+        return False
+    factor = scale_guess.mistake.correction[1]
+    return scale_guess.score < _WEAK or not mistakes.could_be_a_unit(evidence, factor)
 
 
 def _best_flow_guess(evidence: Evidence) -> Guess:

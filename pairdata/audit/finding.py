@@ -10,6 +10,8 @@ UNREAD = "unreadable", "size mismatch"  # With these causes, the pair cannot be 
 
 NO_GROUND_TRUTH = "not judged: it has no ground truth"  # This is the detail of such a pair's finding.
 
+UNSETTLED = "The data cannot settle the depth scale"  # The detail of a pair with no fault may begin with this.
+
 # This sentence ends the detail of a size mismatch whose sizes are each other's transpose.
 SIDES_SWAPPED = " Likely cause: EXIF rotation, as width and height are swapped."
 
@@ -22,7 +24,7 @@ class Finding:
         index: The pair's index in the dataset.
         name: The pair's name.
         cause: The name of the mistake, or None if nothing is wrong.
-        detail: A description of the mistake, or the reason why the pair was not judged.
+        detail: A description of the mistake, why the pair was not judged, or a doubt about a pair that passed.
         alignment: The correlation of local contrast between points and their matches: about 0 for unrelated images,
             and at most 1. It is None if the pair was not judged.
         corrected: The alignment with the cause undone.

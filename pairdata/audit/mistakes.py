@@ -133,6 +133,27 @@ def _search_factor(evidence: Evidence, correction_for: Callable[[float], tuple[A
     return Guess(mistake, _score(evidence, correction))
 
 
+def is_searched_scale(mistake: Mistake) -> bool:
+    """Return whether a mistake is a scale whose factor was searched for, so that it can imitate other mistakes."""
+    if mistake.cause != _OTHER_SCALE:
+        return False
+    _, *factors = mistake.correction
+    return len(set(factors)) == 1
+
+
+def typical_move(evidence: Evidence, correction: tuple[Any, ...]) -> Array:
+    """Return the median (x, y) by which a correction moves the points in image 2."""
+    x2, y2 = corrected_matches(evidence.truth, correction, evidence.x, evidence.y, evidence.x2, evidence.y2)
+    return np.nanmedian([x2 - evidence.x2, y2 - evidence.y2], axis=1)
+
+
+def could_be_a_unit(evidence: Evidence, factor: float) -> bool:
+    """Return whether a factor is about a whole number or the inverse of one, and leaves over a pixel of motion."""
+    ratio = max(factor, 1 / factor)
+    motion = np.nanmedian(np.hypot(evidence.x2 - evidence.x, evidence.y2 - evidence.y))
+    return bool(abs(ratio / round(ratio) - 1) < 0.03 and factor * motion > 1)
+
+
 def blank_in_orientation(size: Size, orientation: int) -> View:
     """Return a view that shows a blank image of the given size in an EXIF orientation."""
     blank = View.of(Blank(size))

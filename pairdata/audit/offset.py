@@ -45,7 +45,12 @@ def best_offset(evidence: Evidence, wide: bool) -> Offset:
         shift = _grid_search(evidence, shift, band=1, step=1, reach=3)
     else:
         shift = _grid_search(evidence, shift, band=1, step=1, reach=2)
-    shift = _refine(evidence, shift, slice(None))
+    return offset_near(evidence, shift)
+
+
+def offset_near(evidence: Evidence, start: Array) -> Offset:
+    """Return the shift that aligns best within a pixel or two of `start`."""
+    shift = _refine(evidence, start, slice(None))
 
     # A constant offset is the same in every part of the image, whereas the errors of real measurements are not.
     tile_shifts = np.array([_refine(evidence, shift, tile) for tile in _tiles(evidence)])

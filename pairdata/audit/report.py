@@ -15,7 +15,7 @@ from ..loading.mix import pairs_of
 from ..loading.parallel import in_parallel
 from ..transforms.core.arguments import whole_number
 from .examine import examine
-from .finding import NO_GROUND_TRUTH, UNREAD, Finding
+from .finding import NO_GROUND_TRUTH, UNREAD, UNSETTLED, Finding
 from .remedies import add_remedies
 from .together import judge_together
 
@@ -94,6 +94,8 @@ class Report:
         if unjudged > unlabelled:
             count = counted(unjudged - unlabelled, "pair")
             lines.append(f"  {count} with too little texture or truth to measure the alignment: not judged.")
+        doubts = {finding.detail for finding in self.pairs if finding.detail.startswith(UNSETTLED)}
+        lines += [f"  {doubt}" for doubt in sorted(doubts)]
         for group in _grouped(self.faults):
             lines += _describe_group(group)
         return "\n".join(map(printable, lines))
@@ -154,7 +156,7 @@ def check(
     examined = list(in_parallel(partial(examine, loader), indices, workers, title))
     judge_together(loader, examined, workers)
     findings = [finding for finding, _ in examined]
-    add_remedies(dataset, findings)
+    add_remedies(dataset, findings, workers)
     for finding in findings:
         _remove_credentials(finding)
     return Report(total, findings)

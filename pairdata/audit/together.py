@@ -14,6 +14,7 @@ from ..datasets.posed.misread import Mistake
 from ..loading.loader import PairLoader
 from ..loading.parallel import in_parallel
 from .cameras import Cameras, CorrectionScore
+from .depth_scale import doubt_about_scale, settled
 from .examine import MISALIGNED, Examined, Suspect, gather_evidence, try_correction
 from .finding import ALIGNED, UNREAD, Finding, blame
 from .offset import LEAST_OFFSET, OFFSET, off_by
@@ -46,11 +47,14 @@ def _judge_dataset(loader: PairLoader, group: Sequence[Examined], workers: int) 
         if finding.cause and suspects:
             mistake, result = _best(suspects)
             if result.gain > _CONCLUSIVE_GAIN:
-                blame(finding, mistake, result.score)
+                mistake = settled(loader, mistake, [finding.index], 0)
+                (corrected,) = _try_corrections(loader, [mistake], finding.index)
+                blame(finding, mistake, (corrected or result).score)
     _blame_a_shared_offset([finding for finding in findings if finding.offset], dataset_name)
     _mark_what_most_share(findings, dataset_name)
     if isinstance(dataset, PosedPairs):
         _doubt_differing_offsets(findings)
+        _doubt_the_depth_scale(loader, findings, workers)
 
 
 def _name_of(dataset: Any) -> str:
@@ -75,8 +79,7 @@ def _blame_the_cameras(loader: PairLoader, group: Sequence[Examined], workers: i
     mistakes = _widely_suspected(group, len(judged))
     if not mistakes:
         return False
-    stride = math.ceil(len(judged) / _MOST_TEST_PAIRS)
-    tested = [finding.index for finding in judged[::stride]]
+    tested = _some_indices(judged)
     # Each row belongs to a tested pair, and has one result for each mistake.
     rows = list(in_parallel(partial(_try_corrections, loader, mistakes), tested, workers, None))
 
@@ -92,6 +95,10 @@ def _blame_the_cameras(loader: PairLoader, group: Sequence[Examined], workers: i
     if np.median([finding.corrected or 0 for finding in judged]) > overall.score + 0.02:
         return False
 
+    mistake = settled(loader, mistake, tested, workers)
+    if mistake not in mistakes:
+        mistakes = [mistake]
+        rows = list(in_parallel(partial(_try_corrections, loader, mistakes), tested, workers, None))
     column = mistakes.index(mistake)
     results = {index: row[column] for index, row in zip(tested, rows, strict=True)}
     for finding, _ in group:
@@ -108,6 +115,22 @@ def _blame_the_cameras(loader: PairLoader, group: Sequence[Examined], workers: i
             blame(finding, mistake, corrected)
             finding.shared_by = dataset_name
     return True
+
+
+def _some_indices(findings: Sequence[Finding]) -> list[int]:
+    """Return the pairs on which a correction is tried."""
+    stride = math.ceil(len(findings) / _MOST_TEST_PAIRS)
+    return [finding.index for finding in findings[::stride]]
+
+
+def _doubt_the_depth_scale(loader: PairLoader, findings: Sequence[Finding], workers: int) -> None:
+    """Give the pairs that passed a caution, if they would pass with a more usual depth scale too."""
+    passed = [finding for finding in findings if finding.alignment is not None and not finding.cause]
+    if not passed:
+        return
+    doubt = doubt_about_scale(loader, _some_indices(passed), workers)
+    for finding in passed:
+        finding.detail = doubt
 
 
 def _overall_score(results: Sequence[CorrectionScore | None]) -> CorrectionScore | None:

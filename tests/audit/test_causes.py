@@ -1,6 +1,7 @@
 """Each mistake is named, and the argument that the audit gives makes the data right."""
 
 import json
+import re
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.spatial.transform import Rotation
 import pairdata
 from pairdata import PairList, PosedFrames, check
 from pairdata.audit.fixes import fixed_pair
+from pairdata.datasets.posed.misread import likeliest_depth_scale
 from pairdata.transforms.rendering.render import render_all
 
 K = np.array([[150, 0, 119.5], [0, 150, 89.5], [0, 0, 1]])
@@ -251,7 +253,7 @@ def test_a_mistake_of_a_whole_table_is_reported_once(stereo):
     assert [(finding.fix, finding.line, bool(finding.shared_by)) for finding in report.pairs] == [
         ("disparity_scale=1", 2, True),
         ("disparity_scale=1", 3, True),
-        ("disparity_scale=0.5", 4, False),
+        ("", 4, False),  # Its own scale would spoil the other rows once they are mended.
     ]
     assert str(report).count("disparity_scale=1") == 1
 
@@ -268,3 +270,121 @@ def test_occlusions_that_mean_the_opposite():
 def test_noise_in_measured_poses_is_not_taken_for_a_mistake(data):
     pairs = PosedFrames.from_tum(data / TUM[0], TUM[1])
     assert all(audit(pairs.subset([i])).ok for i in (0, 2, 8))  # Alone, each aligns better with a wrong correction.
+
+
+def test_the_usual_depth_unit_is_recommended_where_the_data_cannot_settle_it(data):
+    report = audit(PosedFrames.from_tum(data / TUM[0], TUM[1], depth_scale=1000))
+    assert {fault.fix for fault in report.faults} == {"depth_scale=5000"}
+    assert "cannot settle the scale" in str(report)
+
+
+def test_an_unusual_depth_scale_that_passes_is_doubted_if_a_usual_one_fits_too(data):
+    report = audit(PosedFrames.from_tum(data / TUM[0], TUM[1], depth_scale=6860))
+    assert report.ok
+    assert "cannot settle the depth scale: the usual depth_scale=5000 fits" in str(report)
+
+
+def with_depth_in(scale, corner, folder):
+    """The arguments for the corner, with depth maps that hold `scale` units per unit of length."""
+    depths = [save(folder / path.name, scale * np.load(path)) for path in corner[0]["depths"]]
+    return corner[0] | {"depths": depths}
+
+
+@pytest.mark.parametrize("pairs", [[(0, 1), (1, 2)], None])
+def test_an_unusual_depth_scale_is_kept_where_the_data_settles_it(corner, tmp_path, pairs):
+    arguments = with_depth_in(6860, corner, tmp_path) | {"depth_scale": 1000, "pairs": pairs, "overlap": (0.6, 1)}
+    try:
+        said = str(audit(PosedFrames(**arguments)))
+    except pairdata.DataError as error:  # If no pairs are found, the error names the mistake.
+        said = str(error)
+    assert float(re.search(r"Pass depth_scale=(\d+)", said)[1]) == pytest.approx(6860, rel=0.02)
+    assert "cannot settle" not in said
+
+
+def test_a_right_unusual_depth_scale_is_not_doubted(corner, tmp_path):
+    report = audit(PosedFrames(**with_depth_in(6860, corner, tmp_path) | {"depth_scale": 6860}))
+    assert [(finding.cause, finding.detail) for finding in report.pairs] == [(None, "")] * 2
+
+
+@pytest.mark.parametrize(
+    ("fits", "fix", "is_settled"),
+    [
+        ({4300: 0.5, 5000: 0.95, 6860: 1.0, 8600: 0.5}, "depth_scale=5000", False),
+        ({4300: 0.5, 5000: 0.6, 6860: 1.0, 8600: 0.5}, "depth_scale=6860", True),
+        ({4300: 0.5, 5000: 0.6, 6860: 1.0, 8600: 0.95}, "depth_scale=6860", False),
+        ({5000: 0.92, 6860: 1.0, 10000: 0.97}, "depth_scale=10000", False),
+    ],
+)
+def test_the_choice_between_an_estimate_and_a_usual_unit(fits, fix, is_settled):
+    mistake = likeliest_depth_scale(1000, 6860, fits)
+    assert (mistake.fix, "cannot settle" not in mistake.detail) == (fix, is_settled)
+
+
+def disparity_table(folder, names):
+    rows = "".join(f"l.png,r.png,{name}.npy\n" for name in names)
+    return PairList(save(folder / "pairs.csv", f"img1,img2,disparity\n{rows}"))
+
+
+@pytest.mark.parametrize(
+    ("names", "checked"),
+    [
+        (["half", "half", "left"], [0, 1, 2]),  # The right row is in the minority.
+        (["half", "half", "left"], [0]),  # The right row is not checked.
+        (["right", "right", "left"], [0, 1]),
+    ],
+)
+def test_a_fix_that_spoils_another_row_is_not_offered(stereo, names, checked):
+    faults = audit(disparity_table(stereo, names).subset(checked)).faults
+    assert {(fault.fix, fault.shared_by) for fault in faults} == {("", None)}
+    assert all("would spoil line 4" in fault.detail for fault in faults)
+
+
+def test_a_fix_that_mends_the_unchecked_rows_too_is_offered(stereo):
+    assert audit(disparity_table(stereo, ["half"] * 3).subset([1])).faults[0].fix == "disparity_scale=0.5"
+
+
+def test_a_rare_kind_of_row_is_tried(stereo):
+    save(stereo / "other/left.npy", np.load(stereo / "left.npy"))
+    table = disparity_table(stereo, ["half"] * 3 + ["other/left"] + ["half"] * 200)
+    assert "would spoil line 5" in audit(table.subset([0])).faults[0].detail
+
+
+def test_rows_that_a_fix_does_not_touch_are_no_obstacle(stereo):
+    rows = "l.png,r.png,half.npy,\nl.png,l.png,,\nl.png,r.png,,unknown\nl.png,r.png,absent.npy,\n"
+    table = PairList(save(stereo / "pairs.csv", f"img1,img2,disparity,truth\n{rows}"))
+    assert audit(table.subset([0])).faults[0].fix == "disparity_scale=0.5"
+
+
+@pytest.mark.parametrize(("far_disparity", "fix"), [(5, ""), (6, "no_data=5")])
+def test_a_marker_of_holes_is_offered_unless_it_is_a_real_value_in_another_row(stereo, far_disparity, fix):
+    scene, is_far = grey(noise((120, 260))), np.indices((120, 200))[0] < 40
+    save(stereo / "steps.png", np.where(is_far, scene[:, far_disparity:][:, :200], scene[:, 12:212]))
+    save(stereo / "steps.npy", np.where(is_far, far_disparity, 12).astype("f4"))
+    table = save(stereo / "pairs.csv", "img1,img2,disparity\nl.png,r.png,holed.npy\nl.png,steps.png,steps.npy\n")
+    assert [(fault.cause, fault.fix) for fault in audit(PairList(table)).faults] == [("holes are labelled", fix)]
+
+
+def shift(x, y):
+    return {"homography": np.array([[1, 0, x], [0, 1, y], [0, 0, 1.0]])}
+
+
+@pytest.mark.parametrize("offset", [(0, 8), (20, -10)])
+def test_shifted_thermal_pairs_have_an_offset_and_no_other_scale(data, offset):
+    pairs = pairdata.PairFolders(*(data / "cross_modal/roadscene" / kind for kind in ("visible", "thermal")))
+    findings = [audit(Pairs((*pairs.get_pair(i)[:2], shift(*offset)))).pairs[0] for i in (2, 3)]
+    assert [finding.cause for finding in findings] == ["constant offset"] * 2
+    np.testing.assert_allclose([finding.correction[1:] for finding in findings], [np.negative(offset)] * 2, atol=2)
+
+
+@pytest.mark.parametrize(
+    ("true", "given", "cause"),
+    [
+        (0, -12, "constant offset"),
+        (0, -60, "constant offset"),
+        (-10, -17, "constant offset"),
+        (-10, -20, "flow at another scale"),
+    ],
+)
+def test_a_uniform_flow_has_another_scale_only_if_that_could_be_a_unit(true, given, cause):
+    scene = grey(noise((120, 260)))
+    assert audit(Pairs((scene[:, :200], scene[:, -true:][:, :200], shift(given, 0)))).pairs[0].cause == cause

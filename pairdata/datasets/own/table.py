@@ -182,7 +182,16 @@ class PairList(ListedPairs):
         found = super().provenance(i)._replace(options={"exif": self.exif})
         if overrides(self, PairList, "list_pairs"):  # Its pairs may not be the table's rows.
             return found
-        options = {"exif": self.exif, "columns": {**self._columns, **self._match_columns}}
+        options = {
+            "disparity_scale": self._disparity["scale"],
+            "exif": self.exif,
+            "levels": self.levels,
+            "columns": {**self._columns, **self._match_columns},
+            "no_data": self._disparity["markers"],
+            "flow_encoding": self._flow_encoding,
+            "mask_encoding": self._mask_encoding,
+            "bands": self._bands,
+        }
         return found._replace(options=options, table=self._file)
 
     def lines_of(self, indices: Collection[int]) -> dict[int, int]:

@@ -1,6 +1,6 @@
 """The usual ways to misread cameras and depth, and how to undo each. The audit tries them too."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise, product
 from typing import Any, NamedTuple
@@ -18,6 +18,11 @@ from ..scenes.frame import AXES
 Frames = tuple[Frame, Frame]
 
 _ROUND_SCALES = (*(digit * 10.0**power for digit in (1, 2, 4, 5) for power in range(-5, 6)), 256.0, 1 / 256)
+
+# These are the metric units, and the units of KITTI (256), Matterport3D (4000) and TUM (5000).
+_USUAL_UNITS = 0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 256.0, 1000.0, 4000.0, 5000.0, 10000.0
+_POSE_NOISE = 1.6  # Noise in measured poses can look like a depth scale that is wrong by this factor.
+_AS_GOOD = 0.9  # A depth scale fits too if it fits this fraction as well as the best.
 
 
 class Mistake(NamedTuple):
@@ -66,7 +71,14 @@ def likeliest_misreading(frames: Sequence[Frame], passed: Passed) -> Mistake | N
         return float(np.mean([agreement(reread(pair, correction)) for pair in pairs]))
 
     best = max(misreadings(pairs[0], passed, merit), key=lambda mistake: merit(mistake.correction))
-    return best if merit(best.correction) > max(0.15, 2 * merit(("depth scale", 1))) else None
+    if merit(best.correction) <= max(0.15, 2 * merit(("depth scale", 1))):
+        return None
+    if best.correction[0] != "depth scale":
+        return best
+    given = frames[0].depth_scale
+    estimate = given * best.correction[1]
+    fits = {scale: merit(("depth scale", scale / given)) for scale in scales_to_compare(estimate)}
+    return likeliest_depth_scale(given, estimate, fits)
 
 
 def misreadings(frames: Frames, passed: Passed, merit: Callable[[tuple[Any, ...]], float]) -> Iterator[Mistake]:
@@ -128,18 +140,63 @@ def _other_depth_scale(frames: Frames, merit: Callable[[tuple[Any, ...]], float]
     factor = best_of(apart / (baseline * np.nanmedian(inverse_depth)))
     for reach in (1 / 4, 1 / 24):
         factor = best_of(factor * 2 ** np.linspace(-reach, reach, 9))
-    if 1 / 1.6 < factor < 1.6:  # Noise in measured poses can look like that much, and units differ by more.
+    if 1 / _POSE_NOISE < factor < _POSE_NOISE:  # Units differ by more.
         return
     found, scale = merit(("depth scale", factor)), float(f"{factor * first.depth_scale:.3g}")
     near = [each for each in _ROUND_SCALES if 0.85 < each / scale < 1.18]
     if near and merit(("depth scale", usual := best_of(np.divide(near, first.depth_scale)))) > 0.93 * found:
         scale = usual * first.depth_scale
-    factor = scale / first.depth_scale
-    detail = f"it fits the poses when multiplied by {float(f'{1 / factor:.3g}'):g}"
-    if not any(np.isclose(scale, _ROUND_SCALES)):
-        nearest = min(_ROUND_SCALES, key=lambda each: abs(np.log(each / scale)))
-        detail += f", which is an estimate; the nearest round scale is {nearest:g}"
-    yield Mistake("depth at another scale", detail, ("depth scale", factor), f"depth_scale={scale:g}")
+    yield _depth_scale_mistake(first.depth_scale, scale, "")
+
+
+def _depth_scale_mistake(given: float, scale: float, remark: str) -> Mistake:
+    detail = f"it fits the poses when multiplied by {_rounded(given / scale):g}{remark}"
+    return Mistake("depth at another scale", detail, ("depth scale", scale / given), f"depth_scale={scale:g}")
+
+
+def _rounded(value: float, digits: int = 3) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def is_usual_unit(scale: float) -> bool:
+    """Return whether depth maps are commonly stored with that many units per unit of length."""
+    return bool(np.isclose(scale, _USUAL_UNITS).any())
+
+
+def scales_to_compare(estimate: float) -> list[float]:
+    """Return an estimate of the depth scale, some scales around it, and the usual units that noise could hide."""
+    around = [_rounded(estimate * factor, 2) for factor in (1 / _POSE_NOISE, 0.8, 1.25, _POSE_NOISE)]
+    units = [unit for unit in _USUAL_UNITS if 1 / _POSE_NOISE < unit / estimate < _POSE_NOISE]
+    return sorted({_rounded(estimate, 6), *around, *units})
+
+
+def _fitting(fits: Mapping[float, float]) -> list[float]:
+    """Return the depth scales that fit about as well as the best one."""
+    best = max(fits.values())
+    return [scale for scale, fit in fits.items() if fit >= best - (1 - _AS_GOOD) * abs(best)]
+
+
+def usual_unit_among(fits: Mapping[float, float]) -> float | None:
+    """Return the usual unit that fits best, or None unless it fits about as well as the best of all depth scales."""
+    return max(filter(is_usual_unit, _fitting(fits)), key=lambda unit: fits[unit], default=None)
+
+
+def likeliest_depth_scale(given: float, estimate: float, fits: Mapping[float, float]) -> Mistake:
+    """Return the mistake of reading depth with the `given` scale. A usual unit that fits too goes before the estimate.
+
+    `fits` says how well the data fits each of `scales_to_compare(estimate)`.
+    """
+    unit = usual_unit_among(fits)
+    fitting = _fitting(fits)
+    remark = ""
+    if max(fitting) > 1.15 * min(fitting):
+        remark = f". The data cannot settle the scale: from {min(fitting):g} to {max(fitting):g}, all fit about as well"
+        if unit is not None:
+            remark += f", and {unit:g} is a usual unit"
+        remark += ". Look up the unit of the files"
+    elif unit is None:
+        remark = ", which is an estimate and no usual unit. With measured poses, it can be 40% off"
+    return _depth_scale_mistake(given, _rounded(estimate, 6) if unit is None else unit, remark)
 
 
 def reread(frames: Frames, correction: tuple[Any, ...]) -> Frames:
