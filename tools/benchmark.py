@@ -9,6 +9,7 @@ scaling   time and peak memory at ten times the pixels, on generated data.
 startup   seconds from a new process to its first sample, with and without compiled loops on disk.
 scenes    the first and second start of 2,000 generated scenes. The first takes minutes.
 shapes    time and memory with a size for each batch, against one size.
+packing   peak memory and time of packing 20 and 2,000 frames.
 views     time per view, in samples of 2 to 32 views.
 speed, peers, sizes, workers, memory
           the reference recipe on FOLDER. The default with FOLDER is speed, peers and workers.
@@ -34,6 +35,7 @@ from many_scenes import scenes
 from many_sizes import shapes
 from many_views import views
 from memory import memory
+from packing import packing
 from peers import kornia_pipeline, torchvision_pipeline
 from scaling import scaling
 from startup import startup
@@ -46,7 +48,7 @@ from pairdata.cli.bench import rate
 from pairdata.extend import Folder
 from pairdata.recipes import r2d2
 
-ROUNDS = {"table": 5, "scaling": 5, "startup": 1, "scenes": 1, "shapes": 5, "views": 5}
+ROUNDS = {"table": 5, "scaling": 5, "startup": 1, "scenes": 1, "shapes": 5, "views": 5, "packing": 1}
 USUAL_ROUNDS = 9  # For the other parts.
 
 
@@ -153,7 +155,7 @@ def main() -> None:
     parser.add_argument(
         "--rounds",
         type=int,
-        help="by default 5 for table, scaling, shapes and views, 1 for startup and scenes, and otherwise 9",
+        help="by default 5 for table, scaling, shapes and views, 1 for startup, scenes and packing, and otherwise 9",
     )
     args = parser.parse_args()
     if args.parts is None:
@@ -178,6 +180,7 @@ def main() -> None:
         "scenes": scenes,
         "shapes": shapes,
         "views": views,
+        "packing": packing,
     }
     cv2.setNumThreads(0)
     torch.set_num_threads(1)

@@ -1,7 +1,10 @@
 """The main table of tools/benchmark.py."""
 
+import os
 import sys
 import tempfile
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -12,6 +15,8 @@ import torch
 from baselines_flow import read_flo
 from timing import cycling, print_head, print_row, take_turns
 from workloads import PAIRS, Workload
+
+import pairdata
 
 
 def _decode(path: str) -> Any:
@@ -29,18 +34,27 @@ def floor(files: list[str], crop: tuple[int, int]) -> list[np.ndarray]:
     ]
 
 
-def _measure(row: Workload, root: Path, rounds: int) -> dict[str, list[float]]:
+def _megabytes(paths: Iterable[Any]) -> float:
+    return sum(os.path.getsize(path) for path in set(paths) if os.path.isfile(path)) / 1e6
+
+
+def _measure(row: Workload, root: Path, rounds: int) -> tuple[dict[str, list[float]], list[float]]:
+    """Return each way's seconds per pair in each round, and the MB per pair of the files, the pack and the cache."""
     torch.manual_seed(0)  # torchvision's jitter draws from torch.
     with tempfile.TemporaryDirectory() as scratch:
         work = row.prepare(root, row.crop, Path(scratch))
-        pairs = len(work.files)
+        pairs, pack, cache = len(work.files), Path(scratch, "pack"), Path(scratch, "cache")
+        dataset = work.dataset.subset(range(pairs))
         jobs = {
-            "files": cycling(work.loader(seed=0), pairs),
-            "cached": cycling(work.loader(seed=0, cache=Path(scratch, "cache")), pairs),
+            "files": cycling(work.loader(dataset, seed=0)),
+            "packed": cycling(work.loader(pairdata.pack(dataset, pack, workers=0, progress=False), seed=0)),
+            "cached": cycling(work.loader(dataset, seed=0, cache=cache)),
             "baseline": work.baseline,
             "floor": lambda k: floor(work.files[k % pairs], row.crop),
         }
-        return take_turns(jobs, PAIRS // pairs * pairs, rounds)
+        seconds = take_turns(jobs, PAIRS // pairs * pairs, rounds)
+        stored = chain.from_iterable(work.files), pack.rglob("*"), cache.rglob("*")
+        return seconds, [_megabytes(paths) / pairs for paths in stored]
 
 
 def table(data: str, rows: list[Workload], rounds: int) -> None:
@@ -50,9 +64,11 @@ def table(data: str, rows: list[Workload], rounds: int) -> None:
         if row not in present:
             print(f"Skipped {row.name}: no folder {root / row.folder}", file=sys.stderr)
     print(f"\nCPU ms per pair on one thread. Times and ratios are each the median of {rounds} rounds.")
-    print_head("Job", "Output", "From files", "Cached", "Baseline", "Floor", "Baseline / files", "Baseline / cached")
+    titles = "from files", "packed", "cached", "baseline", "floor", "MB: files / pack / cache"
+    print_head("job", "output", *titles, "baseline over files / packed / cached")
     for row in present:
-        seconds = _measure(row, root / row.folder, rounds)
+        seconds, megabytes = _measure(row, root / row.folder, rounds)
         times = [f"{median(each) * 1e3:.1f}" for each in seconds.values()]
-        ratios = [f"{np.median(np.divide(seconds['baseline'], seconds[way])):.1f}" for way in ("files", "cached")]
-        print_row(row.name, f"{row.crop[1]} x {row.crop[0]}", *times, *ratios)
+        ratios = [np.median(np.divide(seconds["baseline"], seconds[way])) for way in ("files", "packed", "cached")]
+        joined = (" / ".join(f"{value:.1f}" for value in values) for values in (megabytes, ratios))
+        print_row(row.name, f"{row.crop[1]} x {row.crop[0]}", *times, *joined)

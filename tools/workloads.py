@@ -37,7 +37,8 @@ Plain = Callable[[list[str], Crop, np.random.Generator], dict[str, Any]]
 
 @dataclass
 class Prepared:
-    loader: Callable[..., Any]  # Takes `seed` and `cache`.
+    dataset: Any
+    loader: Callable[..., Any]  # Takes the dataset or its pack, `seed` and `cache`.
     baseline: Job
     files: list[list[str]]  # For each pair that is timed: its images, or its one image, and then its truth.
 
@@ -50,16 +51,19 @@ class Workload:
     prepare: Callable[[Path, Crop, Path], Prepared]  # From the dataset's folder, the crop and a scratch folder.
 
 
-def _prepared(loader: Callable[..., Any], plain: Plain, files: list[list[str]], crop: Crop) -> Prepared:
+def _prepared(dataset: Any, loader: Callable[..., Any], plain: Plain, files: list[list[str]], crop: Crop) -> Prepared:
     return Prepared(
-        partial(loader, crop=crop), lambda k: plain(files[k % len(files)], crop, np.random.default_rng(k)), files
+        dataset,
+        partial(loader, crop=crop),
+        lambda k: plain(files[k % len(files)], crop, np.random.default_rng(k)),
+        files,
     )
 
 
 def _photos(recipe: Callable[..., Any], plain: Plain, root: Path, crop: Crop, scratch: Path) -> Prepared:
     images = pairdata.ImgFolder(root, recursive=True)
     files = [[images.get_filename(i)] for i in range(min(len(images), PAIRS))]
-    return _prepared(partial(recipe, images), plain, files, crop)
+    return _prepared(images, recipe, plain, files, crop)
 
 
 def _listed_files(pairs: Any, root: Path) -> list[list[str]]:
@@ -72,7 +76,7 @@ def _listed(
     dataset: Callable[[Path], Any], plain: Plain, root: Path, crop: Crop, scratch: Path, recipe: Any = recipes.raft
 ) -> Prepared:
     pairs = dataset(root)
-    return _prepared(partial(recipe, pairs), plain, _listed_files(pairs, root), crop)
+    return _prepared(pairs, recipe, plain, _listed_files(pairs, root), crop)
 
 
 def _matches(root: Path, crop: Crop, scratch: Path) -> Prepared:
@@ -83,21 +87,22 @@ def _matches(root: Path, crop: Crop, scratch: Path) -> Prepared:
         files.append([img1, img2, str(path)])
     with open(listing := scratch / "pairs.csv", "w", newline="") as file:
         csv.writer(file).writerows([["img1", "img2", "corres"], *files])
-    loader = partial(recipes.raft, pairdata.PairList(listing), what="corres")
-    return _prepared(loader, baselines_flow.sparse_matches, files, crop)
+    loader = partial(recipes.raft, what="corres")
+    return _prepared(pairdata.PairList(listing), loader, baselines_flow.sparse_matches, files, crop)
 
 
 def _posed(
     pairs: Any, root: Path, depth_of: Callable[[Path], Path], camera: baselines_posed.Camera, crop: Crop, is_dense: bool
 ) -> Prepared:
-    loader = partial(pairdata.PairLoader, pairs, crop, search=pairdata.WholeView())
+    loader = partial(pairdata.PairLoader, crop=crop, search=pairdata.WholeView())
     images = [[root / pairs.get_key(2 * i + side) for side in (0, 1)] for i in range(min(pairs.npairs, PAIRS))]
     files = [[str(path) for path in (*both, *map(depth_of, both))] for both in images]
     # A plain loader has its poses in an index, so reading them is not timed.
-    motions = [np.asarray(loader(what="T_1to2")[i]["T_1to2"]) for i in range(len(files))]
+    motions = [np.asarray(loader(pairs, what="T_1to2")[i]["T_1to2"]) for i in range(len(files))]
     plain = baselines_posed.posed_dense if is_dense else baselines_posed.posed
     return Prepared(
-        partial(loader, what=_POSES + " aflow visible aflow21 visible21" * is_dense),
+        pairs,
+        partial(loader, what=f"{_POSES} aflow visible aflow21 visible21" if is_dense else _POSES),
         lambda k: plain(files[k % len(files)], crop, camera, motions[k % len(files)]),
         files,
     )

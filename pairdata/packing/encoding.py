@@ -150,14 +150,17 @@ def truth_record(pair: Pair, max_side: int | None, methods: dict[str, str]) -> R
     """Encode the ground truth and the carried maps of a pair. `methods` says how a map is resampled, by its key."""
     views = [shrunk(view, max_side) for view in pair.views]
     is_shrunk = any(small is not view for small, view in zip(views, pair.views, strict=True))
-    if is_as_stored(pair) and not is_shrunk:
+    is_unknown = pair.frames is None and not pair.truth.is_known
+    if is_unknown:
+        parts = {"mask2": views[1].real_pixels()} if "mask2" in (pair.parts or ()) else {}
+    elif _is_as_stored(pair) and not is_shrunk:
         parts = dict(pair.parts or {})
     else:
         parts = _sampled_parts(pair.with_views(*views))
         if "mask2" in (pair.parts or ()):
             parts["mask2"] = views[1].real_pixels()
 
-    record: Record = {}
+    record: Record = {"truth": "unknown"} if is_unknown else {}
     for key in (*FLOWS, *MASKS):
         if parts.get(key) is not None:
             values = _rounded(parts[key]) if is_shrunk and key in FLOWS else parts[key][:]
@@ -182,7 +185,7 @@ def truth_record(pair: Pair, max_side: int | None, methods: dict[str, str]) -> R
     return record
 
 
-def is_as_stored(pair: Pair) -> bool:
+def _is_as_stored(pair: Pair) -> bool:
     """Return whether a pair is two whole images, with ground truth that is held in arrays."""
     return pair.parts is not None and "truth" not in pair.parts
 

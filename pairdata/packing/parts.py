@@ -257,7 +257,7 @@ def _facts_of(origin: Any) -> Record:
 def _kind_of_truth(record: Record) -> str:
     kinds = {"flow": "flow", "homography": "homography", "corres": "listed matches", "cameras": "cameras"}
     extras = {"flow21": "both directions", "mask": "a mask", "occluded": "occlusions", "mask2": "a mask of image 2"}
-    return ", ".join(name for key, name in (kinds | extras).items() if key in record)
+    return ", ".join(name for key, name in (kinds | extras).items() if key in record) or "unknown"
 
 
 def _lines(records: Iterable[Record]) -> bytes:

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -58,7 +59,7 @@ def table(tmp_path):
     root.mkdir()
     rows = ["img1,img2,flow,mask,occluded,mask2,homography,corres,seg1,scene"]
     for k in range(4):
-        save(root / f"{k}.png", waves((120, 64))[:, 12 - 3 * k : 108 - 3 * k])
+        save(root / f"{k}.png", waves((120, 64), 12)[:, 12 - 3 * k : 108 - 3 * k])
     for k in range(3):
         p.write_flow(root / f"{k}.flo", np.full((64, 96, 2), (3, 0.01 * k), np.float32))
         for name in ("mask", "occluded", "mask2"):
@@ -148,6 +149,24 @@ def test_nothing_tells_where_the_original_was_and_other_programs_read_it(traced,
         np.testing.assert_array_equal(Image.open(archive.open(member)), Image.open(f"{traced.root}/{frame['name']}"))
 
 
+def test_pairs_without_ground_truth_stay_so(table, tmp_path):
+    unknown = p.PairList(save(tmp_path / "table/test.csv", "img1,img2,truth\n0.png,1.png,unknown"))
+    packed = pack(unknown, tmp_path / "pack")
+    assert_same_samples(unknown, packed, DENSE)
+    assert packed.summary().ground_truth == {"unknown": 1}
+
+
+def test_a_pack_of_version_1_opens():
+    """It has a posed pair, which was shrunk by half, and a flow pair. Both are 16 x 12, and move by 2 px."""
+    loader = PairLoader(Packed(Path(__file__).with_name("pack_version_1")), what="flow K1 source", norm=None)
+    posed, flow = loader[0], loader[1]
+    np.testing.assert_allclose(posed["K1"], [[20, 0, 7.5], [0, 20, 5.5], [0, 0, 1]])
+    for sample in (posed, flow):
+        np.testing.assert_allclose(sample["flow"], np.broadcast_to([[[2]], [[0]]], (2, 12, 16)), atol=1e-3)
+        assert sample["img1"][:, 5, 5].tolist() == pytest.approx([200, 100, 50], abs=2)
+    assert (posed["source"], flow["source"]) == ("PosedFrames", "PairList")
+
+
 def test_photographs_turned_or_with_holes(tmp_path):
     exif = Image.Exif()
     exif[274] = 6
@@ -225,7 +244,7 @@ def test_skip_leaves_out_what_check_found(table, tmp_path, capsys):
     p.write_flow(f"{table.root}/1.flo", np.full((64, 96, 2), (-3, 0), np.float32))
     os.remove(f"{table.root}/m.txt")
     report = p.check(table, workers=0, progress=False)
-    assert report.sound == [0, 2, 3], report.pairs[2].detail
+    assert report.sound == [0, 2, 3]
     save(tmp_path / "report.json", report.to_json())
     assert main(["pack", repr(table), str(tmp_path / "pack"), "--skip", str(tmp_path / "report.json"), "-j0"]) == 0
     printed = capsys.readouterr()

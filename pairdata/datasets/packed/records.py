@@ -13,6 +13,7 @@ from ...transforms.core.randomness import FrozenRng
 from ...transforms.geometry.camera import Camera
 from ...transforms.geometry.lens import Lens
 from ...transforms.rendering.view import View
+from ...truth.base import Truth
 from ...truth.frame import Frame
 from ...truth.pair import Pair
 from ..base import Request
@@ -62,12 +63,14 @@ def packed_pair(folder: str, record: Record, request: Request) -> Pair:
         if key in record and not (key == "mask" and request.unmasked):
             size = view2.size if key.endswith(("2", "21")) else view1.size
             parts[key] = _packed_map(folder, record[key], "flow" if key in FLOWS else "mask", size, store)
+    if record.get("truth") == "unknown":
+        parts["truth"] = Truth()
     if "homography" in record:
         parts["homography"] = np.array(record["homography"], np.float64)
     if "corres" in record:
         parts["corres"] = read_packed_map(f"{folder}/{record['corres']}")
     # As with `get_pair`, cameras that come with other ground truth are left alone until a sample needs them.
-    has_other_truth = not parts.keys().isdisjoint(("flow", "homography", "corres"))
+    has_other_truth = not parts.keys().isdisjoint(("flow", "homography", "corres", "truth"))
     if "cameras" in record and (request.pinhole or not has_other_truth):
         parts["frames"] = tuple(packed_frame(folder, camera, store) for camera in record["cameras"])
     _draw_as_the_original(record, request)
