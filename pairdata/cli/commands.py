@@ -10,6 +10,15 @@ from typing import Any
 from .arguments import make_parser
 from .shared import published, users_module
 
+_ADAPTER_BY_FILE = {
+    "transforms*.json": "NerfStudio",
+    "scene_meta.json": "WAI",
+    "cams/*_cam.txt": "MVSNet",
+    "intrinsic/intrinsic_color.txt": "ScanNet",
+    "points3D.[bt][ix][nt]": "Colmap",
+    "cam/*.npz": "NpzFrames",
+}
+
 
 def _built(args: Any) -> Any:
     from ..specs import build
@@ -67,8 +76,27 @@ def _info(args: Any) -> int:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*See `pairdata info`")  # All that it says is about to be printed.
         built = _built(args)
-        published(built.summary() if is_loader(built) else summary_of(built), args.json)
+        said = published(built.summary() if is_loader(built) else summary_of(built), args.json)
+    hint = _adapter_hint(args.spec.strip())
+    if hint:
+        print(hint, file=said)
     return 0
+
+
+def _adapter_hint(spec: str) -> str:
+    """Return advice if a spec is a bare folder, which is read as single images, and yet describes posed scenes."""
+    from ..io.storage.folder import Folder
+    from ..io.storage.paths import without_credentials
+
+    folder = Folder(spec)
+    if folder.kind("") != "folder":
+        return ""
+    for pattern, adapter in _ADAPTER_BY_FILE.items():
+        found = folder.find(pattern, depth=3)
+        if found:
+            call = f"{adapter}({without_credentials(spec)!r})"
+            return f'A bare folder is read as single images. This one has {found[0]!r}: try pairdata info "{call}"'
+    return ""
 
 
 def _check(args: Any) -> int:

@@ -243,12 +243,15 @@ def _copied_pixels(view: View) -> Array:
 
 def summary_of(dataset: Any) -> Summary:
     """Return the summary of any dataset, also of a user's that inherits nothing."""
+    from .pairs import contents_of  # That module is built on this one.
+
     has_pairs = hasattr(dataset, "get_pair")
     length = int(dataset.npairs) if has_pairs else image_count(dataset)
     pairs = length if has_pairs else None
+    contents = contents_of(dataset)
     if not isinstance(dataset, Dataset):
         counts = length, None if has_pairs else length, pairs
-        return new_summary(type(dataset).__name__, counts, Contents(Notes()), [])
+        return new_summary(type(dataset).__name__, counts, contents, [])
     unit_of, units = dataset.split_units(np.arange(length))
     used = [units[unit] for unit in np.unique(unit_of).tolist()]
     images = {image for _, own in used for image in own}
@@ -256,7 +259,7 @@ def summary_of(dataset: Any) -> Summary:
     counts = len({scene for scene, _ in used}), None if names_no_images else len(images), pairs
     members = {id(member): member for member in dataset.member_datasets()}
     name = dataset._summary()  # noqa: SLF001
-    return new_summary(name, counts, dataset.own_summary(), list(map(summary_of, members.values())))
+    return new_summary(name, counts, contents, list(map(summary_of, members.values())))
 
 
 def image_count(dataset: Any) -> int:

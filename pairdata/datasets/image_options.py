@@ -1,8 +1,12 @@
 """The options `levels` and `bands`, which a dataset of pairs takes for both images or for each."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
+from ..errors import DataError
+from ..io.images.file import ImageFile, ImageOptions
+from ..io.storage.folder import Folder
 from ..transforms.core.arguments import IntensityRange, checked_intensity_range, is_sequence, whole_number
 
 Bands = int | Sequence[int] | None
@@ -40,6 +44,25 @@ def bands_of_each(bands: Any) -> tuple[tuple[int, ...] | None, tuple[int, ...] |
 def _of_each(option: Any, is_for_each: bool, check: Callable[[Any], Any]) -> tuple[Any, Any]:
     first, second = option if is_for_each else (option, option)
     return check(first), check(second)
+
+
+def note_idle_bands(folder: Folder, names: Sequence[str]) -> None:
+    """Note that `bands` was passed in vain, unless one of those images is a TIFF."""
+    for name in names:
+        with suppress(DataError):  # The loader's policy decides about a file that cannot be read.
+            if ImageFile(folder.path(name), ImageOptions()).header.format == "TIFF":
+                return
+    folder.notes.caution("`bands` has no effect on images that are not TIFFs", names[0])
+
+
+def note_idle_bands_of_pairs(folder: Folder, bands: Sequence[Any], pairs: Sequence[Sequence[str]]) -> None:
+    """Check the `bands` of both images on the names of a few pairs. Shared bands need a TIFF on one side only."""
+    names_by_bands: dict[tuple[int, ...], list[str]] = {}
+    for view, chosen in enumerate(bands):
+        if chosen is not None:
+            names_by_bands.setdefault(chosen, []).extend(names[view] for names in pairs)
+    for names in names_by_bands.values():
+        note_idle_bands(folder, names)
 
 
 def for_deep_images(levels: IntensityRange, are_deep: Sequence[bool]) -> list[IntensityRange]:

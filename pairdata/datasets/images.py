@@ -16,10 +16,11 @@ from ..transforms.core.arguments import IntensityRange
 from ..transforms.core.plain import lazy
 from ..transforms.core.printing import call_text
 from .base import Dataset, RoutedImages, checked_images, checked_index, image_count, locate
-from .image_options import Bands
+from .image_options import Bands, note_idle_bands
 from .summary import Contents, as_hint, warn_of
 
 _LIST_VERSION = 1
+_SAMPLED_IMAGES = 20
 _UNLISTABLE = re.compile(r"[\\\n\r\ud800-\udfff]")
 
 
@@ -56,6 +57,8 @@ class ListedImages(Dataset):
         folder = existing_folder(os.path.join(self.root, self.img_dir) if self.img_dir else self.root, self.layout)
         if not (names := Names(self.list_images(folder))):
             raise DataError(f"{folder.root}: no images. Expected {self.layout}.{as_hint(folder)}")
+        if self._bands is not None:
+            note_idle_bands(folder, names[:: len(names) // _SAMPLED_IMAGES + 1])
         self._notes = folder.notes
         warn_of(folder.notes, folder.root)
         return names

@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from ..errors import DataError, warn
+from ..errors import READ_ERRORS, DataError, warn
 from ..io.notes import Notes
 from ..io.storage.paths import without_credentials
 from ..transforms.core.arguments import interval, whole_number
@@ -29,6 +30,7 @@ from .specified import made_by
 from .splitting import SplitUnits
 from .summary import Contents
 
+_SAMPLED_PAIRS = 5
 _NEED_OCCLUSION = "visible", "no_match", "occlusion_known"  # A backward flow can tell what is occluded.
 
 
@@ -192,18 +194,36 @@ class PairDataset(Dataset):
         return Provenance(self, i)
 
     def own_summary(self) -> Contents:
-        if not self.npairs:
+        if not self.npairs or overrides(self, PairDataset, "get_pair"):
             return Contents(Notes())
-        return Contents(
-            Notes(),
-            {f"{_kind_of_truth(describe(self, 0, Request(np.random.default_rng(0))))}, as pair 0 has": self.npairs},
-        )
+        # A built-in dataset that lists no files makes all its pairs in one way.
+        first = self.describe_pair(0, Request(np.random.default_rng(0)))
+        return Contents(Notes(), {_kind_of_truth(first): self.npairs})
 
     def _scene(self, i: int) -> str:
         return self.identify_pair(i, 0).scene
 
     def images_in_item(self, i: int) -> Iterable[Hashable]:
         return [(id(self), "pair", i)]
+
+
+def contents_of(dataset: Any) -> Contents:
+    """Return what any dataset knows of itself. A user's own `get_pair` may deliver anything, so it is sampled."""
+    contents = dataset.own_summary() if isinstance(dataset, Dataset) else Contents(Notes())
+    if not hasattr(dataset, "get_pair") or not overrides(dataset, PairDataset, "get_pair"):
+        return contents
+    npairs = int(dataset.npairs)
+    indices = np.linspace(0, npairs - 1, min(npairs, _SAMPLED_PAIRS)).astype(int).tolist()
+    remark = "" if len(indices) == npairs else f", among {len(indices)} pairs that were sampled"
+    truths: Counter[str] = Counter()
+    for i in indices:
+        try:
+            pair = describe(dataset, i, Request(np.random.default_rng(0)))
+        except READ_ERRORS as error:
+            contents.notes.caution("a pair cannot be read", f"pair {i}: {error}")
+        else:
+            truths[_kind_of_truth(pair) + remark] += 1
+    return contents._replace(truths=truths)
 
 
 def _kind_of_truth(pair: Pair) -> str:

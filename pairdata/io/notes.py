@@ -67,18 +67,7 @@ class Notes:
     def warnings(self) -> list[str]:
         """Return a clause for each thing that matters."""
         clauses = [described(note, tally) for note, tally in self.of("caution", "left out") if note.matters]
-        unused: dict[str, list[str]] = {}
-        for note, _ in self.of("unused"):
-            if note.matters:
-                unused.setdefault(note.subject, []).append(repr(note.text[:60]))
-        for kind, names in unused.items():
-            listed = ", ".join(names[:_SHOWN_NAMES])
-            if len(names) > _SHOWN_NAMES:
-                listed += f" and {len(names) - _SHOWN_NAMES:,} more"
-            clauses.append(
-                f"the {kind}s {listed} are not used" if len(names) > 1 else f"the {kind} {listed} is not used"
-            )
-        return clauses
+        return clauses + unused_clauses(self)
 
     def of(self, *sections: Section) -> Iterator[tuple[Note, Occurrences]]:
         return (
@@ -99,6 +88,24 @@ class Notes:
     def _count(self, note: Note, example: str = "", times: int = 1) -> None:
         earlier = self.tallies.get(note, Occurrences(0, str(example)))
         self.tallies[note] = Occurrences(earlier.times + times, earlier.example)
+
+
+def unused_clauses(notes: Notes) -> list[str]:
+    """Return a clause for each kind of thing that is not used and could bear on a label."""
+    names_by_kind: dict[str, list[str]] = {}
+    for note, _ in notes.of("unused"):
+        if note.matters:
+            names_by_kind.setdefault(note.subject, []).append(repr(note.text[:60]))
+    clauses = []
+    for kind, names in names_by_kind.items():
+        listed = ", ".join(names[:_SHOWN_NAMES])
+        if len(names) > _SHOWN_NAMES:
+            listed += f" and {len(names) - _SHOWN_NAMES:,} more"
+        if len(names) > 1:
+            clauses.append(f"the {kind}s {listed} are not used")
+        else:
+            clauses.append(f"the {kind} {listed} is not used")
+    return clauses
 
 
 def described(note: Note, tally: Occurrences) -> str:

@@ -4,13 +4,17 @@ import copy
 import functools
 import zlib
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from ..datasets.balanced import Balanced
+from ..datasets.base import summary_of
 from ..datasets.pairs import CatPairDataset, Named, PairDataset, Repeated, Routed, checked_pairs
 from ..datasets.specified import Specified
+from ..datasets.summary import Summary
 from ..datasets.synthetic.pairs import SyntheticPairDataset, TransformedPairs
 from ..errors import Notices, warn
+from ..io.storage.paths import without_credentials
 from ..planning.plan import Plan
 from ..planning.several_views import ViewsSpec
 from ..samples.sample import Sample
@@ -183,6 +187,11 @@ class _OfLoaders(Loader):
     def member_datasets(self) -> list[Any]:
         return self.members
 
+    def summary(self) -> Summary:
+        """Return the counts of the first epoch, followed by the summary of each member."""
+        counted = summary_of(_as_datasets(self))
+        return replace(counted, name=without_credentials(str(self)), members=[each.summary() for each in self.members])
+
     def compact(self) -> Self:
         """Return the same mix with samples of uint8 crops and a few numbers. `finish` completes their batches."""
         own = self.output_spec
@@ -235,6 +244,13 @@ def _kind_of_mix(cls: type, of_loaders: bool) -> type:
 
 def _blank_mix(cls: type, of_loaders: bool) -> Any:
     return object.__new__(_kind_of_mix(cls, of_loaders))
+
+
+def _as_datasets(loader: Any) -> Any:
+    """Return a loader's dataset. For a mix of loaders, return the same mix of their datasets."""
+    if not isinstance(loader, _OfLoaders):
+        return loader.dataset
+    return Mix([_as_datasets(member) for member in loader.members], loader.schedule.weights, len(loader))
 
 
 def _links_and_tracks(loader: Loader) -> tuple[str, int] | None:

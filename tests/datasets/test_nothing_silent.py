@@ -4,51 +4,17 @@ import json
 import os
 import subprocess
 import sys
-import warnings
 
 import cv2
 import numpy as np
 import pytest
 import tifffile
-from helpers import Pairs, save, waves
+from helpers import Pairs, save
+from wall import CAMERA, WALL, colmap, conventions, nerf, npz_scene, opengl_pose, quietly, step, table
 
 import pairdata as p
 from pairdata.cli.commands import main
 from pairdata.io.storage import access
-
-CAMERA = {"fl_x": 120, "fl_y": 120, "cx": 64, "cy": 48, "w": 128, "h": 96}
-WALL = waves((200, 96), 20)
-
-
-def opengl_pose(k):
-    return np.array([[1, 0, 0, k / 10], [0, -1, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1]])
-
-
-def nerf(top, count=3, depth=2000, pose=opengl_pose, frame=None, file="transforms.json", **keys):
-    frames = []
-    for k in range(count):
-        save(top / f"images/{k}.png", WALL[:, 6 * k : 6 * k + 128])
-        save(top / f"depths/{k}.png", np.broadcast_to(np.uint16(depth), (96, 128)).copy())
-        entry = {"file_path": f"images/{k}.png", "depth_file_path": f"depths/{k}.png"}
-        frames.append({**entry, "transform_matrix": pose(k).tolist(), **(frame(k) if frame else {})})
-    save(top / file, json.dumps({**CAMERA, **keys, "frames": frames}))
-    return top
-
-
-def step(pairs, i=0):
-    """The median horizontal flow of a pair, for each frame between its images."""
-    sample = p.PairLoader(pairs, what="flow name")[i]
-    first, second = (int("".join(filter(str.isdigit, os.path.basename(name)))) for name in sample["name"].split(" -> "))
-    return np.nanmedian(sample["flow"][0]) / (second - first)
-
-
-def quietly(make, *arguments, **options):
-    with warnings.catch_warnings(action="error"):
-        return make(*arguments, **options)
-
-
-def conventions(dataset):
-    return {each["name"]: (each["value"], each["source"]) for each in dataset.summary().conventions}
 
 
 def test_scenes_are_found_at_any_depth_and_in_either_layout(tmp_path):
@@ -139,7 +105,7 @@ def test_only_reduced_images_are_there(tmp_path):
 
 def test_absent_depth_is_not_taken_from_another_folder(tmp_path):
     (nerf(tmp_path) / "depths").rename(tmp_path / "masks")
-    with pytest.raises(p.DataError, match=r"none of the 3 frames has all its files.*images="):
+    with pytest.raises(p.DataError, match=r"none of the 3 frames has all its files.*depth=None"):
         p.NerfStudio(tmp_path)
 
 
@@ -179,21 +145,6 @@ def test_frames_with_times_are_said_to_move(tmp_path):
         p.NerfStudio(nerf(tmp_path, frame=lambda k: {"time": k}))
 
 
-def colmap(top, names=("0.png", "1.png", "2.png"), scale=1, count=30, model="sparse/0"):
-    spots, images = np.random.default_rng(0).uniform(-0.4, 0.6, (count, 2)), []
-    for k, name in enumerate(names):
-        save(top / "images" / name, WALL[:, 6 * k : 6 * k + 128])
-        keypoints = " ".join(f"{64 + 60 * x - 6 * k} {48 + 60 * y} {n}" for n, (x, y) in enumerate(spots, 1))
-        images.append(f"{k + 1} 1 0 0 0 {-scale * k / 10} 0 0 1 {name}\n{keypoints}\n")
-    points = [
-        f"{n + 1} {scale * x} {scale * y} {scale * 2} 0 0 0 0 {' '.join(f'{k + 1} {n}' for k in range(len(names)))}\n"
-        for n, (x, y) in enumerate(spots)
-    ]
-    for name, text in (("cameras", "1 PINHOLE 128 96 120 120 64 48\n"), ("images", images), ("points3D", points)):
-        save(top / model / f"{name}.txt", "".join(text))
-    return top
-
-
 def test_several_colmap_scenes_keep_their_own_points(tmp_path):
     colmap(tmp_path / "a", ["my photo (0).png", "my photo (1).png"])
     colmap(tmp_path / "b", scale=5, model="colmap/sparse/0")
@@ -214,16 +165,6 @@ def test_of_poses_that_are_stored_twice_those_that_fit_the_points_are_used(tmp_p
     (tmp_path / f"old/sparse/0/{stale}.txt").replace(tmp_path / f"new/sparse/0/{stale}.txt")
     with pytest.warns(UserWarning, match="different poses"):
         assert step(p.Colmap(tmp_path / "new")) == pytest.approx(-6, abs=0.01)
-
-
-def npz_scene(top):
-    for k in range(2):
-        save(top / f"rgb/{k}.png", WALL[:, 6 * k : 6 * k + 128])
-        save(top / f"depth/{k}.npy", np.full((96, 128), 2, np.float32))
-        (top / "cam").mkdir(exist_ok=True)
-        pose = opengl_pose(k) * (1, -1, -1, 1)
-        np.savez(top / f"cam/{k}.npz", intrinsic=[[120, 0, 63.5], [0, 120, 47.5], [0, 0, 1]], pose=pose)
-    return top
 
 
 def test_sky_and_outlier_masks_take_the_depth_away_also_from_the_cache(tmp_path):
@@ -300,14 +241,6 @@ assert len(Counting(sys.argv[1] + "/data")) == 18
     command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
     subprocess.run([*command, save(tmp_path / "run.py", script), tmp_path], check=True, capture_output=True)
     assert sorted((tmp_path / "log").read_text().split()) == [f"{name}/transforms.json" for name in "abc"]
-
-
-def table(root, columns, *rows, **options):
-    for name in ("a.png", "b.png"):
-        save(root / name, waves((16, 12)))
-    return p.PairList(
-        save(root / "t.csv", f"img1,img2,{columns}\n" + "".join(f"a.png,b.png,{row}\n" for row in rows)), **options
-    )
 
 
 def test_one_stray_value_does_not_turn_a_files_holes_into_labels(tmp_path):
@@ -404,10 +337,12 @@ def test_info_prints_a_mix_and_writes_json(tmp_path, capsys):
 
 def test_megadepths_test_scenes_are_not_trained_on_in_silence(tmp_path):
     save(tmp_path / "a.jpg", WALL)
-    frames = {"image_paths": ["a.jpg"] * 2, "depth_paths": ["a.h5"] * 2, "intrinsics": [np.eye(3)] * 2}
+    save(tmp_path / "b.jpg", WALL)
+    poses = [np.eye(4), np.eye(4) + np.eye(4, k=3)]
+    frames = {"image_paths": ["a.jpg", "b.jpg"], "depth_paths": ["a.h5"] * 2, "intrinsics": [np.eye(3)] * 2}
     (tmp_path / "scene_info").mkdir()
     for scene in ("0001", "0015"):
-        np.savez(tmp_path / f"scene_info/{scene}.npz", **frames, poses=[np.eye(4)] * 2, pairs=[[0, 1]], overlaps=[0.5])
+        np.savez(tmp_path / f"scene_info/{scene}.npz", **frames, poses=poses, pairs=[[0, 1]], overlaps=[0.5])
     with pytest.warns(UserWarning, match="includes 0015"):
         p.MegaDepth(tmp_path)
     for choice in (

@@ -213,8 +213,8 @@ def test_wai_covisibility_and_modalities(tmp_path):
     edit(path, lambda content: content["frames"].pop())
     with pytest.raises(DataError, match=r"3x3\.npy: .* the scene has 2 frames"):
         WAI(tmp_path)
-    edit(path, lambda content: content.update(camera_convention="opengl"))
-    with pytest.raises(DataError, match=r"scene_meta\.json: .*opengl"):
+    edit(path, lambda content: content.update(camera_convention="pytorch3d"))
+    with pytest.raises(DataError, match=r"scene_meta\.json: .*pytorch3d.*Convert the poses"):
         WAI(tmp_path)
 
 
@@ -336,6 +336,7 @@ def test_scannet_index_is_filtered_and_small(tmp_path):
             save(tmp_path / f"scene0001_0{scan}/{name}.txt", pose(0) if "pose" in name else np.pad(K, (0, 1)))
         for number in (0, 7, 300):
             save(tmp_path / f"scene0001_0{scan}/color/{number}.jpg", "")
+            save(tmp_path / f"scene0001_0{scan}/depth/{number}.png", "")
     rows = np.uint16([[1, 2, 300, 0], [1, 0, 7, 300], [1, 2, 0, 7]])
     npz(tmp_path / "few.npz", name=rows, score=[0.5, 0.7, 0.2])
     assert numbers(ScanNet(tmp_path, "few.npz")) == [(7, 300), (300, 0), (0, 7)]

@@ -12,6 +12,7 @@ from ..core.arrays import Array, no_data
 from ..core.messages import warn
 
 _NEARLY_BLACK = 40
+_MOSTLY_CLIPPED = 0.9
 
 
 def has_data(image: Any, markers: Collection[float] = ()) -> Array | None:
@@ -90,9 +91,20 @@ def _stretch(pixels: Array, intensity_range: IntensityRange, name: str, usable: 
         low, high = np.percentile(finite[::odd_stride], (0.1, 99.9))
     else:
         low, high = intensity_range
+        _warn_if_clipped(finite, low, high, name)
     values = (values - low) * (255 / max(high - low, 1e-30))
     clipped = np.fmin(np.fmax(values, 0), 255)  # fmax also turns NaN into 0.
     return np.rint(clipped).astype(np.uint8)
+
+
+def _warn_if_clipped(values: Array, low: float, high: float, name: str) -> None:
+    """Warn if an intensity range misses nearly all the values of an image, as one for 8 bits misses those of 12."""
+    sampled = values[:: (values.size // 10_000) | 1]
+    if ((sampled < low) | (sampled > high)).mean() > _MOSTLY_CLIPPED:
+        warn(
+            f"{name} lies almost wholly outside levels=({low:g}, {high:g}), and comes out white or black. Pass the "
+            "range of its stored values, or levels='auto'."
+        )
 
 
 def _full_scale(dtype: np.dtype[Any], darkest: float, brightest: float, name: str) -> float:

@@ -11,7 +11,8 @@ import numpy as np
 from ...extend import DataError, Folder, IntensityRange, PosedFrame, PosedPairs, Scene, StrPath, absolute, whole_number
 from .colmap_model import read_model
 from .names import first_of, parts
-from .posed_layouts import StoredSizes, scaled
+from .other_files import note_other_files
+from .posed_layouts import ANY_DEPTH, StoredSizes, scaled
 
 # Where a workspace keeps its models. A dense one comes first: only its cameras fit its depth maps.
 _MODEL_FOLDERS = "dense/sparse/", "dense/[0-9]*/sparse/", "sparse/", "sparse/[0-9]*/", "colmap/sparse/[0-9]*/", ""
@@ -32,6 +33,8 @@ class Colmap(PosedPairs):
         *("images*", "input", "distorted", "sparse", "[0-9]", "dense", "stereo"),
         *("normal_maps", "consistency_graphs", "depth_maps"),
     )
+    skips_missing = True
+    _missing_remedies = {"image": "If the images are in another folder, name it by images=."}
 
     def __init__(
         self,
@@ -52,7 +55,7 @@ class Colmap(PosedPairs):
             return [[self._model]]
         patterns = [f"{model}cameras.[bt][ix][nt]" for model in _MODEL_FOLDERS]  # .bin or .txt
         by_scene: dict[str, list[str]] = {}
-        for model in sorted({parts(name, 1)[0] for name in folder.find_all(*patterns)}):
+        for model in sorted({parts(name, 1)[0] for name in folder.find_all(*patterns, depth=ANY_DEPTH)}):
             scene = _MODEL_AT_END.sub("", model)
             if re.fullmatch(r"\d+/", scene):  # The root is a folder sparse/ itself, unless each has its own images.
                 scene = scene if folder.kind(f"{scene}images") or model != scene else ""
@@ -93,6 +96,7 @@ class Colmap(PosedPairs):
                     cause = "is a panorama (EQUIRECTANGULAR), which no pinhole camera describes"
                     raise DataError(f"{folder.path(name)}: {image.name} {cause}")
                 frames.append(self._frame(folder, top, image, names[image.image_id], sizes, len(scenes) > 1))
+            note_other_files(folder, top, frames, harmless=["*.photometric.bin"])
             tracks = _Tracks(model, images, folder.path(name))
             self._first_frames.append(self._first_frames[-1] + len(frames))
             self._tracks.append(tracks if len(tracks.points) else None)
@@ -106,6 +110,7 @@ class Colmap(PosedPairs):
     ) -> PosedFrame:
         camera = image.camera
         made_for = camera.width, camera.height
+        folder.notes.convention("lens", camera.model.name, "read from the files")
         if self._images is None:
             file, size = f"{top}images/{name}", made_for
         else:

@@ -36,12 +36,17 @@ def read_model(folder: Folder, model: str) -> tuple[Any, dict[int, str]]:
     if not is_binary and own.kind("images.txt"):
         images = _images_in_text(own.path("images.txt"))
 
-    reconstruction = _loaded(own, (*MODEL_FILES, "rigs", "frames"))
+    ending = "bin" if is_binary else "txt"
+    try:
+        reconstruction = _loaded(own, (*MODEL_FILES, "rigs", "frames"))
+    except DataError as error:
+        if images or not own.kind(f"images.{ending}"):
+            raise
+        raise DataError(f"{own.path(f'images.{ending}')}: it lists no image; is it truncated? ({error})") from error
     if _has_other_poses(reconstruction, images):
         older = _loaded(own, MODEL_FILES)
         is_stale = not _reprojection_error(reconstruction) < _reprojection_error(older)
         reconstruction = older if is_stale else reconstruction
-        ending = "bin" if is_binary else "txt"
         used = f"images.{ending}" if is_stale else f"frames.{ending}"
         folder.notes.caution(
             f"images.{ending} and frames.{ending} hold different poses; those of {used} are used", model
@@ -91,15 +96,34 @@ def _images_in_text(path: str) -> dict[int, ListedImage]:
     """Each image has a line of nine numbers and its name, and then a line of keypoints, which may be empty."""
     images, is_keypoints = {}, False
     with open_file(path) as file, io.TextIOWrapper(file, "utf-8", "surrogateescape") as lines:
-        for line in lines:
+        for line_number, line in enumerate(lines, 1):
             if is_keypoints:
+                if _is_line_of_image(line):
+                    raise ValueError(
+                        f"line {line_number} should list the keypoints of the image above it, but is the next image. "
+                        "Each image needs a second line, even if that is empty."
+                    )
                 is_keypoints = False
             elif line.strip() and not line.lstrip().startswith("#"):
                 number, *pose, _, name = line.strip().split(maxsplit=9)
                 if len(pose) != 7:
                     raise ValueError(f"expected an id, a pose of seven numbers, a camera and a name, got {line[:80]!r}")
                 images[int(number)], is_keypoints = ListedImage(name, np.array(pose, np.float64)), True
+        if lines.newlines == "\r":
+            raise ValueError("its lines end in a bare carriage return, which COLMAP does not read. Convert them.")
     return images
+
+
+def _is_line_of_image(line: str) -> bool:
+    """Return whether a line has an image's ten fields and ends in a name. A line of keypoints ends in a number."""
+    fields = line.split(maxsplit=9)
+    if len(fields) < 10 or line.lstrip().startswith("#"):
+        return False
+    try:
+        float(line.rsplit(maxsplit=1)[-1])
+    except ValueError:
+        return True
+    return False
 
 
 def _checked_records(path: str, name: str) -> dict[int, ListedImage]:

@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ...extend import Notes
+
 JsonObject = dict[str, Any]
 
 _LENS_TOLERANCE = 0.02  # Pixels.
+_FOCAL_TOLERANCE = 0.02  # As a fraction of the focal length.
 _TERMS = "k1", "k2", "k3", "k4", "k5", "k6", "p1", "p2"
 _FOCAL_KEYS = "fl_x", "fl_y", "camera_angle_x", "camera_angle_y", "x_fov", "y_fov"
 _OTHER_MODELS = "latlong", "equirectangular", "orthographic", "ftheta_p0", "rolling_shutter"  # instant-ngp's flags.
@@ -81,6 +84,26 @@ def intrinsics_of(camera: JsonObject, size: tuple[float, float]) -> np.ndarray:
         raise ValueError("it has no focal length: expected 'fl_x' or 'camera_angle_x'")
     cx, cy = (_number(camera, f"c{axis}", side / 2) for axis, side in zip("xy", size, strict=True))
     return np.array([[fy if fx is None else fx, 0, cx], [0, fx if fy is None else fy, cy], [0, 0, 1]])
+
+
+def note_two_focal_lengths(notes: Notes, level: JsonObject, width: float, where: str) -> None:
+    """Note a file's top level, or a frame, whose 'fl_x' disagrees with its own angle of view.
+
+    The vertical angle is not compared, since exporters from Blender write the sensor's there, and not the image's.
+    """
+    angles = {key: level[key] for key in ("camera_angle_x", "x_fov") if level.get(key) is not None}
+    if level.get("fl_x") is None or not angles:
+        return
+    try:
+        by_angle = _focal(angles, "x", width) or 0
+        stated = _number(level, "fl_x")
+    except ValueError:  # The angle is not used, so it is no error if it is not a valid one.
+        return
+    if abs(by_angle - stated) > _FOCAL_TOLERANCE * stated:
+        notes.caution(
+            f"'fl_x' is used, but disagrees with {next(iter(angles))!r}",
+            f"{where}: {stated:.6g} against {by_angle:.6g} pixels",
+        )
 
 
 def pose_of(frame: JsonObject) -> np.ndarray | None:

@@ -1,6 +1,6 @@
 """MVSNet's layout, and those of BlendedMVS and of DTU's training set."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,8 @@ from ...extend import (
 )
 from .mvsnet_text import read_camera, read_partners
 from .names import by_stem, first_of, parts
-from .posed_layouts import is_complete
+from .other_files import note_other_files
+from .posed_layouts import ANY_DEPTH, is_complete
 
 # DTU's training cameras are for depth maps of 160 x 128. Its images are the raw frame, halved and then cropped.
 _DEPTH_SIZE = 160, 128
@@ -66,7 +67,7 @@ class MVSNet(PosedPairs):
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
 
     def find_scenes(self, folder: Folder) -> list[str]:
-        return folder.find_all("cams", "Rectified/scan*_train")
+        return folder.find_all("cams", "Rectified/scan*_train", depth=ANY_DEPTH)
 
     def read_scene(self, folder: Folder, name: str) -> Iterator[Scene]:
         if name.endswith("cams"):
@@ -76,6 +77,8 @@ class MVSNet(PosedPairs):
             top, _, scan = parts(name, 2)
             views, listing = self._dtu_views(folder, top, scan), f"{top}Cameras/pair.txt"
         partners = read_partners(folder.watched(listing)) if folder.kind(listing) else None
+        if name.endswith("cams"):
+            _note_other_files(folder, top, views, partners or {})
         yield self._partnered(folder, views, partners, name)
 
     def _partnered(
@@ -122,6 +125,16 @@ class MVSNet(PosedPairs):
 def _camera_files(folder: Folder, cams: str) -> dict[int, str]:
     stems = ((stem.removesuffix("_cam"), name) for stem, name in by_stem(folder, cams, (".txt",)).items())
     return dict(sorted((int(stem), name) for stem, name in stems if stem.isdecimal() and name.endswith("_cam.txt")))
+
+
+def _note_other_files(folder: Folder, top: str, views: dict[int, PosedFrame], listed: Collection[int]) -> None:
+    """Note the files of a scene that are not used. A listed view with no camera file is reported elsewhere."""
+    frames = list(views.values())
+    if not frames:
+        return
+    pictures = parts(frames[0].image, 1)[0]
+    reported = [f"{pictures}{view:08d}{ending}" for view in listed if view not in views for ending in (".jpg", ".png")]
+    note_other_files(folder, top, frames, needs_camera_files=True, also_used=reported, harmless=["*_masked.jpg"])
 
 
 def _views(folder: Folder, top: str) -> dict[int, PosedFrame]:

@@ -1,5 +1,6 @@
 """transforms.json, as nerfstudio, instant-ngp and NeRF-synthetic write it."""
 
+import math
 import posixpath
 from collections.abc import Iterator
 from functools import partial
@@ -10,6 +11,7 @@ from ...extend import (
     Cache,
     Folder,
     IntensityRange,
+    Notes,
     PosedFrame,
     PosedPairs,
     Scene,
@@ -30,22 +32,29 @@ from .json_cameras import (
     is_absolute,
     keys_of_frames,
     lens_of,
+    note_two_focal_lengths,
     pose_of,
     stated_size,
 )
 from .names import first_of, parts
-from .posed_layouts import MOVING, MovedFiles, StoredSizes, describing, scaled
+from .other_files import note_other_files
+from .posed_layouts import ANY_DEPTH, BOOKKEEPING_KEYS, MOVING, MovedFiles, StoredSizes, describing, scaled
 
 _read_static = partial(read_mask, invert=True)
 
 _UNIT_KEYS = "depth_unit_scale_factor", "integer_depth_scale"  # Both give the poses' units for each stored unit.
 _MITSUBA_KEY = "normal_mts_args"  # With it, instant-ngp takes the cameras to have x left, y up and z forward.
+_SCALE_KEY = "applied_scale"  # The poses have been multiplied by it, and the depth maps have not.
 _TOP_KEYS = {*CAMERA_KEYS, *_UNIT_KEYS, _MITSUBA_KEY, "frames", "test_frames"}
 _FRAME_KEYS = {*CAMERA_KEYS, "file_path", "transform_matrix", "depth_file_path", "depth_path", "mask_path", "time"}
-# These place the world in a renderer's box, describe the exposure, or serve a tool's own bookkeeping.
-_HARMLESS_KEYS = """aabb* render_aabb scale offset up applied_transform applied_scale orientation_override ply_file_path
-*_filenames has_mask is_bad sharp* blur_score rotation *_transparent fix_premult n_extra_learnable_dims n_frames
-enable_depth_loading colmap_im_id frame_index timestamp exposure* light_dir near far""".split()  # noqa: SIM905
+_HARMLESS_KEYS = (
+    *BOOKKEEPING_KEYS,
+    # These place the world in a renderer's box.
+    *("aabb*", "render_aabb", "scale", "offset", "up", "applied_transform", "orientation_override", "near", "far"),
+    # These describe the pictures, or steer a tool's own training.
+    *("sharp*", "blur_score", "is_bad", "light_dir", "rotation", "*_transparent", "fix_premult", "has_mask"),
+    *("ply_file_path", "*_filenames", "n_extra_learnable_dims", "n_frames", "enable_depth_loading"),
+)
 
 
 class NerfStudio(PosedPairs):
@@ -67,11 +76,16 @@ class NerfStudio(PosedPairs):
     )
     skips_missing = True
     readers = (_read_static,)
-    harmless_folders = (
-        *("images*", "depths_[0-9]*", "masks_[0-9]*", "colmap", "sparse*", "outputs", "test", "val"),
+    harmless_folders: tuple[str, ...] = (
+        *("images*", "depths_[0-9]*", "masks_[0-9]*", "colmap", "sparse*"),
         *("original_*", "resized_*", "undistorted_*", "iphone", "scans"),  # ScanNet++.
     )
-    _missing_remedy = "If the images are in another folder, name it by images=."
+    _reads_lenses = True
+    _missing_remedies = {
+        "image": "If the images are in another folder, name it by images=.",
+        "depth": "To use the cameras without their depth maps, pass depth=None.",
+        "mask": "Restore the masks, or remove each 'mask_path' from the file.",
+    }
 
     def __init__(
         self,
@@ -93,10 +107,13 @@ class NerfStudio(PosedPairs):
         self._depth = None if depth is None else one_of("depth", depth, ("z", "distance"))
         self._prefer = None if prefer is None else one_of("prefer", prefer, ("frame", "top"))
         self._axes = None if axes is None else one_of("axes", axes, ("opengl", "opencv"))
+        if depth is None:
+            self.harmless_folders = (*self.harmless_folders, "depth*")
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
 
     def find_scenes(self, folder: Folder) -> list[str]:
-        return folder.find_all(*([self._file] if self._file else ["transforms.json", "transforms_train.json"]))
+        names = [self._file] if self._file else ["transforms.json", "transforms_train.json"]
+        return folder.find_all(*names, depth=ANY_DEPTH)
 
     def read_scene(self, folder: Folder, name: str) -> Iterator[Scene]:
         path, top = folder.watched(name), parts(name, 1)[0]
@@ -112,23 +129,47 @@ class NerfStudio(PosedPairs):
         for number, entry in enumerate(entries):
             with describing(f"{path}, frame {number}"):
                 frames.append(self._frame(folder, top, content, entry, files, sizes))
+        # NeRF-synthetic has 8-bit previews of depth beside its test images.
+        harmless = ["*depth*"] if self._depth is None else ["*_depth_[0-9][0-9][0-9][0-9].png"]
+        note_other_files(folder, top, frames, also_used=[name, *_test_images(top, content)], harmless=harmless)
         yield Scene(sorted(frames, key=lambda frame: frame.image), is_ordered=True)
 
     def _note_contents(self, folder: Folder, name: str, content: JsonObject, entries: list[JsonObject]) -> None:
         notes, (top, own_name) = folder.notes, parts(name, 1)
-        notes.unused("key", sorted(content.keys() - _TOP_KEYS), _HARMLESS_KEYS, name)
+        notes.unused("key", sorted(content.keys() - _TOP_KEYS - {_SCALE_KEY}), _HARMLESS_KEYS, name)
         notes.unused("key", [key for key in keys_of_frames(entries) if key not in _FRAME_KEYS], _HARMLESS_KEYS, name)
         others = [file for file in folder.files(top, (".json",)) if file.startswith("transforms") and file != own_name]
         notes.unused("file", others, ["*"], name)
+        for split in ("train", "val", "test"):
+            if f"transforms_{split}.json" in others and folder.kind(top + split) and not _lists_from(entries, split):
+                notes.unused("folder", [split], ["*"], top + split)
+                folder.watched(f"{top}{split}/")  # This marks the folder as accounted for.
+        for entry in entries:
+            if entry.get("is_bad"):
+                notes.caution("frames that are marked 'is_bad' are used", f"{top}{entry.get('file_path')}")
         if len({str(entry.get("time")) for entry in entries}) > 1:
             notes.caution(f"each frame has a 'time', so perhaps {MOVING}", name)
         for entry in content.get("test_frames") or ():
             notes.leave_out("frame", str(entry.get("file_path")), "are test_frames", is_expected=True)
         if self._axes is None and _MITSUBA_KEY in content:
             notes.convention("camera axes", "mitsuba", "read from the files")
+        self._note_depth_unit(notes, name, content, entries)
+
+    def _note_depth_unit(self, notes: Notes, name: str, content: JsonObject, entries: list[JsonObject]) -> None:
         unit = _stated_unit(content)
-        if unit is not None and self._depth_scale is None and self._depth is not None:
-            notes.convention("depth unit", f"{1 / unit:.6g} for each unit of the poses", "read from the files")
+        has_depth = any(entry.get("depth_file_path") or entry.get("depth_path") for entry in entries)
+        if not has_depth or self._depth is None or self._depth_scale is not None:
+            notes.unused("key", content.keys() & {_SCALE_KEY}, ["*"], name)
+            return
+        scale = _applied_scale(content)
+        if unit is not None:
+            notes.convention(
+                "depth unit", f"{1 / (unit * scale):.6g} for each unit of the poses", "read from the files"
+            )
+        if scale != 1:
+            notes.convention(_SCALE_KEY, f"{scale:.6g}, by which depth is multiplied", "read from the files")
+        elif content.get(_SCALE_KEY) not in (None, 1):
+            notes.unused("key", [_SCALE_KEY], example=name)
 
     def _frame(
         self, folder: Folder, top: str, content: JsonObject, entry: JsonObject, files: MovedFiles, sizes: "_Sizes"
@@ -139,6 +180,8 @@ class NerfStudio(PosedPairs):
             raise ValueError("it has no 'w' and 'h', so its camera cannot be scaled to other `images`")
         made_for = stated_size(camera) if has_size else sizes.first(image)
         size = sizes.size(image, made_for) if has_size else sizes.first(image)
+        if has_size or folder.kind(image):  # Otherwise the width is not known.
+            note_two_focal_lengths(folder.notes, entry if "fl_x" in entry else content, made_for[0], image)
         intrinsics, pose, axes = intrinsics_of(camera, made_for), pose_of(entry), self._axes or "opengl"
         if self._axes is None and _MITSUBA_KEY in content and pose is not None:
             pose, axes = pose * (-1, -1, 1, 1), "opencv"
@@ -177,10 +220,10 @@ class NerfStudio(PosedPairs):
         if self._depth_scale is not None:
             return listed, self._depth_scale
         if (unit := _stated_unit(content)) is not None:
-            return listed, 1 / unit
+            return listed, 1 / (unit * _applied_scale(content))
         if not entry.get("depth_file_path"):
             raise ValueError("its 'depth_path' has no 'integer_depth_scale'. Pass depth_scale, or depth=None.")
-        return listed, 1000
+        return listed, 1000 / _applied_scale(content)
 
 
 class _Sizes(StoredSizes):
@@ -198,6 +241,28 @@ def _stated_unit(content: JsonObject) -> float | None:
     if len(units) > 1 or not all(unit > 0 for unit in units):
         raise ValueError(f"{' and '.join(_UNIT_KEYS)} must be one positive number, got {sorted(units)}")
     return units.pop() if units else None
+
+
+def _applied_scale(content: JsonObject) -> float:
+    """Return the factor from the depth maps' metres to the poses' units, as nerfstudio applies it.
+
+    instant-ngp's `integer_depth_scale` leads straight to the poses' units, so no factor is applied beside it.
+    """
+    if content.get(_SCALE_KEY) is None or content.get("integer_depth_scale"):
+        return 1
+    scale = float(content[_SCALE_KEY])
+    if not 0 < scale < math.inf:
+        raise ValueError(f"{_SCALE_KEY} must be a positive number, got {scale:g}")
+    return scale
+
+
+def _test_images(top: str, content: JsonObject) -> list[str]:
+    return [file_name(top, str(entry.get("file_path"))) for entry in content.get("test_frames") or ()]
+
+
+def _lists_from(entries: list[JsonObject], subfolder: str) -> bool:
+    """Return whether some frame's image lies in that subfolder of the scene."""
+    return any(file_name("", str(entry.get("file_path"))).startswith(f"{subfolder}/") for entry in entries)
 
 
 def _mask_of(folder: Folder, entry: JsonObject, top: str, image: str, files: MovedFiles) -> Any:

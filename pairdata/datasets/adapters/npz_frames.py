@@ -25,13 +25,15 @@ from ...extend import (
 )
 from .names import by_stem, first_of, parts
 from .npz_lists import LISTS, listed_scenes
-from .posed_layouts import MOVING, describing, read_float_depth
+from .other_files import note_other_files
+from .posed_layouts import ANY_DEPTH, BOOKKEEPING_KEYS, MOVING, describing, read_float_depth
 
 _INTRINSICS, _POSES = ("intrinsics", "camera_intrinsics", "intrinsic"), ("cam2world", "camera_pose", "pose")
 _KEYS = (*_INTRINSICS, *_POSES, "R_cam2world", "t_cam2world", "maximum_depth", "distortion")
 _CAMERA_FOLDERS = "cam", "metadata", "images"
 _IMAGE_FOLDERS, _DEPTH_FOLDERS = ("rgb", "color", "images", "vga_wide"), ("depth", "depths", "lowres_depth")
-_HARMLESS_KEYS = "*time*", "*name*", "*_id", "*index*", "*size*", "width", "height"
+_IMAGE_SUFFIXES = "_rgb", "_clean", "_final"
+_HARMLESS_KEYS = *BOOKKEEPING_KEYS, "*time*", "*name*", "*index*", "*size*", "width", "height"
 _DEPTH_MASKS: tuple[str, ...] = "sky_mask", "outlier_mask"  # Folders beside the depth maps. 127 or more means no depth.
 
 
@@ -73,6 +75,10 @@ class NpzFrames(PosedPairs):
     skips_missing = True
     readers = (read_float_depth, *_MASKED_READERS.values())
     harmless_folders = (*_IMAGE_FOLDERS, "*normal*", "sparse", "colmap")
+    _reads_lenses = True
+    _missing_remedies = {
+        "pose": f"A pose is read from one of the keys {', '.join(_POSES)}, and must lead from the camera to the world."
+    }
 
     def __init__(
         self,
@@ -98,7 +104,7 @@ class NpzFrames(PosedPairs):
             return file in LISTS or parts(f"/{name}", 2)[1] in _CAMERA_FOLDERS or has_images(top)
 
         patterns = *LISTS, *(f"{name}/*.npz" for name in _CAMERA_FOLDERS), "*.npz"
-        found = folder.find_all(*patterns, depth=6, accept=may_be_a_camera)
+        found = folder.find_all(*patterns, depth=ANY_DEPTH, accept=may_be_a_camera)
         # A folder of frames stands for its scene. One of its files names it, so that a scene at the top has a name.
         by_folder = {parts(name, 1)[0]: name for name in reversed(found) if parts(name, 1)[1] not in LISTS}
         return [*(name for name in found if parts(name, 1)[1] in LISTS), *sorted(by_folder.values())]
@@ -113,7 +119,10 @@ class NpzFrames(PosedPairs):
         files = _Files(folder, above, False) if is_apart else _Files(folder, top, True)
         stems = [camera.removesuffix(".npz") for camera in folder.files(top, (".npz",))]
         frames = [self._read(files, stem, f"{top}{stem}.npz") for stem in stems]
-        yield Scene([frame for frame in frames if frame is not None], is_ordered=True)
+        posed = [frame for frame in frames if frame is not None]
+        if posed:  # Otherwise the folder is no scene, and its .npz files have been reported.
+            files.note_others(posed, stems, needs_camera_files=True)
+            yield Scene(posed, is_ordered=True)
 
     def _listed(self, folder: Folder, top: str, name: str) -> Iterator[Scene]:
         if name == "waymo_pairs.npz":
@@ -128,6 +137,7 @@ class NpzFrames(PosedPairs):
                     is_scannetpp = files.image_folder.endswith("images/")
                     listed = zip(scene.frames, scene.cameras, strict=True)
                     frames = [self._described(files, stem, camera, is_scannetpp) for stem, camera in listed]
+                files.note_others(frames, scene.frames, needs_camera_files=False)
                 yield Scene(frames, scene.pairs)
 
     def _read(self, files: "_Files", stem: str, name: str) -> PosedFrame | None:
@@ -140,9 +150,7 @@ class NpzFrames(PosedPairs):
             if camera.keys().isdisjoint((*_INTRINSICS, *_POSES)) and not folder.kind(files.image(stem)):
                 folder.notes.unused("file", [parts(name, 1)[1]], example=name)
                 return None
-            if not files.has_noted_keys:  # Those of one camera stand for the scene's.
-                files.has_noted_keys = True
-                folder.notes.unused("key", _other_keys(path), _HARMLESS_KEYS, name)
+            folder.notes.unused("key", _other_keys(path), _HARMLESS_KEYS, name)
             return self._described(files, stem, camera, "R_cam2world" in camera)
 
     def _described(self, files: "_Files", stem: str, camera: dict[str, Any], corner_origin: bool) -> PosedFrame:
@@ -190,8 +198,6 @@ class NpzFrames(PosedPairs):
 class _Files:
     """A scene's images and depth maps. For a frame that lacks one, the name is that which it would have had."""
 
-    has_noted_keys = False
-
     def __init__(self, folder: Folder, top: str, is_flat: bool) -> None:
         self.folder, self.top, self.image_folder, self._depth_folder = folder, top, top, top
         if not is_flat:
@@ -212,6 +218,20 @@ class _Files:
         if self._masks and self._depths:
             folder.notes.convention("no depth", f"where {' or '.join(self._masks)} is 127 or more")
 
+    def note_others(self, frames: list[PosedFrame], cameras: list[str], needs_camera_files: bool) -> None:
+        """Note the scene's files that are not used. `cameras` are the names of its cameras, without '.npz'."""
+        stems = [camera.removesuffix("_cam") for camera in cameras]
+        note_other_files(
+            self.folder,
+            self.top,
+            frames,
+            needs_camera_files=needs_camera_files,
+            stems=stems,
+            also_used=[f"{self.image_folder}{camera}.npz" for camera in cameras],
+            also_within=[self._depth_folder],
+            harmless=[f"*{suffix}.*" for suffix in _IMAGE_SUFFIXES],
+        )
+
     def masked(self, name: str, cell: Any) -> Any:
         """Return a frame's `depth` with a reader that applies the scene's masks, if it has any."""
         stem = posixpath.splitext(parts(name, 1)[1])[0]
@@ -221,7 +241,7 @@ class _Files:
         return (name, _MASKED_READERS[tuple(self._masks), isinstance(cell, tuple)]) if self._masks else cell
 
     def image(self, stem: str) -> str:
-        return _named(self._images, stem, ("", "_rgb", "_clean", "_final")) or f"{self.image_folder}{stem}.jpg"
+        return _named(self._images, stem, ("", *_IMAGE_SUFFIXES)) or f"{self.image_folder}{stem}.jpg"
 
     def depth(self, stem: str) -> str | None:
         if not self._depths:

@@ -11,6 +11,12 @@ from .json_cameras import is_absolute
 from .names import parts
 
 MOVING = "things move in the scene, so its labels are right only on what stands still"
+ANY_DEPTH = 100  # The number of levels of folders in which scenes are looked for.
+# In any layout, these keys name a frame, say when it was taken, or describe its exposure.
+BOOKKEEPING_KEYS = (
+    *("id", "*_id", "uid", "uuid", "idx", "*_idx", "index", "*_index", "name", "*_name", "timestamp*", "date"),
+    *("iso", "exposure*", "shutter_speed", "white_balance", "comment", "notes", "description"),
+)
 
 
 @contextmanager

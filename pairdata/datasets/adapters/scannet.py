@@ -22,6 +22,7 @@ from ...extend import (
     whole_number,
 )
 from .names import files_at, parts
+from .posed_layouts import ANY_DEPTH, is_complete
 
 _SENSOR_SIZES = (640, 480), (1296, 968)
 _PIECE = 1 << 15  # Rows of an index that are worked on at a time: it can have hundreds of millions.
@@ -32,11 +33,13 @@ class ScanNet(PosedPairs):
 
     Every `step`-th frame is paired with the next such; in a short scan the step shrinks to a quarter of its length.
     `index` instead takes the pairs from LoFTR's .npz file or a folder of them, and `overlap` keeps those whose
-    score there is within that range. Frames with no pose are left out. With a `cache`, a second start reads no pose.
+    score there is within that range. Frames that lack a pose or a file are left out. With a `cache`, a second start
+    reads no pose.
     """
 
     layout = "scene<id>/ with color/<n>.jpg, depth/<n>.png, pose/<n>.txt and intrinsic/intrinsic_{color,depth}.txt"
-    harmless_folders: tuple[str, ...] = ("label*", "instance*", "intrinsic", "tasks")
+    harmless_folders: tuple[str, ...] = ("label*", "instance*", "*_2d-label*", "*_2d-instance*", "intrinsic", "tasks")
+    skips_missing = True
 
     def __init__(
         self,
@@ -62,10 +65,13 @@ class ScanNet(PosedPairs):
         self._indexed = {}
 
     def find_scenes(self, folder: Folder) -> list[str]:
-        tops = (parts(poses, 1)[0] for poses in folder.find_all("pose"))
-        scans = {_Scan(folder, top).name: top for top in tops}
+        found = folder.find_all("pose", depth=ANY_DEPTH)
         if self._index is None:
-            return [f"{top}pose" for top in scans.values()]
+            return found
+        scans: dict[str, str] = {}  # Of several copies of a scan, the index means the one nearest to the root.
+        for poses in sorted(found, key=lambda name: name.count("/")):
+            top = parts(poses, 1)[0]
+            scans.setdefault(_Scan(folder, top).name, top)
         self._indexed = {}
         for path in files_at(folder, self._index, (".npz",)):
             if os.path.basename(path) != "intrinsics.npz":
@@ -81,6 +87,7 @@ class ScanNet(PosedPairs):
 
     def read_scene(self, folder: Folder, name: str) -> Iterator[Scene]:
         scan = _Scan(folder, parts(name, 1)[0])
+        scan.note_extrinsics()
         if self._index is None:
             yield scan.stepped(self._step)
             return
@@ -104,14 +111,50 @@ class _Scan:
         self._folder, self._top, self.name = folder, top, os.path.basename(absolute(folder.path(top)))
         self._intrinsics: list[np.ndarray] = []
 
+    def note_extrinsics(self) -> None:
+        """Note a transform between the two sensors. It is not applied, since ScanNet aligns depth with colour."""
+        for camera in ("color", "depth"):
+            name = f"{self._top}intrinsic/extrinsic_{camera}.txt"
+            if not self._folder.kind(name):
+                continue
+            try:
+                is_identity = np.allclose(read_matrix(self._folder.watched(name), (4, 4)), np.eye(4), atol=1e-4)
+            except DataError:
+                is_identity = False
+            if not is_identity:
+                self._folder.notes.caution(
+                    "an extrinsic matrix is no identity, and is not applied: depth is taken as aligned with colour",
+                    name,
+                )
+
     def stepped(self, step: int) -> Scene:
-        stems = (name[:-4] for name in self._folder.files(f"{self._top}pose", (".txt",)))
-        numbers = sorted((stem for stem in stems if stem.isdecimal()), key=int)
-        step, place, frames = min(step, max(1, len(numbers) // 4)), 0, []
+        """Return every `step`-th frame, paired with the next. After an unusable frame, the very next one is tried."""
+        numbers = self._numbers_in("pose", ".txt")
+        posed = set(numbers)
+        for number in self._numbers_in("color", ".jpg"):
+            if number not in posed:
+                self._folder.notes.leave_out("frame", f"{self._top}color/{number}.jpg", "have no camera file")
+
+        step = min(step, max(1, len(numbers) // 4))
+        frames: list[PosedFrame] = []
+        usable = []
+        place = 0
         while place < len(numbers):
-            frames.append(frame := self.frame(numbers[place]))
-            place += step if frame.has_pose else 1
-        return Scene(frames, list(pairwise(k for k, frame in enumerate(frames) if frame.has_pose)), is_ordered=True)
+            frame = self.frame(numbers[place])
+            if is_complete(self._folder, frame):
+                usable.append(len(frames))
+                place += step
+            else:
+                place += 1
+            frames.append(frame)
+        return Scene(frames, list(pairwise(usable)), is_ordered=True)
+
+    def _numbers_in(self, subfolder: str, ending: str) -> list[str]:
+        """Return the numbers of the frames that have a file there, in their order."""
+        if not self._folder.kind(self._top + subfolder):
+            return []
+        stems = (name[: -len(ending)] for name in self._folder.files(self._top + subfolder, (ending,)))
+        return sorted((stem for stem in stems if stem.isdecimal()), key=int)
 
     def listed(self, pieces: list[np.ndarray]) -> Scene:
         """From (M, 2) arrays of frame numbers, which are used up."""

@@ -79,6 +79,7 @@ class TartanAir(PosedPairs):
                 without_depth.append(top)
                 continue
             has_any = True
+            folder.notes.convention("camera axes", "x forward, y right and z down")
             table, count = read_numbers(path := folder.path(f"{top}pose_{camera}.txt")), max(images, default=0) + 1
             if table.shape[1:] != (7,) or len(table) < count:
                 raise DataError(f"{path}: expected 7 numbers for each of {count} frames, got {table.shape}")

@@ -31,20 +31,46 @@ from .json_cameras import (
     intrinsics_of,
     keys_of_frames,
     lens_of,
+    note_two_focal_lengths,
     pose_of,
     size_of,
 )
 from .names import parts
-from .posed_layouts import MOVING, describing, is_complete, read_float_depth
+from .other_files import note_other_files
+from .posed_layouts import ANY_DEPTH, BOOKKEEPING_KEYS, MOVING, describing, is_complete, read_float_depth
 
 _read_not_sky = partial(read_mask, invert=True)
 
 _WITH_MOVING_THINGS = "spring", "dynamicreplica", "sailvos3d", "paralleldomain4d"
 _TOP_KEYS = {*CAMERA_KEYS, "frames", "frame_modalities", "camera_convention", "dataset_name"}
 _FRAME_KEYS = {*CAMERA_KEYS, "file_path", "transform_matrix"}
-# Other versions of the depth are no loss. Masks and confidences are, since they say which depth is wrong.
-_HARMLESS_KEYS = """scene_name scene_modalities version last_modified shared_intrinsics scale_type _applied_transform*
-frame_name *depth *normal* image_distorted""".split()  # noqa: SIM905
+_MODALITY_KEYS = {"frame_key", "format"}
+# Masks and confidences are not among these, since they say which depth is wrong.
+_HARMLESS_KEYS = (
+    *BOOKKEEPING_KEYS,
+    *("scene_modalities", "version", "last_modified", "shared_intrinsics", "scale_type", "_applied_transform*"),
+    *("*normal*", "image_distorted"),
+)
+
+
+def _check_axes(convention: object) -> None:
+    if convention not in ("opencv", "opengl"):
+        raise ValueError(
+            f"its camera_convention is {convention!r:.40}, and only 'opencv' and 'opengl' are read. Convert the poses "
+            "to one of those: changing the word alone would give wrong labels."
+        )
+
+
+def _modalities_in(frame_modalities: JsonObject) -> dict[str, JsonObject]:
+    """Return each modality's entry. Estimates nest by their method, and are named as in 'pred_depth/moge'."""
+    modalities = {}
+    for name, modality in frame_modalities.items():
+        if "frame_key" in modality:
+            modalities[name] = modality
+        else:
+            for method, nested in modality.items():
+                modalities[f"{name}/{method}"] = nested
+    return modalities
 
 
 class WAI(PosedPairs):
@@ -61,6 +87,8 @@ class WAI(PosedPairs):
     layout = "<scene>/scene_meta.json and the files that it names, with views that overlap"
     skips_missing = True
     readers = (read_float_depth, _read_not_sky)
+    _reads_lenses = True
+    _missing_remedies = {"depth": "To use the cameras without their depth maps, pass depth=None."}
     # A scene's description names the files of every modality, so it is the unused keys that are reported.
     harmless_folders = (
         "images*",
@@ -92,21 +120,29 @@ class WAI(PosedPairs):
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
 
     def find_scenes(self, folder: Folder) -> list[str]:
-        return folder.find_all("scene_meta.json", "scene_meta_distorted.json")
+        return folder.find_all("scene_meta.json", "scene_meta_distorted.json", depth=ANY_DEPTH)
 
     def read_scene(self, folder: Folder, name: str) -> Iterator[Scene]:
         path, top, frames = folder.watched(name), parts(name, 1)[0], []
         with describing(path):
             content = read_json(path)
             entries = frames_in(content)
-            one_of("camera_convention", content["camera_convention"], ("opencv",))
+            _check_axes(content["camera_convention"])
             keys = self._frame_keys(content.get("frame_modalities", {}))
             self._note_contents(folder.notes, name, content, entries, keys)
         for number, entry in enumerate(entries):
             with describing(f"{path}, frame {number}"):
                 files = {kind: file_name(top, entry[key]) for kind, key in keys.items() if entry.get(key)}
                 files["image"] = files.get("image") or file_name(top, entry["file_path"])
-                frames.append(self._described(content, entry, files, absolute(folder.path(top))))
+                frame = self._described(content, entry, files, absolute(folder.path(top)))
+                if frame.size is not None:
+                    level = entry if "fl_x" in entry else content
+                    note_two_focal_lengths(folder.notes, level, frame.size[0], frame.image)
+                frames.append(frame)
+        # The files that a frame names under an unused key are reported by that key.
+        named = [file_name(top, value) for entry in entries for value in entry.values() if isinstance(value, str)]
+        unnamed_depth = [] if self._depth is None else [f"{top}depth/"]
+        note_other_files(folder, top, frames, also_used=[name, *named], also_within=unnamed_depth)
         tables = folder.find(f"{glob.escape(top)}covisibility/v0/pairwise_covisibility*.npy", depth=1)
         if len(tables) > 1:
             raise DataError(f"{path}: the scene has several tables of covisibility: {', '.join(tables)}")
@@ -115,7 +151,7 @@ class WAI(PosedPairs):
     def _note_contents(
         self, notes: Notes, name: str, content: JsonObject, entries: list[JsonObject], used: dict[str, str]
     ) -> None:
-        notes.convention("camera axes", "opencv", "read from the files")
+        notes.convention("camera axes", content["camera_convention"], "read from the files")
         if str(content.get("dataset_name", "")).lower() in _WITH_MOVING_THINGS:
             notes.caution(f"its dataset_name is {content['dataset_name']!r}, so {MOVING}", name)
         if str(self._depth).startswith("pred_"):
@@ -124,17 +160,23 @@ class WAI(PosedPairs):
         unused = {key for key in keys_of_frames(entries) if key not in _FRAME_KEYS and key not in used.values()}
         if "mask" in used and "skymask" in used:  # A frame has only one mask.
             unused.add(used["skymask"])
-        notes.unused("key", sorted(unused), _HARMLESS_KEYS, name)
+        modalities = _modalities_in(content.get("frame_modalities", {}))
+        if "depth" in used or self._depth is None:  # Other versions of the depth are then no loss.
+            other_depths = ["*depth"]
+        else:
+            other_depths = [own["frame_key"] for kind, own in modalities.items() if kind.startswith("pred_depth")]
+        notes.unused("key", sorted(unused), [*_HARMLESS_KEYS, *other_depths], name)
+        for kind, modality in modalities.items():
+            for key in sorted(modality.keys() - _MODALITY_KEYS):
+                matters = modality["frame_key"] in used.values() and key not in BOOKKEEPING_KEYS
+                notes.unused("key", [f"frame_modalities/{kind}/{key}"], [] if matters else ["*"], name)
 
     def _frame_keys(self, modalities: JsonObject) -> dict[str, str]:
         """Under which key a frame names its image, its depth and its masks."""
         listed = {}
-        for name, modality in modalities.items():
-            if "frame_key" in modality:
-                listed[name] = modality["frame_key"]
-            else:  # Estimates nest by method, and the last is the default.
-                for method, nested in modality.items():
-                    listed[name] = listed[f"{name}/{method}"] = nested["frame_key"]
+        for name, modality in _modalities_in(modalities).items():
+            # Of several methods, the last is the default.
+            listed[name.partition("/")[0]] = listed[name] = modality["frame_key"]
         keys: dict[str, str] = {name: listed[name] for name in ("image", "mask", "skymask") if name in listed}
         if self._depth == "auto":
             measured = listed.get("depth") or listed.get("rendered_depth")
@@ -155,6 +197,7 @@ class WAI(PosedPairs):
             pose_of(entry),
             scene,
             to_world=True,
+            axes=content["camera_convention"],
             corner_origin=self._corner_origin,
             lens=lens,
             size=size,

@@ -34,13 +34,22 @@ from ...truth.base import checked_truth
 from ...truth.labels import CARRIED_KEY, carried_label
 from ...truth.pair import Pair
 from ..base import Request, checked_index, overrides, view_of
-from ..image_options import PairBands, PairLevels, bands_of_each, for_deep_images, is_given_for_each, levels_of_each
+from ..image_options import (
+    PairBands,
+    PairLevels,
+    bands_of_each,
+    for_deep_images,
+    is_given_for_each,
+    levels_of_each,
+    note_idle_bands_of_pairs,
+)
 from ..meta import assemble, with_maps
 from ..pairs import Identity, PairDataset, Provenance, StoredFile
 from ..scenes.scene import SceneTable
 from ..scenes.sequences import scenes_of_pairs
 from ..summary import Contents, as_hint, warn_of
 from .rows import Row, Rows, path_and_reader
+from .unused import note_unused_folders
 
 # For each map: what it is, its usual reader, and the image (0 or 1) on whose pixels it lies.
 _MAPS: dict[str, tuple[Any, Reader, int]] = {
@@ -61,7 +70,6 @@ _SHAPES = {"homography": (3, 3), "corres": (-1, 2, 2)}
 _TRUTHS = {"flow", *_WHOLE_FILES}
 _TRUTH_NAMES = {"truth": "a plug-in's own", "flow": "flow", "homography": "homography", "corres": "listed matches"}
 _EXTRA_NAMES = {"flow21": "both directions", "mask": "a mask", "occluded": "occlusions", "mask2": "a mask of image 2"}
-_NEVER_DATA = "__*", "*cache*", "lost+found"
 _KEYS = ("img1", "img2", "scene", "maps", *_MAPS, *_WHOLE_FILES)
 
 
@@ -156,6 +164,7 @@ class ListedPairs(PairDataset):
                 raise MissingError(f"{folder.path(sampled[0][view])}: no such file. Expected {self.layout}.")
         vars(self).update(_listing=listing, _notes=folder.notes, _read_folders=Names(sorted(folder.read_folders)))
         self._after_listing(folder.notes)
+        note_idle_bands_of_pairs(folder, self._bands, sampled)
         if self._warns_of_folders():
             self._note_unused_folders(folder, folder.notes)
         vars(self).pop("_tops", None)
@@ -173,10 +182,7 @@ class ListedPairs(PairDataset):
         return {*names, *self._read_folders}
 
     def _note_unused_folders(self, folder: ListedFolder, notes: Notes) -> None:
-        tops = [os.path.dirname(folder.path(name)) for name in self._tops]
-        harmless = [*(self.harmless_folders or ()), *_NEVER_DATA]
-        for name in folder.unused_folders([*self._used_folders(), *tops], tops):
-            notes.unused("folder", [os.path.basename(name)], harmless, example=name)
+        note_unused_folders(folder, notes, self._used_folders(), self._tops, self.harmless_folders or ())
 
     def own_summary(self) -> Contents:
         notes, count = Notes(), self._listing.npairs

@@ -14,7 +14,15 @@ from ...transforms.core.arguments import one_of
 from ...transforms.core.arrays import no_data
 from ...transforms.geometry.matrices import checked_matrix
 from ...truth.labels import CARRIED_KEY
-from .undeclared import as_number, could_be_map, count_numbers, has_truth, likely_truth, refuse_likely_truth
+from .undeclared import (
+    as_number,
+    could_be_map,
+    count_numbers,
+    has_truth,
+    is_harmless,
+    likely_truth,
+    refuse_likely_truth,
+)
 
 TRUTH = "flow", "disparity", "homography", "corres"
 PATHS = "img1", "img2", *TRUTH, "mask", "invalid", "occluded", "mask2"
@@ -72,7 +80,9 @@ def sort_cells(cells: Mapping[str, Any], folder: Folder, declared: Collection[An
     plain = {name: file for name, file in maps.items() if name not in declared and could_be_map(name, PATHS)}
     others = {name: value for name, value in unknown.items() if name not in plain and name not in declared}
     refuse_likely_truth(others, known, PATHS, folder)
-    known["unused"] = {name: not has_truth(known) or is_file_name(value) for name, value in others.items()}
+    known["unused"] = {
+        name: is_file_name(value) or not is_harmless(name, has_truth(known)) for name, value in others.items()
+    }
     if maps:
         known |= {"maps": maps, "doubtful": list(likely_truth(plain, known, PATHS, folder))}
     return known
@@ -88,7 +98,10 @@ def _from_entries(given: Mapping[str, Any]) -> Any:
         raise ValueError(f"the homography lacks {next(key for key in whole if key not in given)}")
     matrix = np.eye(3)
     for key, value in given.items():
-        if (number := as_number(value)) is None or COULD_BE_THOUSANDS.fullmatch(str(value)):
+        if COULD_BE_THOUSANDS.fullmatch(str(value)):
+            raise ValueError(f"{key} must be a number, but {value!r} could be a decimal or thousands. Use a point.")
+        number = as_number(value)
+        if number is None:
             raise ValueError(f"{key} must be a number, with a point for decimals; got {value!r:.40}")
         matrix.flat[ENTRIES.index(key)] = number
     return matrix

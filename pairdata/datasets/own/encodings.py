@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from ...errors import DataError, warn_once
-from ...io.maps.depth import disparity_holes, read_disparity_of_column
+from ...io.maps.depth import disparity_holes, has_tiny_disparities, read_disparity_of_column
 from ...io.maps.flow import flow_and_encoding
-from ...io.maps.masks import mask_encoding_of, read_mask_of_column
+from ...io.maps.masks import GRADED, GRADED_ADVICE, mask_encoding_of, read_mask_of_column
 from ...io.notes import Notes
 from ...io.store import Reader
 from ...transforms.core.arrays import Array
@@ -23,6 +23,10 @@ from ..listed.rows import Row
 Column = tuple[str, str, str]  # A row's key, the kind of file there, and its extension.
 
 _SAMPLED_FILES = 5
+_TINY_DISPARITIES = (
+    "16-bit disparities are divided by 256, as KITTI's are, but then stay under 1% of the width. Pass "
+    "disparity_scale=1 for whole pixels, 16 for OpenCV's, or 256 to confirm it"
+)
 
 
 def read_marked_flow(path: str, encoding: str | None, markers: Collection[float] | None, usual: Any = None) -> Array:
@@ -69,6 +73,8 @@ def _decided(column: Column, reader: Any, paths: list[str], notes: Notes) -> Any
         scale = options["scale"]
         unit = "256 for a 16-bit PNG, and 1 for floats" if scale is None else f"{scale:g}"
         notes.convention("disparity units for each pixel", unit, "assumed" if scale is None else "passed")
+        if scale is None and ending == ".png" and all(map(has_tiny_disparities, paths)):
+            notes.caution(_TINY_DISPARITIES, paths[0])
         name, passed = f"disparity holes ({ending})", options["markers"]
         look = partial(disparity_holes, scale=scale)
     elif kind == "flow":
@@ -87,10 +93,14 @@ def _decided(column: Column, reader: Any, paths: list[str], notes: Notes) -> Any
             votes[look(path)] += 1
         except DataError:  # The pair's own error will say so, when the loader comes to it.
             notes.convention(name, "unknown for a file that cannot be read")
-    del votes[None]  # Such a file reads the same in every way.
+    plain_files = votes.pop(None, 0)  # Such a file reads the same in every way.
     if not votes:
-        notes.convention(name, "plain", "read from the files")
+        if plain_files:
+            plainly = "the usual markers, if any" if kind == "disparity" else "set where it is not zero"
+            notes.convention(name, plainly, "read from the files")
         return None
+    if GRADED in votes:
+        notes.caution(f"the column {kind!r} has masks that {GRADED_ADVICE}")
     usual = votes.most_common(1)[0][0]
     notes.convention(name, str(usual), "read from the files")
     if len(votes) > 1:

@@ -29,7 +29,7 @@ from ..image_options import PairBands, PairLevels
 from ..listed.base import ListedPairs
 from ..listed.rows import Row, RowOfSameForm, Rows
 from ..pairs import Identity, Provenance
-from .columns import LABELLER, PATHS, TEXTS, TRUTH, checked_columns, sort_cells
+from .columns import ENTRIES, LABELLER, PATHS, TEXTS, TRUTH, checked_columns, sort_cells
 from .encodings import column_of, read_marked_flow, usual_readers
 from .templates import RowTemplate
 from .undeclared import has_truth
@@ -39,6 +39,8 @@ _SAMPLED_ROWS = 200
 _TAKEN_AS_ALIGNED = (
     "rows with no ground truth are taken for aligned pairs, so give each other column its meaning in `columns`, or None"
 )
+
+_EMPTY_TRUTH = "rows whose ground truth is empty are taken for aligned pairs, with a flow of zero"
 
 
 class PairList(ListedPairs):
@@ -120,7 +122,9 @@ class PairList(ListedPairs):
         noted = set[tuple[str, bool]]()
         ignored = [name for name, meaning in self._columns.items() if meaning is None]
         folder.notes.unused("column", ignored, harmless=["*"])
-        for line, cells in read_table(self._file, ("img1", "img2"), self._columns):
+        header: set[str] = set()
+        first_aligned_line = None
+        for line, cells in read_table(self._file, ("img1", "img2"), self._columns, header):
             if (model := models.get(form := tuple(cells))) is not None and (names := model.names_in(cells)):
                 if model.disparity is not None:
                     endings.add(f".{cells[model.disparity].rpartition('.')[2].lower()}")
@@ -132,6 +136,8 @@ class PairList(ListedPairs):
             except ValueError as error:
                 raise DataError(f"{self._file}, line {line}: {error}") from error
             used.update(known)
+            if first_aligned_line is None and not has_truth(known):
+                first_aligned_line = line
             for name, matters in known["unused"].items():
                 if (name, matters) not in noted:
                     noted.add((name, matters))
@@ -150,6 +156,9 @@ class PairList(ListedPairs):
                     models[form] = RowTemplate.of(row, form, known)
             yield row
         self._check_options(used)
+        meanings = {self._columns.get(plain_name(name), plain_name(name)) for name in header}
+        if first_aligned_line is not None and ("matrix" in used or not meanings.isdisjoint((*TRUTH, *ENTRIES))):
+            folder.notes.caution(_EMPTY_TRUTH, f"first in line {first_aligned_line}")
         self.is_stereo = used & {*TRUTH, "matrix"} == {"disparity"}
         if self._disparity["scale"] not in (None, 1) and ".png" in endings and endings - {".png", ""}:
             disparity.keywords["scales_floats"] = False

@@ -1,7 +1,7 @@
 """A table's columns that pairdata does not know.
 
-None is ignored in silence where it could bear on a label: all are reported in a row that has no ground truth, and those
-that name files in any row. A few are refused outright, since they nearly always are ground truth, a mask or a unit.
+Such a column gives a warning, unless its name is known not to bear on a label. A few are refused outright, since they
+nearly always are ground truth, a mask or a unit.
 """
 
 import difflib
@@ -12,13 +12,30 @@ from functools import lru_cache
 from typing import Any
 
 from ...io.storage.folder import Folder
-from ...io.text.numbers import NUMBER
+from ...io.text.numbers import NUMBER, unjoined
 from ...io.text.table import plain_name
 
 _TRUTH_ENDINGS = ".flo", ".flo5", ".pfm", ".npy", ".npz", ".h5", ".hdf5", ".dsp5", ".txt", ".csv", ".png", ".exr"
 _MATRIX_SIZES = 6, 8, 9, 12, 16
 _MASK = re.compile("mask|valid|occ")
 _UNIT = re.compile(r"(flow|disp).*(scale|factor|unit|encoding|format)|^encoding$")
+
+# A column whose name ends in one of these words identifies a row, or says where it is from.
+_BOOKKEEPING = {
+    *("id", "uid", "uuid", "idx", "index", "name", "sequence", "seq", "video", "clip", "split", "subset", "fold"),
+    *("note", "notes", "comment", "comments", "description", "caption", "category", "class", "tag", "tags"),
+    *("date", "time", "timestamp", "dataset", "author", "license", "licence", "iso"),
+}
+# Beside ground truth, these describe a pair. In a row without any, they may be what the truth follows from.
+_STATISTICS = {"weight", "score", "overlap", "difficulty", "label", "frame", "source", "width", "height", "w", "h"}
+
+
+def is_harmless(name: str, row_has_truth: bool) -> bool:
+    """Return whether a column is known by its last word not to bear on a label, as `pair_id` and `notes` are."""
+    words = re.findall(r"[^\W\d_]+", unjoined(name))
+    if not words or words == ["unnamed"]:  # This is the index that pandas and R write.
+        return row_has_truth
+    return words[-1] in _BOOKKEEPING or (row_has_truth and words[-1] in _STATISTICS)
 
 
 def has_truth(known: Mapping[str, Any]) -> bool:

@@ -1,7 +1,7 @@
 """The base for datasets whose frames have poses: a table of frames, and pairs of indices into it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ...errors import DataError, SizeError, StrPath, reading
+from ...errors import SizeError, StrPath, reading
 from ...io.cache.disk import Cache
 from ...io.cache.reader_names import reader_name
 from ...io.maps.depth import read_depth
 from ...io.maps.masks import read_mask
 from ...io.maps.sizes import check_not_turned
+from ...io.notes import Notes
 from ...io.storage.folder import Folder
 from ...io.storage.listed_folder import ListedFolder
 from ...io.storage.paths import absolute, joined
@@ -43,7 +44,10 @@ from ..scenes.saved import ReadScenes
 from ..scenes.scene import Scene, SceneTable, named
 from ..splitting import SplitUnits
 from ..summary import Contents
-from .checking import LACK_A_FILE, NO_POSE, checked_scenes
+from .checking import FoundPairs, SceneChecks, checked_scenes
+from .conventions import add_notes_of_scenes
+from .doubts import has_empty_depth, note_stretched_depth
+from .lost import check_some_frame_is_left
 from .maps import read_resized_mask, read_z
 from .overlap import pairs_by_overlap
 from .starting import SceneJob, cache_of_torchrun, in_threads, run_job
@@ -68,7 +72,8 @@ class PosedPairs(ListedPairs):
     layout = "the files that list_scenes looks for, with frames that overlap"
     skips_missing = False
     readers: Sequence[Reader] = ()
-    _missing_remedy = ""
+    _reads_lenses = False  # Whether the frames' lenses come from the dataset's files.
+    _missing_remedies: Mapping[str, str] = {}  # What to do if no frame has its 'pose', 'image' or 'depth'.
     _misfit_remedy = "Use the images at the size for which the cameras were made."
 
     def __init__(
@@ -132,21 +137,14 @@ class PosedPairs(ListedPairs):
     def _list(self, folder: ListedFolder) -> Rows | SceneTable:
         with tqdm(desc="reading scenes", unit=" scenes", disable=None, leave=False, delay=_QUIET_SECONDS) as bar:
             table = SceneTable.of(self._checked_scenes(folder, bar))
-        lost = {note.text: tally for note, tally in folder.notes.of("left out") if note.text in (NO_POSE, LACK_A_FILE)}
-        if lost and sum(tally.times for tally in lost.values()) == len(table.frames):
-            if LACK_A_FILE in lost:
-                lack = f"all its files, such as {lost[LACK_A_FILE].example}"
-            else:
-                lack = f"a pose, such as {lost[NO_POSE].example}"
-            raise DataError(f"none of the {len(table.frames)} frames has {lack}. {self._missing_remedy}".strip())
+        check_some_frame_is_left(table.frames, folder.notes, self._missing_remedies)
         return table if table.npairs else super()._list(folder)
 
     def _checked_scenes(self, folder: ListedFolder, bar: Any) -> Iterator[Scene]:
         run = partial(run_job, folder=folder, cache=self._scene_cache)
         find_pairs = partial(self._pairs_by_overlap, bar=bar)
-        check = partial(
-            checked_scenes, find_pairs=find_pairs, skips_missing=self.skips_missing, passed=self._passed_names
-        )
+        checks = SceneChecks(find_pairs, self.skips_missing, self._passed_names, self._reads_lenses)
+        check = partial(checked_scenes, checks=checks)
         results: Iterator[ReadScenes]
         if overrides(self, PosedPairs, "list_scenes"):  # Its code and its readers may not be safe in threads.
             results = (run(self._job_for_scene(scene, check)) for scene in self.list_scenes(folder))
@@ -155,11 +153,13 @@ class PosedPairs(ListedPairs):
             names = self._tops = list(self.find_scenes(folder))
             bar.total = len(names)
             results = in_threads(run, (self._job_for_name(name, key, check) for name in names))
+        notes = Notes()
         for listed in results:
-            folder.notes.add_rows(listed.notes)
+            notes.add_rows(listed.notes)
             folder.read_folders.update(listed.used_folders)
             bar.update()
             yield from listed.scenes
+        add_notes_of_scenes(folder.notes, notes)
 
     def _cache_key(self) -> str | None:
         """Return what tells this way of reading from all others: the class, its options, and the current folder."""
@@ -168,7 +168,9 @@ class PosedPairs(ListedPairs):
 
     def _job_for_name(self, name: str, key: str | None, check: Callable[..., ReadScenes]) -> SceneJob:
         return SceneJob(
-            lambda own: check(map(named, self.read_scene(own, name)), own), key and f"{key} {name}", self.readers
+            lambda own: check(map(named, self.read_scene(own, name)), own, name=name),
+            key and f"{key} {name}",
+            self.readers,
         )
 
     def _job_for_scene(self, given: Any, check: Callable[..., ReadScenes]) -> SceneJob:
@@ -187,14 +189,20 @@ class PosedPairs(ListedPairs):
             readers = list({id(cell[1]): cell[1] for cell in cells if isinstance(cell, tuple)}.values())
         return SceneJob(lambda own: check([scene], own), key, readers)
 
-    def _pairs_by_overlap(self, frames: list[PosedFrame], bar: Any) -> tuple[Array, Array, str]:
-        def opened(frame: PosedFrame) -> Frame:
-            bar.set_postfix_str(os.path.basename(frame.image), refresh=False)
+    def _pairs_by_overlap(self, frames: list[PosedFrame], notes: Notes, bar: Any) -> FoundPairs:
+        without_depth = set()
+
+        def opened(listed: PosedFrame) -> Frame:
+            bar.set_postfix_str(os.path.basename(listed.image), refresh=False)
             bar.update(0)
-            return self.open_frame(frame)
+            frame = self.open_frame(listed)
+            note_stretched_depth(listed, frame, notes)
+            if has_empty_depth(frame):
+                without_depth.add(listed.image)
+            return frame
 
         edges, overlaps = pairs_by_overlap(map(opened, frames), *self._pairing)
-        return edges, overlaps, "" if len(edges) else self._why_no_pairs(frames)
+        return FoundPairs(edges, overlaps, "" if len(edges) else self._why_no_pairs(frames), without_depth)
 
     def _why_no_pairs(self, frames: list[PosedFrame]) -> str:
         """Return the reason, as words that follow '3 scenes'."""

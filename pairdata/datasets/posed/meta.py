@@ -25,8 +25,11 @@ def frames_from_meta(given: Mapping[str, Array], sizes: tuple[Size, Size]) -> tu
     motion = np.asarray(given["T_1to2"], np.float64)
     if not has_pose(motion):
         return None
+    motion = checked_pose(motion, "T_1to2")
+    if np.linalg.det(motion) < 0:
+        warn_once("a T_1to2 from get_pair is mirrored (its determinant is -1), which no motion of a camera is")
     frames = []
-    for view, pose in enumerate([np.eye(4), checked_pose(motion, "T_1to2")]):
+    for view, pose in enumerate([np.eye(4), motion]):
         camera = Camera(_intrinsics(given, key_of("K", view), sizes[view]), pose)
         frames.append(Frame(camera, sizes[view], _inverse_depth(given, key_of("depth", view), sizes[view])))
     return frames[0], frames[1]

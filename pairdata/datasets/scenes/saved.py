@@ -13,7 +13,7 @@ from ...transforms.core.arrays import Array
 from .frame_table import RECORD, SETTINGS, FrameTable
 from .scene import Scene
 
-VERSION = 1  # Raise it when this form changes, or what an adapter makes of the same files.
+VERSION = 2  # Raise it when this form changes, or what an adapter makes of the same files.
 
 
 class ReadScenes(NamedTuple):

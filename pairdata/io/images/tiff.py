@@ -83,6 +83,16 @@ def has_further_page(file: BinaryIO) -> bool:
 def decode_bands(data: bytes, bands: Sequence[int]) -> Array:
     """Return the chosen bands as (H, W, C), upright. In a file with one band on each page, the pages are the bands."""
     tags = read_tags(io.BytesIO(data))
+    pixels = _stored_bands(data, tags, bands)
+    if is_deep(tags):
+        return pixels
+    # Without `bands`, Pillow decodes such a file. It scales fewer than 8 bits up, and inverts a zero that is white.
+    if bits_of(tags) < 8:
+        pixels = pixels.astype(np.uint8) * np.uint8(255 // (2 ** bits_of(tags) - 1))
+    return 255 - pixels if is_inverted(tags) else pixels
+
+
+def _stored_bands(data: bytes, tags: Tags, bands: Sequence[int]) -> Array:
     if band_count(tags) > 1:
         pixels = _by_tifffile(data, tags, 0)
         if max(bands) >= pixels.shape[2]:

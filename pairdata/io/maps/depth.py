@@ -66,6 +66,16 @@ def disparity_holes(path: str, scale: float | None) -> float | None:
     return float(marker) + 0 if (values == marker).mean() > _FEWEST_HOLES else None
 
 
+def has_tiny_disparities(path: str) -> bool:
+    """Return whether a PNG, read in its default unit, has no disparity of 1% of its width. Stereo pairs seldom do."""
+    try:
+        values, _, scale = _stored_disparity(path, None, True)
+    except DataError:  # The loader will report the file.
+        return False
+    largest = np.fmax.reduce(values, axis=None, initial=0) / scale
+    return bool(0 < largest < 0.01 * values.shape[1])
+
+
 def _stored_disparity(path: str, scale: float | None, scales_floats: bool) -> tuple[Array, bool, float]:
     """Return a file's values with NaN for the markers of its type, whether they are floats, and the units per pixel."""
     stored = read_plane(path, "disparity")

@@ -1,12 +1,13 @@
 """Masks as people save them: as numbers, in a palette, in an alpha channel, or lossily compressed."""
 
 import io
+import os
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from ...errors import reading
+from ...errors import reading, warn_once
 from ...transforms.core.arguments import one_of
 from ...transforms.core.arrays import Array
 from ..arrays.containers import container_of, read_array
@@ -15,6 +16,11 @@ from ..images.decoding import decode_raw
 from ..storage.access import open_file
 
 MASK_ENCODINGS = ("nonzero", "bright", "alpha", "index")
+GRADED = "graded, and set where it is not zero"  # What is reported of a mask that looks like probabilities.
+GRADED_ADVICE = (
+    "look like probabilities, but are set wherever they are not zero. Save them as 0 and 1, or pass PairList's "
+    "mask_encoding='bright' for the upper half, or 'nonzero' to confirm it"
+)
 
 Read = tuple[Array, str | None]  # A mask, and the encoding that its content has shown, if any.
 
@@ -31,7 +37,9 @@ def read_mask_of_column(
     path: str, encoding: str | None = None, invert: bool = False, usual: str | None = None
 ) -> Array:
     """Like `read_mask`, for one of many files whose `usual` encoding is known. It settles what the file leaves open."""
-    mask, _ = _read_mask(path, encoding, usual)
+    mask, found = _read_mask(path, encoding, usual)
+    if found == GRADED and usual != GRADED:
+        warn_once(f"some masks in {os.path.dirname(path) or '.'} {GRADED_ADVICE}")
     return ~mask if invert else mask
 
 
@@ -126,7 +134,7 @@ def _from_channels(values: Array, encoding: str | None, is_lossy: bool, usual: s
 
 def _from_brightness(brightness: Array, channels: list[Array], is_lossy: bool, usual: str | None) -> Read:
     if brightness.dtype != np.uint8:
-        return is_set(brightness), None
+        return is_set(brightness), GRADED if _is_graded(brightness) else None
     counts = cv2.calcHist([np.ascontiguousarray(brightness)], [0], None, [256], [0, 256]).ravel() / brightness.size
     used = np.flatnonzero(counts)
     top = int(used[-1])
@@ -150,6 +158,17 @@ def _from_brightness(brightness: Array, channels: list[Array], is_lossy: bool, u
         raise _unclear("it has several colours, and none of them is black", "bright", "nonzero")
     has_dim_values = top >= 200 and bool(((used > 0) & (used <= top / 2)).any())
     return brightness != 0, "nonzero" if has_dim_values else None
+
+
+def _is_graded(values: Array) -> bool:
+    """Return whether some values are set only because they are not quite zero, as a probability of 0.01 is."""
+    if values.dtype == bool:
+        return False
+    largest = np.fmax.reduce(values, axis=None, initial=0)
+    if values.dtype.kind == "f" and largest <= 1:
+        return bool(((values > 0) & (values < 0.5)).any())
+    # Other numbers may be labels, of which zero is the background. Without a zero, the mask would be set everywhere.
+    return bool(0 < values.min() < largest / 2)
 
 
 def _upper_half(values: Array) -> Array:

@@ -4,7 +4,7 @@ import fnmatch
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ...errors import MissingError, StrPath
 from ..notes import Notes
@@ -15,6 +15,13 @@ from .paths import joined
 from .unreadable import archive_advice
 
 THREADS = 16  # Requests in flight. On a network filesystem, nearly all the time of each is spent waiting.
+
+
+class _Place(NamedTuple):
+    """A folder that `find_all` looks in."""
+
+    prefix: str  # Its name, with a closing slash, or empty for the root.
+    real_parents: tuple[str, ...]  # The real paths of the folders on the way to it.
 
 
 class Folder:
@@ -58,19 +65,32 @@ class Folder:
         that `accept` refuses is ignored. A folder that may not be read is noted as left out.
         """
 
-        def look(prefix: str) -> tuple[list[str], list[str]]:
+        def look(place: _Place) -> tuple[list[str], list[_Place]]:
             for pattern in patterns:
-                if matches := list(filter(accept, self._matches(prefix, pattern.split("/")))):
+                matches = list(filter(accept, self._matches(place.prefix, pattern.split("/"))))
+                if matches:
                     return matches, []
-            return [], [f"{prefix}{name}/" for name in self.subfolders(prefix)]
+            return [], self._places_within(place)
 
-        found, level = list[str](), [""]
+        found: list[str] = []
+        level = [_Place("", ())]
         with ThreadPoolExecutor(THREADS, "pairdata") as pool:
             for _ in range(depth):
                 results = list(pool.map(look, level))
                 found += [match for matches, _ in results for match in matches]
-                level = [subfolder for _, subfolders in results for subfolder in subfolders]
+                level = [place for _, places in results for place in places]
         return sorted(found)
+
+    def _places_within(self, place: _Place) -> list[_Place]:
+        """Return the subfolders to search next. There are none in a link that leads back up."""
+        names = self.subfolders(place.prefix)
+        if not names:
+            return []
+        path = self.path(place.prefix)
+        real_path = os.path.join(storage_of(path).real_path(path), "")
+        if any(above.startswith(real_path) for above in place.real_parents):
+            return []
+        return [_Place(f"{place.prefix}{name}/", (*place.real_parents, real_path)) for name in names]
 
     def subfolders(self, name: StrPath = "") -> list[str]:
         """Return the names of the folders within a subfolder. There are none if it is missing or may not be read."""

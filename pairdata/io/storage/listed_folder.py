@@ -118,10 +118,11 @@ class ListedFolder(Folder):
             self._unreadable.add(path)
             super()._note_unreadable(path)
 
-    def unused_folders(self, used: Iterable[str], also_within: Iterable[str] = ()) -> list[str]:
-        """Return the folders that lie beside the `used` ones, or beside a folder above those, and hold none of them.
+    def unused_neighbours(self, used: Iterable[str], also_within: Iterable[str] = ()) -> tuple[list[str], list[str]]:
+        """Return the folders, and the files, that lie beside the `used` folders or beside a folder above those.
 
-        The arguments are paths, and the result has names relative to the root.
+        Folders that hold a used one are not among them. The arguments are paths, and the result has names relative to
+        the root.
         """
         needed, parents = set[str](), {""}
         parents.update(name for name in map(self._relative, also_within) if name is not None)
@@ -130,10 +131,17 @@ class ListedFolder(Folder):
                 needed.add(name)
                 name = name.rpartition("/")[0]
                 parents.add(name)
-        found = []
+        folders, files = [], []
         for parent in sorted(parents):
-            found += [f"{parent}/{name}".lstrip("/") for name in self.subfolders(parent)]
-        return [name for name in found if name not in needed and self.path(f"{name}/") not in self._unreadable]
+            for child in sorted(self._readable_children(parent)):
+                name = f"{parent}/{child.name}".lstrip("/")
+                if name in needed:
+                    continue
+                if not child.is_folder:
+                    files.append(name)
+                elif self.path(f"{name}/") not in self._unreadable:
+                    folders.append(name)
+        return folders, files
 
     def _relative(self, path: str) -> str | None:
         """Return a path's name within the root, or None if it lies elsewhere."""

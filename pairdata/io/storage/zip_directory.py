@@ -9,7 +9,7 @@ import struct
 import zipfile
 from typing import Any, NamedTuple
 
-from ...errors import DataError, reading
+from ...errors import DataError, reading, warn_once
 from .advice import SPLIT_ZIP, WRAPPED_ZIP
 from .zip_names import member_names
 from .zip_source import ZipSource
@@ -49,9 +49,12 @@ def read_directory(source: ZipSource) -> dict[str, Member]:
             raise DataError(f"{source.path}: this is {SPLIT_ZIP}")
 
         boundaries = [info.header_offset for info in infos] + [source.stamp[0]]
-        members = {}
+        members: dict[str, Member] = {}
+        repeated = []
         for info, written_name, end in zip(infos, member_names(infos, source.path), boundaries[1:], strict=True):
             name = _normalised(written_name, source.path)
+            if name in members and members[name].crc != info.CRC:
+                repeated.append(name)
             if name.partition("/")[0] not in (".", "__MACOSX"):
                 members[name] = Member(
                     size=info.file_size,
@@ -62,6 +65,11 @@ def read_directory(source: ZipSource) -> dict[str, Member]:
                     start=info.header_offset,
                     end=end,
                 )
+        if repeated:
+            warn_once(
+                f"{source.path}: it has different members with the same name, such as {repeated[0]!r}. The last of "
+                "each name is read."
+            )
         return members
 
 

@@ -77,12 +77,21 @@ class NumberLines:
                 if not NUMBER.fullmatch(cell):
                     raise DataError(f"{where}: {cell[:40]!r} is not a number")
             if len(cells) != count:
-                raise DataError(f"{where}: {len(cells)} numbers, but line {first} has {count}")
+                cause = _ambiguity_in(line) or _ambiguity_in(first_row)
+                raise DataError(f"{where}: {len(cells)} numbers, but line {first} has {count}{cause}")
             rows.append([float(cell.lower().replace("d", "e")) for cell in chosen])
         return np.array(rows)
 
     def _split(self, line: str) -> list[str]:
         return _cells(line.replace(",", ".") if self._decimal_commas else line)
+
+
+def _ambiguity_in(line: str) -> str:
+    """Return a sentence about a cell such as "12,125" that has been taken for two numbers, or ''."""
+    for cell in re.findall(r"[^;\"\s]+", line):
+        if COULD_BE_THOUSANDS.fullmatch(cell):
+            return f". {cell!r} could be a decimal, thousands or two numbers. Write decimals with a point."
+    return ""
 
 
 def _column_names(line: str) -> list[str] | None:

@@ -20,10 +20,14 @@ _TITLE_LINES = 50
 _DELIMITERS = ",;\t| "
 
 
-def read_table(path: str, required: Sequence[str], renames: Renames) -> Iterator[Record]:
-    """Yield the rows under the header that has the `required` columns. Empty cells and rows are left out."""
+def read_table(path: str, required: Sequence[str], renames: Renames, seen: set[str] | None = None) -> Iterator[Record]:
+    """Yield the rows under the header that has the `required` columns. Empty cells and rows are left out.
+
+    The names of all columns, as they are written, are added to `seen`, also those of columns that are empty.
+    """
     text = read_text(path)
-    seen: set[str] = set()  # The names of the table's columns, as they are written.
+    if seen is None:
+        seen = set()
     is_json = text.startswith("{", _skip_between_objects(text, 0))
     if is_json:
         for line, members in _json_rows(path, text):
