@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..transforms.core.arrays import Array, Size
+from ..transforms.core.arrays import Array
 from ..transforms.geometry.camera import project_points
 from ..transforms.geometry.matrices import invert, pixel_grid, project
 from ..truth.pair import Pair
@@ -26,14 +26,7 @@ class FlowErrors(NamedTuple):
     errors: Array
     lengths: Array
     coverage: Coverage
-
-    def as_map(self, size: Size) -> Array:
-        """Return each error at its nearest pixel, (H, W), with NaN elsewhere."""
-        errors = np.full(size[::-1], np.nan)
-        columns = np.floor(self.x + 0.5).astype(int).clip(0, size[0] - 1)
-        rows = np.floor(self.y + 0.5).astype(int).clip(0, size[1] - 1)
-        errors[rows, columns] = self.errors
-        return errors
+    compared: "_Comparison"  # This has all points, judged or not, and every reason why a point is not judged.
 
 
 class _Comparison(NamedTuple):
@@ -57,7 +50,7 @@ class _Comparison(NamedTuple):
 
 def measure_flow(pair: Pair, flow: Array, protocol: Protocol) -> Measured:
     """Score (2, H, W) displacements on the pair's view 1."""
-    _, _, errors, lengths, coverage = flow_errors(pair, flow, protocol)
+    _, _, errors, lengths, coverage, _ = flow_errors(pair, flow, protocol)
     count = len(errors)
     parts = {"epe": _part(errors.sum(), count, protocol.mean_error)}
     for name, total in _rate_totals(errors, lengths, protocol).items():
@@ -120,9 +113,10 @@ def flow_errors(pair: Pair, flow: Array, protocol: Protocol) -> FlowErrors:
         f"with a true motion of {protocol.max_truth:g} px or more": lengths >= protocol.max_truth,
         **excluded,
     }
+    compared = _Comparison(unit, x, y, predicted, truths, reasons)
     is_judged, counts = account(errors.size, reasons)
     x, y, errors, lengths = (values.ravel()[is_judged] for values in np.broadcast_arrays(x, y, errors, lengths))
-    return FlowErrors(x, y, errors, lengths, {unit: counts})
+    return FlowErrors(x, y, errors, lengths, {unit: counts}, compared)
 
 
 def _check_rectified(true_flow: Array) -> None:

@@ -78,15 +78,20 @@ def _pixel_numbers(points: Array, size: Size) -> Array:
     return rows * (size[0] + 2) + columns
 
 
-def _one_by_one(pair: Pair, matches: PredictedMatches, protocol: Protocol) -> Measured:
-    """Score each match by its distance from the ground truth."""
+def match_errors(pair: Pair, matches: PredictedMatches) -> Array:
+    """Return each match's distance from the ground truth, (N,), with NaN where that is unknown."""
     errors = np.linalg.norm(true_matches(pair, matches.xy1) - matches.xy2, axis=1)
     # A point outside image 1 has no ground truth, but counts as wrong: the model may be answering at another size.
     size = np.array(pair.view1.size)
     centre = (size - 1) / 2
     is_outside = (np.abs(matches.xy1 - centre) > size / 2 + _MARGIN).any(axis=1)
     errors[is_outside] = math.hypot(*size)
+    return errors
 
+
+def _one_by_one(pair: Pair, matches: PredictedMatches, protocol: Protocol) -> Measured:
+    """Score each match by its distance from the ground truth."""
+    errors = match_errors(pair, matches)
     is_known = np.isfinite(errors)
     are_too_few = is_known.sum() < min(_ENOUGH, len(errors) / 2)
     is_judged, counts = account(len(errors), {NO_TRUTH: ~is_known, _TOO_FEW: is_known & are_too_few})
@@ -122,7 +127,7 @@ def _at_control_points(pair: Pair, matches: PredictedMatches, protocol: Protocol
     count = len(control.xy1)
     if not count:
         return Measured({}, math.nan, 0, {"control points": {JUDGED: 0}})
-    errors = _residuals(estimate_transform(matches, protocol), control, protocol.transform)
+    errors = residuals(estimate_transform(matches, protocol), control, protocol.transform)
     parts: Parts = {}
     for threshold in protocol.thresholds:
         parts[f"pck@{threshold:g}"] = float((errors <= threshold).mean()), 1
@@ -149,7 +154,7 @@ def _largest_threshold_missed(control: PredictedMatches, protocol: Protocol) -> 
     best = estimate_transform(control, protocol)
     if best is None:  # The points are degenerate, as on one line, so many transforms fit them.
         return None
-    errors = _residuals(best, control, protocol.transform)
+    errors = residuals(best, control, protocol.transform)
     missed = [threshold for threshold in protocol.thresholds if (errors > threshold).mean() > 0.1]
     return max(missed, default=None)
 
@@ -171,7 +176,7 @@ def with_unseen_control_points(measured: Measured, pair: Pair) -> Measured:
     return measured._replace(coverage={**measured.coverage, "control points": counts}, cautions=cautions)
 
 
-def _residuals(matrix: Matrix | None, control: PredictedMatches, transform: str) -> Array:
+def residuals(matrix: Matrix | None, control: PredictedMatches, transform: str) -> Array:
     """Return by how many pixels a transform misses each control point; infinite if there is no transform."""
     if matrix is None:
         return np.full(len(control.xy1), math.inf)

@@ -12,16 +12,12 @@ from ..io.text.lines import counted, printable
 from ..transforms.core.arguments import one_of
 from ..transforms.core.plain import lazy
 from .geometry_scores import NO_BASELINE
+from .meanings import meaning_of
 from .measured import JUDGED, Coverage, Measured, Tally, curve_thresholds
-from .protocols import FIELD_TASKS, PROTOCOLS, Protocol, settings_of
+from .protocols import PROTOCOLS, Protocol, settings_of
+from .table import printed_lines, score_text
 
 VERSION = 1
-
-_FILTERS = {
-    "antialiased": "pairdata's antialiasing filter",
-    "bilinear": "plain cv2.resize",
-    "bicubic": "Pillow's bicubic",
-}
 
 
 class ScoredPair(NamedTuple):
@@ -36,7 +32,7 @@ class ScoredPair(NamedTuple):
 
 
 class Result(Mapping[str, float]):
-    """A model's scores by name. Fractions are from 0 to 1. Print it for a table that says how they came about."""
+    """A model's scores by name. Fractions are from 0 to 1. Print it for a table that explains them."""
 
     def __init__(
         self, protocol: Protocol, entries: Sequence[ScoredPair], total: int, model: str, is_jittered: bool
@@ -134,7 +130,7 @@ class Result(Mapping[str, float]):
             if caution == NO_BASELINE and count < len(self._pairs):
                 has_baseline = np.array([caution not in pair.cautions for pair in self._pairs])
                 scores = self._tally.scores(has_baseline)
-                listed = ", ".join(f"{name} is {value:.4f}" for name, value in zip(self, scores, strict=True))
+                listed = ", ".join(f"{name} is {score_text(value)}" for name, value in zip(self, scores, strict=True))
                 note += f" On the other pairs, {listed}."
             yield note
 
@@ -167,7 +163,8 @@ class Result(Mapping[str, float]):
         judged = matches[JUDGED]
         given = sum(matches.values())
         if judged < given / 2:
-            note = f"Only {judged:,} of the model's {given:,} matches could be judged for mma and median_error."
+            noun = "match" if given == 1 else "matches"
+            note = f"Only {judged:,} of the model's {given:,} {noun} could be judged for mma and median_error."
             if "control points" in self.coverage:
                 note += " Go by pck, which fits a transform to all of them and measures it at the control points."
             yield note
@@ -177,7 +174,8 @@ class Result(Mapping[str, float]):
     def to_json(self) -> str:
         """Return the whole result as JSON text, with the `version` of its format.
 
-        The scores are under the key "scores". NaN and infinity are written as null.
+        The scores are under the key "scores", and their definitions under "meanings". NaN and infinity are written
+        as null.
         """
         content = {
             "version": VERSION,
@@ -187,6 +185,7 @@ class Result(Mapping[str, float]):
             "pairs": len(self._pairs),
             "coverage": self.coverage,
             "scores": self._scores,
+            "meanings": {name: meaning_of(name, self.protocol, self.coverage)._asdict() for name in self},
             "intervals": self.intervals,
             "curve": self.curve,
             "rows": self.rows,
@@ -194,46 +193,8 @@ class Result(Mapping[str, float]):
         return json.dumps(_finite(content), indent=1)
 
     def __repr__(self) -> str:
-        lines = [f"{self._model} on {counted(len(self._pairs), 'pair')}"]
-        lines += [f"  {title + ':':<16}{text}" for title, text in self._method().items()]
-        lines += ["", f"{'score':<20}{'value':>9}   95% interval"]
-        for name, value in self.items():
-            low, high = self.intervals[name]
-            has_interval = len(self._pairs) > 1 and not math.isnan(value)
-            interval = f"{low:.4f} to {high:.4f}" if has_interval else "-"
-            lines.append(f"{name:<20}{value:9.4f}   {interval}")
-        if self.notes:
-            lines += ["", *self.notes]
+        lines = [f"{self._model} on {counted(len(self._pairs), 'pair')}", *printed_lines(self)]
         return "\n".join(map(printable, lines))
-
-    def _method(self) -> dict[str, str]:
-        """Return the head of the printed table: how the model was run and scored, and on how much."""
-        protocol = self.protocol
-        scored_images = {"original": "the original images", "resized": "the resized images"}
-        lines = {
-            "protocol": f"{protocol.name}, following {protocol.follows}" if protocol.follows else protocol.name,
-            "input": "not resized",
-            "errors in": f"pixels of {scored_images.get(protocol.pixels, protocol.pixels)}",
-            "estimator": "none",
-        }
-        if protocol.resize:
-            lines["input"] = f"resized to {protocol.resize}, by {_FILTERS[protocol.resize_filter]}"
-        ransac = f"{protocol.estimator} RANSAC, threshold {protocol.ransac_threshold:g} px"
-        if protocol.task in FIELD_TASKS:
-            side = protocol.rates if protocol.task == "flow" else "above"
-            lines["counted"] = (
-                f"{protocol.valid} pixels; epe {protocol.mean_error}; shares {side}, {protocol.mean_rates}"
-            )
-        elif protocol.task != "matches":
-            lines["estimator"] = ransac
-        elif "control points" in self.coverage:
-            lines["estimator"] = f"{protocol.transform} by {ransac}, for pck"
-        for unit, counts in self.coverage.items():
-            left_out = [f"{count:,} {reason}" for reason, count in counts.items() if reason != JUDGED]
-            lines[unit] = f"{counts[JUDGED]:,} of {sum(counts.values()):,} judged"
-            if left_out:
-                lines[unit] += f"; not judged: {', '.join(left_out)}"
-        return lines
 
 
 def _score_names(pairs: Sequence[Measured]) -> list[str]:

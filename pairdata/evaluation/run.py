@@ -1,7 +1,6 @@
 """`evaluate`: loading pairs, running the model, and scoring. Loading and scoring run in threads beside the model."""
 
 import json
-import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -29,7 +28,7 @@ from ..truth.pair import Pair
 from .flow_scores import measure_flow
 from .geometry_scores import measure_homography, measure_pose
 from .match_scores import measure_matches, with_unseen_control_points
-from .measured import Measured, UnfitProtocolError
+from .measured import JUDGED, Measured, UnfitProtocolError
 from .models import Model, checked_model, device_of, name_of
 from .protocols import OWN_PROTOCOLS, PROTOCOLS, Protocol, varied
 from .ranks import from_all_ranks
@@ -72,12 +71,27 @@ def evaluate(
     Returns:
         A `Result`, which maps the name of each score to its value. Print it for a table.
     """
-    if protocol is None and "transform" in changes:  # Only a matcher's results have a transform fitted to them.
-        protocol = "matches"
     run = Run(dataset, model, device, seed)
     total = len(run.loader)
     count = total if n is None else min(total, whole_number("n", n, 1))
     indices = [step * total // count for step in range(count)]
+    result = score_pairs(run, indices, protocol, changes, distributed, progress)
+    if not result.coverage["pairs"].get(JUDGED):
+        raise ValueError(_why_nothing_was_judged(result))
+    return result
+
+
+def score_pairs(
+    run: "Run",
+    indices: list[int],
+    protocol: Protocol | str | None,
+    changes: dict[str, Any],
+    distributed: bool,
+    progress: bool,
+) -> Result:
+    """Score the pairs at `indices`. The other arguments are those of `evaluate`."""
+    if protocol is None and "transform" in changes:  # Only a matcher's results have a transform fitted to them.
+        protocol = "matches"
     chosen = varied(run.protocol_for(protocol), changes)
     if chosen.estimator == "poselib":
         optional("poselib", "estimator='poselib'")
@@ -93,10 +107,7 @@ def evaluate(
             if protocol is not None or error.instead in tried:
                 raise
             chosen = varied(PROTOCOLS[error.instead], changes)
-    result = Result(chosen, entries, total, name_of(run.model), run.is_jittered)
-    if all(math.isnan(entry.measured.error) for entry in entries):
-        raise ValueError(_why_nothing_was_judged(result))
-    return result
+    return Result(chosen, entries, len(run.loader), name_of(run.model), run.is_jittered)
 
 
 def _why_nothing_was_judged(result: Result) -> str:

@@ -15,12 +15,36 @@ from .shown import Shown, from_plan, unreadable
 def worst_pairs(dataset: Any, report: Report, count: int, seed: int, words: Sequence[str]) -> list[Shown]:
     """Return up to `count` readable pairs, and up to `count` unreadable pairs, with the faulty pairs first.
 
-    `words` are the arguments that name the dataset to `pairdata viz`.
+    The list starts with the worst pair of each cause, even if there are more than `count` causes. `words` are the
+    arguments that name the dataset to `pairdata viz`.
     """
+    readable = report.worst(len(report.pairs))
     unread = [finding for finding in report.faults if finding.cause in UNREAD]
-    findings = report.worst(count) + unread[:count]
-    findings.sort(key=lambda finding: not finding.cause)
+    findings = _with_each_cause(readable, count) + _with_each_cause(unread, count)
+    examples = _first_of_each_cause(findings)
+    others = [finding for finding in findings if finding not in examples]
+    findings = examples + sorted(others, key=lambda finding: not finding.cause)
     return [_shown(dataset, finding, seed, words) for finding in findings]
+
+
+def _with_each_cause(findings: list[Finding], count: int) -> list[Finding]:
+    """Return the first finding of each cause, and then the first of the other findings until there are `count`."""
+    chosen = _first_of_each_cause(findings)
+    for finding in findings:
+        if len(chosen) >= count:
+            break
+        if finding not in chosen:
+            chosen.append(finding)
+    return chosen
+
+
+def _first_of_each_cause(findings: list[Finding]) -> list[Finding]:
+    """Return the first fault of each cause. A mistake of a whole dataset counts as a cause of its own."""
+    first: dict[tuple[str, str | None], Finding] = {}
+    for finding in findings:
+        if finding.cause:
+            first.setdefault((finding.cause, finding.shared_by), finding)
+    return list(first.values())
 
 
 def _shown(dataset: Any, finding: Finding, seed: int, words: Sequence[str]) -> Shown:
@@ -31,6 +55,7 @@ def _shown(dataset: Any, finding: Finding, seed: int, words: Sequence[str]) -> S
     else:
         (shown,) = collect(dataset, [(0, finding.index)], seed, words, "--pair")
     shown.note = finding.summary()
+    shown.fault = finding.cause or ""
 
     fixed = fixed_pair(dataset, finding, seed)
     if fixed is not None:

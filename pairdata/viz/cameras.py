@@ -1,35 +1,26 @@
 """What the viewer shows of posed pairs: depth, and the rays from which it draws epipolar lines."""
 
-import cv2
 import numpy as np
 
 from ..transforms.core.arrays import Array
 from ..truth.pair import Pair
 from ..truth.poses import shown_inverse_depth
-from .direction import COLOURS, Status
 
 # Each view has a grid of this many rays per side. The page interpolates between the rays, which also works for lenses
 # and elastic warps.
 GRID = 17
 
 
-def depth_tiles(pair: Pair) -> list[tuple[str, Array]]:
-    """Return a caption and a picture of the inverse depth, for each view that has any depth."""
-    tiles = []
-    for number, (view, frame) in enumerate(zip(pair.views, pair.frames or (), strict=True), 1):
+def depths_of(pair: Pair) -> list[Array]:
+    """Return the depth of each view, (H, W) with NaN where it is unknown. A pair with no cameras has no maps."""
+    if pair.frames is None:
+        return []
+    depths = []
+    for view, frame in zip(pair.views, pair.frames, strict=True):
         inverse_depth = shown_inverse_depth(view, frame, *view.on_original())
-        inverse_depth = np.where(view.real_pixels(), inverse_depth, np.nan)
-        is_known = inverse_depth > 0
-        if not is_known.any():
-            continue
-        far, near = np.percentile(inverse_depth[is_known], (1, 99))
-        span = (near - far) or 1
-        normalised = ((np.nan_to_num(inverse_depth) - far) / span).clip(0, 1)
-        shades = np.rint(255 * normalised).astype(np.uint8)
-        colours = cv2.applyColorMap(shades, cv2.COLORMAP_VIRIDIS)[..., ::-1]
-        caption = f"depth {number}: yellow {1 / near:.3g} to purple {1 / far:.3g}, in the poses' unit"
-        tiles.append((caption, np.where(is_known[..., None], colours, COLOURS[Status.UNKNOWN])))
-    return tiles
+        is_known = view.real_pixels() & (inverse_depth > 0)
+        depths.append(1 / np.where(is_known, inverse_depth, np.nan))
+    return depths
 
 
 def rays_of(pair: Pair) -> tuple[Array, Array] | None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from tqdm import tqdm
 
 from ..datasets.base import checked_index
 from ..datasets.synthetic.demo import DemoImages
@@ -22,9 +23,9 @@ from ..training.recipes import as_loader
 from ..transforms.chain import instanciate_transformation
 from ..transforms.rendering.render import render
 from ..transforms.rendering.view import View
-from .page import Curve, page
 from .sheet import contact_sheet, sheet
 from .shown import Shown, fitted, from_plan
+from .viewer_page import viewer_page
 
 LONGEST = 640  # An uncropped image is shrunk until no side is longer than this, which keeps the page small.
 _DEFAULT_COUNT = 16
@@ -46,7 +47,8 @@ def collect(
         loader = loader.with_seed(seed)
 
     pairs = []
-    for epoch, index in keys:
+    # The bar appears only on a terminal, and only once the wait is noticeable.
+    for epoch, index in tqdm(keys, "drawing", unit="pair", leave=False, delay=2, disable=None):
         pair = _shown(loader, epoch, checked_index(index, len(loader)))
         pair.command = viz_command([*command, flag, str(index)], epoch, seed)
         pairs.append(pair)
@@ -54,17 +56,22 @@ def collect(
 
 
 def viz_command(words: Sequence[str], epoch: int, seed: int) -> str:
-    """Return a `pairdata viz` command for a shell.
+    """Return a `pairdata viz` command for a shell."""
+    arguments = [*words, "--seed", str(seed)]
+    if epoch:
+        arguments += ["--epoch", str(epoch)]
+    return shell_command(["viz", *arguments])
+
+
+def shell_command(words: Sequence[str]) -> str:
+    """Return `pairdata` with these arguments, as a command for a shell.
 
     The command works from any folder. It writes a page of its own, whose name is a hash of the command's arguments.
     """
     arguments = [without_credentials(word) for word in words]
-    arguments += ["--seed", str(seed)]
-    if epoch:
-        arguments += ["--epoch", str(epoch)]
     checksum = zlib.crc32(ascii(arguments).encode())
     arguments += ["--cwd", os.getcwd(), "--out", f"pairdata-pair-{checksum:08x}.html", "--open"]
-    return " ".join(_quoted(word) for word in ["pairdata", "viz", *arguments])
+    return " ".join(_quoted(word) for word in ["pairdata", *arguments])
 
 
 def _shown(loader: Loader, epoch: int, index: int) -> Shown:
@@ -134,21 +141,29 @@ def draws(spec: Any, image: str | None, count: int, seed: int) -> Image.Image:
     return sheet(rows)
 
 
-def write(
-    path: str, content: Image.Image | Sequence[Shown], heading: str, report: str = "", curve: Curve | None = None
-) -> Path:
+def write(path: str, content: Image.Image | Sequence[Shown], heading: str, report: str = "") -> Path:
     """Write a picture or pairs, and return the absolute path.
 
     Pairs become a contact sheet if the path ends in .png, and otherwise an interactive page.
     """
+    if isinstance(content, Image.Image):
+        return save(path, content)
+    if is_picture(path):
+        return save(path, contact_sheet(content))
+    return save(path, viewer_page(content, without_credentials(heading), report))
+
+
+def is_picture(path: str) -> bool:
+    return path.lower().endswith(".png")
+
+
+def save(path: str, content: Image.Image | str) -> Path:
+    """Write a picture or the HTML of a page, and return the absolute path."""
     with replacing(path) as file:
-        if isinstance(content, Image.Image):
-            content.save(file, "png")
-        elif path.lower().endswith(".png"):
-            contact_sheet(content).save(file, "png")
+        if isinstance(content, str):
+            file.write(content.encode())
         else:
-            html = page(content, without_credentials(heading), report, curve)
-            file.write(html.encode())
+            content.save(file, "png")
     return Path(path).resolve()
 
 

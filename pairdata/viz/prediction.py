@@ -45,7 +45,9 @@ def flow_tiles(flow: Array, truth: Array, errors: Array, size: Size) -> list[Til
     ]
 
 
-def match_tiles(images: list[Array], sizes: list[Size], xy1: Array, xy2: Array, truth: Array) -> list[Tile]:
+def match_tiles(
+    images: list[Array], sizes: list[Size], xy1: Array, xy2: Array, truth: Array, errors: Array
+) -> list[Tile]:
     """Return both images with predicted matches drawn on them.
 
     Args:
@@ -53,26 +55,31 @@ def match_tiles(images: list[Array], sizes: list[Size], xy1: Array, xy2: Array, 
         sizes: The sizes of the images that the points refer to.
         xy1, xy2: The predicted matches, (N, 2) each.
         truth: Where the points `xy1` truly are in image 2, (N, 2), with NaN where that is unknown.
+        errors: The error of each match, (N,), with NaN where it is not judged.
     """
-    errors = np.linalg.norm(xy2 - truth, axis=1)
     canvas1, canvas2 = ((image * 0.6).astype(np.uint8) for image in images)
     starts = _on_canvas(xy1, sizes[0], canvas1)
     predicted_ends = _on_canvas(xy2, sizes[1], canvas2)
     true_ends = _on_canvas(truth, sizes[1], canvas2)
 
     evenly_spaced = np.linspace(0, len(xy1) - 1, min(len(xy1), _MOST_DRAWN))
-    for match in np.unique(evenly_spaced.astype(int)):
+    for match in np.unique(evenly_spaced.astype(int)).tolist():
         colour = _colour_of(errors[match])
         end = predicted_ends[match].tolist()
         cv2.circle(canvas1, starts[match].tolist(), 2, colour, -1, cv2.LINE_AA)
+        if np.isnan(xy2[match]).any():
+            continue
         cv2.circle(canvas2, end, 2, colour, -1, cv2.LINE_AA)
-        if colour == _WRONG_COLOUR:
+        if colour == _WRONG_COLOUR and np.isfinite(truth[match]).all():
             cv2.line(canvas2, end, true_ends[match].tolist(), colour, 1, cv2.LINE_AA)
 
     right_count = (errors <= _THRESHOLD).sum()
-    judged_count = np.isfinite(errors).sum()
+    judged_count = (~np.isnan(errors)).sum()
+    verdict = f"green: {right_count} of {judged_count} within {_THRESHOLD} px"
+    if not judged_count:
+        verdict = "none can be judged"
     return [
-        (f"{len(xy1)} matches; green: {right_count} of {judged_count} within {_THRESHOLD} px", canvas1),
+        (f"predicted matches: {len(xy1)}; {verdict}", canvas1),
         ("in image 2; red lines lead to the truth", canvas2),
     ]
 
@@ -104,7 +111,8 @@ def tiles_for(shown: Shown, prediction: Any) -> list[Tile]:
         xy1, xy2 = _unpadded_matches(prediction)
         last_pixel = np.subtract(sizes[0], 1)
         columns, rows = np.rint(xy1).clip(0, last_pixel).astype(int).T
-        return match_tiles(shown.images, sizes, xy1, xy2, xy1 + true_flow[:, rows, columns].T)
+        truth = xy1 + true_flow[:, rows, columns].T
+        return match_tiles(shown.images, sizes, xy1, xy2, truth, np.linalg.norm(xy2 - truth, axis=1))
 
     flow = to_numpy(prediction)
     if flow.shape != aflow.shape:

@@ -1,74 +1,87 @@
-"""What `pairdata eval` shows: the error curve, and the worst pairs with the model's answers."""
+"""What `pairdata eval` shows: the worst pairs, each with the model's answer."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ..evaluation.flow_scores import flow_errors
-from ..evaluation.match_scores import true_matches
-from ..evaluation.protocols import FIELD_TASKS, Protocol
+from ..evaluation.meanings import pair_error
+from ..evaluation.protocols import Protocol
 from ..evaluation.result import Result
 from ..evaluation.run import Run
-from ..evaluation.trial import PredictedFlow
-from ..samples.labels import displacements
+from ..transforms.core.arrays import Array, Size
+from ..transforms.rendering.render import render_all
 from .command import LONGEST
-from .page import Curve
-from .prediction import flow_tiles, match_tiles
-from .shown import Shown, from_plan
-
-# The error curve of each task gives the fraction of these things.
-_COUNTED = {"flow": "pixels", "disparity": "pixels", "matches": "matches", "homography": "pairs", "pose": "pairs"}
+from .compared import ComparedFlow, ComparedPoints, compared
+from .shown import fitted
 
 
-def curve_of(result: Result) -> Curve:
-    """Return a result's cumulative error curve, with the titles of its axes."""
-    points = [(error, fraction) for error, fraction in result.curve if math.isfinite(fraction)]
-    return Curve(points, f"error in {_unit(result)}", f"share of {_COUNTED[result.protocol.task]} within it")
+@dataclass
+class AnsweredPair:
+    """Everything that is shown of one scored pair.
+
+    Attributes:
+        index: The pair's index.
+        title: The pair's heading.
+        error_name: What the number is by which the pair was ranked.
+        error: That number with its unit, or a word if there is none.
+        cautions: The reasons why the pair may not give a fair score.
+        labelled_by: The model that made the labels, if they are no ground truth.
+        images: The two images, (H, W, 3) uint8, which may be shrunk.
+        sizes: The sizes at which the images were scored.
+        comparison: The ground truth, the prediction and the errors.
+        command: A shell command that scores this pair again, with the same model.
+        viewer_command: A shell command that shows the pair's ground truth in the viewer.
+    """
+
+    index: int
+    title: str
+    error_name: str
+    error: str
+    cautions: list[str]
+    labelled_by: str
+    images: list[Array]
+    sizes: list[Size]
+    comparison: ComparedFlow | ComparedPoints
+    command: str = ""
+    viewer_command: str = ""
 
 
-def _unit(result: Result) -> str:
-    return "degrees" if result.protocol.task == "pose" else "px"
-
-
-def worst_pairs(run: Run, result: Result, count: int) -> list[Shown]:
-    """Return the `count` pairs with the largest errors, each with pictures of the model's answer.
+def worst_pairs(run: Run, result: Result, count: int) -> list[AnsweredPair]:
+    """Return the `count` pairs with the largest errors, the worst first.
 
     The model is run on these pairs once more, so that its answers need not be kept for all pairs.
     """
     # A pair that was not judged has the error NaN, and comes last.
     worst_first = sorted(result.rows, key=lambda row: -np.nan_to_num(row["error"], nan=-1))
-    pairs = []
-    for row in worst_first[:count]:
-        shown = _with_answer(run, row["index"], result.protocol)
-        shown.note = _describe_error(row["error"], _unit(result))
-        pairs.append(shown)
-    return pairs
+    return [_answered(run, row, result.protocol) for row in worst_first[:count]]
 
 
-def _with_answer(run: Run, index: int, protocol: Protocol) -> Shown:
-    """Run the model on a pair, and return the pair as it was scored, with pictures of the answer."""
+def _answered(run: Run, row: dict[str, Any], protocol: Protocol) -> AnsweredPair:
+    """Run the model on the pair of one of a result's rows."""
+    index = row["index"]
     plan, trial = run.trial(index, protocol)
     with run.running():
         answer = run.answer(index, trial)
-    scored = trial.scored
-    shown = from_plan(replace(plan, views=scored), LONGEST)
-    if protocol.task in FIELD_TASKS and isinstance(answer, PredictedFlow):
-        flow = trial.flow(answer)
-        true_aflow, _ = scored.dense(False)
-        errors = flow_errors(scored, flow, protocol).as_map(scored.view1.size)
-        height, width = shown.images[0].shape[:2]
-        shown.extras = flow_tiles(flow, displacements(true_aflow), errors, (width, height))
-    else:
-        xy1, xy2 = trial.matches(answer)
-        sizes = [view.size for view in scored.views]
-        shown.extras = match_tiles(shown.images, sizes, xy1, xy2, true_matches(scored, xy1))
-    return shown
+    views = trial.scored.views
+    error_name, unit = pair_error(protocol, trial.scored.truth.is_listed)
+    return AnsweredPair(
+        index=index,
+        title=f"pair {index}: {plan.source} {plan.name}",
+        error_name=error_name,
+        error=_error_text(row["error"], unit, protocol),
+        cautions=row["cautions"],
+        labelled_by="" if protocol.task == "pose" else plan.labelled_by,  # A pose is judged by the cameras alone.
+        images=render_all([fitted(view, LONGEST) for view in views]),
+        sizes=[view.size for view in views],
+        comparison=compared(trial, answer, protocol),
+    )
 
 
-def _describe_error(error: float, unit: str) -> str:
+def _error_text(error: float, unit: str, protocol: Protocol) -> str:
     if math.isnan(error):
-        return "unjudged"
-    if math.isinf(error):
+        return "not judged"
+    if error in (math.inf, protocol.failure):
         return "failed"
-    return f"error {error:.2f} {unit}"
+    return f"{error:.2f} {unit}"

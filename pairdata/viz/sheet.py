@@ -48,15 +48,15 @@ def pair_tiles(shown: Shown) -> list[Tile]:
     """Return the tiles of one pair's row: both images, the flow, the mask, the warped image 2, and any extras."""
     aflow, status = shown.forward
     colours, full_colour_length = flow_colours(aflow)
-    landed = status <= Status.OCCLUDED
-    x, y = np.where(landed, aflow, 0).astype(np.float32)
+    is_visible = status == Status.VISIBLE
+    x, y = np.where(is_visible, aflow, 0).astype(np.float32)
     warped = cv2.remap(shown.images[1], x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    warped[~landed] = COLOURS[Status.UNKNOWN]
+    warped[~is_visible] = COLOURS[Status.UNKNOWN]
     return [
         ("image 1", shown.images[0]),
         ("image 2", shown.images[1]),
-        (f"flow, full colour at {full_colour_length * shown.zooms[0][0]:.0f} {shown.unit}", colours),
-        (f"mask, {np.mean(status == Status.VISIBLE):.0%} visible", COLOURS[status]),
+        (f"true flow, full colour at {full_colour_length * shown.zooms[0][0]:.0f} {shown.unit}", colours),
+        (f"mask, {is_visible.mean():.0%} visible", COLOURS[status]),
         ("image 2, moved onto image 1", warped),
         *shown.extras,
     ]

@@ -15,15 +15,19 @@ from ..samples.sealed import SealedBatch
 from ..transforms.core.arrays import Array
 from ..transforms.geometry.matrices import at_most, corners, inside, resizing
 from ..transforms.rendering.render import render_all
+from ..transforms.rendering.sprite import topmost
 from ..transforms.rendering.view import View
 from ..truth.labels import BACKWARD, FORWARD, Link, key_of
 from ..truth.pair import Pair
-from .cameras import depth_tiles, rays_of
-from .direction import COLOURS, DirectionMap, Status, completed, direction_of
+from .backward import completed
+from .cameras import depths_of, rays_of
+from .direction import COLOURS, DirectionMap, Status, direction_of
 
 _THUMBNAIL_SIDE = 320
 _OUTLINE_POINTS_PER_SIDE = 12  # A crop's sides may be curved on the whole image.
-_ALL_LABELS = SampleSpec(("aflow", "visible", "aflow21", "visible21", "real1", "real2"), "known", None)
+_ALL_LABELS = SampleSpec(
+    ("aflow", "visible", "aflow21", "visible21", "real1", "real2", "occlusion_known"), "known", None
+)
 _SHOWN_KEYS = {"img1", "img2", "aflow", "flow", "mask", "visible", "name"}
 
 Tile = tuple[str, Array]  # A tile is a caption and (H, W, 3) uint8 pixels.
@@ -45,17 +49,22 @@ class Shown:
         images: The two images, (H, W, 3) uint8.
         forward: The labels from image 1 to image 2.
         backward: The labels from image 2 to image 1, if there are any.
-        thumbnails: The whole images from which the two crops were cut.
+        thumbnails: The whole images from which the two crops were cut, unless the whole images are shown anyway.
         title: The pair's heading.
         note: A remark on the pair, such as its overlap or its fault.
+        notice: Why the pair has no labels, if it has none.
+        fault: The cause of the fault that the audit found, if there is one.
         command: A shell command that shows this pair again.
         is_sparse: Whether the labels are mostly isolated pixels.
+        knows_occlusion: Whether the ground truth says, for most pixels that are not marked as occluded, that they are
+            visible.
+        is_backward_derived: Whether some backward labels were worked out from the forward labels.
         zooms: For each image, the length of a shown pixel along x and y, in `unit`.
         unit: The name of the pixels in which positions are reported.
-        depths: Pictures of the depth maps.
+        depths: If the pair has cameras, each image's depth, (H, W), with NaN where it is unknown.
+        occluders: If the pair has occluders, each image's (H, W) mask of them.
         rays: The baseline and the rays from which epipolar lines are drawn, as `rays_of` returns them.
         fixed: The pair as it would be with the audit's fix.
-        index: The pair's index.
         extras: Further pictures, such as those of a prediction.
     """
 
@@ -65,14 +74,18 @@ class Shown:
     thumbnails: list[Thumbnail] = field(default_factory=list)
     title: str = ""
     note: str = ""
+    notice: str = ""
+    fault: str = ""
     command: str = ""
     is_sparse: bool = False
+    knows_occlusion: bool = True
+    is_backward_derived: bool = False
     zooms: tuple[tuple[float, float], ...] = ((1, 1), (1, 1))
     unit: str = "crop px"
-    depths: list[Tile] = field(default_factory=list)
+    depths: list[Array] = field(default_factory=list)
+    occluders: list[Array] = field(default_factory=list)
     rays: tuple[Array, Array] | None = None
     fixed: "Shown | None" = None
-    index: int = 0
     extras: list[Tile] = field(default_factory=list)
 
 
@@ -87,28 +100,43 @@ def from_plan(plan: Plan, longest: int | None = None) -> Shown:
         pair = full_size.with_views(fitted(full_size.view1, longest), fitted(full_size.view2, longest))
     sample = render_sample(replace(plan, views=pair, output=_ALL_LABELS))
     forward = _direction(sample, pair, FORWARD)
-    backward = _direction(sample, pair, BACKWARD)
-    if not pair.truth.is_listed:
-        backward = completed(backward, forward)
+    given_backward = _direction(sample, pair, BACKWARD)
+    backward = completed(given_backward, pair)
+    is_visible = forward.status == Status.VISIBLE
 
     note = ""
     if plan.overlap is not None and not np.isnan(plan.overlap):
         note = f"overlap {plan.overlap:.2f}"
     are_unwarped = all(_is_unwarped(view) for view in full_size.views)
+    are_whole = are_unwarped and all(view.size == view.original_size for view in full_size.views)
     return Shown(
         images=[sample[key].permute(1, 2, 0).contiguous().numpy() for key in ("img1", "img2")],
         forward=forward,
         backward=backward,
-        thumbnails=_thumbnails(pair.views),
+        thumbnails=[] if are_whole else _thumbnails(pair.views),
         title=f"pair {plan.index}: {plan.source} {plan.name}",
         note=note,
+        notice=_why_no_labels(pair, forward),
         is_sparse=_is_sparse(forward),
+        knows_occlusion=bool(sample["occlusion_known"][is_visible].sum() >= is_visible.sum() / 2),
+        is_backward_derived=not np.array_equal(backward.status, given_backward.status),
         zooms=(_zoom(full_size.view1, pair.view1), _zoom(full_size.view2, pair.view2)),
         unit="file px" if are_unwarped else "crop px",
-        depths=depth_tiles(pair) if pair.frames else [],
+        depths=depths_of(pair),
+        occluders=[topmost(view.sprites, *view.on_original()) >= 0 for view in pair.views if view.sprites],
         rays=rays_of(pair),
-        index=plan.index,
     )
+
+
+def _why_no_labels(pair: Pair, forward: DirectionMap) -> str:
+    """Return a sentence for a pair whose scene has no labels, so that its page is not taken for a failed load."""
+    if pair.has_only_cameras:
+        return "This pair has cameras but no depth for image 1, so its scene has no flow. Nothing failed to load."
+    if not pair.truth.is_known:
+        return "This pair has no ground truth, so its scene has no flow. Nothing failed to load."
+    if not (forward.status < Status.UNKNOWN).any():
+        return "The ground truth is unknown at every pixel of image 1."
+    return ""
 
 
 def _is_unwarped(view: View) -> bool:
@@ -133,7 +161,7 @@ def unreadable(index: int, name: str) -> Shown:
     image = np.full((*shape, 3), COLOURS[Status.UNKNOWN])
     cv2.putText(image, "cannot be read", (18, 65), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (240, 130, 60), 1, cv2.LINE_AA)
     unknown = DirectionMap(np.full((2, *shape), np.nan), np.full(shape, Status.UNKNOWN, np.uint8))
-    return Shown([image, image], unknown, unknown, title=f"pair {index}: {name}", index=index)
+    return Shown([image, image], unknown, unknown, title=f"pair {index}: {name}")
 
 
 def fitted(view: View, longest: int) -> View:
