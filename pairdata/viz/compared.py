@@ -3,6 +3,7 @@
 All positions and errors are in the pixels in which the pair was scored.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -91,6 +92,17 @@ def compared(
     if protocol.task == "matches" and pair.truth.is_listed:
         return _at_control_points(pair, matches, protocol)
     return _against_true_matches(pair, matches, source)
+
+
+def error_range(errors: Array) -> tuple[float, float]:
+    """Return the ends of a logarithmic colour bar. The top is the first round number above 99% of the errors."""
+    finite = errors[np.isfinite(errors)]
+    largest = 10.0
+    if len(finite):
+        largest = max(float(np.percentile(finite, 99)), 0.1)
+    decade = 10.0 ** math.floor(math.log10(largest))
+    high = next(factor * decade for factor in (1, 2, 5, 10) if factor * decade >= largest)
+    return min(0.1, high / 100), high
 
 
 def _flow(pair: Pair, flow: Array, protocol: Protocol) -> ComparedFlow | ComparedPoints:

@@ -18,7 +18,7 @@ _MOST_FITTED = 5000  # The zoom and rotation of a pair are fitted to at most thi
 _NEWTON_STEPS = 3
 
 # These lengths are in pixels.
-_TOLERANCE = 0.5  # A point is a solution if it lands this near to its target.
+_TOLERANCE = 0.1  # A point is a solution if it lands this near to its target.
 _CONVERGED = 0.02  # A point that lands this near to its target is not refined further.
 _DIFFERENCE_STEP = 0.125  # The flow's derivatives are measured over this distance.
 _SAME_POINT = 2  # Points of image 1 that are further apart are different solutions.
@@ -47,20 +47,24 @@ def inverted(scene: Truth, size1: Size, size2: Size, targets: Array) -> Inverse:
         return Inverse(points, points)
     linear = _linear_fit(ends, starts)
 
-    def guesses_from(order: slice, cell: int) -> Array:
-        """Extrapolate each target from a nearby match. Of the matches in one cell, the last in `order` is used."""
+    def nearby_matches(order: slice, cell: int) -> tuple[Array, Array]:
+        """Return the start of a match that ends near each target, and the target's place if it moved with that match.
+
+        Of the matches that end in one cell, the last in `order` is used.
+        """
         nearest = _nearest_points(ends[order], targets, size2, cell)
-        return starts[order][nearest] + (targets - ends[order][nearest]) @ linear
+        nearby_starts = starts[order][nearest]
+        return nearby_starts, nearby_starts + (targets - ends[order][nearest]) @ linear
 
     forwards, backwards = slice(None), slice(None, None, -1)
-    estimates = guesses_from(forwards, stride)
-    points = _solutions(scene, estimates, targets)
+    guesses, estimates = nearby_matches(forwards, stride)
+    points = _solutions(scene, guesses, targets)
 
     # Two surfaces may land in one cell. Then one surface's samples come first, and the other's last.
     is_ambiguous = np.zeros(len(targets), bool)
     for order in (forwards, backwards):
-        guesses = guesses_from(order, _RIVAL_CELL * stride)
-        is_new = ~(_lengths(guesses - points) <= _SAME_POINT)
+        guesses, extrapolated = nearby_matches(order, _RIVAL_CELL * stride)
+        is_new = ~(_lengths(extrapolated - points) <= _SAME_POINT)
         rivals = np.full(targets.shape, np.nan)
         rivals[is_new] = _solutions(scene, guesses[is_new], targets[is_new])
         is_ambiguous |= _lengths(rivals - points) > _SAME_POINT

@@ -16,30 +16,30 @@ _RIGHT_COLOUR = 70, 220, 110
 _WRONG_COLOUR = 255, 70, 70
 _UNJUDGED_COLOUR = 170, 175, 185
 _THRESHOLD = 3  # A match is right if its error is at most this many pixels.
-_BRIGHTEST_ERROR = 10  # A flow error of this many pixels or more gets the brightest colour.
 _MOST_DRAWN = 300
 
 
-def flow_tiles(flow: Array, truth: Array, errors: Array, size: Size) -> list[Tile]:
+def flow_tiles(flow: Array, truth: Array, errors: Array, size: Size, brightest: float = 10) -> list[Tile]:
     """Return pictures of a predicted flow and of its error, resized to `size`.
 
-    `flow` and `truth` are (2, H, W) displacements. `errors` is (H, W), with NaN where a pixel does not count.
+    `flow` and `truth` are (2, H, W) displacements. `errors` is (H, W), with NaN where a pixel does not count. An
+    error of `brightest` pixels or more gets the brightest colour.
     """
     grid = np.indices(flow.shape[1:])[::-1]
     _, full_colour_length = flow_colours(truth + grid)
     colours, _ = flow_colours(flow + grid, full_colour_length)
 
     is_known = np.isfinite(errors)
-    brightness = np.minimum(np.nan_to_num(errors) / _BRIGHTEST_ERROR, 1)
+    brightness = np.minimum(np.nan_to_num(errors) / brightest, 1)
     shades = np.rint(40 + 215 * brightness).astype(np.uint8)
     heat_map = cv2.applyColorMap(shades, cv2.COLORMAP_INFERNO)[..., ::-1]
     heat_map = np.where(is_known[..., None], heat_map, COLOURS[Status.UNKNOWN])
 
-    mean = f"mean {errors[is_known].mean():.2f} px" if is_known.any() else "no truth"
+    mean = f"mean {errors[is_known].mean():.2f} px" if is_known.any() else "no ground truth"
     return [
         ("predicted flow, in the true flow's colours", cv2.resize(colours, size, interpolation=cv2.INTER_AREA)),
         (
-            f"error, {mean}; brightest at {_BRIGHTEST_ERROR} px",
+            f"error, {mean}; brightest at {brightest:g} px",
             cv2.resize(heat_map, size, interpolation=cv2.INTER_AREA),
         ),
     ]
@@ -79,7 +79,7 @@ def match_tiles(
     if not judged_count:
         verdict = "none can be judged"
     return [
-        (f"predicted matches: {len(xy1)}; {verdict}", canvas1),
+        (f"{len(xy1)} predicted; {verdict}", canvas1),
         ("in image 2; red lines lead to the truth", canvas2),
     ]
 

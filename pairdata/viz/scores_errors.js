@@ -2,7 +2,13 @@
 
 const ERROR_COLOURS = [[60, 110, 245], [160, 80, 215], [235, 80, 110], [255, 160, 50], [255, 245, 130]];
 // What is not judged is grey. Each reason has its own shade, and the first is for a lack of ground truth.
-const UNJUDGED_COLOURS = [[40, 40, 46], [110, 113, 122], [150, 153, 162], [190, 193, 200]];
+const UNJUDGED_COLOURS = [[40, 40, 46], [135, 138, 146], [170, 173, 180], [205, 208, 214]];
+
+// The darkest grey would not show as a dot on a photograph, so points start with a lighter one.
+function unjudgedColour(pair, reason) {
+  const lighter = pair.kind === "points" ? 1 : 0;
+  return UNJUDGED_COLOURS[reason + lighter];
+}
 
 // Return an error's place on the logarithmic colour bar, from 0 to 1.
 function placeOnBar(pair, error) {
@@ -13,7 +19,7 @@ function placeOnBar(pair, error) {
 // Return the colour of the error of one pixel or point.
 function errorColour(pair, index) {
   const reason = pair.arrays.reasons[index];
-  if (!Number.isNaN(reason)) return UNJUDGED_COLOURS[reason];
+  if (!Number.isNaN(reason)) return unjudgedColour(pair, reason);
   return gradientColour(ERROR_COLOURS, placeOnBar(pair, pair.arrays.errors[index]));
 }
 
@@ -51,7 +57,7 @@ function errorBar(pair) {
 function unjudgedLegend(pair, amountText) {
   const legend = element("p", "unjudged");
   pair.reasons.forEach(({ text, count, isAlwaysListed }, reason) => {
-    if (count || isAlwaysListed) legend.append(legendKey(UNJUDGED_COLOURS[reason], `${text}: ${amountText(count)}`));
+    if (count || isAlwaysListed) legend.append(legendKey(unjudgedColour(pair, reason), `${text}: ${amountText(count)}`));
   });
   return legend;
 }

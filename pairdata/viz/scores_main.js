@@ -28,17 +28,21 @@ function drawPair(pair) {
 function describePanels(pair) {
   const headings = { truth: "Ground truth", prediction: `Prediction of ${data.model}`, error: "Error" };
   if (pair.measure !== "error") headings.error = `Error: ${pair.measure}`;
-  if (pair.labelledBy) headings.truth = `Not ground truth: labels by ${pair.labelledBy}`;
+  const captions = { ...pair.captions };
+  if (pair.labelledBy) {
+    headings.truth = `Not ground truth: labels by ${pair.labelledBy}`;
+    captions.truth = "A model's estimates, which this page treats as true.";
+  }
   const legends = view.legends();
   for (const name of ROW) {
-    panels[name].describe(headings[name], element("p", "", pair.captions[name]), ...legends[name]);
+    panels[name].describe(headings[name], element("p", "", captions[name]), ...legends[name]);
     panels[name].read("");
   }
   const [size1, size2] = pair.sizes.map((size) => `scored at ${size.join(" × ")} px`);
   panels.image1.describe(`Image 1, ${size1}`, ...legends.image1);
   panels.image2.describe(
     `Image 2, ${size2}`,
-    "When you point at image 1 or its maps: ",
+    "For what you point at: ",
     legendKey(TRUTH_COLOUR, "the true place (ring)"),
     legendKey(PREDICTION_COLOUR, "the predicted place (cross)"),
   );

@@ -14,7 +14,7 @@ from ..io.text.lines import counted
 from ..transforms.core.arrays import Array
 from ..transforms.geometry.matrices import inside
 from .command import LONGEST
-from .compared import ComparedFlow, ComparedPoints
+from .compared import ComparedFlow, ComparedPoints, error_range
 from .document import data_url, document, packed
 from .scored import AnsweredPair
 
@@ -73,7 +73,7 @@ def _pair_data(pair: AnsweredPair) -> dict[str, Any]:
         {"text": reason, "count": counts.get(reason, 0), "isAlwaysListed": reason == NO_TRUTH}
         for reason in comparison.excluded
     ]
-    low, high = _error_range(comparison.errors)
+    low, high = error_range(comparison.errors)
     decimals = 3 if high < 1 else 2
     data = {
         "title": pair.title,
@@ -120,17 +120,6 @@ def _summary(pair: AnsweredPair) -> str:
         if outside:
             summary += f" Outside image 1, and not drawn: {outside:,}."
     return summary
-
-
-def _error_range(errors: Array) -> tuple[float, float]:
-    """Return the ends of a logarithmic colour bar. The top is the first round number above 99% of the errors."""
-    finite = errors[np.isfinite(errors)]
-    largest = 10.0
-    if len(finite):
-        largest = max(float(np.percentile(finite, 99)), 0.1)
-    decade = 10.0 ** math.floor(math.log10(largest))
-    high = next(factor * decade for factor in (1, 2, 5, 10) if factor * decade >= largest)
-    return min(0.1, high / 100), high
 
 
 def _reason_numbers(comparison: ComparedFlow | ComparedPoints) -> Array:

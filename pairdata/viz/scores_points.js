@@ -9,9 +9,12 @@ class PointsView {
     this.sides = [0, 1];
     this.count = pair.arrays.x.length;
     this.indices = Array.from({ length: this.count }, (_, index) => index);
-    // All three panels join the same points by lines. Those are chosen evenly, whatever their errors.
-    const lineCount = Math.min(MOST_LINES, this.count);
-    this.joined = Array.from({ length: lineCount }, (_, line) => Math.floor((line * this.count) / lineCount));
+    this.judged = this.indices.filter((index) => Number.isNaN(pair.arrays.reasons[index]));
+    this.unjudged = this.indices.filter((index) => !Number.isNaN(pair.arrays.reasons[index]));
+    // All three panels draw lines for the same points. Those are chosen evenly, whatever their errors.
+    const candidates = this.judged.length ? this.judged : this.unjudged;
+    const lineCount = Math.min(MOST_LINES, candidates.length);
+    this.joined = Array.from({ length: lineCount }, (_, line) => candidates[Math.floor((line * candidates.length) / lineCount)]);
   }
 
   start(index) {
@@ -38,7 +41,7 @@ class PointsView {
     const { noun, count } = this.pair;
     const total = count.toLocaleString("en");
     let sample = "";
-    if (this.joined.length < count) sample = `Lines show the same ${this.joined.length} of the ${total} ${noun} in each panel.`;
+    if (this.joined.length < count) sample = `Lines are drawn for the same ${this.joined.length} of the ${total} ${noun} in each panel.`;
     let dots = `Dots show the ${noun}, in the colours of their errors.`;
     if (this.count < count) dots = `Dots show ${this.count.toLocaleString("en")} of the ${total} ${noun}, in the colours of their errors.`;
 
@@ -70,8 +73,14 @@ class PointsView {
     } else {
       this.drawErrorDots(panel, context, isInRow);
     }
-    if (name === "error") {
-      for (const index of this.joined) this.drawMatch(panel, context, index, this.errorPlace(index), errorColour(this.pair, index));
+    if (name === "error") this.drawErrorLines(panel, context);
+  }
+
+  // Draw the predicted matches in the colours of their errors. A predicted epipolar line is no match, and is left out.
+  drawErrorLines(panel, context) {
+    for (const index of this.joined) {
+      const { point } = this.place("predicted", index);
+      if (point) this.drawMatch(panel, context, index, { point }, errorColour(this.pair, index));
     }
   }
 
@@ -87,18 +96,29 @@ class PointsView {
     }
   }
 
+  // Draw every point in the colour of its error. Points that are not judged are smaller, and lie beneath the others.
   drawErrorDots(panel, context, isInRow) {
     let dotSide = isInRow ? 3 : 5;
-    if (this.count > 1000) dotSide -= 1;
-    for (const index of this.indices) {
-      const isJudged = Number.isNaN(this.pair.arrays.reasons[index]);
-      [this.start(index), this.errorPlace(index).point].forEach((position, side) => {
-        if (!position || !panel.shows(side, position)) return;
-        const centre = panel.onScreen(side, position);
-        if (!isInRow || !isJudged) fillSquare(context, centre, dotSide + 2, isJudged ? "#000" : "#999");
-        fillSquare(context, centre, dotSide, cssColour(errorColour(this.pair, index)));
-      });
+    if (this.judged.length > 1000) dotSide -= 1;
+    for (const index of this.unjudged) {
+      for (const centre of this.dotsOf(panel, index)) fillSquare(context, centre, 2, cssColour(errorColour(this.pair, index)));
     }
+    for (const index of this.judged) {
+      for (const centre of this.dotsOf(panel, index)) {
+        if (!isInRow) fillSquare(context, centre, dotSide + 2, "#000");
+        fillSquare(context, centre, dotSide, cssColour(errorColour(this.pair, index)));
+      }
+    }
+  }
+
+  // Return where a panel shows a point's dots: one on each of its images, at most.
+  dotsOf(panel, index) {
+    const dots = [];
+    const start = this.start(index);
+    const end = this.errorPlace(index).point;
+    if (panel.shows(0, start)) dots.push(panel.onScreen(0, start));
+    if (end && panel.shows(1, end)) dots.push(panel.onScreen(1, end));
+    return dots;
   }
 
   // Draw a point of image 1 and its place in image 2. A point there is joined to the start by a line.

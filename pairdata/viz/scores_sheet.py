@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from ..transforms.core.arrays import Array
-from .compared import ComparedFlow
+from .compared import ComparedFlow, error_range
 from .prediction import flow_tiles, match_tiles
 from .scored import AnsweredPair
 from .sheet import flow_colours, sheet
@@ -18,9 +18,9 @@ def scores_sheet(pairs: Sequence[AnsweredPair]) -> Image.Image:
     """Return a picture with one row for each pair."""
     rows = []
     for pair in pairs:
-        title = f"{pair.title}   {pair.error_name}: {pair.error}"
+        title = f"{pair.title}; {pair.error_name}: {pair.error}"
         if pair.labelled_by:
-            title += f"   against labels by {pair.labelled_by}, which are no ground truth"
+            title += f", against labels by {pair.labelled_by}, which are no ground truth"
         rows.append((title, _tiles(pair)))
     return sheet(rows)
 
@@ -31,11 +31,12 @@ def _tiles(pair: AnsweredPair) -> list[Tile]:
         image1, image2 = pair.images
         size = image1.shape[1], image1.shape[0]
         colours, _ = flow_colours(comparison.truth + np.indices(comparison.errors.shape)[::-1])
+        _, brightest = error_range(comparison.errors)
         return [
             ("image 1", image1),
             ("image 2", image2),
             ("true flow", cv2.resize(colours, size, interpolation=cv2.INTER_AREA)),
-            *flow_tiles(comparison.prediction, comparison.truth, comparison.errors, size),
+            *flow_tiles(comparison.prediction, comparison.truth, comparison.errors, size, brightest),
         ]
 
     # Where the ground truth or the prediction is an epipolar line, the nearest point on that line is drawn.

@@ -15,11 +15,13 @@ function drawPair(loaded) {
   byId("title").textContent = pair.title;
   byId("note").textContent = pair.note;
   byId("note").classList.toggle("faulty", Boolean(pair.fault));
+  byId("note").classList.toggle("long", Boolean(pair.fault) || pair.hasFix);
   byId("command").textContent = pair.command;
   byId("fix-option").hidden = !pair.hasFix;
   showText("notice", pair.notice);
   pair.images.forEach(drawImage);
   drawMaps();
+  if (pointer && !pointer.canvas.isConnected) pointer = null; // It was on a map of the previous pair.
   prepareComparison();
   layOut();
 }
@@ -52,7 +54,11 @@ function layOut() {
 function showReport() {
   const [outcome, ...details] = data.report.split("\n");
   byId("outcome").textContent = outcome;
-  if (data.pairs.length) byId("outcome").append(" This page shows the worst pairs, with at least one for each cause.");
+  if (data.pairs.some((stored) => stored.fault)) {
+    byId("outcome").append(" This page shows the worst pairs, with at least one for each cause.");
+  } else if (data.pairs.length) {
+    byId("outcome").append(" This page shows the pairs that are least well aligned.");
+  }
   byId("report").textContent = details.join("\n");
   byId("summary").hidden = !data.report;
   byId("summary").open = !data.pairs.length;

@@ -13,7 +13,7 @@ function drawMaps() {
   for (const side of [0, 1]) {
     if (pair.depths[side]) figures.push(depthFigure(side));
   }
-  if (pair.depths.some(Boolean)) legends.push(element("p", "", "Depth is in the unit of the poses. Point at a map for its value."));
+  if (pair.depths.some(Boolean)) legends.push(element("p", "", "Depth is in the unit of the poses. Point at an image or a depth map for its value."));
   figures.push(...pair.origins.map(originFigure));
   byId("maps").replaceChildren(...figures);
   byId("shares").replaceChildren(...legends);
@@ -69,7 +69,8 @@ function maskLegend(side) {
   const { counts, status } = pair.labels[side];
   const legend = element("p", "", element("b", "", `Mask of image ${side + 1}:`));
   counts.forEach((count, code) => {
-    if (count) legend.append(legendKey(STATUS_COLOURS[code], `${STATUS_NAMES[code]} ${percentage(count / status.length)}`));
+    const name = code === VISIBLE && !pair.knowsOcclusion ? "in view, occluded or not" : STATUS_NAMES[code];
+    if (count) legend.append(legendKey(STATUS_COLOURS[code], `${name} ${percentage(count / status.length)}`));
   });
   return legend;
 }

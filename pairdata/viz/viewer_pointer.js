@@ -4,14 +4,17 @@ const SNAP_DISTANCE = 30; // Within this many screen pixels, the pointer jumps t
 const LENS_ZOOM = 6;
 const EPIPOLAR_COLOUR = "#5ce1ff";
 
-// While the pointer is on an image or on one of its maps, this holds the side and the position as fractions of the size.
+// While the pointer is on an image or on one of its maps, this holds that canvas, its side, and the position as
+// fractions of its size.
 let pointer = null;
 
 function followPointer(canvas, side) {
   canvas.classList.add("pointable");
   canvas.onpointermove = (event) => {
     const box = canvas.getBoundingClientRect();
-    pointer = { side, across: (event.clientX - box.left) / box.width, down: (event.clientY - box.top) / box.height };
+    const across = (event.clientX - box.left) / box.width;
+    const down = (event.clientY - box.top) / box.height;
+    pointer = { canvas, side, across, down };
     drawPointer();
   };
   canvas.onpointerdown = canvas.onpointermove;
@@ -123,14 +126,19 @@ function drawEpipolarLine({ context, onScreen }, side, pixel) {
   return "By the cameras, a point that stands still lies on the blue epipolar line.";
 }
 
+function invitation() {
+  if (pair.labels[0].labelledCount) return "Point at either image to see the match in the other.";
+  if (pair.cameras) return "Point at either image to see the epipolar line in the other.";
+  return "Point at either image to enlarge it.";
+}
+
 function drawPointer() {
   if (!pair) return;
   const epipolarOverlay = overlay("epipolar");
   clearMark(0);
   clearMark(1);
   if (!pointer) {
-    const hasOnlyCameras = pair.cameras && !pair.labels[0].labelledCount;
-    byId("verdict").textContent = `Point at either image to see ${hasOnlyCameras ? "the epipolar line" : "the match"} in the other.`;
+    byId("verdict").textContent = invitation();
     return;
   }
   const side = pointer.side;
