@@ -17,7 +17,7 @@ _MARGIN = 2  # A keypoint may lie this many pixels outside its image.
 _ENOUGH = 10  # If under half of a pair's matches can be judged, it takes this many to score the pair.
 _TOO_FEW = f"in pairs where fewer than {_ENOUGH} have ground truth"
 _REPETITIVE = "in which most matches are copies of others, and count as often as they are given"
-_TRANSFORM_NAMES = {"homography": "homography", "affine": "affine map", "fundamental": "fundamental matrix"}
+TRANSFORM_NAMES = {"homography": "homography", "affine": "affine map", "fundamental": "fundamental matrix"}
 
 
 def measure_matches(pair: Pair, matches: PredictedMatches, protocol: Protocol) -> Measured:
@@ -135,7 +135,7 @@ def _at_control_points(pair: Pair, matches: PredictedMatches, protocol: Protocol
     missed = _largest_threshold_missed(control, protocol)
     if missed is not None:
         caution = (
-            f"with control points that no {_TRANSFORM_NAMES[protocol.transform]} fits within {missed:g} px, so that "
+            f"with control points that no {TRANSFORM_NAMES[protocol.transform]} fits within {missed:g} px, so that "
             "even exact matches lose pck there"
         )
         if protocol.transform != "fundamental":

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from .match_scores import TRANSFORM_NAMES
 from .measured import Coverage
 from .protocols import FIELD_TASKS, Protocol
 
@@ -119,7 +120,7 @@ def _match_meanings(protocol: Protocol) -> list[Meaning]:
     if protocol.transform == "fundamental":
         target = "the epipolar lines of a fundamental matrix"
     else:
-        target = f"their place under the {protocol.transform} transform"
+        target = f"their place under the {TRANSFORM_NAMES[protocol.transform]}"
     control_points = (
         f"The fraction of a pair's control points that are within N px of {target} fitted to the model's matches, "
         "averaged over the pairs."

@@ -13,7 +13,7 @@ from ..datasets.posed.meta import CAMERA_KEYS
 from ..device.epipolar import epipolar_distance
 from ..evaluation.estimators import estimate_transform
 from ..evaluation.flow_scores import flow_errors
-from ..evaluation.match_scores import match_errors, residuals, true_matches
+from ..evaluation.match_scores import TRANSFORM_NAMES, match_errors, residuals, true_matches
 from ..evaluation.measured import NO_TRUTH
 from ..evaluation.protocols import FIELD_TASKS, Protocol
 from ..evaluation.trial import PredictedFlow, PredictedMatches, Trial
@@ -117,7 +117,10 @@ def _flow(pair: Pair, flow: Array, protocol: Protocol) -> ComparedFlow | Compare
     task = protocol.task
     error_caption = f"The distance between the predicted and the true {task}."
     if not pair.truth.is_listed and not 0 < has_truth.mean() < _SPARSE:
-        captions = Captions(f"The true {task} of image 1.", f"The model's predicted {task}.", error_caption)
+        truth_caption = f"The true {task} of image 1."
+        if len(truths) > 1:
+            truth_caption += " Of a pixel's four samples, the one nearest to the prediction is shown and scored."
+        captions = Captions(truth_caption, f"The model's predicted {task}.", error_caption)
         return ComparedFlow(truth, prediction, errors, excluded, captions, task == "disparity")
 
     starts = np.stack(np.broadcast_arrays(x, y))[:, has_truth].T
@@ -174,10 +177,11 @@ def _at_control_points(pair: Pair, matches: PredictedMatches, protocol: Protocol
     listed = pair.matches(in_both_views=False)
     control = PredictedMatches(listed[:, 0], listed[:, 1])
     matrix = estimate_transform(matches, protocol)
+    transform = TRANSFORM_NAMES[protocol.transform]
     error_caption = _POINT_ERROR
     if matrix is None:
         prediction = np.full(control.xy1.shape, np.nan)
-        caption = f"None: no {protocol.transform} transform could be fitted to the model's matches."
+        caption = f"None: no {transform} could be fitted to the model's matches."
     elif protocol.transform == "fundamental":
         prediction = _epipolar_lines(matrix, control.xy1)
         caption = "Their epipolar lines, by a fundamental matrix fitted to the model's matches."
@@ -185,7 +189,7 @@ def _at_control_points(pair: Pair, matches: PredictedMatches, protocol: Protocol
     else:
         moved = _homogeneous(control.xy1) @ matrix.T
         prediction = _divided(moved[:, :2], moved[:, 2])
-        caption = f"Their places by the {protocol.transform} transform fitted to the model's matches."
+        caption = f"Their places by the {transform} fitted to the model's matches."
     errors = residuals(matrix, control, protocol.transform)
     captions = Captions("The dataset's control points.", caption, error_caption)
     return ComparedPoints(control.xy1, control.xy2, prediction, errors, {}, captions, "control points")

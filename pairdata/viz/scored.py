@@ -26,6 +26,7 @@ class AnsweredPair:
         title: The pair's heading.
         error_name: What the number is by which the pair was ranked.
         error: That number with its unit, or a word if there is none.
+        is_judged: Whether any score includes the pair.
         cautions: The reasons why the pair may not give a fair score.
         labelled_by: The model that made the labels, if they are no ground truth.
         images: The two images, (H, W, 3) uint8, which may be shrunk.
@@ -39,6 +40,7 @@ class AnsweredPair:
     title: str
     error_name: str
     error: str
+    is_judged: bool
     cautions: list[str]
     labelled_by: str
     images: list[Array]
@@ -71,6 +73,7 @@ def _answered(run: Run, row: dict[str, Any], protocol: Protocol) -> AnsweredPair
         title=f"pair {index}: {plan.source} {plan.name}",
         error_name=error_name,
         error=_error_text(row["error"], unit, protocol),
+        is_judged=not math.isnan(row["error"]),
         cautions=row["cautions"],
         labelled_by="" if protocol.task == "pose" else plan.labelled_by,  # A pose is judged by the cameras alone.
         images=render_all([fitted(view, LONGEST) for view in views]),

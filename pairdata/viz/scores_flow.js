@@ -43,7 +43,8 @@ class FlowView {
     if (this.isDisparity) {
       return colourBar(DEPTH_COLOURS, [[0, `≤ ${low}`], [0.5, `${(low + high) / 2}`], [1, `≥ ${high} px`]]);
     }
-    return element("div", "wheel-legend", colourWheel(), `The hue is the direction. White is no motion, and full colour is ${high} px or more.`);
+    const text = `The hue is the direction. White is no motion, and full colour is ${high} px or more.`;
+    return element("div", "wheel-legend", colourWheel(), text);
   }
 
   legends() {

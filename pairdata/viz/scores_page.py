@@ -45,7 +45,7 @@ def scores_page(result: Result, pairs: Sequence[AnsweredPair], model: str, spec:
     data = {
         "heading": f"eval of {model} on {spec}",
         "model": model,
-        "scope": f"Scores of {model} on {counted(len(result.rows), 'pair')}",
+        "scope": f"Scores on {counted(len(result.rows), 'pair')}",
         "selection": _selection(len(pairs), len(result.rows)),
         "scores": scores,
         "method": method_lines(protocol, result.coverage),
@@ -113,6 +113,8 @@ def _summary(pair: AnsweredPair) -> str:
         return f"There are no {noun}."
     if not len(errors):
         return f"None of the {noun} can be judged."
+    if not pair.is_judged:
+        return f"Too few of the {noun} have ground truth, so no score includes this pair."
     right = f"{(errors <= _THRESHOLD).sum():,} of {len(errors):,}"
     summary = f"Judged {noun} with an {_measure(comparison)} of at most {_THRESHOLD} px: {right}."
     if isinstance(comparison, ComparedPoints):

@@ -3,6 +3,11 @@
 
 const MOST_LINES = 24;
 
+function evenSample(items, most) {
+  const count = Math.min(most, items.length);
+  return Array.from({ length: count }, (_, step) => items[Math.floor((step * items.length) / count)]);
+}
+
 class PointsView {
   constructor(pair) {
     this.pair = pair;
@@ -11,10 +16,10 @@ class PointsView {
     this.indices = Array.from({ length: this.count }, (_, index) => index);
     this.judged = this.indices.filter((index) => Number.isNaN(pair.arrays.reasons[index]));
     this.unjudged = this.indices.filter((index) => !Number.isNaN(pair.arrays.reasons[index]));
-    // All three panels draw lines for the same points. Those are chosen evenly, whatever their errors.
-    const candidates = this.judged.length ? this.judged : this.unjudged;
-    const lineCount = Math.min(MOST_LINES, candidates.length);
-    this.joined = Array.from({ length: lineCount }, (_, line) => candidates[Math.floor((line * candidates.length) / lineCount)]);
+    // All three panels draw lines for the same points. Those are judged points if there are enough, whatever their
+    // errors.
+    const candidates = this.judged.length >= MOST_LINES ? this.judged : this.indices;
+    this.joined = evenSample(candidates, MOST_LINES);
   }
 
   start(index) {
@@ -39,11 +44,11 @@ class PointsView {
 
   legends() {
     const { noun, count } = this.pair;
-    const total = count.toLocaleString("en");
+    const ofAll = `of the ${count.toLocaleString("en")} ${noun}`;
     let sample = "";
-    if (this.joined.length < count) sample = `Lines are drawn for the same ${this.joined.length} of the ${total} ${noun} in each panel.`;
-    let dots = `Dots show the ${noun}, in the colours of their errors.`;
-    if (this.count < count) dots = `Dots show ${this.count.toLocaleString("en")} of the ${total} ${noun}, in the colours of their errors.`;
+    if (this.joined.length < count) sample = `Each panel has lines for the same ${this.joined.length} ${ofAll}.`;
+    let dotted = `the ${noun}`;
+    if (this.count < count) dotted = `${this.count.toLocaleString("en")} ${ofAll}`;
 
     const truth = [];
     if (this.joined.some((index) => !this.isOnImage2(this.place("true", index)))) {
@@ -53,7 +58,7 @@ class PointsView {
       truth,
       prediction: [element("p", "", sample)],
       error: [errorBar(this.pair), unjudgedLegend(this.pair, (number) => number.toLocaleString("en"))],
-      image1: [dots],
+      image1: [`Dots show ${dotted}, in the colours of their errors.`],
     };
   }
 
@@ -67,13 +72,17 @@ class PointsView {
     const isInRow = panel.boxes.size === 2;
     if (isInRow) this.dimAndNumber(panel, context);
     if (name === "truth") {
-      for (const index of this.joined) this.drawMatch(panel, context, index, this.place("true", index), TRUTH_COLOUR);
+      this.drawPlaces(panel, context, "true", TRUTH_COLOUR);
     } else if (name === "prediction") {
-      for (const index of this.joined) this.drawMatch(panel, context, index, this.place("predicted", index), PREDICTION_COLOUR);
+      this.drawPlaces(panel, context, "predicted", PREDICTION_COLOUR);
     } else {
       this.drawErrorDots(panel, context, isInRow);
     }
     if (name === "error") this.drawErrorLines(panel, context);
+  }
+
+  drawPlaces(panel, context, which, colour) {
+    for (const index of this.joined) this.drawMatch(panel, context, index, this.place(which, index), colour);
   }
 
   // Draw the predicted matches in the colours of their errors. A predicted epipolar line is no match, and is left out.
@@ -101,7 +110,8 @@ class PointsView {
     let dotSide = isInRow ? 3 : 5;
     if (this.judged.length > 1000) dotSide -= 1;
     for (const index of this.unjudged) {
-      for (const centre of this.dotsOf(panel, index)) fillSquare(context, centre, 2, cssColour(errorColour(this.pair, index)));
+      const colour = cssColour(errorColour(this.pair, index));
+      for (const centre of this.dotsOf(panel, index)) fillSquare(context, centre, 2, colour);
     }
     for (const index of this.judged) {
       for (const centre of this.dotsOf(panel, index)) {

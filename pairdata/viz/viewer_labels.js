@@ -2,7 +2,15 @@
 
 // These follow `Status` in direction.py. Only the statuses before UNKNOWN come with a position.
 const [VISIBLE, OCCLUDED, OUT_OF_VIEW, UNKNOWN, FILL, PROBABLY_OCCLUDED, PROBABLY_OUT_OF_VIEW] = [0, 1, 2, 3, 4, 5, 6];
-const STATUS_NAMES = ["visible", "occluded", "out of view", "unknown", "blank", "probably occluded", "probably out of view"];
+const STATUS_NAMES = [
+  "visible",
+  "occluded",
+  "out of view",
+  "unknown",
+  "blank",
+  "probably occluded",
+  "probably out of view",
+];
 const STATUS_COLOURS = data.colours;
 
 // This is the pair that is shown.

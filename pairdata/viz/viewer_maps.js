@@ -13,7 +13,9 @@ function drawMaps() {
   for (const side of [0, 1]) {
     if (pair.depths[side]) figures.push(depthFigure(side));
   }
-  if (pair.depths.some(Boolean)) legends.push(element("p", "", "Depth is in the unit of the poses. Point at an image or a depth map for its value."));
+  if (pair.depths.some(Boolean)) {
+    legends.push(element("p", "", "Depth is in the unit of the poses. Point at an image or a depth map for its value."));
+  }
   figures.push(...pair.origins.map(originFigure));
   byId("maps").replaceChildren(...figures);
   byId("shares").replaceChildren(...legends);

@@ -290,10 +290,10 @@ def test_the_images_grow_with_the_window(tab, show):
     show("tall")
     small = tab.boxes("#image1")[0, 2]
     tab.page.set_viewport_size({"width": 2560, "height": 1440})
-    tab.page.wait_for_function("innerHeight === 1440")
+    tab.page.wait_for_function("() => innerHeight === 1440")
     large = tab.boxes("#image1")[0, 2]
     tab.page.set_viewport_size({"width": 1280, "height": 720})
-    tab.page.wait_for_function("innerHeight === 720")
+    tab.page.wait_for_function("() => innerHeight === 720")
     assert large > 1.9 * small > 500
 
 
