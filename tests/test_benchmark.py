@@ -114,10 +114,13 @@ def test_the_table_times_what_is_there_and_names_what_is_not(run, tmp_path):
     (folder := tmp_path / "photos/web/sacre_coeur").mkdir(parents=True)
     Image.fromarray(waves((320, 240), 24, seed=0)).save(folder / "0.jpg")
     out, err = run("--data", tmp_path, "--only", "r2d2", "sintel", "--rounds", 1)
-    _, _, (name, size, *numbers) = (line[2:-2].split(" | ") for line in out.splitlines() if line.startswith("|"))
-    files, cached, baseline, _, over_files, over_cached = map(float, numbers)
+    _, _, row = (line[2:-2].split(" | ") for line in out.splitlines() if line.startswith("|"))
+    name, size, *times, megabytes, ratios = row
+    files, packed, cached, baseline, _ = map(float, times)
     assert (name, size) == ("`r2d2`, homography", "192 x 192")
-    assert (over_files, over_cached) == pytest.approx((baseline / files, baseline / cached), rel=0.2)
+    expected = [baseline / files, baseline / packed, baseline / cached]
+    assert [float(ratio) for ratio in ratios.split(" / ")] == pytest.approx(expected, rel=0.2)
+    assert float(megabytes.split(" / ")[2]) == pytest.approx(0.3, abs=0.1)  # The cache holds the decoded pixels.
     assert "Skipped `raft`, dense flow (Sintel)" in err
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from ..evaluation.predict import predict
 from ..seeding import rank_and_world
-from .scoring import _changes, named_model
+from .models import named_model, protocol_changes
 
 
 def write_predictions(built: Any, args: Any) -> int:
     """Run the model on the pairs, say what was written, and return the command's status."""
     model = named_model(args.model)
-    changes = _changes(args.set)
+    changes = protocol_changes(args.set)
     rank, _ = rank_and_world()
     try:
         written = predict(built, model, args.out, args.protocol, device=args.device, seed=args.seed, **changes)

@@ -25,7 +25,7 @@ _EVERYTHING = frozenset([*POSE_KEYS, "aflow21"])
 
 
 @dataclass(frozen=True)
-class Settings:
+class PackOptions:
     max_side: int | None
     seed: int
 
@@ -38,7 +38,7 @@ class Settings:
         return {"is_from_user_code": True} if has_drawn else {}
 
 
-Encoder = Callable[[Any, int, Settings], Record]
+Encoder = Callable[[Any, int, PackOptions], Record]
 
 
 class Item(NamedTuple):
@@ -50,7 +50,7 @@ class Item(NamedTuple):
 class Items:
     """The items of a pack, in the order in which they are stored."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: PackOptions) -> None:
         self.settings = settings
         self.listed: list[Item] = []
         self._places: dict[bytes, int] = {}
@@ -70,13 +70,13 @@ class Items:
         return encode(dataset, number, self.settings)
 
 
-def encode_image(dataset: Any, number: int, settings: Settings) -> Record:
+def encode_image(dataset: Any, number: int, settings: PackOptions) -> Record:
     request = settings.request(number)
     view = view_of(dataset, number, request)
     return image_record(view, settings.max_side) | settings.note_on_draws(number, request)
 
 
-def encode_frame(dataset: PosedPairs, number: int, settings: Settings) -> Record:
+def encode_frame(dataset: PosedPairs, number: int, settings: PackOptions) -> Record:
     request = settings.request(number)
     scene = dataset.describe_frames([number], request)
     (view,), (frame,) = scene.views, scene.frames
@@ -85,25 +85,25 @@ def encode_frame(dataset: PosedPairs, number: int, settings: Settings) -> Record
     return {"image": image, **camera_record(frame, size)}
 
 
-def encode_points(dataset: PosedPairs, number: int, settings: Settings) -> Record:
+def encode_points(dataset: PosedPairs, number: int, settings: PackOptions) -> Record:
     points = dataset.points_of_pair(number)
     return {} if points is None else {"points": array_blob("points", np.asarray(points, np.float64))}
 
 
-def encode_truth(dataset: ListedPairs, number: int, settings: Settings) -> Record:
+def encode_truth(dataset: ListedPairs, number: int, settings: PackOptions) -> Record:
     request = settings.request(number, wanted=_EVERYTHING, maps=frozenset(dataset.map_names(number)))
     record = truth_record(dataset.describe_pair(number, request), settings.max_side, {})
     return record | ({"is_from_user_code": True} if dataset.row_of(number).get("is_from_user_code") else {})
 
 
-def encode_pair(dataset: Any, number: int, settings: Settings) -> Record:
+def encode_pair(dataset: Any, number: int, settings: PackOptions) -> Record:
     request = settings.request(number, wanted=_EVERYTHING, maps=frozenset(_map_names(dataset, number)))
     pair = describe(dataset, number, request)
     draws = {} if pair.parts is None else settings.note_on_draws(number, request)
     return pair_record(pair, settings.max_side, {}) | draws
 
 
-def encode_sample(loader: Loader, number: int, settings: Settings) -> Record:
+def encode_sample(loader: Loader, number: int, settings: PackOptions) -> Record:
     plan = loader.plan((0, number))
     methods = {carried.key: carried.method for carried in plan.output.carry}
     identity = identity_record(plan.source, plan.name.split(" -> "), plan.scene, plan.labelled_by)

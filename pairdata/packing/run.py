@@ -33,7 +33,7 @@ from ..transforms.core.torch_modes import on_cpu
 from ..transforms.core.user_code import is_users_bug
 from .encoding import Blob
 from .folder import PackFolder, shard_name
-from .items import Encoder, Items, Settings
+from .items import Encoder, Items, PackOptions
 from .parts import Part, parts_of
 from .skipping import faulty_pairs
 
@@ -82,7 +82,7 @@ def pack(
     if is_url(folder):
         raise DataError(f"{folder}: a pack is written to a folder on disk. Upload it afterwards.")
     path = os.path.expanduser(folder)
-    settings = Settings(
+    settings = PackOptions(
         None if max_side is None else whole_number("max_side", max_side, _LEAST_SIDE), whole_number("seed", seed)
     )
     skips_unreadable = one_of("on_error", on_error, ("raise", "skip")) == "skip"
@@ -111,7 +111,9 @@ def _what_to_pack(given: Any, skip: Any, seed: int) -> Any:
 
 
 class _PackRun:
-    def __init__(self, folder: PackFolder, dataset: Any, skip: Any, settings: Settings, skips_unreadable: bool) -> None:
+    def __init__(
+        self, folder: PackFolder, dataset: Any, skip: Any, settings: PackOptions, skips_unreadable: bool
+    ) -> None:
         self._folder = folder
         self._holds = "pairs" if is_loader(dataset) or hasattr(dataset, "get_pair") else "images"
         length = int(dataset.npairs) if hasattr(dataset, "get_pair") else image_count(dataset)

@@ -136,7 +136,7 @@ class PairList(ListedPairs):
             except ValueError as error:
                 raise DataError(f"{self._file}, line {line}: {error}") from error
             used.update(known)
-            if first_aligned_line is None and not has_truth(known):
+            if first_aligned_line is None and is_aligned(known):
                 first_aligned_line = line
             for name, matters in known["unused"].items():
                 if (name, matters) not in noted:
