@@ -8,7 +8,7 @@ from ..io.storage.paths import without_credentials
 from ..labelling.pairs import Outcome
 from ..labelling.run import label
 from ..labelling.steps import FlowModel
-from .scoring import named_model
+from .models import named_model
 
 
 def label_videos(args: Any) -> int:
