@@ -13,6 +13,8 @@ test: .venv/.installed
 lint: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/pydoclint --quiet pairdata transforms
+	$(BIN)/python tools/check_docstrings.py
 	$(BIN)/lint-imports
 	$(BIN)/mypy -p pairdata
 	$(BIN)/mypy tools examples

@@ -2,6 +2,8 @@
 
 from types import ModuleType as _Module
 
+from . import docstrings as _docstrings
+from . import extend, metrics, recipes
 from .audit.report import check as check
 from .datasets.adapters.aachen import AachenImages as AachenImages
 from .datasets.adapters.aachen import AachenImages_DB as AachenImages_DB
@@ -97,3 +99,8 @@ from .viz.notebook import show as show
 from .viz.notebook import show_flow as show_flow
 
 __all__ = [name for name, value in vars().items() if not name.startswith("_") and not isinstance(value, _Module)]
+
+_public = {name: globals()[name] for name in __all__}
+for _module in (extend, metrics, recipes):
+    _public |= {name: getattr(_module, name) for name in _module.__all__}
+_docstrings.fill_shared_arguments(_public)

@@ -123,15 +123,5 @@ def test_the_interface_is_the_pinned_one():
     assert list(lines()) == PIN.read_text().splitlines()
 
 
-def test_everything_public_has_a_docstring_of_its_own():
-    for name, value in public().items():
-        if name in ("extend.IMAGE_ENDINGS", "extend.StrPath", "extend.Tones", "extend.IntensityRange"):  # No classes.
-            continue
-        assert value.__doc__, name
-        assert not value.__doc__.startswith(f"{name}("), name
-        for method, member in methods(value).items() if inspect.isclass(value) else ():
-            assert inspect.getdoc(member), f"{name}.{method}"
-
-
 if __name__ == "__main__":
     PIN.write_text("".join(f"{line}\n" for line in lines()))
