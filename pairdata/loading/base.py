@@ -27,6 +27,7 @@ from ..transforms.core.arguments import whole_number
 from ..transforms.core.torch_modes import on_cpu
 from ..transforms.core.user_code import users_bugs
 from ..transforms.photometric.effect import built_in_effects, effects_in
+from .allocator import keep_freed_memory
 from .epochs import building_sample, current_moment
 from .frameworks import is_read_by_dataloader
 from .keys import BatchStep, Shape, Shapes, step_of
@@ -136,6 +137,7 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
             index = key
         index = checked_index(index, len(self))
         prepare_worker()
+        keep_freed_memory()
         if epoch is None and self.follows_epoch:
             self._warn_if_read_in_epochs()
         step = moment.step or step_of(key)

@@ -1,6 +1,6 @@
 """From a plan to the dict that a loader yields."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from typing import Any
 
@@ -118,7 +118,7 @@ def with_pair_keys(maps: Maps) -> Sample:
 
 def render_sample(plan: Plan) -> Sample:
     """Return the finished sample. It depends on the plan and on its files, and on nothing else."""
-    images = render_images(plan)
+    images = list(render_images(plan))
     wanted = wanted_maps(plan.output.what)
     valid = plan.output.valid
     needed = needed_maps(wanted, valid)
@@ -126,15 +126,16 @@ def render_sample(plan: Plan) -> Sample:
     return {"img1": images[0], "img2": images[1], **with_pair_keys(maps), **facts_of(plan)}
 
 
-def render_images(plan: Plan) -> list[torch.Tensor]:
-    """Return the image of each view, after the norm."""
-    crops = render_all(plan.views.views)
+def render_images(plan: Plan) -> Iterator[torch.Tensor]:
+    """Yield the image of each view, after the norm."""
     norm = plan.output.norm
-    if norm is None:
-        return [torch.from_numpy(np.ascontiguousarray(crop.transpose(2, 0, 1))) for crop in crops]
-    if isinstance(norm, UsersNorm):
-        return [norm(crop, rng) for crop, rng in zip(crops, plan.norm_rngs, strict=False)]
-    return [normalised_crop(crop, norm) for crop in crops]
+    for view, crop in enumerate(render_all(plan.views.views)):
+        if norm is None:
+            yield torch.from_numpy(np.ascontiguousarray(crop.transpose(2, 0, 1)))
+        elif isinstance(norm, UsersNorm):
+            yield norm(crop, plan.norm_rngs[view])
+        else:
+            yield normalised_crop(crop, norm)
 
 
 def facts_of(plan: Plan) -> Sample:

@@ -54,7 +54,7 @@ def pose_labels(views: Views | Pair, labels: Collection[Label]) -> dict[Label, A
         elif label.kind == "motion":
             value = _motion(camera, cameras[label.link.other])
         else:
-            value = _depth(views.views[label.view], frames[label.view], camera)
+            value = crop_depth(views.views[label.view], frames[label.view], camera)
         values[label] = value.astype(np.float32, copy=False)
     return values
 
@@ -96,7 +96,7 @@ def shown_inverse_depth(view: View, frame: Frame, x: Array, y: Array) -> Array:
     return np.where(shows_scene, inverse_depth, np.nan)
 
 
-def _depth(view: View, frame: Frame | None, camera: CropCamera) -> Array:
+def crop_depth(view: View, frame: Frame | None, camera: CropCamera) -> Array:
     """Return the depth along the axis of the view's camera, with 0 where it is unknown."""
     if frame is None or camera is _NO_CAMERA:
         return np.zeros(view.size[::-1], np.float32)

@@ -1,5 +1,6 @@
 import shutil
 import tracemalloc
+import zlib
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ from helpers import Images, png, reference, waves
 from PIL import Image, ImageOps
 
 from pairdata import DataError, ImgFolder, PairLoader, SyntheticPairDataset, auto_pairs
+from pairdata.extend import read_array
 
 PIXELS = waves((50, 34))
 
@@ -150,3 +152,17 @@ def test_a_file_that_vanishes_is_named(tmp_path, photos):
     (tmp_path / "0.jpg").unlink()
     with pytest.raises(FileNotFoundError, match=r"0\.jpg: no such file"):
         whole(images)
+
+
+@pytest.mark.parametrize("is_transparent", [False, True])
+@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize(("colour_type", "channels"), [(0, 1), (2, 3), (4, 2), (6, 4)])
+def test_a_png_of_ground_truth_has_the_values_that_opencv_reads(tmp_path, colour_type, channels, bits, is_transparent):
+    values = np.random.default_rng(0).integers(0, 2**bits, (5, 7, channels)).astype(f">u{bits // 8}")
+    data = png(7, bits, colour_type, [row.tobytes() for row in values])
+    if is_transparent and colour_type in (0, 2):
+        chunk = b"tRNS" + values[0, 0].astype(">u2").tobytes()
+        data = data[:33] + (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) + data[33:]
+    (tmp_path / "a.png").write_bytes(data)
+    expected = cv2.imread(str(tmp_path / "a.png"), cv2.IMREAD_UNCHANGED)
+    np.testing.assert_array_equal(read_array(tmp_path / "a.png"), expected, strict=True)

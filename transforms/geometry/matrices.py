@@ -119,6 +119,11 @@ def from_coefficients(coefficients: Sequence[float], name: str) -> Matrix:
     return checked_matrix(np.append(coefficients, 1).reshape(3, 3), name)
 
 
+def is_identity(matrix: Matrix) -> bool:
+    """Return whether the matrix is exactly the identity, so that a pass over many points can be left out."""
+    return matrix is IDENTITY or matrix.ravel().tolist() == [1, 0, 0, 0, 1, 0, 0, 0, 1]
+
+
 def keeps_axes(matrix: Matrix) -> bool:
     """Return whether the matrix only scales, mirrors and shifts."""
     return not (matrix[0, 1] or matrix[1, 0] or matrix[2, 0] or matrix[2, 1])

@@ -7,7 +7,18 @@ import numpy as np
 from ..core.arrays import Array, Size
 from ..core.plain import Plain, lazy
 from .lens import Lens
-from .matrices import IDENTITY, Matrix, Points, invert, keeps_axes, pixel_grid, project, project_corners, project_grid
+from .matrices import (
+    IDENTITY,
+    Matrix,
+    Points,
+    invert,
+    is_identity,
+    keeps_axes,
+    pixel_grid,
+    project,
+    project_corners,
+    project_grid,
+)
 from .points import move_grid, move_points
 
 
@@ -44,7 +55,7 @@ class Warp(Plain):
         """Finish the warp for points that the first matrix has already moved."""
         for deformation, matrix in self.stages:
             x, y = deformation(x, y)
-            if matrix is not IDENTITY:
+            if not is_identity(matrix):
                 x, y = project(matrix, x, y)
         return x, y
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.arguments import MAX_SIDE
 from ..core.arrays import Array, Size
-from ..geometry.matrices import Matrix, invert, keeps_axes, scaling, translation
+from ..geometry.matrices import Matrix, invert, is_identity, keeps_axes, scaling, translation
 from ..geometry.points import move_points
 from .footprint import Footprint, footprint
 from .pixels import Source, projected, remapped, shrink
@@ -149,7 +149,9 @@ def _warped(patch: _Patch, view: View, place: Footprint, interpolation: int) -> 
         pixels = prefiltered(pixels, invert(matrix), variation)
     if source_from_view.matrix is not None:
         return projected(pixels, matrix, view.size, interpolation)
-    x, y = move_points(patch.from_source, *source_from_view.on_grid(view.size))
+    x, y = np.broadcast_arrays(*source_from_view.on_grid(view.size))
+    if not is_identity(patch.from_source):
+        x, y = move_points(patch.from_source, x, y)
     if place.shown is not None:  # NaN and far-off positions are replaced by zero.
         mask = place.shown.view(np.uint8)
         x, y = cv2.copyTo(x, mask), cv2.copyTo(y, mask)

@@ -25,8 +25,11 @@ IMAGE_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".pp
 OTHER_ENDINGS = (".hif", ".gif", ".jp2", ".jfif", ".jpe", ".pnm", ".pbm", ".mpo")
 UNREAD_ENDINGS = (".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
 
-_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000") + ("AVIF",) * ("avif" in features.modules)
-_PNG_BIT_DEPTH = 24  # Its offset in the file.
+_FORMATS = ["JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000"]
+if "avif" in features.modules:
+    _FORMATS.append("AVIF")
+_PNG_BIT_DEPTH, _PNG_COLOUR_TYPE = 24, 25  # These are offsets of bytes in the file.
+_GREY, _RGB, _RGBA = 0, 2, 6  # These are colour types of PNG.
 _AS_STORED = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION | cv2.IMREAD_ANYDEPTH
 
 
@@ -156,10 +159,23 @@ def decode_image(data: bytes, header: Header) -> Array:
 
 def _rgb_png(data: bytes) -> Array:
     """Decode the most usual kind of PNG, a third faster than OpenCV does. A transparent colour is kept as a colour."""
+    return np.ascontiguousarray(_png_values(data)[..., :3])
+
+
+def _png_values(data: bytes) -> Array:
+    """Return a PNG's values in RGB order. A transparent colour adds an alpha channel."""
     try:
-        return np.ascontiguousarray(imagecodecs.png_decode(without_metadata(data))[..., :3])
+        return imagecodecs.png_decode(without_metadata(data))
     except RuntimeError as error:
         raise ValueError("the PNG data is truncated or damaged") from error
+
+
+def _raw_png(data: bytes) -> Array:
+    """Decode a PNG of ground truth as OpenCV would, and in less time. It must be grey, RGB or RGBA."""
+    values = _png_values(data)
+    if data[_PNG_COLOUR_TYPE] == _GREY:
+        return values if values.ndim == 2 else values[..., 0]
+    return cv2.cvtColor(values, cv2.COLOR_RGB2BGR if values.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)
 
 
 def _by_opencv(data: bytes, header: Header, flags: int) -> Array:
@@ -177,6 +193,8 @@ def decode_raw(data: bytes, name: str) -> tuple[Array, Header]:
         return decode_jpeg(data, header.size, 0, header.size[1], name)[..., ::-1], header
     if header.format == "GIF":  # Older OpenCV does not read it.
         return np.asarray(Image.open(io.BytesIO(data)).convert("RGBA"))[..., [2, 1, 0, 3]], header
+    if header.format == "PNG" and data[_PNG_BIT_DEPTH] >= 8 and data[_PNG_COLOUR_TYPE] in (_GREY, _RGB, _RGBA):
+        return _raw_png(data), header
     if header.mode != "deep":
         return _by_opencv(data, header, cv2.IMREAD_UNCHANGED), header
     pixels = tiff.decode_deep(data)

@@ -24,9 +24,18 @@ from ..compact import PACKED
 from ..deferred import LAYOUT, STEPS_SHAPE, Effects, deferred_images, layout_text, normalised, read_layout, with_effects
 from ..labels import Maps, derive, map_shape, needed_maps, true_maps
 from ..norm_check import UsersNorm
-from ..sample import Sample, render_images
+from ..sample import Sample
 from .rigid import BEYOND_IMAGE, IGNORED, link_maps, transformed_pixels
-from .sample import LINK_KEYS, VIEW_MAP_KEYS, cameras_of, depths_of, facts_of_views, link_labels, world_from_pixel
+from .sample import (
+    LINK_KEYS,
+    VIEW_MAP_KEYS,
+    cameras_of,
+    depths_of,
+    facts_of_views,
+    images_of,
+    link_labels,
+    world_from_pixel,
+)
 
 
 def render_compact_views(plan: Plan, effects: Effects) -> Sample:
@@ -43,7 +52,7 @@ def render_compact_views(plan: Plan, effects: Effects) -> Sample:
     }
     sample, images = facts_of_views(plan, cameras), []
     if isinstance(spec.norm, UsersNorm):  # It runs here and comes last, so no work on the images is left.
-        sample["images"] = torch.stack(render_images(plan))
+        sample["images"] = images_of(plan)
     else:
         images = deferred_images(views, effects)
         parts["crops"] = np.array([image.crop for image in images])
@@ -70,7 +79,7 @@ def _ships_depth(what: Sequence[str]) -> bool:
 
 def _marked_depths(plan: Plan) -> Array:
     """Return each view's depth, with a negative mark where a pixel is not real."""
-    depths = np.array(depths_of(plan))
+    depths = depths_of(plan)
     for view, depth in zip(plan.views.views, depths, strict=True):
         if view.usable is not None:
             depth[~view.real_pixels()] = IGNORED

@@ -1,6 +1,7 @@
 """From the plan of several views to the dict that a `MultiViewLoader` yields."""
 
 from collections.abc import Collection, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ...transforms.core.arrays import Array, Size
 from ...transforms.core.compiled import Floats2, kernel
 from ...transforms.geometry.matrices import Matrix
 from ...truth.labels import Label, Link
-from ...truth.poses import CropCamera, crop_camera, pose_labels
+from ...truth.poses import CropCamera, crop_camera, crop_depth
 from ..labels import derive, needed_maps, true_maps
 from ..sample import Sample, render_images
 from .tracks import follow_tracks
@@ -45,8 +46,29 @@ def cameras_of(plan: Plan) -> list[CropCamera]:
     return list(map(crop_camera, views.views, views.frames or [None] * len(views.views)))
 
 
-def depths_of(plan: Plan) -> list[Array]:
-    return list(pose_labels(plan.views, [Label("depth", view) for view in range(len(plan.views.views))]).values())
+def depths_of(plan: Plan) -> Array:
+    """Return the depth of each view, (S, H, W) float32."""
+    views = plan.views
+    width, height = views.views[0].size
+    depths = np.empty((len(views.views), height, width), np.float32)
+    for view, frame, depth in zip(views.views, views.frames or [None] * len(depths), depths, strict=True):
+        depth[:] = crop_depth(view, frame, crop_camera(view, frame))
+    return depths
+
+
+def images_of(plan: Plan) -> torch.Tensor:
+    """Return the image of each view after the norm, (S, 3, H, W).
+
+    Each image is copied as soon as it is made, so that the next one reuses its memory. Fresh memory is slow.
+    """
+    images = render_images(plan)
+    first = next(images)
+    count = len(plan.views.views)
+    memory = np.empty(count * first.nbytes, np.uint8)  # NumPy asks for huge pages, and torch does not.
+    stacked = torch.from_numpy(memory).view(first.dtype).view(count, *first.shape)
+    for view, image in enumerate(chain([first], images)):
+        stacked[view] = image
+    return stacked
 
 
 def world_from_pixel(camera: CropCamera) -> Matrix:
@@ -61,11 +83,11 @@ def render_views(plan: Plan) -> Sample:
     """Return the finished sample. It depends on the plan and on its files, and on nothing else."""
     spec: Any = plan.output
     views, cameras = plan.views.views, cameras_of(plan)
-    sample: Sample = {"images": torch.stack(render_images(plan))}
+    sample: Sample = {"images": images_of(plan)}
     if "real" in spec.what:
         sample["real"] = np.array([view.real_pixels() for view in views])
     if "depth" in spec.what or "points" in spec.what:
-        depth = np.array(depths_of(plan))
+        depth = depths_of(plan)
         if "depth" in spec.what:
             sample["depth"] = depth
         if "points" in spec.what:
