@@ -295,7 +295,8 @@ def root(tmp_path):
 def test_an_empty_cell_of_ground_truth_gets_a_warning(root):
     pairs = warned("taken for aligned pairs.*line 3", table, root, "flow", "f.flo", "")
     assert [sample["flow"][0, 5, 5] for sample in p.PairLoader(pairs, what="flow")] == [-4, 0]
-    warned("taken for aligned pairs.*line 2", table, root, "motion", "", columns={"motion": "flow"})
+    renamed = save(root / "renamed.csv", "img1,img2,motion\na.png,b.png,\n")
+    warned("taken for aligned pairs.*line 2", p.PairList, renamed, columns={"motion": "flow"})
     rows = [json.dumps({"img1": "a.png", "img2": "b.png", "flow": flow}) for flow in ("f.flo", None)]
     warned("taken for aligned pairs.*line 2", p.PairList, save(root / "t.jsonl", "\n".join(rows)))
 
@@ -347,7 +348,7 @@ def test_a_tiff_whose_zero_is_white(tmp_path, stored, grey, bands):
 
 
 def test_the_summary_of_a_mix_of_loaders_has_its_weights_and_length():
-    loaders = [p.PairLoader(p.auto_pairs(p.DemoImages(count)), 32) for count in (2, 5)]
+    loaders = [p.PairLoader(p.auto_pairs(p.DemoImages(count, seed=count)), 32) for count in (2, 5)]
     summary = p.Mix(loaders, weights=[3, 1], length=100).summary()
     assert summary.name.endswith("weights=[75, 25], length=100)")
     assert (summary.pairs, summary.frames, [member.pairs for member in summary.members]) == (100, 7, [2, 5])

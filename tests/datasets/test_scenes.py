@@ -25,7 +25,7 @@ def rendered(dataset, numbers):
     views = views.with_views(*(RandomTilting(0.2).apply(view, rng) for view in views.views))
     plan = replace(PairLoader(dataset, norm=None).plan(0), views=views)
     links = [Link(*link) for link in permutations(range(len(numbers)), 2)]
-    images = render_images(pickle.loads(pickle.dumps(plan)))
+    images = list(render_images(pickle.loads(pickle.dumps(plan))))
     maps = true_maps(plan.views, [link.label(kind) for link in links for kind in ("aflow", "visible")])
     for link in links:
         yield images[link.view], images[link.other], maps[link.label("aflow")], maps[link.label("visible")]

@@ -71,6 +71,7 @@ def test_scannet_1500s_index(data, tmp_path):
         listed.append(" -> ".join(f"{top.name}/color/{frame}.jpg" for frame in frames))
         for frame in frames:
             save(top / f"color/{frame}.jpg", ""), save(top / f"pose/{frame}.txt", "1 0 0 0 0 1 0 0 0 0 1 0 0 0 0 1")
+            save(top / f"depth/{frame}.png", "")
         for camera in ("color", "depth"):
             save(top / f"intrinsic/intrinsic_{camera}.txt", "500 0 320 0 0 500 240 0 0 0 1 0 0 0 0 1")
     assert names(p.ScanNet(tmp_path, data / "posed/scannet_1500_index")) == listed

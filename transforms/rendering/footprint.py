@@ -1,6 +1,7 @@
 """Where a view falls on its source, and how finely the view samples the source there."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -8,45 +9,73 @@ import numpy as np
 
 from ..core.arguments import MAX_SIDE, check_pixels
 from ..core.arrays import Array, Size
-from ..geometry.matrices import Matrix, translation
+from ..geometry.lens import Lens
+from ..geometry.matrices import IDENTITY, Matrix, Points, is_identity, keeps_axes, translation
 from ..geometry.points import HORIZON, flat_points, locate_pixels, on_image
 from ..geometry.warp import Warp
 from .view import View
 
 _LATTICE = np.indices((5, 5))[::-1].reshape(2, -1)
+_MOST_KEPT_PIXELS = 2_000_000
+
+Bounds = tuple[float, float, float, float]  # Left, top, right, bottom.
 
 
 class Footprint(NamedTuple):
     """The part of a source that a view shows. A stretch is a number of source pixels per view pixel."""
 
-    bounds: tuple[float, float, float, float]  # Left, top, right, bottom.
+    bounds: Bounds
     least: tuple[float, float]  # The least stretch along the source's x and y.
     most: tuple[float, float]  # The greatest stretch along the source's x and y.
     source_from_view: Matrix  # Under a deformation, this is the nearest matrix.
     shown: Array | None  # (H, W): which pixels lie on the source, or None if all do.
+    positions: Points | None  # Under a deformation: x and y on the source of each pixel, with 0 where it is not shown.
 
 
 def footprint(view: View) -> Footprint | None:
     """Return the view's footprint on its source, or None if the view shows nothing of the source."""
     check_pixels("the uncropped or output image", view.size, MAX_SIDE)
     source_from_view = view.view_from_source.inverse()
+    if len(source_from_view.stages) == 1 and keeps_axes(source_from_view.first):
+        ((deformation, last_matrix),) = source_from_view.stages
+        is_small = view.size[0] * view.size[1] <= _MOST_KEPT_PIXELS
+        if isinstance(deformation, Lens) and is_identity(last_matrix) and is_small:
+            first_matrix = tuple(source_from_view.first.ravel().tolist())
+            return _undistorting_footprint(first_matrix, deformation, view.size, view.source.size)
+    return _measured(source_from_view, view.size, view.source.size, view.bounds_within_source())
+
+
+@lru_cache(maxsize=4)
+def _undistorting_footprint(
+    first_matrix: tuple[float, ...], lens: Lens, size: Size, source_size: Size
+) -> Footprint | None:
+    """Without jitter, all the views of one camera have the same footprint. Its arrays must not be written to."""
+    source_from_view = Warp(np.reshape(first_matrix, (3, 3)), ((lens, IDENTITY),))
+    return _measured(source_from_view, size, source_size, None)
+
+
+def _measured(source_from_view: Warp, size: Size, source_size: Size, bounds: Bounds | None) -> Footprint | None:
+    """Work out the footprint of a view of `size`. `bounds` are given if the view is sure to lie within its source."""
     matrix = source_from_view.matrix
-    bounds = view.bounds_within_source()
+    positions = None
     # `places` will hold the view's pixels at which the stretch is measured.
     if matrix is not None and bounds is not None:
         shown = None
-        width, height = view.size
+        width, height = size
         places = [(0, 0), (width - 1, 0), (0, height - 1), (width - 1, height - 1)]
     else:
-        x, y = np.broadcast_arrays(*source_from_view.on_grid(view.size))
-        shown = on_image(x, y, view.source.size)
+        x, y = np.broadcast_arrays(*source_from_view.on_grid(size))
+        shown = on_image(x, y, source_size)
         if not shown.any():
             return None
-        bounds = _bounds_on_image(x, y, view.source.size)
+        bounds = _bounds_on_image(x, y, source_size)
         rows, columns = _some_of(shown)
         places = list(zip(columns.tolist(), rows.tolist(), strict=True))
         if matrix is None:
             matrix = _nearest_matrix(source_from_view, np.array(places, np.float32), x[rows, columns], y[rows, columns])
+            positions = x, y
+            if not shown.all():  # OpenCV must not be given NaN or far-off positions.
+                positions = cv2.copyTo(x, shown.view(np.uint8)), cv2.copyTo(y, shown.view(np.uint8))
         if shown.all():
             shown = None
 
@@ -55,10 +84,10 @@ def footprint(view: View) -> Footprint | None:
         places = places[:1]
     stretches = [_stretch_at(entries, column, row) for column, row in places]
     along_x, along_y = zip(*stretches, strict=True)
-    return Footprint(bounds, (min(along_x), min(along_y)), (max(along_x), max(along_y)), matrix, shown)
+    return Footprint(bounds, (min(along_x), min(along_y)), (max(along_x), max(along_y)), matrix, shown, positions)
 
 
-def _bounds_on_image(x: Array, y: Array, size: Size) -> tuple[float, float, float, float]:
+def _bounds_on_image(x: Array, y: Array, size: Size) -> Bounds:
     """Return the left, top, right and bottom edges of the pixels that are nearest to the points."""
     x, y, _ = flat_points(x, y)
     _, (left, top, right, bottom) = locate_pixels(x, y, size)

@@ -139,22 +139,18 @@ def _warped(patch: _Patch, view: View, place: Footprint, interpolation: int) -> 
     The patch's edge is repeated, so that the outer half pixel keeps its colour. Fill is painted afterwards.
     """
     pixels = patch.pixels
-    source_from_view = view.view_from_source.inverse()
     matrix = patch.from_source.dot(place.source_from_view)
     if patch.stretch > LEAST_STRETCH:
-        is_upright = source_from_view.matrix is not None and keeps_axes(matrix) and matrix[2, 2] == 1
+        is_upright = place.positions is None and keeps_axes(matrix) and matrix[2, 2] == 1
         if is_upright and interpolation == cv2.INTER_LINEAR:
             return resized(pixels, matrix, view.size)
         variation = max(place.most[0] / place.least[0], place.most[1] / place.least[1])
         pixels = prefiltered(pixels, invert(matrix), variation)
-    if source_from_view.matrix is not None:
+    if place.positions is None:
         return projected(pixels, matrix, view.size, interpolation)
-    x, y = np.broadcast_arrays(*source_from_view.on_grid(view.size))
+    x, y = place.positions
     if not is_identity(patch.from_source):
         x, y = move_points(patch.from_source, x, y)
-    if place.shown is not None:  # NaN and far-off positions are replaced by zero.
-        mask = place.shown.view(np.uint8)
-        x, y = cv2.copyTo(x, mask), cv2.copyTo(y, mask)
     return remapped(pixels, x, y, interpolation)
 
 
