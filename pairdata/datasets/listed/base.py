@@ -102,6 +102,15 @@ class ListedPairs(PairDataset):
 
     Folders that are not read are named in the `summary`. Those that match no glob pattern in `harmless_folders` also
     give a warning. With None, they are not looked for.
+
+    Args:
+        root: The dataset's folder, a zip file, or a URL.
+        exif: Whether images are turned upright by their EXIF data. Leave it off if the ground truth refers to the
+            pixels as they are stored.
+        levels: The stored values `(black, white)` of 12-bit, thermal or float images, or 'auto' for each image's 0.1
+            and 99.9 percentiles. With None, white is the largest value of the file's type, or 1 for floats.
+        bands: The one or three bands of a TIFF to use, counted from 0, such as `(2, 1, 0)`. With None, a TIFF is read
+            as grey or RGB.
     """
 
     layout = "the files that list_pairs looks for"

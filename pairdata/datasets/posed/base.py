@@ -63,10 +63,14 @@ class PosedPairs(ListedPairs):
     frames whose files are not there. For scenes that list no pairs:
 
     Args:
-        overlap: the range for the share of frame 1 that frame 2 sees. It is measured on the depth maps, all of which
-            are read for that. With no depth it is estimated from the cameras.
-        pairs_per_frame: at most this many partners, spread over that range.
-        cache: a folder or `Cache` that keeps the scenes and their pairs, so that a second start looks at no frame.
+        root: As in `ListedPairs`.
+        exif: As in `ListedPairs`.
+        levels: As in `ListedPairs`.
+        bands: As in `ListedPairs`.
+        overlap: The range `(low, high)` of overlap that makes two frames a pair, as the fraction of frame 1 that
+            frame 2 sees. It is measured on the depth maps, or estimated from the cameras if there are none.
+        pairs_per_frame: The largest number of partners that a frame gets. They are spread over the range of overlap.
+        cache: A folder or a `Cache` that keeps the scenes and their pairs, so that a second start reads no frame.
     """
 
     layout = "the files that list_scenes looks for, with frames that overlap"
