@@ -23,6 +23,8 @@ from ..training.recipes import as_loader
 from ..transforms.chain import instanciate_transformation
 from ..transforms.rendering.render import render
 from ..transforms.rendering.view import View
+from ..truth.views import Views
+from .several_views import ShownViews, views_from_plan, views_page, views_sheet
 from .sheet import contact_sheet, sheet
 from .shown import Shown, fitted, from_plan
 from .viewer_page import viewer_page
@@ -34,8 +36,10 @@ _TILES_PER_ROW = 4
 
 def collect(
     built: Any, keys: Sequence[tuple[int, int]], seed: int | None, command: Sequence[str], flag: str = "--index"
-) -> list[Shown]:
+) -> list[Any]:
     """Return the samples of a loader or dataset at (epoch, index) keys, ready for the viewer.
+
+    They are `ShownViews` for a multi-view loader, and otherwise `Shown`.
 
     Each sample gets a shell command that shows it again. In that command, the words of `command` name the loader or
     dataset to `pairdata viz`, and `flag` is the option that takes the index. With no `seed`, the loader's is used.
@@ -74,12 +78,14 @@ def shell_command(words: Sequence[str]) -> str:
     return " ".join(_quoted(word) for word in ["pairdata", *arguments])
 
 
-def _shown(loader: Loader, epoch: int, index: int) -> Shown:
+def _shown(loader: Loader, epoch: int, index: int) -> Shown | ShownViews:
     """Return one sample for the viewer, under the loader's policy for bad files."""
 
-    def show(attempt: Attempt) -> Shown:
+    def show(attempt: Attempt) -> Shown | ShownViews:
         make_plan = stage(loader, "plan")
         plan = make_plan(loader, attempt)
+        if isinstance(plan.views, Views):
+            return views_from_plan(plan, plan.views)
         # A crop is shown exactly as the network gets it, whereas whole images may be shrunk.
         is_cropped = plan.overlap is not None
         return from_plan(plan, None if is_cropped else LONGEST)
@@ -141,13 +147,17 @@ def draws(spec: Any, image: str | None, count: int, seed: int) -> Image.Image:
     return sheet(rows)
 
 
-def write(path: str, content: Image.Image | Sequence[Shown], heading: str, report: str = "") -> Path:
-    """Write a picture or pairs, and return the absolute path.
+def write(path: str, content: Image.Image | Sequence[Any], heading: str, report: str = "") -> Path:
+    """Write a picture, or the samples from `collect`, and return the absolute path.
 
-    Pairs become a contact sheet if the path ends in .png, and otherwise an interactive page.
+    Samples become a contact sheet if the path ends in .png, and otherwise an interactive page.
     """
     if isinstance(content, Image.Image):
         return save(path, content)
+    if content and isinstance(content[0], ShownViews):
+        return save(
+            path, views_sheet(content) if is_picture(path) else views_page(content, without_credentials(heading))
+        )
     if is_picture(path):
         return save(path, contact_sheet(content))
     return save(path, viewer_page(content, without_credentials(heading), report))

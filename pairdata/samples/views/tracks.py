@@ -24,11 +24,11 @@ def follow_tracks(views: Views, count: int, rng: Rng) -> Tracks:
     """
     width, height = views.views[0].size
     candidates = rng.choice(width * height, min(width * height, _CANDIDATES_PER_TRACK * count), replace=False)
-    found = _follow(views, candidates)
+    found = follow_pixels(views, 0, candidates)
     if found.visible[1:].any(axis=0).sum() < count:  # The truth is sparse or the overlap small, so try every pixel.
         labelled = np.flatnonzero(np.isfinite(views.pair(0, 1).dense(occlusion=False)[0][0]))
         further = rng.permutation(np.setdiff1d(labelled, candidates))[: 4 * _CANDIDATES_PER_TRACK * count]
-        found = _follow(views, np.concatenate([candidates, further]))
+        found = follow_pixels(views, 0, np.concatenate([candidates, further]))
 
     is_known = np.isfinite(found.positions[1:, :, 0]).any(axis=0)
     merit = is_known.astype(int) + found.visible[1:].any(axis=0)
@@ -40,15 +40,20 @@ def follow_tracks(views: Views, count: int, rng: Rng) -> Tracks:
     return tracks
 
 
-def _follow(views: Views, pixels: Array) -> Tracks:
-    """Return the tracks of the pixels of view 0 that have those flat indices."""
-    first = views.views[0]
-    y, x = (axis.astype(np.float32) for axis in np.divmod(pixels, first.size[0]))
-    is_real = first.real(x, y)
-    on_original = first.view_from_original.inverse()(x, y)
-    positions, visible, is_fact = [np.stack([x, y], axis=1)], [is_real], [is_real]
-    for other in range(1, len(views.views)):
-        pair = views.pair(0, other)
+def follow_pixels(views: Views, origin: int, pixels: Array) -> Tracks:
+    """Return the tracks of the pixels of view `origin` that have those flat indices."""
+    start = views.views[origin]
+    y, x = (axis.astype(np.float32) for axis in np.divmod(pixels, start.size[0]))
+    is_real = start.real(x, y)
+    on_original = start.view_from_original.inverse()(x, y)
+    positions, visible, is_fact = [], [], []
+    for other in range(len(views.views)):
+        if other == origin:
+            positions.append(np.stack([x, y], axis=1))
+            visible.append(is_real)
+            is_fact.append(is_real)
+            continue
+        pair = views.pair(origin, other)
         landed = pair.truth.map(*on_original)
         occluded = pair.truth.occluded(*on_original, *landed)
         in_view = np.array(pair.view2.view_from_original(*landed))
