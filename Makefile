@@ -20,7 +20,7 @@ lint: .venv/.installed
 	$(BIN)/mypy tools examples
 
 docs: .venv/.installed
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --strict --clean
 
 # pip searches for many minutes for test tools that fit together, so uv installs those.
 .venv/.installed: pyproject.toml

@@ -1,29 +1,32 @@
+# Zensical builds the site from this file.
 site_name: pairdata
 theme:
-  name: material
   font: false  # The site then needs no network.
   features: [content.code.copy, navigation.sections]
-use_directory_urls: false  # So that it opens from a folder, with no server.
+extra:
+  polyfills: [assets/iframe-worker.js]  # For the search, when the site is opened from a folder.
 validation:
   omitted_files: warn
   anchors: warn
-markdown_extensions: [tables, pymdownx.highlight, pymdownx.superfences, toc: {permalink: true}]
+markdown_extensions: [tables, pymdownx.highlight, pymdownx.superfences, toc: {permalink: true, toc_depth: 3}]
 plugins:
   - search
+  - offline
   - mkdocstrings:
       handlers:
         python:
           options:
-            docstring_options: {warnings: false}  # Arguments that belong together share a line.
+            extensions: [tools/api_reference.py]
+            docstring_options: {warnings: false}  # pydoclint checks the docstrings.
             docstring_section_style: list
-            filters:  # Methods that one stage calls on another are no part of the API.
-              - "!^_"
-              - "!^(describe_.*|.*_to_batch|undo_on_batch|fetch_entry|images_in_item|is_known|map_pixels)$"
-              - "!^(nearness|output_size|plan_pair|probe|samples_per_pixel|ties)$"
+            filters: ["!^_"]
             heading_level: 3
             merge_init_into_class: true
+            separate_signature: true
             show_bases: false
-            show_root_toc_entry: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_signature_annotations: false
             show_source: false
 nav:
   - Start: [index.md, tutorial.md, howto.md]

@@ -1,18 +1,23 @@
 """Every code block in the README and docs/ runs, and every link leads somewhere."""
 
+import inspect
 import re
 import shlex
 import subprocess
+from operator import attrgetter
 from pathlib import Path
 
 import example_downloads  # noqa: F401  It registers its makers.
 import pytest
 from example_files import make_what_is_named
+from test_public_api import public
 
+import pairdata
 from pairdata.cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+LEFT_OFF_THE_API_PAGE = "extend.Tones", "PairLoader.plan()"  # An old name, and a class whose contents are internal.
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(DataLoader will create|does not have many workers)")
 
@@ -43,13 +48,32 @@ def run_command(program, *arguments):
         assert main(list(arguments)) == 0
 
 
+def anchors_of(page):
+    """Return the anchors of a page's headings, and those of the names that the site describes there."""
+    text = page.read_text()
+    headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+    slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+    return slugs + re.findall(r"^::: (.*)", text, re.MULTILINE)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for name, anchor in re.findall(r"\]\(([\w./]+)#?([\w-]*)\)", page.read_text()):
-        assert (target := page.parent / name).exists()
-        assert not anchor or anchor in [
-            title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-        ]
+    for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w.-]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            owner, _, _ = anchor.rpartition(".")  # The site's build checks the name of a method.
+            assert {anchor, owner} & set(anchors_of(target)), f"{name}#{anchor}"
+
+
+def test_the_api_page_has_every_public_name():
+    page = ROOT / "docs/api.md"
+    described = [attrgetter(anchor.removeprefix("pairdata."))(pairdata) for anchor in anchors_of(page) if "." in anchor]
+    for name, value in public().items():
+        is_described = any(value is other for other in described)
+        is_mentioned = re.search(rf"\b{re.escape(name.rpartition('.')[2])}\b", page.read_text())
+        is_type_or_value = not (inspect.isfunction(value) or inspect.isclass(value))
+        assert is_described or (is_type_or_value and is_mentioned) or name in LEFT_OFF_THE_API_PAGE, name
 
 
 def test_each_name_that_the_architecture_points_to_is_in_that_file():

@@ -110,7 +110,8 @@ def _tilt_matrix(size: Size, edge_name: str, distance: float) -> Matrix:
     return np.array(entries, np.float64).reshape(3, 3)
 
 
-RandomTilt = REGISTERED["RandomTilt"] = RandomTilting
+RandomTilt = RandomTilting
+REGISTERED["RandomTilt"] = RandomTilting
 
 
 @transform
