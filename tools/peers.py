@@ -21,9 +21,8 @@ def _patches(
     path: str, rng: np.random.Generator
 ) -> tuple[list[tuple[torch.Tensor, list[int], np.ndarray]], torch.Tensor]:
     """For each crop a uint8 patch, its size when shrunk, and the crop from that (corners at integers); and aflow."""
-    photo = torch.from_numpy(np.asarray(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB))).permute(
-        2, 0, 1
-    )
+    bgr = np.asarray(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR))
+    photo = torch.from_numpy(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)).permute(2, 0, 1)
     size = photo.shape[2], photo.shape[1]
     tilt = random_tilt(size, rng)
     side = CROP * size[0] / min(random_size(size, rng)[0], random_size(size, rng)[0])
