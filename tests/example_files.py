@@ -122,3 +122,25 @@ def megadepth(folder):
             "pair_infos": [(pair, np.float32(0.5), np.zeros(0)) for pair in ((0, 1), (1, 2), (0, 2))],
         }
         save(root / f"scene_info/{scene}.npz", "").write_bytes(pickle.dumps(index))
+
+
+@makes("data/megadepth")
+def megadepth_with_test_scenes(folder):
+    """Three training scenes and the two test scenes, in D2-Net's layout. Each has three frames of 320 x 240."""
+    root = folder / "data/megadepth"
+    frames = traced(3)
+    for scene in ("0001", "0002", "0003", "0015", "0022"):
+        images = [f"Undistorted_SfM/{scene}/images/{k}.jpg" for k in range(3)]
+        depths = [f"phoenix/S6/zl548/MegaDepth_v1/{scene}/dense0/depths/{k}.h5" for k in range(3)]
+        for k, (image, depth, _, _) in enumerate(frames):
+            save(root / images[k], image)
+            save(root / depths[k], depth)
+        (root / "scene_info").mkdir(exist_ok=True)
+        np.savez(
+            root / f"scene_info/{scene}.npz",
+            image_paths=np.array(images, object),
+            depth_paths=np.array(depths, object),
+            intrinsics=np.array([CORNER_K] * 3),
+            poses=np.linalg.inv([to_world for _, _, to_world, _ in frames]),
+            overlap_matrix=np.array([[-1, 0.6, 0.2], [0.6, -1, 0.9], [0.2, 0.9, -1]]),
+        )
