@@ -144,3 +144,12 @@ def megadepth_with_test_scenes(folder):
             poses=np.linalg.inv([to_world for _, _, to_world, _ in frames]),
             overlap_matrix=np.array([[-1, 0.6, 0.2], [0.6, -1, 0.9], [0.2, 0.9, -1]]),
         )
+
+
+@makes("photo_depths")
+def photo_depths(folder):
+    """Inverse depth for each of the `photos`: a floor that comes nearer towards the bottom, with a box on it."""
+    inverse_depth = np.tile(np.linspace(0.1, 0.7, 96, dtype=np.float32)[:, None], (1, 128))
+    inverse_depth[30:70, 45:85] = 1
+    for k in range(6):
+        save(folder / f"photo_depths/{k}.npy", inverse_depth)
