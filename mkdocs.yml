@@ -3,6 +3,7 @@ site_name: pairdata
 theme:
   font: false  # The site then needs no network.
   features: [content.code.copy, navigation.sections]
+extra_css: [assets/tables.css]
 extra:
   polyfills: [assets/iframe-worker.js]  # For the search, when the site is opened from a folder.
 validation:
@@ -30,7 +31,7 @@ plugins:
             show_source: false
 nav:
   - Start: [index.md, tutorial.md, howto.md]
-  - Data: [datasets.md, posed.md, photographs.md, video.md, storage.md, packs.md, audit.md]
+  - Data: [datasets.md, own-data.md, posed.md, photographs.md, video.md, storage.md, packs.md, audit.md, formats.md]
   - Samples: [loader.md, multiview.md, transforms.md, viewer.md, device.md, scale.md]
   - Models: [training.md, trainers.md, evaluation.md, predictions.md, r2d2.md]
   - Reference: [api.md, glossary.md, limits.md, performance.md, extending.md, architecture.md]
