@@ -145,7 +145,7 @@ def test_tartanair_cameras_that_are_not_its_pinhole(tmp_path):
     with pytest.raises(DataError, match="cropped or stretched"):
         flow(TartanAir(tmp_path))
     for truth in ("auto", "depth"):
-        with pytest.raises(ValueError, match="no pinhole"):
+        with pytest.raises(ValueError, match="not a pinhole camera"):
             TartanAir(tmp_path, truth, camera="rcam_equirect")
 
 

@@ -166,11 +166,11 @@ def test_nerf_synthetic(tmp_path):
     [
         ({"camera_model": "EQUIRECTANGULAR"}, "EQUIRECTANGULAR is a panorama"),
         ({"latlong": True}, "latlong is a panorama"),
-        ({"camera_model": "ORTHOPHOTO"}, "ORTHOPHOTO is not one"),
-        ({"ftheta_p0": 0}, "ftheta_p0 is not one"),
-        ({"k5": 0.1}, "OPENCV is not read with a 'k5'"),
+        ({"camera_model": "ORTHOPHOTO"}, "ORTHOPHOTO is not supported"),
+        ({"ftheta_p0": 0}, "ftheta_p0 is not supported"),
+        ({"k5": 0.1}, "OPENCV has no coefficient 'k5'"),
         ({"fl_x": "wide"}, "'fl_x' must be a number"),
-        ({"key": "depth_path"}, "no 'integer_depth_scale'. Pass depth_scale"),
+        ({"key": "depth_path"}, "no 'integer_depth_scale'.* Pass depth_scale"),
     ],
 )
 def test_what_transforms_json_cannot_say_is_refused_by_name(tmp_path, keys, message):

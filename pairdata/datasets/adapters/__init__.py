@@ -1,1 +1,1 @@
-"""One file for each published layout. They use nothing but `pairdata.extend`, as a plug-in would."""
+"""One module for each published layout. They use only `pairdata.extend`, as a plug-in would."""

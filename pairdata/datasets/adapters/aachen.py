@@ -20,9 +20,29 @@ from ...extend import (
 
 
 class AachenImages(ListedImages):
-    """The images under `root/images_upright` that have a folder named in `select` on their path.
+    """The photographs of the Aachen Day-Night dataset, as single images with no ground truth.
 
-    With `lazy`, the disk is read at first use.
+    Use `auto_pairs` or `SyntheticPairDataset` to make pairs from them. No pip extra is needed. The expected layout is:
+
+    ```text
+    images_upright/db/<tag>.jpg
+    images_upright/query/day/.../<name>.jpg
+    images_upright/query/night/.../<name>.jpg
+    ```
+
+    Args:
+        select: Folder names, separated by spaces. An image is used if one of these folders is on its path. The default
+            takes the database images and both kinds of query.
+        root: The folder that holds `images_upright`.
+        exif: As in `ListedPairs`.
+        levels: As in `ListedPairs`.
+        lazy: Whether to list the files at first use, and not when the dataset is made.
+
+    Example:
+        >>> from pairdata import AachenImages
+        >>> night = AachenImages("night", "data/aachen")
+        >>> night.get_key(0).startswith("query/night/")
+        True
     """
 
     img_dir = "images_upright"
@@ -41,11 +61,33 @@ class AachenImages(ListedImages):
         super().__init__(root, exif=exif, levels=levels, lazy=lazy)
 
     def list_images(self, folder: Folder) -> list[str]:
-        return [name for name in folder.files("", IMAGE_ENDINGS, True) if set(name.split("/")[:-1]) & {*self._select}]
+        selected = set(self._select)
+        names = folder.files("", IMAGE_ENDINGS, recursive=True)
+        return [name for name in names if selected.intersection(name.split("/")[:-1])]
 
 
 class AachenImages_DB(AachenImages):
-    """Aachen's database images, `root/images_upright/db`."""
+    """The database photographs of the Aachen Day-Night dataset, as single images with no ground truth.
+
+    This is `AachenImages("db")`. `pairdata.aachen_db_images` is a lazy instance with the default `root`. No pip extra
+    is needed. The expected layout is:
+
+    ```text
+    images_upright/db/<tag>.jpg
+    ```
+
+    Args:
+        root: The folder that holds `images_upright`.
+        exif: As in `ListedPairs`.
+        levels: As in `ListedPairs`.
+        lazy: Whether to list the files at first use, and not when the dataset is made.
+
+    Example:
+        >>> from pairdata import AachenImages_DB, PairLoader, auto_pairs
+        >>> pairs = auto_pairs(AachenImages_DB("data/aachen"))
+        >>> PairLoader(pairs, crop=192)[0]["aflow"].shape
+        (2, 192, 192)
+    """
 
     def __init__(
         self, root: StrPath = "data/aachen", *, exif: bool = False, levels: IntensityRange = None, lazy: bool = False
@@ -54,25 +96,48 @@ class AachenImages_DB(AachenImages):
 
 
 class _Database:
-    """The database images beside a folder of pairs, by their tags."""
+    """Finds the database images by their tags. They lie in `images_upright/db`, next to the folder of pairs."""
 
     def __init__(self, folder: Folder) -> None:
         self._folder, self._images = folder, AachenImages_DB(os.path.dirname(absolute(folder.root)))
         self._by_tag = {os.path.splitext(os.path.basename(name))[0]: name for name in self._images.imgs}
-        # Between real paths, because '..' after a linked folder would lead elsewhere.
+        # Resolve links first, because '..' after a linked folder would lead elsewhere.
         images = os.path.join(os.path.realpath(self._images.root), self._images.img_dir)
         self._from_folder = os.path.relpath(images, os.path.realpath(folder.root))
 
     def name_of(self, tag: str, wanted_by: str) -> str:
         if tag not in self._by_tag:
             raise DataError(
-                f"{self._folder.path(wanted_by)}: there is no image {tag!r} in {self._images.root}/images_upright/db"
+                f"{self._folder.path(wanted_by)}: there is no image {tag!r} in {self._images.root}/images_upright/db. "
+                "Check that all the database images have been unpacked."
             )
         return f"{self._from_folder}/{self._by_tag[tag]}"
 
 
 class AachenPairs_StyleTransferDayNight(ListedPairs):
-    """Database images, found beside `root`, paired with their aligned night-time renderings in it."""
+    """Aachen's database photographs, each paired with a night-time version that was made by style transfer.
+
+    The two images of a pair are aligned, so the ground truth is the identity. If their sizes differ, it is the resizing
+    of image 1 to image 2. `pairdata.aachen_style_transfer_pairs` is a lazy instance with the default `root`. No pip
+    extra is needed. The expected layout is that of R2D2's release:
+
+    ```text
+    images_upright/db/<tag>.jpg              image 1
+    style_transfer/<tag>.jpg.st_<suffix>     image 2
+    ```
+
+    Args:
+        root: The folder `style_transfer`. The folder `images_upright` must be next to it.
+        exif: As in `ListedPairs`.
+        levels: As in `ListedPairs`.
+        lazy: Whether to list the files at first use, and not when the dataset is made.
+
+    Example:
+        >>> from pairdata import AachenPairs_StyleTransferDayNight, PairLoader
+        >>> pairs = AachenPairs_StyleTransferDayNight("data/aachen/style_transfer")
+        >>> PairLoader(pairs, crop=192)[0]["aflow"].shape
+        (2, 192, 192)
+    """
 
     layout = "files named <tag>.jpg.st_<suffix>"
 
@@ -89,23 +154,50 @@ class AachenPairs_StyleTransferDayNight(ListedPairs):
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
         names = [name for name in folder.files() if ".jpg.st_" in name]
-        if names:
-            database = _Database(folder)
-            yield from ({"img1": database.name_of(name.partition(".jpg.st_")[0], name), "img2": name} for name in names)
+        if not names:
+            return
+        database = _Database(folder)
+        for name in names:
+            tag = name.partition(".jpg.st_")[0]
+            yield {"img1": database.name_of(tag, name), "img2": name}
 
 
 def _read_flow(path: str) -> np.ndarray:
-    """A flow PNG, or the .flo stream that may stand in for it."""
+    """Read a flow PNG. If that fails, read the .flo data in the file of the same name without `.png`."""
     try:
         return read_flow(path, "aachen")
     except DataError:
-        if not Folder("").kind(stand_in := path.removesuffix(".png")):
+        fallback = path.removesuffix(".png")
+        if not Folder("").kind(fallback):
             raise
-        return read_flow(stand_in)
+        return read_flow(fallback)
 
 
 class AachenPairs_OpticalFlow(ListedPairs):
-    """Pairs of database images, found beside `root`, with the flow and masks in it."""
+    """Pairs of Aachen's database photographs, with precomputed optical flow.
+
+    The ground truth is the flow from image 1 to image 2, with a mask of the pixels where it is valid.
+    `pairdata.aachen_flow_pairs` is a lazy instance with the default `root`. No pip extra is needed. The expected layout
+    is that of R2D2's release:
+
+    ```text
+    images_upright/db/<tag>.jpg
+    optical_flow/flow/<tag1>_<tag2>.png      flow in sixteenths of a pixel, as two int16 values in RGBA
+    optical_flow/mask/<tag1>_<tag2>.png      non-zero where the flow is valid
+    ```
+
+    Args:
+        root: The folder `optical_flow`. The folder `images_upright` must be next to it.
+        exif: As in `ListedPairs`.
+        levels: As in `ListedPairs`.
+        lazy: Whether to list the files at first use, and not when the dataset is made.
+
+    Example:
+        >>> from pairdata import AachenPairs_OpticalFlow, PairLoader
+        >>> sample = PairLoader(AachenPairs_OpticalFlow("data/aachen/optical_flow"), crop=192)[0]
+        >>> sample["aflow"].shape, sample["mask"].shape
+        ((2, 192, 192), (192, 192))
+    """
 
     layout = "flow/<tagA>_<tagB>.png and mask/<tagA>_<tagB>.png"
 
@@ -121,14 +213,15 @@ class AachenPairs_OpticalFlow(ListedPairs):
         super().__init__(root, exif=exif, levels=levels)
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
-        stems = {name.removesuffix(".png").partition("/")[2] for name in folder.find("flow/*_*", depth=1)}
-        stems |= {name.removesuffix(".png").partition("/")[2] for name in folder.find("mask/*_*", depth=1)}
+        names = [*folder.find("flow/*_*", depth=1), *folder.find("mask/*_*", depth=1)]
+        stems = {os.path.basename(name).removesuffix(".png") for name in names}
         if not stems or not folder.kind("flow") or not folder.kind("mask"):
             return
         database = _Database(folder)
         for stem in sorted(stem for stem in stems if "." not in stem):
             # A missing flow or mask is reported when its pair is read, under the loader's policy for bad files.
-            (first, _, second), flow = stem.partition("_"), f"flow/{stem}.png"
+            first, _, second = stem.partition("_")
+            flow = f"flow/{stem}.png"
             images = {"img1": database.name_of(first, flow), "img2": database.name_of(second, flow)}
             yield {**images, "flow": (flow, _read_flow), "mask": f"mask/{stem}.png"}
 

@@ -14,18 +14,47 @@ from .names import first_of, parts
 from .other_files import note_other_files
 from .posed_layouts import ANY_DEPTH, StoredSizes, scaled
 
-# Where a workspace keeps its models. A dense one comes first: only its cameras fit its depth maps.
+# Where a workspace keeps its models. The dense model comes first, since only its cameras fit the depth maps.
 _MODEL_FOLDERS = "dense/sparse/", "dense/[0-9]*/sparse/", "sparse/", "sparse/[0-9]*/", "colmap/sparse/[0-9]*/", ""
 _MODEL_AT_END = re.compile(r"(^|(?<=/))(dense/(\d+/)?|colmap/)?sparse/(\d+/)?$")
 
 
 class Colmap(PosedPairs):
-    """Pairs of a COLMAP model's images that share at least `min_shared` points. Needs pycolmap.
+    """Pairs of images from a COLMAP reconstruction, with their cameras.
 
-    `root` is a workspace, or a folder of them. Truth is dense where the workspace has depth maps, and otherwise the
-    projections of the shared points. A model with no observed points is paired by its cameras, as in `PosedFrames`.
-    `model` and `images` name those folders, if they are not sparse/ (or the largest of sparse/0/, sparse/1/ and so on)
-    and images/. With `images`, the cameras are scaled to reduced copies such as those in images_2/.
+    Two images are a pair if they observe enough of the same 3D points. If the workspace has depth maps, the ground
+    truth is dense, and follows from depth and poses. Otherwise it is sparse: the projections of the points that both
+    images observe. It needs pycolmap, from pairdata's `colmap` extra. A workspace has this layout:
+
+    ```text
+    images/<name>
+    sparse/0/cameras.bin                        the model may also be in sparse/ or colmap/sparse/0/, and be .txt files
+    sparse/0/images.bin
+    sparse/0/points3D.bin
+    stereo/depth_maps/<name>.geometric.bin      (optional) or <name>.photometric.bin
+    ```
+
+    A dense workspace in `dense/` or `dense/0/` is preferred, since only its cameras fit its depth maps. A model with no
+    observed points is paired by overlap, as in `PosedFrames`. Images whose files are missing are left out, with a
+    warning.
+
+    Args:
+        root: A workspace, or a folder of workspaces. It may be a zip file or a URL.
+        min_shared: The smallest number of 3D points that both images of a pair must observe.
+        model: The folder of the model, relative to `root`, such as "sparse/1". With None, the model is searched for.
+            If a workspace has several models, the model with the most images is used.
+        images: The name of the folder that holds the images, such as "images_2". It is relative to `root`, or to each
+            workspace if there are several. If the images are reduced copies, the cameras are scaled to them. With None,
+            the folder is the workspace's `images`.
+        exif: As in `ListedPairs`.
+        levels: As in `ListedPairs`.
+
+    Example:
+        >>> from pairdata import Colmap, PairLoader
+        >>> pairs = Colmap("colmap_scene", min_shared=30)
+        >>> sample = PairLoader(pairs, crop=(192, 256), what="aflow K1 K2 T_1to2")[0]
+        >>> sample["aflow"].shape, sample["T_1to2"].shape
+        ((2, 192, 256), (4, 4))
     """
 
     layout = "images/, and sparse/ or sparse/0/ with cameras, images and points3D as .bin or .txt, that share points"
@@ -34,7 +63,7 @@ class Colmap(PosedPairs):
         *("normal_maps", "consistency_graphs", "depth_maps"),
     )
     skips_missing = True
-    _missing_remedies = {"image": "If the images are in another folder, name it by images=."}
+    _missing_remedies = {"image": "If the images are in another folder, pass its name as images=."}
 
     def __init__(
         self,
@@ -47,22 +76,26 @@ class Colmap(PosedPairs):
         levels: IntensityRange = None,
     ) -> None:
         self._min_shared = whole_number("min_shared", min_shared, 1)
-        self._model, self._images = (None if path is None else os.fspath(path) for path in (model, images))
+        self._model = None if model is None else os.fspath(model)
+        self._images = None if images is None else os.fspath(images)
         super().__init__(root, exif=exif, levels=levels)
 
     def _models_by_scene(self, folder: Folder) -> list[list[str]]:
+        """Return the folders of each workspace's models."""
         if self._model is not None:
             return [[self._model]]
         patterns = [f"{model}cameras.[bt][ix][nt]" for model in _MODEL_FOLDERS]  # .bin or .txt
         by_scene: dict[str, list[str]] = {}
         for model in sorted({parts(name, 1)[0] for name in folder.find_all(*patterns, depth=ANY_DEPTH)}):
             scene = _MODEL_AT_END.sub("", model)
-            if re.fullmatch(r"\d+/", scene):  # The root is a folder sparse/ itself, unless each has its own images.
-                scene = scene if folder.kind(f"{scene}images") or model != scene else ""
+            # If `root` is itself a folder sparse/, then 0/ and 1/ are models of one scene, and have no images.
+            if re.fullmatch(r"\d+/", scene) and not folder.kind(f"{scene}images") and model == scene:
+                scene = ""
             by_scene.setdefault(scene, []).append(model)
         return list(by_scene.values())
 
     def _largest(self, folder: Folder, names: list[str]) -> tuple[str, Any, dict[int, str]]:
+        """Return the folder, the reconstruction and the image names of the model with the most images."""
         models = ((name, *read_model(folder, name)) for name in names)
         largest = max(models, key=lambda entry: entry[1].num_reg_images())
         for other in names:
@@ -93,8 +126,10 @@ class Colmap(PosedPairs):
             sizes, frames = StoredSizes(folder, self.exif), []
             for image in images:
                 if image.camera.model.name == "EQUIRECTANGULAR":
-                    cause = "is a panorama (EQUIRECTANGULAR), which no pinhole camera describes"
-                    raise DataError(f"{folder.path(name)}: {image.name} {cause}")
+                    raise DataError(
+                        f"{folder.path(name)}: {image.name} is a panorama (EQUIRECTANGULAR), which no pinhole camera "
+                        "describes. Reconstruct the scene from perspective views of the panoramas."
+                    )
                 frames.append(self._frame(folder, top, image, names[image.image_id], sizes, len(scenes) > 1))
             note_other_files(folder, top, frames, harmless=["*.photometric.bin"])
             tracks = _Tracks(model, images, folder.path(name))
@@ -114,11 +149,11 @@ class Colmap(PosedPairs):
         if self._images is None:
             file, size = f"{top}images/{name}", made_for
         else:
-            file = f"{top if is_one_of_many else ''}{self._images}/{name}"
+            base = top if is_one_of_many else ""
+            file = f"{base}{self._images}/{name}"
             size = sizes.size(file, made_for)
-        depth = first_of(
-            folder, *(f"{top}stereo/depth_maps/{name}.{kind}.bin" for kind in ("geometric", "photometric"))
-        )
+        depth_stem = f"{top}stereo/depth_maps/{name}"
+        depth = first_of(folder, f"{depth_stem}.geometric.bin", f"{depth_stem}.photometric.bin")
         coefficients = [camera.params[k] for k in camera.extra_params_idxs()]
         return PosedFrame(
             file,
@@ -138,7 +173,7 @@ class Colmap(PosedPairs):
 
 
 class _Tracks:
-    """Which of a model's points each of its images sees."""
+    """The 3D points of a model, and which of them each image observes."""
 
     def __init__(self, model: Any, images: list[Any], path: str) -> None:
         seen = [
@@ -147,8 +182,12 @@ class _Tracks:
         ]
         ids, self._seen = np.unique(np.concatenate([np.zeros(0, np.int64), *seen]), return_inverse=True)
         self._starts = np.cumsum([0, *map(len, seen)])
-        if unknown := set(ids.tolist()) - set(model.point3D_ids()):
-            raise DataError(f"{path}: points3D lacks point {min(unknown)}; is it truncated?")
+        unknown = set(ids.tolist()) - set(model.point3D_ids())
+        if unknown:
+            raise DataError(
+                f"{path}: points3D lacks point {min(unknown)}, which an image observes. "
+                "The file may be truncated. Copy or export the model again."
+            )
         self.points = np.array([model.point3D(point).xyz for point in ids.tolist()]).reshape(-1, 3)
 
     def _seen_by(self, image: int) -> np.ndarray:
@@ -158,16 +197,16 @@ class _Tracks:
         return self.points[np.intersect1d(self._seen_by(first), self._seen_by(second))]
 
     def pairs(self, least: int) -> tuple[np.ndarray, np.ndarray]:
-        """Pair each image with the later ones that share enough points. Return pairs and overlaps."""
+        """Pair each image with the later images that have `least` points in common. Return pairs and overlaps."""
         count = len(self._starts) - 1
-        # Sorted by point, the observations' images form one run for each point: its track, which stops at `ends`.
+        # Sort the observations by point. The images that observe point p, its track, then end at `ends[p]`.
         tracks = np.repeat(np.arange(count), np.diff(self._starts))[np.argsort(self._seen, kind="stable")]
         lengths = np.bincount(self._seen)
         ends = np.cumsum(lengths)
         pairs, overlaps = [], []
         for image in range(count):  # Only the tracks of an image's own points are visited.
             own = self._seen_by(image)
-            # The positions of all those runs, one after another: a count from 0, shifted to each run's own place.
+            # Concatenate the index ranges of those tracks without a loop: add each track's offset to a running count.
             visited = np.repeat(ends[own] - np.cumsum(lengths[own]), lengths[own]) + np.arange(lengths[own].sum())
             shared = np.bincount(tracks[visited])
             others = np.flatnonzero(shared >= least)

@@ -3,21 +3,61 @@
 import os
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Literal, get_args
 
 from ...extend import DataError, Folder, IntensityRange, ListedPairs, StrPath, one_of, read_flow, read_numbers
-from .names import choices, first_of, has_partner, numbered, parts, present, sides_and_steps
+from .names import (
+    Direction,
+    PassName,
+    Side,
+    Split,
+    choices,
+    first_of,
+    has_partner,
+    numbered,
+    parts,
+    present,
+    sides_and_steps,
+)
 
+ChairsSplit = Literal["all", "train", "val"]
+
+_SPLIT_LABELS = {"train": 1, "val": 2}  # As in FlyingChairs_train_val.txt.
 _read_pfm = partial(read_flow, encoding="pfm")
 
 
 class FlyingChairs(ListedPairs):
-    """FlyingChairs. `split` is 'all', or 'train' or 'val' as listed in FlyingChairs_train_val.txt."""
+    """The FlyingChairs optical flow dataset: synthetic pairs with dense flow.
+
+    The ground truth is the forward flow, with no occlusion masks. No pip extra is needed. The expected layout is:
+
+    ```text
+    data/00001_img1.ppm
+    data/00001_img2.ppm
+    data/00001_flow.flo
+    FlyingChairs_train_val.txt      (only for "train" and "val"; it may be named chairs_split.txt)
+    ```
+
+    Args:
+        root: As in `ListedPairs`.
+        split: "all" for every pair, or "train" or "val" for the pairs that `FlyingChairs_train_val.txt` assigns to
+            that split. This file is a separate download.
+        exif: As in `ListedPairs`.
+        levels: As in `ListedPairs`.
+
+    Example:
+        >>> from pairdata import FlyingChairs, PairLoader
+        >>> pairs = FlyingChairs("FlyingChairs_release", "train")
+        >>> PairLoader(pairs, crop=(368, 496), what="flow mask")[0]["flow"].shape
+        (2, 368, 496)
+    """
 
     layout = "data/<id>_flow.flo, data/<id>_img1.ppm and data/<id>_img2.ppm"
 
-    def __init__(self, root: StrPath, split: str = "all", *, exif: bool = False, levels: IntensityRange = None) -> None:
-        self._label = {"all": None, "train": 1, "val": 2}[one_of("split", split, ("all", "train", "val"))]
+    def __init__(
+        self, root: StrPath, split: ChairsSplit = "all", *, exif: bool = False, levels: IntensityRange = None
+    ) -> None:
+        self._label = _SPLIT_LABELS.get(one_of("split", split, get_args(ChairsSplit)))
         super().__init__(root, exif=exif, levels=levels)
 
     def list_pairs(self, folder: Folder) -> Iterator[dict[str, Any]]:
@@ -27,7 +67,10 @@ class FlyingChairs(ListedPairs):
             labels = read_numbers(folder.path(lists[0])).ravel()
             numbers = [int(os.path.basename(flow).split("_")[0]) for flow in flows]
             if not all(1 <= number <= len(labels) for number in numbers):
-                raise DataError(f"{folder.path(lists[0])}: its {len(labels)} lines do not cover pair {max(numbers)}")
+                raise DataError(
+                    f"{folder.path(lists[0])}: its {len(labels)} lines do not cover pair {max(numbers)}. "
+                    "The file needs a line for each pair. Download it again, or pass split='all'."
+                )
             flows = [flow for flow, number in zip(flows, numbers, strict=True) if labels[number - 1] == self._label]
         for flow in flows:
             stem = flow.removesuffix("_flow.flo")
@@ -35,8 +78,36 @@ class FlyingChairs(ListedPairs):
 
 
 class FlyingThings3D(ListedPairs):
-    """FlyingThings3D flow. `split`: train or test; `pass_name`: clean, final or both; `side`: left, right or both;
-    `direction`: forward, backward or both.
+    """The optical flow pairs of FlyingThings3D: consecutive frames of synthetic scenes, with dense flow.
+
+    The ground truth is the flow from image 1 to image 2, and also the flow from image 2 to image 1 if its file is
+    there. There are no occlusion masks. For the stereo pairs, use `SceneFlow`. No pip extra is needed. The expected
+    layout is that of the full release, and not that of `FlyingThings3D_subset`:
+
+    ```text
+    frames_cleanpass/TRAIN/<letter>/<scene>/left/0006.png      or frames_cleanpass_webp/.../0006.webp
+    optical_flow/TRAIN/<letter>/<scene>/into_future/left/OpticalFlowIntoFuture_0006_L.pfm
+    optical_flow/TRAIN/<letter>/<scene>/into_past/left/OpticalFlowIntoPast_0007_L.pfm
+    ```
+
+    `frames_finalpass`, `TEST` and `right` are laid out in the same way.
+
+    Args:
+        root: As in `ListedPairs`.
+        split: "train" or "test". Both have ground truth.
+        pass_name: The rendering pass: "clean", "final" or "both".
+        side: The camera of the stereo rig: "left", "right" or "both".
+        direction: "forward" pairs each frame with the next frame, and "backward" with the previous frame. "both" gives
+            the pairs of both directions.
+        exif: As in `ListedPairs`.
+        levels: As in `ListedPairs`.
+
+    Example:
+        >>> from pairdata import FlyingThings3D, PairLoader
+        >>> pairs = FlyingThings3D("flyingthings3d", pass_name="both", direction="both")
+        >>> sample = PairLoader(pairs, crop=(400, 720), what="aflow aflow21")[0]
+        >>> sample["aflow"].shape, sample["aflow21"].shape
+        ((2, 400, 720), (2, 400, 720))
     """
 
     layout = "optical_flow/<SPLIT>/<letter>/<scene>/into_future/left/*.pfm and frames_<pass>pass/<SPLIT>/..."
@@ -44,16 +115,16 @@ class FlyingThings3D(ListedPairs):
     def __init__(
         self,
         root: StrPath,
-        split: str = "train",
-        pass_name: str = "clean",
-        side: str = "left",
-        direction: str = "forward",
+        split: Split = "train",
+        pass_name: PassName = "clean",
+        side: Side = "left",
+        direction: Direction = "forward",
         *,
         exif: bool = False,
         levels: IntensityRange = None,
     ) -> None:
-        self._split = one_of("split", split, ("train", "test")).upper()
-        self._passes = choices("pass_name", pass_name, ("clean", "final"))
+        self._split = one_of("split", split, get_args(Split)).upper()
+        self._passes = choices("pass_name", pass_name, PassName)
         self._sides, self._steps = sides_and_steps(side, direction)
         super().__init__(root, exif=exif, levels=levels)
 

@@ -3,13 +3,14 @@
 import math
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ...extend import Notes
 
 JsonObject = dict[str, Any]
+CameraLevel = Literal["frame", "top"]
 
 _LENS_TOLERANCE = 0.02  # Pixels.
 _FOCAL_TOLERANCE = 0.02  # As a fraction of the focal length.
@@ -34,7 +35,7 @@ _FISHEYE = "OPENCV_FISHEYE", "SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE"
 
 def frames_in(content: Any) -> list[JsonObject]:
     if not isinstance(content, dict) or not isinstance(content.get("frames"), list):
-        raise ValueError("expected an object with a list 'frames'")
+        raise ValueError("it must hold a JSON object with a list 'frames'.")
     return content["frames"]
 
 
@@ -47,24 +48,35 @@ def is_absolute(name: str) -> bool:
     return bool(re.match(r"/|[\w+]+:/", name))
 
 
-def camera_in(content: JsonObject, frame: JsonObject, prefer: str | None) -> JsonObject:
-    """A frame's camera keys, from both levels. Where those disagree, `prefer` is 'frame' or 'top'."""
-    shared, own = ({key: level[key] for key in CAMERA_KEYS if level.get(key) is not None} for level in (content, frame))
+def camera_in(content: JsonObject, frame: JsonObject, prefer: CameraLevel | None) -> JsonObject:
+    """Merge the camera keys of a frame with those at the top level of its file.
+
+    Where the two disagree, `prefer` chooses between them. With None, a disagreement is an error.
+    """
+    shared, own = _camera_keys(content), _camera_keys(frame)
     differing = [key for key in own if shared.get(key, own[key]) != own[key]]
-    focal_keys = [level.keys() & _FOCAL_KEYS for level in (shared, own)]
-    if is_restated := all(focal_keys) and not focal_keys[0] & focal_keys[1]:  # An angle here, and pixels there.
-        differing += sorted(focal_keys[1])
+    shared_focal, own_focal = shared.keys() & _FOCAL_KEYS, own.keys() & _FOCAL_KEYS
+    # One level may give the focal length as an angle, and the other level in pixels.
+    is_restated = bool(shared_focal and own_focal) and shared_focal.isdisjoint(own_focal)
+    if is_restated:
+        differing += sorted(own_focal)
     if differing and prefer is None:
         raise ValueError(
             f"its {differing[0]!r} differs from the top level's camera. Pass prefer='frame' to read it as instant-ngp "
             "does, or prefer='top' as nerfstudio does."
         )
-    loser, winner = (own, shared) if prefer == "top" else (shared, own)
-    return {key: value for key, value in loser.items() if not (is_restated and key in _FOCAL_KEYS)} | winner
+    other, preferred = (own, shared) if prefer == "top" else (shared, own)
+    if is_restated:
+        other = {key: value for key, value in other.items() if key not in _FOCAL_KEYS}
+    return other | preferred
+
+
+def _camera_keys(level: JsonObject) -> JsonObject:
+    return {key: level[key] for key in CAMERA_KEYS if level.get(key) is not None}
 
 
 def stated_size(camera: JsonObject) -> tuple[float, float]:
-    """Return 'w' and 'h'. Blender's add-ons do not round them."""
+    """Return the camera's (width, height). They may be fractional, because Blender's add-ons do not round them."""
     width, height = (_number(camera, key) for key in "wh")
     if not 1 <= min(width, height) <= max(width, height) < math.inf:
         raise ValueError(f"'w' and 'h' must be numbers of pixels, got {width:g} and {height:g}")
@@ -81,9 +93,13 @@ def size_of(camera: JsonObject) -> tuple[int, int]:
 def intrinsics_of(camera: JsonObject, size: tuple[float, float]) -> np.ndarray:
     fx, fy = (_focal(camera, axis, side) for axis, side in zip("xy", size, strict=True))
     if fx is None and fy is None:
-        raise ValueError("it has no focal length: expected 'fl_x' or 'camera_angle_x'")
+        raise ValueError("it has no focal length. Add 'fl_x' in pixels, or 'camera_angle_x' in radians.")
     cx, cy = (_number(camera, f"c{axis}", side / 2) for axis, side in zip("xy", size, strict=True))
-    return np.array([[fy if fx is None else fx, 0, cx], [0, fx if fy is None else fy, cy], [0, 0, 1]])
+    if fx is None:
+        fx = fy
+    if fy is None:
+        fy = fx
+    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
 
 
 def note_two_focal_lengths(notes: Notes, level: JsonObject, width: float, where: str) -> None:
@@ -97,7 +113,7 @@ def note_two_focal_lengths(notes: Notes, level: JsonObject, width: float, where:
     try:
         by_angle = _focal(angles, "x", width) or 0
         stated = _number(level, "fl_x")
-    except ValueError:  # The angle is not used, so it is no error if it is not a valid one.
+    except ValueError:  # The angle is not used, so an invalid angle is not an error.
         return
     if abs(by_angle - stated) > _FOCAL_TOLERANCE * stated:
         notes.caution(
@@ -113,15 +129,22 @@ def pose_of(frame: JsonObject) -> np.ndarray | None:
     return pose.reshape(4, 4) if pose.shape == (16,) else pose
 
 
-def lens_of(camera: JsonObject, intrinsics: np.ndarray, size: tuple[float, float]) -> tuple[str, list[float]] | None:
-    """Return COLMAP's name for the lens model, and its coefficients."""
+def _camera_model(camera: JsonObject) -> str:
+    """Return the name of the camera's model, or raise an error if the model is not supported."""
     flags = [key for key in _OTHER_MODELS if np.any(camera.get(key, 0)) or (key == "ftheta_p0" and key in camera)]
-    model = flags[0] if flags else camera.get("camera_model", "OPENCV")
-    if model not in _PERSPECTIVE + _FISHEYE:
-        is_panorama = re.search("equirect|latlong|omnidirectional|vr180", str(model), re.IGNORECASE)
-        cause = "a panorama, which no pinhole camera describes" if is_panorama else "not one that can be read"
-        raise ValueError(f"the camera model {model} is {cause}")
-    if (listed := camera.get("distortion_params")) is not None:
+    model: str = flags[0] if flags else camera.get("camera_model", "OPENCV")
+    if model in _PERSPECTIVE + _FISHEYE:
+        return model
+    is_panorama = re.search("equirect|latlong|omnidirectional|vr180", str(model), re.IGNORECASE)
+    cause = "a panorama, which no pinhole camera describes" if is_panorama else "not supported"
+    raise ValueError(f"the camera model {model} is {cause}. Convert the images to perspective views first.")
+
+
+def lens_of(camera: JsonObject, intrinsics: np.ndarray, size: tuple[float, float]) -> tuple[str, list[float]] | None:
+    """Return COLMAP's name for the lens model and its coefficients, or None if there is no distortion."""
+    model = _camera_model(camera)
+    listed = camera.get("distortion_params")
+    if listed is not None:
         if len(listed) != 6:
             raise ValueError(f"'distortion_params' must be k1 k2 k3 k4 p1 p2, got {listed}")
         camera = camera | dict(zip(("k1", "k2", "k3", "k4", "p1", "p2"), listed, strict=True))
@@ -129,11 +152,18 @@ def lens_of(camera: JsonObject, intrinsics: np.ndarray, size: tuple[float, float
     is_fisheye = model in _FISHEYE or bool(camera.get("is_fisheye"))
     if is_fisheye:
         used = "k1 k2 k3 k4"
+    elif model == "FULL_OPENCV":
+        used = "k1 k2 p1 p2 k3 k4 k5 k6"
     else:
-        used = "k1 k2 p1 p2 k3 k4 k5 k6" if model == "FULL_OPENCV" else "k1 k2 p1 p2 k3 k4"
+        used = "k1 k2 p1 p2 k3 k4"
     coefficients = [terms.pop(key) for key in used.split()]
-    if left := [key for key, value in terms.items() if value]:
-        raise ValueError(f"the camera model {'OPENCV_FISHEYE' if is_fisheye else model} is not read with a {left[0]!r}")
+    unsupported = [key for key, value in terms.items() if value]
+    if unsupported:
+        shown_model = "OPENCV_FISHEYE" if is_fisheye else model
+        raise ValueError(
+            f"the camera model {shown_model} has no coefficient {unsupported[0]!r}, but the file gives one. "
+            "Correct its 'camera_model', or undistort the images first."
+        )
     if is_fisheye:
         return "OPENCV_FISHEYE", coefficients
     if not any(coefficients):
@@ -149,7 +179,7 @@ def lens_of(camera: JsonObject, intrinsics: np.ndarray, size: tuple[float, float
 
 @lru_cache(maxsize=64)
 def _as_ratio(terms: tuple[float, ...], reach: float, focal: float) -> list[float]:
-    """Fit OpenCV's ratio of two cubics in r^2 to a radial distortion with four terms, which no model of ours has.
+    """Fit OpenCV's ratio of two cubics in r^2 to a radial distortion with four terms, which pairdata cannot apply.
 
     `reach` is the distorted radius of the image's farthest corner, in focal lengths. The fit must hold out to there.
     """
@@ -163,7 +193,7 @@ def _as_ratio(terms: tuple[float, ...], reach: float, focal: float) -> list[floa
     below = 1 + powers @ solution[3:]
     error = focal * np.abs(radii * ((1 + powers @ solution[:3]) / below - factors)).max(initial=0)
     if not len(radii) or below.min() <= 0 or error > _LENS_TOLERANCE:
-        raise ValueError("its lens has a 'k4' that OpenCV's model cannot follow. Undistort the images first.")
+        raise ValueError("its lens has a 'k4' that OpenCV's model cannot approximate. Undistort the images first.")
     return list(solution.tolist())
 
 
@@ -172,7 +202,8 @@ def _focal(camera: JsonObject, axis: str, side: float) -> float | None:
         return _number(camera, f"fl_{axis}")
     for key, half_turn in ((f"camera_angle_{axis}", math.pi), (f"{axis}_fov", 180)):
         if key in camera:
-            if not 0 < (angle := _number(camera, key)) < half_turn:
+            angle = _number(camera, key)
+            if not 0 < angle < half_turn:
                 raise ValueError(f"{key!r} must be between 0 and {half_turn:g}, got {angle:g}")
             return side / 2 / math.tan(angle / half_turn * math.pi / 2)
     return None

@@ -37,10 +37,49 @@ def _read_masked_depth(path: str) -> np.ndarray:
 
 
 class MVSNet(PosedPairs):
-    """Scenes in MVSNet's layout, with BlendedMVS and DTU. Without true depth maps, the cameras are all the truth.
+    """Static scenes in MVSNet's layout, including BlendedMVS and the training set of DTU.
 
-    Each view is paired with the best `pairs_per_frame` that pair.txt lists for it. With no such file, pairs are found
-    by `overlap`, as in `PosedFrames`. `light` is DTU's lighting, from 0 to 6.
+    The ground truth follows from depth and poses. A scene with no depth maps gives only `K1`, `K2` and `T_1to2`, and no
+    dense labels. Depth that a network has estimated is not read. No pip extra is needed. These layouts are read:
+
+    ```text
+    MVSNet        <scene>/images/00000000.jpg
+                  <scene>/cams/00000000_cam.txt
+                  <scene>/pair.txt                                    (optional)
+                  <scene>/depth_gt/00000000.pfm                       (optional)
+
+    BlendedMVS    <scene>/blended_images/00000000.jpg
+                  <scene>/cams/00000000_cam.txt
+                  <scene>/cams/pair.txt
+                  <scene>/rendered_depth_maps/00000000.pfm
+
+    DTU           Rectified/scan1_train/rect_001_<light>_r5000.png
+                  Cameras/train/00000000_cam.txt
+                  Cameras/pair.txt
+                  Depths/scan1_train/depth_map_0000.pfm               Depths_raw/scan1/ is used if it is there
+                  Depths/scan1_train/depth_visual_0000.png            (optional) the mask of the depth map
+    ```
+
+    Each view is paired with the best partners that `pair.txt` lists for it. The cameras are taken to have the first
+    pixel's centre at (0.5, 0.5), as in MVSNet's own code. Views that lack a file are left out, with a warning.
+
+    Args:
+        root: One scene, or a folder of scenes at any depth. It may be a zip file or a URL.
+        light: DTU's lighting condition, from 0 to 6. It has no effect on the other layouts.
+        overlap: As in `PosedPairs`.
+            It applies only to scenes that have no `pair.txt`.
+        pairs_per_frame: The largest number of partners that a view gets. They are the best partners in `pair.txt`. With
+            no such file, they are spread over the range of overlap.
+        cache: As in `PosedPairs`.
+        exif: As in `ListedPairs`.
+        levels: As in `ListedPairs`.
+
+    Example:
+        >>> from pairdata import MVSNet, PairLoader
+        >>> pairs = MVSNet("BlendedMVS", pairs_per_frame=5)
+        >>> sample = PairLoader(pairs, crop=(384, 512), what="aflow K1 K2 T_1to2")[0]
+        >>> sample["aflow"].shape, sample["T_1to2"].shape
+        ((2, 384, 512), (4, 4))
     """
 
     layout = (
@@ -49,7 +88,7 @@ class MVSNet(PosedPairs):
     )
     skips_missing = True
     readers = (_read_masked_depth,)
-    # Estimates that a network has written are no ground truth.
+    # Depth that a network has estimated is not ground truth.
     harmless_folders = ("images*", "*_est", "confidence", "Depths", "Points", "SampleSet", "sparse", "stereo")
 
     def __init__(
@@ -84,6 +123,7 @@ class MVSNet(PosedPairs):
     def _partnered(
         self, folder: Folder, views: dict[int, PosedFrame], partners: dict[int, list[int]] | None, name: str
     ) -> Scene:
+        """Return a scene in which each usable view is paired with its best usable partners from pair.txt."""
         frames = list(views.values())
         if partners is None:
             return Scene(frames)
@@ -103,28 +143,34 @@ class MVSNet(PosedPairs):
         cameras = _camera_files(folder, first_of(folder, f"{top}Cameras/train/", f"{top}Cameras/"))
         images = {view: f"{top}Rectified/{scan}/rect_{view + 1:03d}_{self._light}_r5000.png" for view in cameras}
         first = next(filter(folder.kind, images.values()), None)
-        is_small = first is not None and image_size(folder.path(first)) == _DEPTH_SIZE  # As in one copy of DTU.
+        # One copy of DTU has images of the size of its depth maps.
+        is_small = first is not None and image_size(folder.path(first)) == _DEPTH_SIZE
         views = {}
         for view, name in cameras.items():
-            of_depth, pose = read_camera(folder.path(name))
+            small_intrinsics, pose = read_camera(folder.path(name))
             depth: Any = None if files is None else f"{maps}/depth_map_{view:04d}.pfm"
             if f"depth_visual_{view:04d}.png" in (files or ()):
                 depth = depth, _read_masked_depth
             views[view] = PosedFrame(
                 images[view],
                 depth,
-                of_depth if is_small else _IMAGE_FROM_DEPTH @ of_depth,
+                small_intrinsics if is_small else _IMAGE_FROM_DEPTH @ small_intrinsics,
                 pose,
                 scan,
                 corner_origin=True,
-                depth_intrinsics=_RAW_FROM_IMAGE @ _IMAGE_FROM_DEPTH @ of_depth if maps == raw else None,
+                depth_intrinsics=_RAW_FROM_IMAGE @ _IMAGE_FROM_DEPTH @ small_intrinsics if maps == raw else None,
             )
         return views
 
 
 def _camera_files(folder: Folder, cams: str) -> dict[int, str]:
-    stems = ((stem.removesuffix("_cam"), name) for stem, name in by_stem(folder, cams, (".txt",)).items())
-    return dict(sorted((int(stem), name) for stem, name in stems if stem.isdecimal() and name.endswith("_cam.txt")))
+    """Return the camera file of each view, in the order of the views' numbers."""
+    files = []
+    for stem, name in by_stem(folder, cams, (".txt",)).items():
+        number = stem.removesuffix("_cam")
+        if number.isdecimal() and name.endswith("_cam.txt"):
+            files.append((int(number), name))
+    return dict(sorted(files))
 
 
 def _note_other_files(folder: Folder, top: str, views: dict[int, PosedFrame], listed: Collection[int]) -> None:
@@ -132,19 +178,22 @@ def _note_other_files(folder: Folder, top: str, views: dict[int, PosedFrame], li
     frames = list(views.values())
     if not frames:
         return
-    pictures = parts(frames[0].image, 1)[0]
-    reported = [f"{pictures}{view:08d}{ending}" for view in listed if view not in views for ending in (".jpg", ".png")]
+    image_folder = parts(frames[0].image, 1)[0]
+    without_camera = [view for view in listed if view not in views]
+    reported = [f"{image_folder}{view:08d}{ending}" for view in without_camera for ending in (".jpg", ".png")]
     note_other_files(folder, top, frames, needs_camera_files=True, also_used=reported, harmless=["*_masked.jpg"])
 
 
 def _views(folder: Folder, top: str) -> dict[int, PosedFrame]:
-    pictures = first_of(folder, f"{top}blended_images/", f"{top}images/")
+    image_folder = first_of(folder, f"{top}blended_images/", f"{top}images/")
     maps = first_of(folder, f"{top}rendered_depth_maps/", f"{top}depth_gt/")
-    images, has_depth, views = by_stem(folder, pictures, IMAGE_ENDINGS), folder.kind(maps), {}
+    images = by_stem(folder, image_folder, IMAGE_ENDINGS)
+    has_depth = folder.kind(maps)
+    views = {}
     for view, name in _camera_files(folder, f"{top}cams/").items():
         stem = parts(name, 1)[1].removesuffix("_cam.txt")
         views[view] = PosedFrame(
-            images.get(stem) or images.get(f"{stem}_masked") or f"{pictures}{stem}.jpg",
+            images.get(stem) or images.get(f"{stem}_masked") or f"{image_folder}{stem}.jpg",
             f"{maps}{stem}.pfm" if has_depth else None,
             *read_camera(folder.path(name)),
             absolute(folder.path(top)),

@@ -10,24 +10,31 @@ Lines = list[tuple[int, list[str]]]
 
 
 def read_camera(path: str) -> tuple[np.ndarray, np.ndarray]:
-    """K, and the camera from the world. The range of depths that follows them is not to be trusted."""
+    """Return K and the world-to-camera pose. The depth range that follows them is unreliable, and is ignored."""
     words = [(number, word) for number, row in _rows(path) for word in row]
     titles = [word.lower().rstrip(":") for _, word in words]
     if titles[:1] != ["extrinsic"] or titles[17:18] != ["intrinsic"] or not 27 <= len(words) <= 31:
-        raise DataError(f"{path}: expected 'extrinsic' and 16 numbers, 'intrinsic' and 9, and at most 4 more")
+        raise DataError(
+            f"{path}: expected 'extrinsic' and 16 numbers, then 'intrinsic' and 9 numbers, and at most 4 more numbers."
+        )
     values = np.array([_number(path, number, word) for number, word in words[1:17] + words[18:27]])
-    if values[22:].tolist() != [0, 0, 1]:  # With a number missing, the least depth would take the last place.
+    if values[22:].tolist() != [0, 0, 1]:  # If a number is missing, the minimum depth is read as K's last entry.
         raise DataError(f"{path}, line {words[26][0]}: the intrinsics must end in 0 0 1, got {values[22:].tolist()}")
     return values[16:].reshape(3, 3), values[:16].reshape(4, 4)
 
 
 def read_partners(path: str) -> dict[int, list[int]]:
-    """For each view, the others that have a score, best first."""
-    rows, partners = _rows(path), dict[int, list[int]]()
-    if not rows or len(rows[0][1]) != 1 or len(rows) != 1 + 2 * _whole(path, rows[0][0], rows[0][1][0]):
-        raise DataError(f"{path}: expected the number of views, and then two lines for each; it has {len(rows)} lines")
-    for (above, own), (number, (count, *cells)) in zip(rows[1::2], rows[2::2], strict=True):
-        view = _whole(path, above, " ".join(own))
+    """Read pair.txt. Return each view's partners that have a positive score, best first."""
+    rows = _rows(path)
+    first_line, header = rows[0] if rows else (0, [])
+    if len(header) != 1 or len(rows) != 1 + 2 * _whole(path, first_line, header[0]):
+        raise DataError(
+            f"{path}: expected the number of views, and then two lines for each view, but it has {len(rows)} lines."
+        )
+    partners = {}
+    for (view_line, view_words), (number, words) in zip(rows[1::2], rows[2::2], strict=True):
+        view = _whole(path, view_line, " ".join(view_words))
+        count, *cells = words
         if len(cells) != 2 * _whole(path, number, count):
             raise DataError(
                 f"{path}, line {number}: expected {count} views with a score each, got {len(cells)} numbers"

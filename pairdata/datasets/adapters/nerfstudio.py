@@ -4,7 +4,7 @@ import math
 import posixpath
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Literal, get_args
 
 from ...extend import (
     IMAGE_ENDINGS,
@@ -24,6 +24,7 @@ from ...extend import (
 )
 from .json_cameras import (
     CAMERA_KEYS,
+    CameraLevel,
     JsonObject,
     camera_in,
     file_name,
@@ -40,6 +41,9 @@ from .names import first_of, parts
 from .other_files import note_other_files
 from .posed_layouts import ANY_DEPTH, BOOKKEEPING_KEYS, MOVING, MovedFiles, StoredSizes, describing, scaled
 
+DepthKind = Literal["z", "distance"]
+CameraAxes = Literal["opengl", "opencv"]
+
 _read_static = partial(read_mask, invert=True)
 
 _UNIT_KEYS = "depth_unit_scale_factor", "integer_depth_scale"  # Both give the poses' units for each stored unit.
@@ -51,28 +55,61 @@ _HARMLESS_KEYS = (
     *BOOKKEEPING_KEYS,
     # These place the world in a renderer's box.
     *("aabb*", "render_aabb", "scale", "offset", "up", "applied_transform", "orientation_override", "near", "far"),
-    # These describe the pictures, or steer a tool's own training.
+    # These describe the images, or steer a tool's own training.
     *("sharp*", "blur_score", "is_bad", "light_dir", "rotation", "*_transparent", "fix_premult", "has_mask"),
     *("ply_file_path", "*_filenames", "n_extra_learnable_dims", "n_frames", "enable_depth_loading"),
 )
 
 
 class NerfStudio(PosedPairs):
-    """Scenes described by a transforms.json. Without depth maps, the cameras are all the truth that there is.
+    """Static scenes that are described by a `transforms.json`, as nerfstudio, instant-ngp and NeRF-synthetic write it.
+
+    The ground truth follows from depth and poses. A scene with no depth maps gives only `K1`, `K2` and `T_1to2`, and no
+    dense labels. Pairs are found by their overlap. No pip extra is needed, unless the depth maps are EXR files (`exr`)
+    or HDF5 files (`hdf5`). The JSON file names all other files, so only its own name is fixed:
+
+    ```text
+    <scene>/transforms.json      or transforms_train.json
+    <scene>/images/<name>        each frame's "file_path"
+    <scene>/depths/<name>        (optional) its "depth_file_path" or "depth_path"
+    <scene>/masks/<name>         (optional) its "mask_path", which is zero where the image is to be ignored
+    ```
+
+    OpenCV's perspective and fisheye lens models are read. Frames that lack a file are left out, with a warning. Poses
+    from COLMAP have an arbitrary scale, which a sensor's depth may not match: run `pairdata check` to find out.
 
     Args:
-        file: the description's name; by default transforms.json, or else transforms_train.json.
-        images: a folder of reduced copies, such as 'images_2', in place of the one that the file names.
-        depth: 'z' along the optical axis, 'distance' along each ray, or None to leave the depth maps out.
-        depth_scale: their units per unit of the poses; by default what the file says, or else 1000.
-        prefer: 'frame' or 'top', for a file that gives a frame's camera twice, and differently.
-        axes: 'opengl' or 'opencv', for a file whose cameras do not have the usual axes, y up and z backward.
-        overlap, pairs_per_frame, cache: for finding pairs, as in `PosedFrames`.
+        root: One scene, or a folder of scenes at any depth. It may be a zip file or a URL.
+        file: The name of each scene's JSON file, such as "transforms_test.json". With None, it is `transforms.json`, or
+            else `transforms_train.json`.
+        images: The name of a folder within each scene, such as "images_2", to read in place of the image folder that
+            the JSON file names. If it holds reduced copies, the cameras are scaled to them.
+        depth: What the depth maps measure: "z" for depth along the optical axis, or "distance" for the distance along
+            each ray. With None, the depth maps are not read. This argument is not a path.
+        depth_scale: The depth maps' stored units for each unit of the poses, such as 1000 for depth in millimetres and
+            poses in metres. With None, the unit is the file's `depth_unit_scale_factor` or `integer_depth_scale`, or
+            else 1000. Depth is then also multiplied by the file's `applied_scale`, unless it has `integer_depth_scale`.
+        prefer: Which camera to use if a frame's own camera differs from the camera at the top level of the file:
+            "frame" as instant-ngp does, or "top" as nerfstudio does. With None, such a difference is an error.
+        overlap: As in `PosedPairs`.
+        pairs_per_frame: As in `PosedPairs`.
+        cache: As in `PosedPairs`.
+        exif: As in `ListedPairs`.
+        levels: As in `ListedPairs`.
+        axes: The cameras' axes: "opengl" for y up and z backward, or "opencv" for y down and z forward. With None, they
+            are "opengl", except in instant-ngp's files from Mitsuba, which are told by the key `normal_mts_args`.
+
+    Example:
+        >>> from pairdata import NerfStudio, PairLoader
+        >>> pairs = NerfStudio("nerf_scene", overlap=(0.5, 1.0))
+        >>> sample = PairLoader(pairs, crop=(192, 256), what="aflow K1 K2 T_1to2")[0]
+        >>> sample["aflow"].shape, sample["T_1to2"].shape
+        ((2, 192, 256), (4, 4))
     """
 
     layout = (
         "<scene>/transforms.json and its images, with views that overlap. If it names depth maps, check depth_scale: "
-        "they are taken for millimetres, and the poses for metres"
+        "by default, depth is read as millimetres and poses as metres"
     )
     skips_missing = True
     readers = (_read_static,)
@@ -82,7 +119,7 @@ class NerfStudio(PosedPairs):
     )
     _reads_lenses = True
     _missing_remedies = {
-        "image": "If the images are in another folder, name it by images=.",
+        "image": "If the images are in another folder, pass its name as images=.",
         "depth": "To use the cameras without their depth maps, pass depth=None.",
         "mask": "Restore the masks, or remove each 'mask_path' from the file.",
     }
@@ -93,20 +130,22 @@ class NerfStudio(PosedPairs):
         file: str | None = None,
         *,
         images: str | None = None,
-        depth: str | None = "z",
+        depth: DepthKind | None = "z",
         depth_scale: float | None = None,
-        prefer: str | None = None,
+        prefer: CameraLevel | None = None,
         overlap: tuple[float, float] = (0.3, 1.0),
         pairs_per_frame: int = 10,
         cache: Cache | StrPath | None = None,
         exif: bool = False,
         levels: IntensityRange = None,
-        axes: str | None = None,
+        axes: CameraAxes | None = None,
     ) -> None:
         self._file, self._images, self._depth_scale = file, images, depth_scale
-        self._depth = None if depth is None else one_of("depth", depth, ("z", "distance"))
-        self._prefer = None if prefer is None else one_of("prefer", prefer, ("frame", "top"))
-        self._axes = None if axes is None else one_of("axes", axes, ("opengl", "opencv"))
+        self._depth = None if depth is None else one_of("depth", depth, get_args(DepthKind))
+        if prefer is not None:
+            one_of("prefer", prefer, get_args(CameraLevel))
+        self._prefer = prefer
+        self._axes = None if axes is None else one_of("axes", axes, get_args(CameraAxes))
         if depth is None:
             self.harmless_folders = (*self.harmless_folders, "depth*")
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
@@ -177,12 +216,20 @@ class NerfStudio(PosedPairs):
         image, camera = self._image(folder, top, entry["file_path"], files), camera_in(content, entry, self._prefer)
         has_size = "w" in camera or "h" in camera
         if not has_size and self._images is not None and camera.keys() & {"fl_x", "fl_y", "cx", "cy"}:
-            raise ValueError("it has no 'w' and 'h', so its camera cannot be scaled to other `images`")
-        made_for = stated_size(camera) if has_size else sizes.first(image)
-        size = sizes.size(image, made_for) if has_size else sizes.first(image)
+            raise ValueError(
+                "it has no 'w' and 'h', so its camera cannot be scaled to other `images`. "
+                "Add the original width and height to the file, or leave out `images`."
+            )
+        if has_size:
+            made_for = stated_size(camera)
+            size = sizes.size(image, made_for)
+        else:
+            made_for = size = sizes.first(image)
         if has_size or folder.kind(image):  # Otherwise the width is not known.
             note_two_focal_lengths(folder.notes, entry if "fl_x" in entry else content, made_for[0], image)
-        intrinsics, pose, axes = intrinsics_of(camera, made_for), pose_of(entry), self._axes or "opengl"
+        intrinsics = intrinsics_of(camera, made_for)
+        pose = pose_of(entry)
+        axes = self._axes or "opengl"
         if self._axes is None and _MITSUBA_KEY in content and pose is not None:
             pose, axes = pose * (-1, -1, 1, 1), "opencv"
         depth, depth_scale = self._depth_of(content, entry)
@@ -205,7 +252,9 @@ class NerfStudio(PosedPairs):
     def _image(self, folder: Folder, top: str, listed: str, files: MovedFiles) -> str:
         if self._images is not None:
             name = file_name("", listed)
-            listed = f"{self._images}/{name.rpartition('/')[2] if is_absolute(name) else name.split('/', 1)[-1]}"
+            # `images` replaces the first folder of a relative path, and all folders of an absolute path.
+            within = name.rpartition("/")[2] if is_absolute(name) else name.split("/", 1)[-1]
+            listed = f"{self._images}/{within}"
         name = file_name(top, listed)
         options = [name] if name.lower().endswith(IMAGE_ENDINGS) else [name, f"{name}.jpg", f"{name}.png"]
         if self._images is None and not any(map(folder.kind, options)):
@@ -219,10 +268,14 @@ class NerfStudio(PosedPairs):
             return None, 1
         if self._depth_scale is not None:
             return listed, self._depth_scale
-        if (unit := _stated_unit(content)) is not None:
+        unit = _stated_unit(content)
+        if unit is not None:
             return listed, 1 / (unit * _applied_scale(content))
         if not entry.get("depth_file_path"):
-            raise ValueError("its 'depth_path' has no 'integer_depth_scale'. Pass depth_scale, or depth=None.")
+            raise ValueError(
+                "its 'depth_path' has no 'integer_depth_scale', so the unit of the depth map is not known. "
+                "Pass depth_scale, or depth=None to use only the cameras."
+            )
         return listed, 1000 / _applied_scale(content)
 
 
@@ -230,7 +283,7 @@ class _Sizes(StoredSizes):
     _first: tuple[int, int] | None = None
 
     def first(self, image: str) -> tuple[int, int]:
-        """Return the size of the scene's first image, for cameras that state none."""
+        """Return the size of the scene's first image, for cameras that have no 'w' and 'h'."""
         if self._first is None and self._folder.kind(image):
             self._first = image_size(self._folder.path(image), self._exif)
         return self._first or (1, 1)  # The image is missing, so the frame will be left out.
@@ -266,9 +319,10 @@ def _lists_from(entries: list[JsonObject], subfolder: str) -> bool:
 
 
 def _mask_of(folder: Folder, entry: JsonObject, top: str, image: str, files: MovedFiles) -> Any:
+    """Return a frame's `mask_path`, or else instant-ngp's dynamic mask with a reader that inverts it, or None."""
     if entry.get("mask_path"):
         return files.find("mask", file_name(top, entry["mask_path"]))
-    # Reduced copies of the images may come without their masks. Those beside the listed images serve as well.
+    # Reduced copies of the images may come without their masks. The masks of the originals are then used.
     for each in (image, file_name(top, entry["file_path"])):
         beside, name = parts(each, 1)
         mask = f"{beside}dynamic_mask_{posixpath.splitext(name)[0]}.png"

@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from ...extend import IMAGE_ENDINGS, Folder, PosedFrame
-from .names import parts
+from .names import file_of, parts
 
-# Cameras and photo editors put these beside an image. Normals are no ground truth here.
+# Cameras and photo editors put these beside an image. Normal maps are not used as ground truth.
 _HARMLESS_FILES = "*.xmp", "*.XMP", "*.aae", "*.AAE", "*.dng", "*.DNG", "*.CR[23]", "*.NEF", "*.ARW", "*normal*"
 _BEFORE_A_WORD = re.compile(r"[._-](?=[a-zA-Z])")
 
@@ -23,7 +23,7 @@ def note_other_files(
     also_within: Iterable[str] = (),
     harmless: Iterable[str] = (),
 ) -> None:
-    """Note what the folders of a scene's images, depth maps and masks hold besides those.
+    """Note the unused files in the folders of a scene's images, depth maps and masks.
 
     A file that is named after a frame, such as <frame>_mask.png, could bear on the frame's labels and gives a warning.
     Any other image is counted as left out, and the remaining files are only in the summary.
@@ -39,7 +39,7 @@ def note_other_files(
         harmless: Glob patterns for files that are known not to bear on a label, such as '*_masked.jpg'.
     """
     images = {frame.image for frame in frames}
-    maps = {_file_of(cell) for frame in frames for cell in (frame.depth, frame.mask) if cell is not None}
+    maps = {file_of(cell) for frame in frames for cell in (frame.depth, frame.mask) if cell is not None}
     used = {*images, *maps, *also_used}
     image_folders = {_folder_of(name) for name in images}
     unused_by_folder = {}
@@ -55,10 +55,10 @@ def note_other_files(
     patterns = [*harmless, *_HARMLESS_FILES]
     for place, files in unused_by_folder.items():
         shown_place = place.removeprefix(top)
-        # The cameras of a rig have a folder each. A file that is named as a used one is then another camera's frame.
+        # The cameras of a rig have a folder each. A file with the name of a used file is another camera's frame.
         used_names = image_names if place in image_folders else map_names
         suffixes = {file: _suffix(file, frame_names) for file in files if file not in used_names}
-        # A suffix with a word, such as '_mask.png', marks a map also where its frame is unknown.
+        # A suffix with a word, such as '_mask.png', shows that a file is a map, even if its frame is unknown.
         all_suffixes = {*suffixes.values(), *(_suffix(name, frame_names) for name in map_names)}
         suffixes_of_maps = tuple(suffix for suffix in all_suffixes if suffix.startswith(("_", "-")))
         for file in files:
@@ -70,10 +70,6 @@ def note_other_files(
                 folder.notes.leave_out("frame", place + file, "have no camera file")
             else:
                 folder.notes.leave_out("image", place + file, "are not listed", is_expected=True)
-
-
-def _file_of(cell: str | tuple[str, object]) -> str:
-    return cell[0] if isinstance(cell, tuple) else cell
 
 
 def _folder_of(name: str) -> str:

@@ -8,9 +8,9 @@ import numpy as np
 
 from ...extend import DataError, Folder, PosedFrame, image_size, read_array
 from .json_cameras import is_absolute
-from .names import parts
+from .names import file_of, parts
 
-MOVING = "things move in the scene, so its labels are right only on what stands still"
+MOVING = "things move in the scene, so its labels are right only on static objects"
 ANY_DEPTH = 100  # The number of levels of folders in which scenes are looked for.
 # In any layout, these keys name a frame, say when it was taken, or describe its exposure.
 BOOKKEEPING_KEYS = (
@@ -21,72 +21,92 @@ BOOKKEEPING_KEYS = (
 
 @contextmanager
 def describing(where: str) -> Iterator[None]:
-    """Name the file whose entries are being taken apart, if one is missing or of the wrong kind."""
+    """Turn an error from a missing or malformed entry into a `DataError` that names the file."""
     try:
         yield
     except DataError:
         raise
     except KeyError as error:
-        raise DataError(f"{where}: it has no {error}") from error
+        raise DataError(f"{where}: it has no {error}, which this layout requires.") from error
     except (ValueError, TypeError, IndexError, AttributeError) as error:
         raise DataError(f"{where}: {error}") from error
 
 
 def read_float_depth(path: str) -> np.ndarray:
-    """Depth in the poses' units, which whole numbers hardly ever are."""
-    if (depth := read_array(path, "depth")).dtype.kind != "f":
-        raise DataError(f"{path}: expected depth as floats in the poses' units, got {depth.dtype} of an unknown unit")
-    if depth.ndim == 3 and all(np.array_equal(depth[..., 0], each, True) for each in np.moveaxis(depth, 2, 0)[:3]):
-        return depth[..., 0]
+    """Read depth that is in the poses' units. Integers are refused, because they hardly ever have that unit."""
+    depth = read_array(path, "depth")
+    if depth.dtype.kind != "f":
+        raise DataError(
+            f"{path}: expected depth as floats in the poses' units, got {depth.dtype} of an unknown unit. "
+            "Convert the depth maps to floats in the poses' units."
+        )
+    if depth.ndim == 3:  # Some writers repeat the depth in R, G and B.
+        channels = np.moveaxis(depth, 2, 0)[:3]
+        if all(np.array_equal(depth[..., 0], channel, equal_nan=True) for channel in channels):
+            return depth[..., 0]
     return depth
 
 
 def is_complete(folder: Folder, frame: PosedFrame) -> bool:
-    """Whether a frame will be kept. One that will not should not take up a place among another's partners."""
+    """Return whether a frame has its pose and all its files. Other frames are left out, so they cannot be partners."""
     cells = (cell for cell in (frame.image, frame.depth, frame.mask) if cell is not None)
-    return frame.has_pose and all(folder.kind(cell[0] if isinstance(cell, tuple) else cell) for cell in cells)
+    return frame.has_pose and all(folder.kind(file_of(cell)) for cell in cells)
 
 
 Size = tuple[int, int]
 
 
 class StoredSizes:
-    """The sizes of one scene's images. One header is read for each size of camera; the others must be like it."""
+    """The (width, height) of one scene's images, which may be reduced copies.
+
+    Only one header is read for each camera size. The other images with that camera size must have the same size.
+    """
 
     def __init__(self, folder: Folder, exif: bool) -> None:
-        self._folder, self._exif, self._known = folder, exif, dict[tuple[float, float], Size]()
+        self._folder, self._exif = folder, exif
+        self._known: dict[tuple[float, float], Size] = {}
 
     def size(self, image: str, made_for: tuple[float, float]) -> Size:
         if made_for not in self._known and self._folder.kind(image):
             path = self._folder.path(image)
-            (width, height), (full_width, full_height) = image_size(path, self._exif), made_for
-            # Each side is rounded. A size close to the camera's is that of a crop or of an undistorted copy.
-            is_copy = abs(width * full_height - height * full_width) <= max(made_for)
+            width, height = image_size(path, self._exif)
+            full_width, full_height = made_for
+            # A resized copy keeps the aspect ratio, up to the rounding of each side. An image that is within 10% of
+            # the camera's size is more likely a crop or an undistorted copy.
+            has_same_aspect = abs(width * full_height - height * full_width) <= max(made_for)
             is_same = max(abs(width - full_width), abs(height - full_height)) < 1  # A stated size may be fractional.
-            if not is_same and not (is_copy and abs(width / full_width - 1) > 0.1):
+            is_resized = has_same_aspect and abs(width / full_width - 1) > 0.1
+            if not is_same and not is_resized:
                 raise DataError(
                     f"{path}: the image is {width} x {height}, but its camera is for {full_width:g} x {full_height:g}, "
-                    "and it is no resized copy. Is it cropped, undistorted or turned (see `exif`)?"
+                    "and it is not a resized copy. If it is cropped or undistorted, use the original image. "
+                    "If it is rotated, change `exif`."
                 )
             self._known[made_for] = width, height
         return self._known.get(made_for, (round(made_for[0]), round(made_for[1])))
 
 
 def scaled(intrinsics: np.ndarray, made_for: tuple[float, float], size: Size) -> np.ndarray:
-    """For a K that counts from the image's corner."""
+    """Scale a K from the size `made_for` to `size`. The K must have its origin at the image's corner."""
     return np.diag([*np.divide(size, made_for), 1]) @ intrinsics
 
 
 class MovedFiles:
-    """Finds a scene's files where the description has paths from another machine, or names a folder that is absent."""
+    """Finds a scene's files if its JSON file has paths from another machine, or names a folder that is absent.
+
+    Args:
+        folder: The dataset's folder.
+        top: The scene's own folder, with a closing slash, or empty.
+        usual_folders: For a kind of file, such as "image", the folder next to `top` that is tried first. It is for
+            layouts that list file names without their folder.
+    """
 
     def __init__(self, folder: Folder, top: str, usual_folders: Mapping[str, str]) -> None:
-        """`usual_folders` says for some kinds of file where the layout keeps those that it names bare."""
         self._folder, self._top, self._usual = folder, top, usual_folders
         self._places: dict[tuple[str, str], str] = {}  # For a kind and a listed folder, the folder that has the files.
 
     def find(self, kind: str, listed: str) -> str:
-        """Return the file's name in the dataset's folder. If it is nowhere, that is the listed name."""
+        """Return the file's name in the dataset's folder. Return the listed name if the file is not found."""
         above, name = parts(listed, 1)
         if (kind, above) not in self._places:
             places = [above] if self._folder.kind(listed) else self._candidates(kind, above)

@@ -4,25 +4,42 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ...extend import DataError, Folder, IntensityRange, ListedPairs, StrPath, one_of
-from .names import has_partner, numbered, parts, present, sides_and_steps
-from .unlabelled import SPLITS, images_under, successive_frames, unlabelled_row
+from ...extend import DataError, Folder, IntensityRange, ListedPairs, StrPath
+from .names import Direction, Side, Split, has_partner, numbered, parts, present, sides_and_steps
+from .unlabelled import images_under, is_test_split, successive_frames, unlabelled_row
 
 
 class Spring(ListedPairs):
-    """The Spring optical flow dataset, whose flow has four samples per pixel. Its flow files need h5py.
+    """The Spring optical flow dataset: consecutive frames of an animated film, with dense flow.
+
+    The ground truth is the flow from image 1 to image 2, and also the flow from image 2 to image 1 if its file is
+    there. It is stored at twice the images' width and height, which makes four samples for each pixel. There are no
+    occlusion masks. The flow files need h5py, from pairdata's `hdf5` extra. The expected layout is:
+
+    ```text
+    train/<scene>/frame_left/frame_left_0001.png
+    train/<scene>/flow_FW_left/flow_FW_left_0001.flo5      from frame 1 to frame 2
+    train/<scene>/flow_BW_left/flow_BW_left_0002.flo5      from frame 2 to frame 1
+    test/<scene>/frame_left/frame_left_0001.png
+    ```
+
+    The right camera's files have `right` in place of `left`.
 
     Args:
-        root: The download's folder, a zip file, or a URL.
-        side: The camera: 'left', 'right' or 'both'.
-        direction: The direction in time: 'forward', 'backward' or 'both'.
-        exif: Whether images are turned upright by their EXIF data.
-        levels: The stored values (lo, hi) of black and white, or 'auto'.
-        split: 'train', or 'test' for the pairs with no ground truth. A submission needs both sides and directions.
+        root: As in `ListedPairs`.
+        side: The camera of the stereo rig: "left", "right" or "both".
+        direction: "forward" pairs each frame with the next frame, and "backward" with the previous frame. "both" gives
+            the pairs of both directions.
+        exif: As in `ListedPairs`.
+        levels: As in `ListedPairs`.
+        split: "train", or "test" for the pairs that have no ground truth. To write a submission, give `predict` the
+            test set with both sides and both directions, which makes 3,960 pairs.
 
     Example:
-        >>> len(Spring("spring", "both", "both", split="test"))
-        3960
+        >>> from pairdata import PairLoader, Spring
+        >>> sample = PairLoader(Spring("spring", direction="both"), crop=(368, 768), what="flow mask")[0]
+        >>> sample["flow"].shape
+        (2, 368, 768)
     """
 
     layout = "train/<scene>/flow_FW_left/flow_FW_left_<n>.flo5 and train/<scene>/frame_left/frame_left_<n>.png"
@@ -32,15 +49,15 @@ class Spring(ListedPairs):
     def __init__(
         self,
         root: StrPath,
-        side: str = "left",
-        direction: str = "forward",
+        side: Side = "left",
+        direction: Direction = "forward",
         *,
         exif: bool = False,
         levels: IntensityRange = None,
-        split: str = "train",
+        split: Split = "train",
     ) -> None:
         self._sides, self._steps = sides_and_steps(side, direction)
-        self._is_test = one_of("split", split, SPLITS) == "test"
+        self._is_test = is_test_split(split)
         if self._is_test:
             self.layout = "test/<scene>/frame_left/frame_left_<n>.png"
         super().__init__(root, exif=exif, levels=levels)
@@ -52,7 +69,7 @@ class Spring(ListedPairs):
         for side in self._sides:
             frames = images_under(folder, "test", f"*/frame_{side}/frame_{side}_[0-9]*.png")
             if not frames:
-                raise DataError(f"{self.root}: no frames of the {side} camera found. Expected {self.layout}.")
+                raise DataError(f"{self.root}: no frames of the {side} camera were found. Expected {self.layout}.")
             for step in self._steps:
                 for img1, img2 in successive_frames(folder, frames, step):
                     _, scene, _, _ = parts(img1, 3)

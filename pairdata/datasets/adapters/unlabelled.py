@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, get_args
 
-from ...extend import Folder, absolute
-from .names import numbered, parts
+from ...extend import Folder, absolute, one_of
+from .names import Split, numbered, parts
 
-SPLITS = "train", "test"
+
+def is_test_split(split: Split) -> bool:
+    """Check the argument `split`, and return whether it names the test set."""
+    return one_of("split", split, get_args(Split)) == "test"
 
 
 def images_under(folder: Folder, split_folder: str, *patterns: str) -> list[str]:
@@ -31,7 +34,7 @@ def unlabelled_row(img1: str, img2: str, scene: str) -> dict[str, Any]:
 
 
 def successive_frames(folder: Folder, frames: Sequence[str], step: int) -> Iterator[tuple[str, str]]:
-    """Yield each of the sorted frames with the frame `step` later. Note the pairs that a gap in a sequence costs."""
+    """Yield each of the sorted frames with the frame `step` later. Note the pairs that lack their second frame."""
     existing = set(frames)
     in_direction = frames if step > 0 else frames[::-1]
     last_of_sequence = {os.path.dirname(frame): frame for frame in in_direction}

@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def _check_axes(convention: object) -> None:
     if convention not in ("opencv", "opengl"):
         raise ValueError(
             f"its camera_convention is {convention!r:.40}, and only 'opencv' and 'opengl' are read. Convert the poses "
-            "to one of those: changing the word alone would give wrong labels."
+            "to one of these conventions. Changing only the name would give wrong labels."
         )
 
 
@@ -74,14 +75,42 @@ def _modalities_in(frame_modalities: JsonObject) -> dict[str, JsonObject]:
 
 
 class WAI(PosedPairs):
-    """Scenes in MapAnything's layout. Pairs come from a scene's covisibility, if it has that.
+    """Static scenes in the WAI layout, to which MapAnything converts its training datasets.
+
+    The ground truth follows from depth and poses. A scene with no depth maps gives only `K1`, `K2` and `T_1to2`, and no
+    dense labels. The depth maps need OpenEXR, from pairdata's `exr` extra. The usual layout is:
+
+    ```text
+    <scene>/scene_meta.json                                        the cameras, and the names of each frame's files
+    <scene>/images/<frame>.png
+    <scene>/depth/<frame>.exr
+    <scene>/covisibility/v0/pairwise_covisibility--<N>x<N>.npy     (optional)
+    ```
+
+    Pairs are chosen by their overlap, which is read from the covisibility table if the scene has one. A frame's `mask`
+    is applied, or else its `skymask`. `pred_mask` and `depth_confidence` are not applied. Frames that lack a file are
+    left out, with a warning.
 
     Args:
-        depth: the modality that holds depth, or None for the cameras alone. 'auto' takes `depth` or `rendered_depth`,
-            and never an estimate such as 'pred_depth' or 'pred_depth/<method>'.
-        corner_origin: the layout does not say where the first pixel's centre is. It is taken to be at (0, 0), as
-            MapAnything takes it; pass True for a dataset that has it at (0.5, 0.5).
-        overlap, pairs_per_frame, cache: for choosing pairs, as in `PosedFrames`.
+        root: One scene, or a folder of scenes at any depth. It may be a zip file or a URL.
+        depth: The name of the modality in `scene_meta.json` that holds the depth maps. This argument is not a path.
+            "auto" takes `depth`, or else `rendered_depth`. Estimated depth is used only if you name it, as in
+            "pred_depth" or `"pred_depth/<method>"`, and its labels count as model-labelled. With None, no depth
+            is read.
+        corner_origin: Whether K has the first pixel's centre at (0.5, 0.5). The layout does not record this, and K
+            keeps the convention of the original dataset. By default the centre is at (0, 0), as MapAnything assumes.
+        overlap: As in `PosedPairs`.
+        pairs_per_frame: As in `PosedPairs`.
+        cache: As in `PosedPairs`.
+        exif: As in `ListedPairs`.
+        levels: As in `ListedPairs`.
+
+    Example:
+        >>> from pairdata import WAI, PairLoader
+        >>> pairs = WAI("wai_scenes", overlap=(0.25, 1.0))
+        >>> sample = PairLoader(pairs, crop=(384, 512), what="aflow K1 K2 T_1to2")[0]
+        >>> sample["aflow"].shape, sample["T_1to2"].shape
+        ((2, 384, 512), (4, 4))
     """
 
     layout = "<scene>/scene_meta.json and the files that it names, with views that overlap"
@@ -114,7 +143,8 @@ class WAI(PosedPairs):
         exif: bool = False,
         levels: IntensityRange = None,
     ) -> None:
-        self._depth, self._corner_origin, self._overlap, self._most = depth, corner_origin, overlap, pairs_per_frame
+        self._depth, self._corner_origin = depth, corner_origin
+        self._overlap, self._most = overlap, pairs_per_frame
         if isinstance(depth, str) and depth.startswith("pred_"):
             self.model_labelled_by = depth
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)
@@ -123,7 +153,8 @@ class WAI(PosedPairs):
         return folder.find_all("scene_meta.json", "scene_meta_distorted.json", depth=ANY_DEPTH)
 
     def read_scene(self, folder: Folder, name: str) -> Iterator[Scene]:
-        path, top, frames = folder.watched(name), parts(name, 1)[0], []
+        path, top = folder.watched(name), parts(name, 1)[0]
+        frames = []
         with describing(path):
             content = read_json(path)
             entries = frames_in(content)
@@ -145,8 +176,13 @@ class WAI(PosedPairs):
         note_other_files(folder, top, frames, also_used=[name, *named], also_within=unnamed_depth)
         tables = folder.find(f"{glob.escape(top)}covisibility/v0/pairwise_covisibility*.npy", depth=1)
         if len(tables) > 1:
-            raise DataError(f"{path}: the scene has several tables of covisibility: {', '.join(tables)}")
-        yield self._covisible(folder, tables[0], frames) if tables else Scene(frames, is_ordered=True)
+            raise DataError(
+                f"{path}: the scene has several tables of covisibility: {', '.join(tables)}. Keep only one of them."
+            )
+        if tables:
+            yield self._covisible(folder, tables[0], frames)
+        else:
+            yield Scene(frames, is_ordered=True)
 
     def _note_contents(
         self, notes: Notes, name: str, content: JsonObject, entries: list[JsonObject], used: dict[str, str]
@@ -161,7 +197,7 @@ class WAI(PosedPairs):
         if "mask" in used and "skymask" in used:  # A frame has only one mask.
             unused.add(used["skymask"])
         modalities = _modalities_in(content.get("frame_modalities", {}))
-        if "depth" in used or self._depth is None:  # Other versions of the depth are then no loss.
+        if "depth" in used or self._depth is None:  # Unused versions of the depth then need no warning.
             other_depths = ["*depth"]
         else:
             other_depths = [own["frame_key"] for kind, own in modalities.items() if kind.startswith("pred_depth")]
@@ -172,7 +208,7 @@ class WAI(PosedPairs):
                 notes.unused("key", [f"frame_modalities/{kind}/{key}"], [] if matters else ["*"], name)
 
     def _frame_keys(self, modalities: JsonObject) -> dict[str, str]:
-        """Under which key a frame names its image, its depth and its masks."""
+        """Return the keys under which a frame names its image, its depth map and its masks."""
         listed = {}
         for name, modality in _modalities_in(modalities).items():
             # Of several methods, the last is the default.
@@ -180,8 +216,11 @@ class WAI(PosedPairs):
         keys: dict[str, str] = {name: listed[name] for name in ("image", "mask", "skymask") if name in listed}
         if self._depth == "auto":
             measured = listed.get("depth") or listed.get("rendered_depth")
-            return keys | {"depth": measured} if measured else keys
-        return keys if self._depth is None else keys | {"depth": listed[one_of("depth", self._depth, listed)]}
+            if measured:
+                keys["depth"] = measured
+        elif self._depth is not None:
+            keys["depth"] = listed[one_of("depth", self._depth, listed)]
+        return keys
 
     def _described(self, content: JsonObject, entry: JsonObject, files: dict[str, str], scene: str) -> PosedFrame:
         camera = camera_in(content, entry, "frame")
@@ -189,7 +228,13 @@ class WAI(PosedPairs):
         intrinsics = intrinsics_of(camera, size)
         lens = lens_of(camera, intrinsics, size)
         if lens is not None and camera.get("camera_model") == "PINHOLE":
-            raise ValueError("its camera is a PINHOLE, and yet has distortion: one of the two is out of date")
+            raise ValueError(
+                "its camera is a PINHOLE, but has distortion coefficients. "
+                "Remove them if the images are undistorted, and otherwise correct 'camera_model'."
+            )
+        mask: Any = files.get("mask")
+        if not mask and "skymask" in files:
+            mask = files["skymask"], _read_not_sky
         return PosedFrame(
             files["image"],
             (files["depth"], read_float_depth) if "depth" in files else None,
@@ -201,22 +246,29 @@ class WAI(PosedPairs):
             corner_origin=self._corner_origin,
             lens=lens,
             size=size,
-            mask=files.get("mask") or ((files["skymask"], _read_not_sky) if "skymask" in files else None),
+            mask=mask,
         )
 
     def _covisible(self, folder: Folder, name: str, frames: list[PosedFrame]) -> Scene:
         """Give each frame partners that are spread over the range of overlap."""
-        table, (low, high) = read_array(folder.watched(name)), self._overlap
+        table = read_array(folder.watched(name))
+        low, high = self._overlap
         if table.shape != (len(frames),) * 2:
-            raise DataError(f"{folder.path(name)}: its shape is {table.shape}, but the scene has {len(frames)} frames")
-        is_there, pairs = np.array([is_complete(folder, frame) for frame in frames]), [np.zeros((0, 2), int)]
+            raise DataError(
+                f"{folder.path(name)}: its shape is {table.shape}, but the scene has {len(frames)} frames. "
+                "Remove the table to have the overlap measured from the frames."
+            )
+        is_usable = np.array([is_complete(folder, frame) for frame in frames])
+        pairs = [np.zeros((0, 2), int)]
         overlaps = [np.zeros(0)]
-        for first in np.flatnonzero(is_there & (table.diagonal() > 0)):
-            shares = np.minimum(table[first] / table[first, first], 1)  # Of the pixels that have a depth.
-            others = np.flatnonzero(is_there & (shares >= low) & (shares <= high) & (shares > 0))
+        for first in np.flatnonzero(is_usable & (table.diagonal() > 0)):
+            # The diagonal is the fraction of pixels with depth, so this is the overlap among those pixels.
+            overlap = np.minimum(table[first] / table[first, first], 1)
+            others = np.flatnonzero(is_usable & (overlap >= low) & (overlap <= high) & (overlap > 0))
             others = others[others != first]
             spread = np.linspace(0, len(others) - 1, min(self._most, len(others))).round().astype(int)
-            chosen = np.sort(others[np.argsort(shares[others], kind="stable")][spread])
+            by_overlap = others[np.argsort(overlap[others], kind="stable")]
+            chosen = np.sort(by_overlap[spread])
             pairs.append(np.stack([np.full_like(chosen, first), chosen], axis=1))
-            overlaps.append(shares[chosen])
+            overlaps.append(overlap[chosen])
         return Scene(frames, np.concatenate(pairs), np.concatenate(overlaps), is_ordered=True)
