@@ -1,6 +1,7 @@
 """ScanNet, as its Python tool exports it."""
 
-# The former name `step` is not documented. Ruff must keep the comment that tells pydoclint so.
+# The former name `step` is not documented. pydoclint reads an exemption only from the docstring of `__init__`, which
+# therefore has an empty one. Ruff does not know the codes, and would remove them.
 # ruff: noqa: RUF100, RUF102
 
 import os
@@ -69,7 +70,7 @@ class ScanNet(PosedPairs):
         >>> sample = PairLoader(pairs, crop=(240, 320), what="aflow K1 K2 T_1to2")[0]
         >>> sample["aflow"].shape, sample["T_1to2"].shape
         ((2, 240, 320), (4, 4))
-    """  # noqa: DOC101, DOC103
+    """
 
     layout = "scene<id>/ with color/<n>.jpg, depth/<n>.png, pose/<n>.txt and intrinsic/intrinsic_{color,depth}.txt"
     harmless_folders: tuple[str, ...] = ("label*", "instance*", "*_2d-label*", "*_2d-instance*", "intrinsic", "tasks")
@@ -87,6 +88,7 @@ class ScanNet(PosedPairs):
         cache: Cache | StrPath | None = None,
         step: int = _DEFAULT_GAP,  # The former name of `gap`.
     ) -> None:
+        """"""  # noqa: DOC101, DOC103
         # `_passed_names` lacks the arguments that a subclass supplies, so the values are compared as well.
         if {"gap", "step"} <= set(self._passed_names) or _DEFAULT_GAP not in (gap, step):
             raise TypeError("ScanNet got both `gap` and `step`, which is the former name of `gap`. Pass only `gap`.")
