@@ -30,14 +30,28 @@ _OPENCV_FILTERS: dict[int, int] = {
 
 
 class Transform(PrintsAsSpec):
-    """Base of all transforms. A subclass implements `apply`."""
+    """The base of all transforms.
+
+    Give a transform to a dataset, as in `TransformedPairs(pairs, transform)`, so that the labels follow it. To try a
+    transform out, call it on an image.
+    """
 
     def apply(self, view: View, rng: Rng) -> View:
         """Return the changed view. All random numbers must be drawn from `rng`."""
         raise NotImplementedError
 
     def __call__(self, input: Any, *, rng: Rng | None = None) -> Any:
-        """Transform a PIL image into an RGB image, or update a dict of `img` (or `imsize`) and `persp`."""
+        """Transform one image, outside any dataset.
+
+        Args:
+            input: A PIL image or an (H, W, C) array. It may also be a dict in R2D2's format, with the image under
+                "img", or with only its (width, height) under "imsize". See `update_img_and_labels`.
+            rng: The NumPy generator to draw from. The default is the sample's generator if a loader is running your
+                code, and otherwise a new, unseeded generator.
+
+        Returns:
+            An RGB PIL image. For a dict, the same dict with its "img", "imsize" and "persp" updated.
+        """
         generator = rng or ambient_rng() or np.random.default_rng()
         with on_cpu():
             return call_alone(input, lambda view: self.apply(view, generator), opencv_filter(self), repr(self))

@@ -14,12 +14,33 @@ from .spec import REGISTERED, parse, register
 
 _LIBRARIES = ("torch", "torchvision", "albumentations", "kornia", "PIL", "cv2", "numpy")
 
+# What a user may give wherever a transform is expected: a spec string, a transform or another callable, or a list.
+TransformLike = str | Callable[..., Any] | Sequence[Any] | None
 
-def instanciate_transformation(spec: Any) -> Transform:
-    """Build one transform from a spec string, a transform, a list or a torchvision `Compose` of them.
 
-    >>> instanciate_transformation('RandomTilting(1/4), PixelNoise(25)')
-    RandomTilting(0.25), PixelNoise(25)
+def instanciate_transformation(spec: TransformLike) -> Transform:
+    """Build one transform from a spec string, or from a list of transforms.
+
+    Datasets call this function on their transform arguments, so you need it only to apply a chain to an image yourself.
+    However many geometric transforms a chain has, the image is resampled only once.
+
+    Args:
+        spec: A spec string, a transform, or a list or torchvision `Compose` of these. A spec string holds calls
+            separated by commas, in Python's syntax. It is parsed, and never evaluated as Python. A function of your own
+            may stand for a transform if it takes and returns a dict, as `update_img_and_labels` describes. None and ""
+            give a transform that changes nothing.
+
+    Returns:
+        A transform that applies the given transforms in order.
+
+    Example:
+        >>> from PIL import Image
+        >>> from pairdata import instanciate_transformation
+        >>> transform = instanciate_transformation("Scale(60), RandomTilting(1/4), PixelNoise(25)")
+        >>> transform
+        Scale(60), RandomTilting(0.25), PixelNoise(25)
+        >>> transform(Image.new("RGB", (160, 120))).size
+        (80, 60)
     """
     members = _flatten(spec)
     return members[0] if len(members) == 1 else Chain(members)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from .core.arrays import Array, Size
@@ -24,8 +25,9 @@ Persp = tuple[float, ...]
 
 NO_PERSP: Persp = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)
 FOREIGN_HINT = (
-    "A hidden geometric change would corrupt the labels. If it moves no pixel, wrap it as Photometric(fn); "
-    "otherwise have it take and return {'img': image, 'persp': coefficients}, using update_img_and_labels."
+    "If a transform moved pixels without reporting the move, the labels would be wrong. If it only changes colours, "
+    "wrap it as Photometric(fn). Otherwise have it take and return {'img': image, 'persp': coefficients}, using "
+    "update_img_and_labels."
 )
 
 
@@ -37,11 +39,23 @@ def to_persp(matrix: Matrix) -> Persp:
     return tuple(normalised.ravel()[:8].tolist())
 
 
-def persp_apply(persp: Sequence[float], points: Any) -> Array:
-    """Map (..., 2) points as (x, y), with pixel corners at integers. Points past the horizon become NaN.
+def persp_apply(persp: Sequence[float], points: ArrayLike) -> Array:
+    """Map points through a homography that is given as R2D2's eight `persp` coefficients.
 
-    >>> persp_apply((2, 0, 1, 0, 2, 0, 0, 0), [[3, 4]])
-    array([[7., 8.]])
+    Unlike the rest of pairdata, these coefficients put pixel corners at integers: the centre of the first pixel is at
+    (0.5, 0.5).
+
+    Args:
+        persp: The first eight entries of the (3, 3) matrix, row by row. The ninth entry is 1.
+        points: The points as (x, y) in pixels, of shape (..., 2).
+
+    Returns:
+        The mapped points, float64 of the same shape. A point past the homography's horizon becomes NaN.
+
+    Example:
+        >>> from pairdata import persp_apply
+        >>> persp_apply((2, 0, 1, 0, 2, 0, 0, 0), [[3, 4]])  # Zoom by 2, and then shift 1 px to the right.
+        array([[7., 8.]])
     """
     xy = np.asarray(points, dtype=np.float64)
     if xy.shape[-1:] != (2,):
@@ -52,14 +66,39 @@ def persp_apply(persp: Sequence[float], points: Any) -> Array:
 
 
 def persp_mul(a: Sequence[float], b: Sequence[float]) -> Persp:
-    """Return the eight coefficients of the warp that applies `b` first and then `a`."""
+    """Compose two homographies that are given as R2D2's eight `persp` coefficients.
+
+    Args:
+        a: The homography that is applied second, as the first eight entries of its matrix, row by row.
+        b: The homography that is applied first, in the same form.
+
+    Returns:
+        The eight coefficients of the matrix product `a @ b`, scaled so that its ninth entry is 1.
+
+    Example:
+        >>> from pairdata import persp_mul
+        >>> zoom, shift = (2, 0, 0, 0, 2, 0, 0, 0), (1, 0, 5, 0, 1, 0, 0, 0)
+        >>> persp_mul(zoom, shift)  # The shift of 5 px comes first, so the zoom doubles it.
+        (2.0, 0.0, 10.0, 0.0, 2.0, 0.0, 0.0, 0.0)
+    """
     return to_persp(from_coefficients(a, "persp") @ from_coefficients(b, "persp"))
 
 
 def grab_img(input: Any) -> Any:
-    """Return the image of a protocol dict, or the input itself if it is not a dict.
+    """Return the image from the input of an R2D2-style transform. See `update_img_and_labels` for such transforms.
 
-    For a dict with only `imsize`, the result has a `size` of (w, h) and no pixels.
+    Args:
+        input: An image, or a dict with the image under "img" or with only its (width, height) under "imsize".
+
+    Returns:
+        The dict's image, or `input` itself if it is not a dict. For a dict with only "imsize", the result is an object
+        that has a `size` of (width, height) and no pixels.
+
+    Example:
+        >>> from PIL import Image
+        >>> from pairdata import grab_img
+        >>> grab_img({"img": Image.new("RGB", (64, 48))}).size
+        (64, 48)
     """
     if not isinstance(input, dict):
         return input
@@ -71,13 +110,29 @@ def grab_img(input: Any) -> Any:
 
 
 def update_img_and_labels(input: Any, img: Any, persp: Sequence[float] | None = None) -> Any:
-    """Store a transform's result in a protocol dict, and return the dict. If `input` is not a dict, return `img`.
+    """Report the result of an R2D2-style transform: the new image, and how its pixels moved.
+
+    Such a transform is a function that takes and returns a dict. "img" holds a PIL image, "imsize" its (width, height),
+    and "persp" the homography that has been applied so far. pairdata moves the labels by that homography. For new code,
+    `pairdata.extend.GeometricTransform` is faster, because the whole image need not be rendered.
 
     Args:
-        input: The dict or image that the transform was given. A dict is changed in place.
+        input: The dict or the image that the transform was given. A dict is changed in place.
         img: The transformed image.
-        persp: The eight coefficients of the transform's warp, which is applied after the dict's own `persp`.
-            Leave it out if no pixel moved.
+        persp: The homography from the transform's input to `img`, as the first eight entries of a matrix whose ninth
+            entry is 1. Pixel corners are at integers. The default, None, means that no pixel moved.
+
+    Returns:
+        The updated dict, or `img` if `input` is not a dict.
+
+    Example:
+        >>> from PIL import Image
+        >>> from pairdata import grab_img, update_img_and_labels
+        >>> def halve(input):
+        ...     return update_img_and_labels(input, grab_img(input).reduce(2), (0.5, 0, 0, 0, 0.5, 0, 0, 0))
+        >>> result = halve({"img": Image.new("RGB", (64, 48))})
+        >>> result["imsize"], result["persp"][0]
+        ((32, 24), 0.5)
     """
     if not isinstance(input, dict):
         return img
@@ -114,7 +169,10 @@ def call_alone(input: Any, change: Callable[[View], View], interpolation: int, n
         return result
     matrix = view.view_from_original.matrix
     if matrix is None:
-        raise ValueError(f"{name} is no perspective warp, so 'persp' cannot describe it. Give it to a loader.")
+        raise ValueError(
+            f"{name} is not a perspective warp, so 'persp' cannot describe it. Call it on an image and not on a dict, "
+            "or give it to a dataset such as TransformedPairs."
+        )
     return update_img_and_labels(input, result, to_persp(to_corner_origin(matrix)))
 
 

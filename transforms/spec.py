@@ -30,7 +30,25 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 
 def register(cls: _T) -> _T:
-    """Let spec strings call a class or function by its name. This also works as a decorator."""
+    """Make a class or function of your own available in spec strings, under its `__name__`.
+
+    A spec string is a call written as text, such as "RandomTilting(0.5), PixelNoise(25)". Use `register` as a
+    decorator, or call it. A later registration of the same name replaces the earlier one.
+
+    Args:
+        cls: A transform class, a dataset class, or a named function that builds a transform or a dataset.
+
+    Returns:
+        `cls`, unchanged.
+
+    Example:
+        >>> from pairdata import Scale, instanciate_transformation, register
+        >>> @register
+        ... def Thumbnail(side=64):
+        ...     return Scale(side, largest=True)
+        >>> instanciate_transformation("Thumbnail(32)")
+        Scale(32, largest=True)
+    """
     name = getattr(cls, "__name__", "")
     if not callable(cls) or not name.isidentifier():
         raise TypeError(f"register takes a class or a named function, got {cls!r}")

@@ -74,6 +74,10 @@ def _band_contrast(grey: Array, blur: float) -> tuple[Array, int]:
 class Evidence:
     """A sample of a pair's labelled points, on which any guess of where they land can be scored.
 
+    Args:
+        pair: The pair, with ground truth for at least some pixels.
+        rng: The generator that chooses the points.
+
     Attributes:
         x, y: The points, in pixels of the original image 1, in random order.
         x2, y2: Where the ground truth puts the points in the original image 2.
@@ -140,10 +144,14 @@ class Evidence:
         """Return the correlation of the two images' contrast, at most 1, if the points land at (x2, y2).
 
         Args:
-            x2, y2: Where the points land in the original image 2.
+            x2: The x at which each point lands in the original image 2.
+            y2: The y at which each point lands there.
             bands: The indices of the `BANDS` whose correlations are averaged.
             part: A slice, a mask or indices that select the points to score.
             start: Positions in the original image 1 to use instead of the points' own.
+
+        Returns:
+            The mean correlation over the bands.
         """
         total = 0.0
         area_ratio = None
@@ -221,7 +229,7 @@ def visible_matches(truth: Truth, x: Array, y: Array) -> Points:
 def _labelled_points(pair: Pair, reduced_view: View, rng: np.random.Generator) -> tuple[Points, Points]:
     """Return points of image 1 that have ground truth, in random order, and where they land in image 2.
 
-    Points that wrong poses may have hidden are kept, and land at NaN.
+    Points that wrong poses may have marked as occluded are kept, and land at NaN.
     """
     truth = scene_of(pair.truth)
     if truth.is_listed:

@@ -132,7 +132,7 @@ def _judge_by_features(finding: Finding, pair: Pair, features: Features) -> Find
 def _judge_by_pixels(finding: Finding, pair: Pair, evidence: Evidence) -> Finding:
     """Judge a pair whose ground truth says where points land."""
     if not len(evidence.x):
-        return replace(finding, cause="empty mask", detail="no pixel has truth")
+        return replace(finding, cause="empty mask", detail="no pixel has ground truth")
     finding.overlap = whole_overlap(pair)
     anchors = probes.evidence(pair).anchors(pair.view1.size, 8, np.random.default_rng(finding.index))
     scales = [anchor.scale for anchor in anchors if anchor.scale > 0]
@@ -147,7 +147,7 @@ def _judge_by_pixels(finding: Finding, pair: Pair, evidence: Evidence) -> Findin
     if finding.cause is None and not evidence.lands().any():
         return replace(finding, cause="no overlap", detail="no pixel lands inside image 2")
     if finding.cause is None and finding.alignment is None:
-        finding.detail = "not judged: too little texture or truth"
+        finding.detail = "not judged: too little texture or ground truth"
     return finding
 
 
@@ -219,7 +219,7 @@ def _judge_unaligned(finding: Finding, evidence: Evidence) -> None:
         finding.alignment = None  # So few points would show no alignment even if they were right.
     elif evidence.lands().any():
         finding.cause = MISALIGNED
-        finding.detail = "the truth does not align the images, and no usual mistake explains it"
+        finding.detail = "the ground truth does not align the images, and no usual mistake explains it"
 
 
 def _judge_offset(finding: Finding, evidence: Evidence, shift: Offset, given: float, shifted: float) -> None:
@@ -261,5 +261,6 @@ def _blame_the_mask(finding: Finding, loader: PairLoader, evidence: Evidence) ->
     left_out = Evidence(inverted, np.random.default_rng(finding.index))
     score = left_out.score(left_out.x2, left_out.y2)
     if masks.is_far_better(score, finding.alignment or 0):
-        mistake = Mistake(masks.INVERTED, "what it leaves out aligns, and what it keeps does not", ("mask",))
+        detail = "the pixels that the mask leaves out align, and the pixels that it keeps do not"
+        mistake = Mistake(masks.INVERTED, detail, ("mask",))
         blame(finding, mistake, score)

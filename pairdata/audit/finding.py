@@ -18,25 +18,29 @@ SIDES_SWAPPED = " Likely cause: EXIF rotation, as width and height are swapped."
 
 @dataclass
 class Finding:
-    """What the audit found for one pair.
+    """What `check` found for one pair.
 
     Attributes:
         index: The pair's index in the dataset.
         name: The pair's name.
-        cause: The name of the mistake, or None if nothing is wrong.
-        detail: A description of the mistake, why the pair was not judged, or a doubt about a pair that passed.
-        alignment: The correlation of local contrast between points and their matches: about 0 for unrelated images,
-            and at most 1. It is None if the pair was not judged.
-        corrected: The alignment with the cause undone.
-        offset: The (x, y) by which the ground truth misses the best alignment, in pixels of image 2, if that is clear.
-        overlap: How much the two images overlap, from 0 to 1.
-        scale: The median local change of scale between the two images.
-        fix: The argument to pass to the dataset, as Python code, if an argument undoes the cause.
-        file: For a fault, the file that holds the ground truth, or else image 1.
-        table: For a fault in a `PairList`, the table that lists the pair.
-        line: The pair's line in that table.
-        shared_by: The dataset's name, if the cause is a mistake of the whole dataset.
-        correction: How `fixed_pair` undoes the cause. Its form is internal.
+        cause: A short name for the fault, such as "unreadable", "flow negated" or "pose inverted". It is "misaligned"
+            if no common mistake explains the fault, and None if no fault was found.
+        detail: A description of the fault. For a pair without a fault, it may say why the pair was not judged, or raise
+            a doubt.
+        alignment: The correlation of local contrast between points and their ground-truth matches: about 0 for
+            unrelated images, and at most 1. For a pair with cameras but no depth, it is roughly the fraction of SIFT
+            matches that lie on their epipolar lines. It is None if the pair was not judged.
+        corrected: The alignment after the fault is corrected, or None if no correction was found.
+        offset: The (x, y) by which the ground truth misses the best alignment, in pixels of image 2. It is None unless
+            the offset can be measured clearly.
+        overlap: How much the two images overlap, from 0 to 1, or None if that was not measured.
+        scale: The median local zoom from image 1 to image 2, or None if that was not measured.
+        fix: The arguments to pass to the dataset to correct the fault, as Python code. It is "" if there are none.
+        file: For a fault, the path of the file that holds the ground truth, or else of image 1.
+        table: For a fault in a `PairList`, the path of the table that lists the pair.
+        line: The pair's line number in that table.
+        shared_by: The dataset's name if the whole dataset has this fault, and otherwise None.
+        correction: The correction in an internal form, which the viewer uses to show the corrected pair.
     """
 
     index: int
@@ -56,7 +60,11 @@ class Finding:
     correction: tuple[Any, ...] | None = None
 
     def summary(self) -> str:
-        """Return the finding as one line of text."""
+        """Describe the finding.
+
+        Returns:
+            One line of text with the cause, the alignment, the fix and the file, as far as they are known.
+        """
         scores = ""
         if self.alignment is not None:
             scores += f"alignment {self.alignment:.2f}"

@@ -187,5 +187,5 @@ def best_orientation(evidence: Evidence) -> Guess:
         which = "image 1"
     else:
         which = "both images"
-    detail = f"the truth fits {which} in orientation {max(best)}; try the other `exif`"
+    detail = f"the ground truth fits {which} in orientation {max(best)}; try the other `exif`"
     return Guess(Mistake("EXIF rotation", detail, ("turn", *best)), score(best))

@@ -34,7 +34,8 @@ class Offset(NamedTuple):
 
 def off_by(x: float, y: float) -> Mistake:
     """Return the mistake that the ground truth is off by (x, y) pixels in image 2."""
-    return Mistake(OFFSET, f"the truth is off by ({x:+.2f}, {y:+.2f}) px in image 2", ("shift", -float(x), -float(y)))
+    detail = f"the ground truth is off by ({x:+.2f}, {y:+.2f}) px in image 2"
+    return Mistake(OFFSET, detail, ("shift", -float(x), -float(y)))
 
 
 def best_offset(evidence: Evidence, wide: bool) -> Offset:

@@ -3,13 +3,14 @@
 import json
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ..cores import cores
+from ..datasets.interfaces import ImageSource, PairSource
 from ..io.storage.paths import without_credentials
 from ..io.text.lines import counted, printable
+from ..loading.base import Loader
 from ..loading.loader import PairLoader
 from ..loading.mix import pairs_of
 from ..loading.parallel import in_parallel
@@ -26,11 +27,11 @@ _MOST_LISTED = 3  # The printed report lists this many pairs for each cause.
 
 @dataclass(repr=False)
 class Report:
-    """What `check` found. Print it for a summary. It is true if no fault was found.
+    """What `check` found. Print it for a summary with the fixes. As a bool, it is true if no fault was found.
 
     Attributes:
-        total: The number of pairs in the dataset.
-        pairs: A finding for each pair that was examined.
+        total: The number of pairs in the dataset, which is more than were checked if `check` had an `n`.
+        pairs: A `Finding` for each pair that was checked, in the dataset's order.
     """
 
     total: int
@@ -38,12 +39,12 @@ class Report:
 
     @property
     def faults(self) -> list[Finding]:
-        """The findings that have a `cause`."""
+        """The findings of the faulty pairs. Each has a `cause`, a `detail` and perhaps a `fix`."""
         return [finding for finding in self.pairs if finding.cause]
 
     @property
     def sound(self) -> list[int]:
-        """The indices of the pairs that were examined and have no fault, as `dataset.subset` takes them."""
+        """The indices of the checked pairs without a fault. `dataset.subset(report.sound)` keeps only those pairs."""
         return [finding.index for finding in self.pairs if not finding.cause]
 
     @property
@@ -55,7 +56,15 @@ class Report:
         return self.ok
 
     def worst(self, count: int) -> list[Finding]:
-        """Return the findings of up to `count` readable pairs: faulty pairs first, and then the least aligned."""
+        """Return the pairs that are most worth looking at.
+
+        Args:
+            count: The largest number of findings to return.
+
+        Returns:
+            The findings of readable pairs: first the faulty pairs, and then the others. Within each group, the pair
+            with the lowest alignment comes first.
+        """
 
         def rank(finding: Finding) -> tuple[bool, bool, float]:
             return not finding.cause, finding.alignment is None, finding.alignment or 0
@@ -64,7 +73,12 @@ class Report:
         return sorted(readable, key=rank)[:count]
 
     def spread(self) -> dict[str, list[float]]:
-        """Return the 5th, 50th and 95th percentiles of alignment, overlap and scale, as far as they were measured."""
+        """Summarise the alignment, the overlap and the change of scale over the checked pairs.
+
+        Returns:
+            A dict from "alignment", "overlap" and "scale" to the 5th, 50th and 95th percentiles of that attribute of
+            the findings. A key is missing if it was measured for no pair.
+        """
         percentiles = {}
         for key in ("alignment", "overlap", "scale"):
             values = [getattr(finding, key) for finding in self.pairs]
@@ -74,7 +88,12 @@ class Report:
         return percentiles
 
     def to_json(self) -> str:
-        """Return the whole report as JSON text, with the `version` of its format."""
+        """Serialise the whole report. `pack(skip=...)` can read a file that holds this text.
+
+        Returns:
+            JSON text with the keys "version" (of the format), "ok", "total", "checked", "spread", "faults" and "pairs".
+            The last two are lists of findings.
+        """
         content = {
             "version": _VERSION,
             "ok": self.ok,
@@ -98,7 +117,7 @@ class Report:
             )
         if unjudged > unlabelled:
             count = counted(unjudged - unlabelled, "pair")
-            lines.append(f"  {count} with too little texture or truth to measure the alignment: not judged.")
+            lines.append(f"  {count} with too little texture or ground truth to measure the alignment: not judged.")
         doubts = {finding.detail for finding in self.pairs if finding.detail.startswith(UNSETTLED)}
         lines += [f"  {doubt}" for doubt in sorted(doubts)]
         for group in _grouped(self.faults):
@@ -129,39 +148,60 @@ def _describe_group(faults: list[Finding]) -> list[str]:
 
 
 def check(
-    dataset: Any, n: int | None = None, *, seed: int = 0, workers: int | None = None, progress: bool = True
+    dataset: PairSource | ImageSource | Loader,
+    n: int | None = None,
+    *,
+    seed: int = 0,
+    workers: int | None = None,
+    progress: bool = True,
 ) -> Report:
-    """Check that a dataset's pairs can be read, and that their ground truth aligns their images.
+    """Check that a dataset's files can be read, and that its ground truth really aligns its images.
 
-    Where the images do not align, the usual mistakes are undone in turn, and the mistake whose correction aligns best
-    is named.
+    Run this on a new dataset before you train on it. For each pair, it measures how well image 1 correlates with image
+    2 at the ground-truth matches. If they align badly, it undoes each common mistake in turn, and names the mistake
+    whose correction aligns best. Examples are negated flow, swapped x and y, an inverted homography or pose, OpenGL
+    camera axes, a wrong depth scale, and EXIF rotation. A pair with cameras but no depth is checked by the epipolar
+    distances of SIFT matches.
 
     Args:
-        dataset: A dataset of pairs, or a loader, whose dataset is then checked.
+        dataset: A dataset of pairs, or a loader, whose dataset is then checked without the loader's crops and
+            transforms.
         n: Check only this many pairs, chosen at random. By default all pairs are checked.
         seed: The seed for that choice, and for a dataset that generates its pairs.
-        workers: The number of processes. The default is one per core, up to 8.
+        workers: The number of worker processes, or 0 to work in this process. The default is one per core, up to 8.
         progress: Whether to show a progress bar.
 
     Returns:
-        A `Report`. Print it, or read its `ok`, `faults` and `pairs`.
+        A `Report`. Print it for a summary with the fixes. `report.ok` is true if no fault was found, and `report.sound`
+        lists the indices of the pairs without a fault. `report.pairs` has a finding for each checked pair, and
+        `report.faults` for each faulty pair. A finding has the pair's `index` and `name`, its `alignment` (about 0 for
+        unrelated images, and at most 1), the `cause` and `detail` of any fault, and the `fix`, if an argument of the
+        dataset corrects the fault.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata import PairList, check, write_flow
+        >>> write_flow("a.flo", np.full((300, 300, 2), (8, 0)))  # The content really moves by (-8, 0).
+        >>> report = check(PairList("pairs.csv"), workers=0, progress=False)
+        >>> report.ok, report.faults[0].cause
+        (False, 'flow negated')
     """
-    dataset = pairs_of(dataset)
+    pairs = pairs_of(dataset)
     seed = whole_number("seed", seed)
-    total = int(dataset.npairs)
+    total = int(pairs.npairs)
     if not total:
-        raise ValueError(f"{dataset} has no pairs")
+        raise ValueError(f"{pairs} has no pairs")
     count = total if n is None else min(total, whole_number("n", n, 1))
     chosen = np.random.default_rng(seed).choice(total, count, replace=False)
     indices = np.sort(chosen).tolist()
     workers = min(cores(), _MOST_WORKERS) if workers is None else whole_number("workers", workers)
 
-    loader = PairLoader(dataset, seed=seed)
+    loader = PairLoader(pairs, seed=seed)
     title = "checking" if progress else None
     examined = list(in_parallel(partial(examine, loader), indices, workers, title))
     judge_together(loader, examined, workers)
     findings = [finding for finding, _ in examined]
-    add_remedies(dataset, findings, workers)
+    add_remedies(pairs, findings, workers)
     for finding in findings:
         _remove_credentials(finding)
     return Report(total, findings)

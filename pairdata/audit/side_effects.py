@@ -26,7 +26,7 @@ _LEAST_LOST = 0.02  # An argument spoils a row if it takes away more than this f
 def spoilt_row(
     origin: Provenance, arguments: Mapping[str, Any], mended: Collection[int], passed: Sequence[int], workers: int
 ) -> int | None:
-    """Read a table with further arguments, and return a row that they make worse. Return None if none is found.
+    """Read a table with further arguments, and look for a row that they make worse.
 
     Args:
         origin: Where any of the table's pairs comes from.
@@ -34,6 +34,9 @@ def spoilt_row(
         mended: The rows that the arguments are meant for.
         passed: The rows that the audit found to be right. Rows that it never saw are tried too.
         workers: The number of processes.
+
+    Returns:
+        The first such row, or None if none is found.
     """
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*See `pairdata info`")  # The user's own dataset has given this warning.

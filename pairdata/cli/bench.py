@@ -29,8 +29,8 @@ from ..transforms.rendering.render import resample
 _ADVICE = {
     "read and decode": "pass cache=folder to the loader, so that files are decoded once, or add workers.",
     "plan": "lower loader.n_samples, and replace transforms that need whole images by built-in ones.",
-    "render": "the cost follows output pixels: use a smaller crop, or add workers.",
-    "transport": "pass device= to threaded_loader, which ships uint8 crops, or use backend='thread'.",
+    "render": "the cost grows with the number of output pixels: use a smaller crop, or add workers.",
+    "transport": "pass device= to threaded_loader, which sends uint8 crops, or use backend='thread'.",
     "finish": "pass device='cuda' to threaded_loader, which moves this work to the GPU.",
 }
 
@@ -42,9 +42,7 @@ def rate(loader: Loader, pairs: int, workers: int, batch_size: int, device: Any 
     steps = max(math.ceil(pairs / batch_size), 10 * workers)
     sample_count = (warm_up_steps + steps) * batch_size
     keys = [_key_at(loader, position) for position in range(sample_count)]
-    batches = iter(
-        threaded_loader(loader, threads=workers, batch_size=batch_size, device=device, sampler=keys, **options)
-    )
+    batches = iter(threaded_loader(loader, threads=workers, batch_size=batch_size, device=device, sampler=keys, **options))
 
     def consume(count: int) -> None:
         for _ in islice(batches, count):
@@ -180,11 +178,11 @@ def report(loader: Loader, pairs: int, workers: int, batch_size: int, device: st
     lines = [
         f"{speed:.0f} pairs per second ({workers} workers, batches of {batch_size}, finished {where})",
         "",
-        f"{'stage':<18}{'ms per pair':>12}{'share':>8}",
+        f"{'stage':<18}{'ms per pair':>12}{'of total':>10}",
     ]
     total = sum(seconds.values())
     for stage, value in seconds.items():
-        lines.append(f"{stage:<18}{value * 1e3:>12.2f}{value / total:>8.0%}")
+        lines.append(f"{stage:<18}{value * 1e3:>12.2f}{value / total:>10.0%}")
     slowest = max(seconds, key=lambda stage: seconds[stage])
     lines += ["", f"Advice: most time goes to {slowest}; {_ADVICE[slowest]}"]
     return "\n".join(lines)

@@ -21,13 +21,14 @@ _ADAPTER_BY_FILE = {
 
 
 def _built(args: Any) -> Any:
+    """Return the loader or the dataset that the command's SPEC describes."""
     from ..specs import build
 
     return build(args.spec, _imported(args.modules))
 
 
 def _imported(modules: Sequence[str]) -> dict[str, Any]:
-    """The public names that the user's modules define."""
+    """Import the user's modules, and return the public names that they define."""
     names = {}
     for name in modules:
         module = users_module(name)
@@ -40,7 +41,11 @@ def _imported(modules: Sequence[str]) -> dict[str, Any]:
 
 
 def _naming_words(args: Any) -> list[str]:
-    return [args.spec, *(word for module in args.modules for word in ("--import", module))]
+    """Return the command-line arguments that name the same dataset in another command."""
+    words = [args.spec]
+    for module in args.modules:
+        words += ["--import", module]
+    return words
 
 
 def _viz(args: Any) -> int:
@@ -57,9 +62,10 @@ def _viz(args: Any) -> int:
     else:
         args.spec = args.spec or "DemoImages()"
         built = _built(args)
-        built, index, flag = (
-            (built, args.index, "--index") if args.pair is None else (pairs_of(built), args.pair, "--pair")
-        )
+        index, flag = args.index, "--index"
+        if args.pair is not None:
+            built = pairs_of(built)
+            index, flag = args.pair, "--pair"
         keys = command.choose_keys(built, args.n, index, args.epoch)
         pairs = command.collect(built, keys, args.seed, _naming_words(args), flag)
         path = command.write(args.out or "pairdata-viz.html", pairs, args.spec)
@@ -74,12 +80,12 @@ def _info(args: Any) -> int:
     from ..loading.base import is_loader
 
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*See `pairdata info`")  # All that it says is about to be printed.
+        warnings.filterwarnings("ignore", ".*See `pairdata info`")  # The summary below repeats this warning.
         built = _built(args)
-        said = published(built.summary() if is_loader(built) else summary_of(built), args.json)
+        output = published(built.summary() if is_loader(built) else summary_of(built), args.json)
     hint = _adapter_hint(args.spec.strip())
     if hint:
-        print(hint, file=said)
+        print(hint, file=output)
     return 0
 
 
@@ -106,10 +112,10 @@ def _check(args: Any) -> int:
 
     dataset = pairs_of(_built(args))
     report = check(dataset, args.n, seed=args.seed, workers=args.workers)
-    said = published(report, args.json)
+    output = published(report, args.json)
     pairs = audited.worst_pairs(dataset, report, 8, args.seed, _naming_words(args))
     path = command.write(args.out or "pairdata-check.html", pairs, f"check {args.spec}", str(report))
-    print(f"The worst pairs: {path}", file=said)
+    print(f"The worst pairs: {path}", file=output)
     return 0 if report.ok else 1
 
 
@@ -155,7 +161,7 @@ def _pack(args: Any) -> int:
     try:
         packed = pack(_built(args), args.folder, **options)
     except KeyboardInterrupt:
-        print("Stopped. Run the same command to go on.", file=sys.stderr)
+        print("Stopped. Run the same command to resume.", file=sys.stderr)
         raise
     if os.environ.get("RANK", "0") == "0":
         print(packed.summary())
@@ -184,22 +190,30 @@ _COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line. The status is 0 on success, 1 if the data has a fault, and 2 on an error."""
     args = make_parser().parse_args(argv)
+    folder = getattr(args, "cwd", None)
     try:
-        with contextlib.chdir(args.cwd) if getattr(args, "cwd", None) else contextlib.nullcontext():
+        with contextlib.chdir(folder) if folder else contextlib.nullcontext():
             return _COMMANDS[args.command](args)
     except KeyboardInterrupt:
         return 130
     except Exception as error:
         if os.environ.get("PAIRDATA_DEBUG"):
             raise
-        from ..errors import OutageError
-        from ..io.storage.paths import without_credentials
-
-        lines = without_credentials(str(error)).strip().splitlines() or [""]
-        # An error from a worker process carries its traceback, and ends with the message.
-        message = lines[-1] if lines[0].startswith("Caught ") else " ".join([*lines, *getattr(error, "__notes__", ())])
-        explained = ValueError | OSError | TypeError | RuntimeError | ImportError | IndexError | OutageError
-        if not isinstance(error, explained):
-            message = f"{type(error).__name__}: {message} (set PAIRDATA_DEBUG=1 for the traceback)"
-        print(f"pairdata {args.command}: error: {message}", file=sys.stderr)
+        print(f"pairdata {args.command}: error: {_one_line_message(error)}", file=sys.stderr)
         return 2
+
+
+def _one_line_message(error: Exception) -> str:
+    """Return an error's message on one line. An unexpected kind of error also gets its class name."""
+    from ..errors import OutageError
+    from ..io.storage.paths import without_credentials
+
+    lines = without_credentials(str(error)).strip().splitlines() or [""]
+    if lines[0].startswith("Caught "):  # An error from a worker process has its traceback before its message.
+        message = lines[-1]
+    else:
+        message = " ".join([*lines, *getattr(error, "__notes__", ())])
+    expected = ValueError | OSError | TypeError | RuntimeError | ImportError | IndexError | OutageError
+    if isinstance(error, expected):
+        return message
+    return f"{type(error).__name__}: {message} (set PAIRDATA_DEBUG=1 for the traceback)"

@@ -16,7 +16,7 @@ def write_predictions(built: Any, args: Any) -> int:
     try:
         written = predict(built, model, args.out, args.protocol, device=args.device, seed=args.seed, **changes)
     except KeyboardInterrupt:
-        print("Stopped. Run the same command to go on.", file=sys.stderr)
+        print("Stopped. Run the same command to resume.", file=sys.stderr)
         raise
     if rank != 0:  # torchrun would end rank 0, perhaps before it has printed, as soon as another rank returned 1.
         return 0

@@ -1,4 +1,4 @@
-"""What several commands do."""
+"""Helpers that several commands share."""
 
 import importlib
 import os
@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 
 def users_module(name: str) -> ModuleType:
-    """A module by its name, which may be in the current folder, or by its path."""
+    """Import a user's module by its path, or by its name. The current folder is searched first."""
     folder, module = os.path.split(name.removesuffix(".py"))
     sys.path.insert(0, os.path.abspath(folder))
     found = importlib.import_module(module)
@@ -20,14 +20,17 @@ def users_module(name: str) -> ModuleType:
 
 
 def published(report: Any, json_path: str | None) -> TextIO:
-    """Print a report, and write its JSON to a file or, for '-', to stdout. Returns where further words belong."""
+    """Print a report, and write its JSON to `json_path` if that is given. Return the stream for any further text.
+
+    The path '-' sends the JSON to stdout. All text then goes to stderr, so that stdout holds only JSON.
+    """
     from ..io.storage.paths import replacing
 
-    said = sys.stderr if json_path == "-" else sys.stdout
-    print(report, file=said)
+    text_stream = sys.stderr if json_path == "-" else sys.stdout
+    print(report, file=text_stream)
     if json_path == "-":
         print(report.to_json())
     elif json_path:
         with replacing(json_path) as file:
             file.write(report.to_json().encode())
-    return said
+    return text_stream

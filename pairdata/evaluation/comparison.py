@@ -26,12 +26,12 @@ _SIGNIFICANCE_LEVEL = 0.05
 
 
 class Difference(NamedTuple):
-    """How two models differ in one score.
+    """How two models differ in one score. `compare` returns one of these for each score.
 
     Attributes:
-        difference: The second model's score minus the first model's.
-        interval: The 95% interval of the difference, from a bootstrap over the pairs.
-        p: The probability of a difference at least as large, if the models were equally good.
+        difference: The second model's score minus the first model's, in the score's own unit.
+        interval: The 95% confidence interval (low, high) of the difference, from a bootstrap over the pairs.
+        p: The p-value: the probability of a difference at least as large, if the models were equally good.
         is_significant: Whether `p` is below 0.05.
     """
 
@@ -60,18 +60,30 @@ class Comparison(dict[str, Difference]):
 
 
 def compare(a: Result, b: Result) -> Comparison:
-    """Test, for each score, whether two models differ on the same pairs by more than chance.
+    """Test, for each score, whether two models differ significantly on the same pairs.
 
-    This is a paired permutation test: it swaps the two models' results within random pairs. It therefore takes at
-    least six pairs for a difference to be significant. The pairs are assumed to be independent, which neighbouring
-    frames of a video are not.
+    This is a two-sided paired permutation test: it swaps the two models' results on randomly chosen pairs. No
+    difference can be significant on fewer than six pairs. The test assumes that the pairs are independent, so it is too
+    confident about neighbouring frames of a video.
 
     Args:
         a: The first model's result from `evaluate`.
-        b: The second model's result, for the same pairs and with scores of the same meaning.
+        b: The second model's result, for the same pairs. Its protocol must define the scores in the same way, but may
+            differ in the input size or in RANSAC's settings.
 
     Returns:
-        A dict from each score's name to its `Difference`, which is b minus a. Print it for a table.
+        A dict from each score's name to a named tuple. Its fields are `difference` (b minus a), `interval` (the 95%
+        confidence interval of the difference), `p` (the p-value), and `is_significant` (whether `p` is below 0.05).
+        Print the dict for a table.
+
+    Example:
+        >>> import torch
+        >>> from pairdata import PairList, compare, evaluate
+        >>> pairs = PairList("pairs.csv")  # One pair, in which every pixel moves by 8 px.
+        >>> zero = evaluate(pairs, lambda a, b: torch.zeros(2, *a.shape[1:]))
+        >>> epe = compare(zero, evaluate(pairs, "dis"))["epe"]
+        >>> round(epe.difference), epe.is_significant  # DIS is 8 px better, but one pair proves nothing.
+        (-8, False)
     """
     _check_comparable(a, b)
     both = Tally(a._pairs + b._pairs, list(a))  # noqa: SLF001
@@ -110,10 +122,13 @@ def compare(a: Result, b: Result) -> Comparison:
 def _check_comparable(a: Result, b: Result) -> None:
     """Raise an error unless both results are for the same pairs, and their scores mean the same."""
     if not isinstance(a, Result) or not isinstance(b, Result):
-        raise TypeError("compare takes two results of evaluate")
+        raise TypeError(f"compare takes two results of evaluate, got {type(a).__name__} and {type(b).__name__}")
     for field in _DEFINING_FIELDS:
         if getattr(a.protocol, field) != getattr(b.protocol, field):
-            raise ValueError(f"the two results' scores mean different things, since their protocols differ in {field}")
+            raise ValueError(
+                f"the two results' scores mean different things, since their protocols differ in {field}. "
+                "Evaluate both models with the same protocol."
+            )
     if _identities(a) != _identities(b):
         raise ValueError("compare needs results on the same pairs: use the same dataset, n and seed")
 

@@ -1,4 +1,4 @@
-"""Scoring a flow or a disparity: at every pixel of dense ground truth, or at the listed matches of sparse truth."""
+"""Scoring a flow or a disparity: at every pixel if the ground truth is dense, and otherwise at its listed matches."""
 
 import math
 from typing import NamedTuple
@@ -124,7 +124,7 @@ def _check_rectified(true_flow: Array) -> None:
     vertical = true_flow[1]
     if (np.abs(vertical) > _MOST_VERTICAL_MOTION).sum() > 0.1 * np.isfinite(vertical).sum():
         raise UnfitProtocolError(
-            "it is no rectified stereo pair, since its matches move up or down: use the protocol 'flow'", "flow"
+            "it is not a rectified stereo pair, since its matches move up or down: use the protocol 'flow'", "flow"
         )
 
 

@@ -109,7 +109,9 @@ class PredictionFolder:
         try:
             lock = FileLock(self.path / _LOCK_FILE).acquire(blocking=False)
         except Timeout as error:
-            raise DataError(f"{self.path}: another `pairdata predict` is writing to it") from error
+            raise DataError(
+                f"{self.path}: another `pairdata predict` is writing to it. Wait, or name another folder."
+            ) from error
         with lock:
             yield
 
@@ -141,7 +143,7 @@ class PredictionFolder:
         """Write the record and the file of a pair that is not done."""
         path = self.path / file
         if path.exists():
-            raise DataError(f"{path}: is there already, and this run has no record of it. Remove it to go on.")
+            raise DataError(f"{path}: already exists, but this run has no record of it. Remove it to resume.")
         checksum = zlib.crc32(encoded.content)
         record = Record(file, format_name, checksum, encoded.clipped, is_whole_answer, _sizes(trial), _samples(trial))
         _write(self._record_path(index), json.dumps(record._asdict()).encode())
@@ -153,7 +155,7 @@ class PredictionFolder:
         if not _shows_same_images(record, trial):
             raise DataError(
                 f"{path}: was predicted for other images. The dataset, its transforms and the seed must be the same, "
-                "and so must be whether the protocol takes lens distortion out, as those for poses do."
+                "and both protocols must agree on removing lens distortion, which the pose protocols do."
             )
         with reading(path):
             content = path.read_bytes()

@@ -23,7 +23,7 @@ TRANSFORM_NAMES = {"homography": "homography", "affine": "affine map", "fundamen
 def measure_matches(pair: Pair, matches: PredictedMatches, protocol: Protocol) -> Measured:
     """Score matches on the pair's views. Where the ground truth is a list of control points, add `pck`."""
     if not pair.truth.is_known:
-        raise ValueError("it has cameras but no dense truth: use the protocol 'pose'")
+        raise ValueError("it has cameras but no dense ground truth: use the protocol 'pose'")
     one_by_one = _one_by_one(pair, matches, protocol)
     if not pair.truth.is_listed:
         return one_by_one

@@ -1,7 +1,7 @@
 """Two models that need no weights, and what `evaluate` takes as a model."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, get_args
 
 import cv2
 import numpy as np
@@ -11,6 +11,7 @@ from ..transforms.core.arguments import one_of
 from ..transforms.core.arrays import Array
 
 Model = Callable[[torch.Tensor, torch.Tensor], Any]
+ModelName = Literal["sift", "dis"]
 
 _MOST_KEYPOINTS = 8000
 _RATIO = 0.8  # In Lowe's ratio test, a match's distance must be under this fraction of the second best's.
@@ -59,7 +60,7 @@ def dis(image1: torch.Tensor, image2: torch.Tensor) -> Array:
     return flow[:height1, :width1].transpose(2, 0, 1)
 
 
-BUILT_IN: dict[str, Model] = {"sift": sift, "dis": dis}
+BUILT_IN: dict[str, Model] = dict(zip(get_args(ModelName), (sift, dis), strict=True))
 
 
 def checked_model(model: Any) -> Model:

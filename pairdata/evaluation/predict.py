@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from ..datasets.interfaces import ImageSource, PairSource
 from ..errors import DataError, StrPath, warn
 from ..io.text.lines import counted, printable
+from ..loading.base import Loader
 from ..loading.transfer import Device
 from ..planning.plan import Plan
 from ..seeding import rank_and_world
 from .folder import Manifest, PredictionFolder, Record
 from .formats import EXTENSIONS, Encoded, decode, encode
-from .models import Model, checked_model, name_of
+from .models import Model, ModelName, checked_model, name_of
 from .protocols import FIELD_TASKS, PROTOCOLS, Protocol, settings_of, varied
 from .ranks import in_step
-from .run import Run
+from .run import Run, warn_if_pairs_are_left_out
 from .submissions import Submission, is_test_set, submission_for
 from .trial import PredictedFlow, PredictedMatches, Trial
 
@@ -35,17 +37,15 @@ _COMPARED_MATCHES = 200
 
 @dataclass(frozen=True, repr=False)
 class Predictions:
-    """What `predict` wrote. Print it for a summary, or pass it to `evaluate` as the model.
+    """What `predict` wrote. Print it for a summary, or pass it to `evaluate` in place of the model.
 
     Attributes:
-        folder: The folder of predictions.
-        files: The file of each pair, in the dataset's order.
-        is_complete: False if the pairs are of a benchmark's test set, and the files are no whole submission.
-        notes: Sentences on what a submission lacks, on values that were clipped, and on the step that is left to do.
-
-    Example:
-        >>> len(predict(auto_pairs(DemoImages(2)), "sift", "matches").files)
-        2
+        folder: The absolute path of the folder of predictions.
+        files: The path of each pair's file, in the dataset's order.
+        is_complete: False if the pairs come from a benchmark's test set, but the files do not make a complete
+            submission. It is true for any other dataset.
+        notes: Sentences that say what a submission lacks, how many values were clipped to the range of the file format,
+            and which step is left before you can upload.
     """
 
     folder: Path
@@ -63,8 +63,8 @@ class Predictions:
 
 
 def predict(
-    dataset: Any,
-    model: Model | str,
+    dataset: PairSource | ImageSource | Loader,
+    model: Model | ModelName,
     out: StrPath,
     protocol: Protocol | str | None = None,
     *,
@@ -74,38 +74,54 @@ def predict(
     progress: bool = True,
     **changes: Any,
 ) -> Predictions:
-    """Write a model's flow, disparity or matches for each pair, in the pixels of the original images.
+    """Run a model on every pair and write its flow, disparity or matches to files, such as for a submission.
 
-    For `Sintel`, `KittiFlow`, `KittiStereo` and `Spring`, the files have the names and encodings of a submission. The
-    pairs need no ground truth. If a run was stopped, the same call goes on with it.
+    The pairs need no ground truth. The predictions are in the pixels of the original images, however the model's input
+    was resized. If a run is interrupted, the same call resumes it.
+
+    For `Sintel`, `KittiFlow`, `KittiStereo` and `Spring`, the files have the names and formats that the benchmark's
+    server expects. For other datasets, they are named by the pair's index:
+
+    - `flow/000000.flo` holds a flow. If the images were resized or the model returns a certainty, the file is
+      `flow/000000.npz`, with the (H, W, 2) flow under the key "flow".
+    - `disparity/000000.pfm` holds a disparity.
+    - `matches/000000.npy` holds (N, 4) rows of x1, y1, x2, y2.
 
     Args:
-        dataset: A dataset of pairs, or a loader.
-        model: 'sift', 'dis', or a callable on two images, as `evaluate` takes it.
-        out: A new or empty folder, or one that was begun with the same pairs, model, protocol and seed.
-        protocol: A name in `PROTOCOLS`, or a `Protocol`. It says how the model's images are resized and padded, and
-            whether a flow is stored as a disparity. The default is the one that `evaluate` would choose.
-        device: The device on which the model gets its images. The default is that of its parameters, or else the CPU.
-        seed: The seed for jitter, unless a loader has its own, and for the global generators before each call of the
-            model.
-        distributed: Under torchrun, divide the pairs among the ranks. All ranks must then call `predict`, with a
-            folder that they share.
+        dataset: A dataset of pairs, or a loader. A dataset of single images is turned into pairs by `auto_pairs`.
+        model: "sift", "dis", or a callable on two float32 (3, H, W) RGB tensors with values from 0 to 1. It returns a
+            (2, H, W) flow or two (N, 2) arrays of matches, as `help(evaluate)` describes.
+        out: A new or empty folder on disk. To resume, give the folder of an earlier run with the same pairs, model,
+            protocol and seed.
+        protocol: A `Protocol`, or a name in `PROTOCOLS`. It says how the model's images are resized and padded, and
+            whether a flow is stored as a disparity. The default is the protocol that `evaluate` would choose.
+        device: As in `evaluate`.
+        seed: As in `evaluate`.
+        distributed: Whether to divide the pairs among the ranks under torchrun. All ranks must then call `predict`,
+            with a folder that they share.
         progress: Whether to show a progress bar.
-        **changes: Fields of the protocol to vary, such as `pad=32`.
+        **changes: Fields of the protocol to override, such as `pad=32`. `help(Protocol)` describes them.
 
     Returns:
-        A `Predictions`, with the `folder`, the `files`, whether a submission `is_complete`, and `notes`. Print it to
-        see which step is left to do.
+        A `Predictions` object, with the `folder`, the list of `files`, whether a submission `is_complete`, and `notes`.
+        Print it to see which step is left before you can upload. Pass it to `evaluate` to score the files.
 
     Example:
-        >>> pairs = SyntheticPairDataset(DemoImages(2), "Scale(200)", "RandomHomography(0.1)")
-        >>> written = predict(pairs, "sift", "predictions")
-        >>> evaluate(pairs, written)["mma@3"] > 0.9
-        True
+        >>> import torch
+        >>> from pairdata import PairList, evaluate, predict
+        >>> def zero_flow(image1, image2):
+        ...     return torch.zeros(2, *image1.shape[1:])
+        >>> pairs = PairList("pairs.csv")
+        >>> written = predict(pairs, zero_flow, "predictions", progress=False)
+        >>> [file.name for file in written.files]
+        ['000000.flo']
+        >>> evaluate(pairs, written)["epe"]  # In this pair, every pixel moves by 8 px.
+        8.0
     """
     if protocol is None and "transform" in changes:  # Only a matcher's results have a transform fitted to them.
         protocol = "matches"
     run = Run(dataset, checked_model(model), device, seed)
+    warn_if_pairs_are_left_out(run.loader, "predicted")
     folder = PredictionFolder(out)
     chosen = varied(run.protocol_for(protocol), changes)
     rank, world = rank_and_world() if distributed else (0, 1)
@@ -195,7 +211,7 @@ class _Writer:
         self.trial = partial(run.trial, protocol=replace(protocol, pixels="original"))
 
     def _find_submission(self) -> Submission | None:
-        """Return the benchmark's files, unless the images are not its own or it takes another kind of prediction."""
+        """Return the benchmark's file names, or None if the images are transformed or the task is not its task."""
         if self._run.is_jittered:
             return None
         submission = submission_for(self._run.loader.dataset)
@@ -209,14 +225,15 @@ class _Writer:
             return self._submission.shortfall() if self._submission.is_test_set else ""
         if any(is_test_set(origin) for origin in self._run.origins):
             return (
-                "Not a submission: that takes each pair of one test set once, with no loader or transform around it, "
-                "and a flow under the benchmark's own protocol."
+                "Not a submission: a submission needs each pair of one test set once, with no loader or transform "
+                "around the dataset, and a model that returns a flow under the benchmark's own protocol."
             )
         return ""
 
     def warn_unless_complete(self) -> None:
         """Say that a submission will be incomplete, before the model has run for hours."""
-        if shortfall := self._shortfall():
+        shortfall = self._shortfall()
+        if shortfall:
             warn(shortfall, stacklevel=4)
 
     def answered(self, index: int) -> tuple[Plan, Trial, Answer]:

@@ -3,24 +3,34 @@
 import math
 import re
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, Literal, get_args
 
 from ..transforms.core import arguments as check
 from ..transforms.core.arrays import Size
 
 FIELD_TASKS = "flow", "disparity"  # In these tasks, the model gives a value for each pixel.
 
+Task = Literal["flow", "disparity", "matches", "homography", "pose"]
+ResizeFilter = Literal["antialiased", "bilinear", "bicubic"]
+PadAt = Literal["around", "bottom"]
+ValidPixels = Literal["known", "all", "visible", "consistent"]
+Averaging = Literal["pooled", "per pair"]
+Rates = Literal["below", "above"]
+Estimator = Literal["opencv", "poselib"]
+Corners = Literal["centres", "outer"]
+FittedTransform = Literal["homography", "affine", "fundamental"]
+
 _CHOICES = {
-    "task": (*FIELD_TASKS, "matches", "homography", "pose"),
-    "resize_filter": ("antialiased", "bilinear", "bicubic"),
-    "pad_at": ("around", "bottom"),
-    "valid": ("known", "all", "visible", "consistent"),
-    "mean_error": ("pooled", "per pair"),
-    "mean_rates": ("pooled", "per pair"),
-    "rates": ("below", "above"),
-    "estimator": ("opencv", "poselib"),
-    "corners": ("centres", "outer"),
-    "transform": ("homography", "affine", "fundamental"),
+    "task": get_args(Task),
+    "resize_filter": get_args(ResizeFilter),
+    "pad_at": get_args(PadAt),
+    "valid": get_args(ValidPixels),
+    "mean_error": get_args(Averaging),
+    "mean_rates": get_args(Averaging),
+    "rates": get_args(Rates),
+    "estimator": get_args(Estimator),
+    "corners": get_args(Corners),
+    "transform": get_args(FittedTransform),
 }
 _SIZE = re.compile(r"(short|long) ([1-9]\d{0,8})|([1-9]\d{0,8}) ?x ?([1-9]\d{0,8})")
 _MOST_THRESHOLDS = 1000
@@ -37,72 +47,99 @@ _FIELDS_BY_TASK = {
 
 @dataclass(frozen=True, repr=False)
 class Protocol:
-    """How a model is run and scored. To vary a protocol, use `dataclasses.replace`, or pass keywords to `evaluate`.
+    """The settings with which `evaluate` runs and scores a model: input size, valid pixels, thresholds and RANSAC.
 
-    A size is written as 'short 480' or 'long 840' for the length of that side, or as '640x480' for width and height.
+    `PROTOCOLS` holds the benchmarks' protocols by name. To vary one, pass its fields as keywords to `evaluate`, or copy
+    it with `dataclasses.replace`. Printing a protocol shows only the fields that apply to its task.
+
+    A size is a string. "short 480" and "long 840" give the length of the shorter or the longer side in pixels, and keep
+    the aspect ratio. "640x480" is width x height.
 
     Args:
         name: The name under which results report the protocol.
-        task: 'flow', 'disparity', 'matches', 'homography' or 'pose'.
-        thresholds: The thresholds of the scores, in pixels, or in degrees for poses.
-        follows: The paper or project whose practice the protocol follows.
-        pairs: The number of pairs in the whole benchmark.
-        resize: The size at which the model gets the images. None leaves their size as it is.
-        multiple: After resizing, each side is rounded down to a multiple of this number.
-        pad: The images are then padded to a multiple of this number, by repeating their edge.
-        pad_at: Whether the padding goes 'around' the image, or has all its rows at the 'bottom'.
-        same_size: Pad both images to one size, as a flow model needs. The tasks 'flow' and 'disparity' always do so.
-        pixels: The pixels in which errors and RANSAC's threshold are measured: 'original', 'resized' or a size.
-        valid: Which pixels count. 'known' pixels have ground truth. 'all' adds the pixels that the dataset's mask
-            leaves out. 'visible' pixels can be seen in image 2. 'consistent' pixels land where image 2 has a depth
-            that agrees; for pairs with no cameras, this means 'visible'.
-        max_truth: Pixels whose true motion is this long or longer do not count.
-        subpixels: Where the ground truth has four samples per pixel, take the least error. Also add the score `wauc`.
-        mean_error: Whether `epe` is the mean over all pixels ('pooled'), or of each pair's mean ('per pair').
-        mean_rates: The same choice for the scores that are fractions of the pixels.
-        rates: Whether scores such as `1px` are the fraction 'below' or 'above' the threshold.
-        samples: How many matches are taken from a model that gives flow.
-        estimator: Whose RANSAC is used: 'opencv' or 'poselib'.
-        ransac_threshold: RANSAC's inlier threshold, in the pixels that `pixels` names.
-        confidence: The probability of success at which RANSAC may stop.
-        iterations: The largest number of RANSAC's iterations.
-        corners: Where a homography's error is measured: at the 'centres' of the corner pixels, or at the image's
-            'outer' corners.
-        failure: The error, in degrees, of a pair for which no pose is found. A missing homography's error is infinite.
-        far_points: Let points over 50 baselines away help to choose among OpenCV's poses.
-        resize_filter: How the model's images are resized: 'antialiased', by pairdata's own filter; 'bilinear', by
-            `cv2.resize` with no antialiasing, as LoFTR does; or 'bicubic', by Pillow, as RoMa does.
-        transform: If the ground truth is a list of control points, what is fitted to the model's matches and then
-            measured at those points: a 'homography', an 'affine' map, or a 'fundamental' matrix.
+        task: What is scored. "flow" and "disparity" score a dense prediction at each pixel. "matches" scores each match
+            against the ground truth. "homography" and "pose" score the homography or the relative pose that RANSAC
+            estimates from the matches.
+        thresholds: The values of N in scores such as `Npx`, `mma@N` and `pose_auc@N`. They are in pixels, or in degrees
+            for the task "pose".
+        follows: The paper or project whose evaluation the protocol follows. It is printed with the result.
+        pairs: The number of pairs in the whole benchmark. A result on another number of pairs says so in its notes.
+            None means that the number is not fixed.
+        resize: The size at which the model gets the images, such as "long 840". None keeps their original size.
+        multiple: After resizing, each side is rounded down to a multiple of this many pixels, by resizing the image.
+        pad: The images are then padded to a multiple of this many pixels, by repeating their edges.
+        pad_at: Where the added rows go: "around" divides them between the top and the bottom, and "bottom" puts them
+            all at the bottom. Added columns are always divided between the left and the right.
+        same_size: Whether to pad both images to one size, as a flow model needs. The tasks "flow" and "disparity"
+            always do so.
+        pixels: The image size at which errors and RANSAC's threshold are measured: "original", "resized" (the size of
+            the model's input before padding), or a size such as "short 480".
+        valid: Which pixels are scored, for flow and disparity. "known" is every pixel with ground truth, occluded or
+            not. "all" adds the pixels that the dataset's mask calls invalid. "visible" is only the pixels that can be
+            seen in image 2. "consistent" is only the pixels whose projected depth is within 5% of the depth in image 2;
+            for pairs without cameras, it means "visible".
+        max_truth: Pixels whose ground-truth flow or disparity is at least this many pixels long are not scored. By
+            default there is no limit.
+        subpixels: For flow: if the ground truth has four samples per pixel, as Spring's has, take the least of the four
+            errors. This also adds the score `wauc`.
+        mean_error: How `epe` is averaged. "pooled" is the mean over the pixels of all pairs together. "per pair" is the
+            mean of the pairs' means.
+        mean_rates: The same choice for the scores that are fractions of the pixels, such as `fl`, `1px` and `bad2`.
+        rates: For flow: whether a score such as `1px` is the fraction of pixels with an error "below" or "above" the
+            threshold.
+        samples: The number of matches that are drawn from a predicted flow, if the task needs matches.
+        estimator: The library whose RANSAC estimates homographies and poses: "opencv", or "poselib", which needs
+            pairdata's `poselib` extra.
+        ransac_threshold: RANSAC's inlier threshold, in pixels at the size that `pixels` gives.
+        confidence: The probability of success at which RANSAC may stop early.
+        iterations: The largest number of RANSAC iterations.
+        corners: Where a homography's corner error is measured: at the "centres" of the four corner pixels, or at the
+            image's "outer" corners.
+        failure: The error in degrees that is recorded for a pair with no estimated pose. A pair with no estimated
+            homography always has an infinite error.
+        far_points: Whether points that are over 50 baselines away count when the best of OpenCV's candidate poses is
+            chosen.
+        resize_filter: How the model's images are resized. "antialiased" is pairdata's own filter. "bilinear" is
+            `cv2.resize` without antialiasing, as in LoFTR. "bicubic" is Pillow's filter, as in RoMa.
+        transform: For the task "matches" on sparse ground truth: what is fitted to the model's matches, and then
+            measured at the control points for `pck@N`. It is a "homography", an "affine" map or a "fundamental" matrix.
+
+    Example:
+        >>> import torch
+        >>> from pairdata import PairList, Protocol, evaluate
+        >>> coarse = Protocol("coarse", "flow", thresholds=(5, 10), resize="short 128", pad=8)
+        >>> result = evaluate(PairList("pairs.csv"), lambda a, b: torch.zeros(2, *a.shape[1:]), coarse)
+        >>> result["5px"], result["10px"]  # The error is 8 px everywhere, in the original images' pixels.
+        (0.0, 1.0)
     """
 
     name: str
-    task: str
+    task: Task
     thresholds: tuple[float, ...] = (1, 3, 5)
     follows: str = ""
     pairs: int | None = None
     resize: str | None = None
     multiple: int = 1
     pad: int = 1
-    pad_at: str = "around"
+    pad_at: PadAt = "around"
     same_size: bool = False
     pixels: str = "original"
-    valid: str = "known"
+    valid: ValidPixels = "known"
     max_truth: float = math.inf
     subpixels: bool = False
-    mean_error: str = "pooled"
-    mean_rates: str = "pooled"
-    rates: str = "below"
+    mean_error: Averaging = "pooled"
+    mean_rates: Averaging = "pooled"
+    rates: Rates = "below"
     samples: int = 5000
-    estimator: str = "opencv"
+    estimator: Estimator = "opencv"
     ransac_threshold: float = 0.5
     confidence: float = 0.99999
     iterations: int = 1000
-    corners: str = "centres"
+    corners: Corners = "centres"
     failure: float = math.inf
     far_points: bool = False
-    resize_filter: str = "antialiased"
-    transform: str = "homography"
+    resize_filter: ResizeFilter = "antialiased"
+    transform: FittedTransform = "homography"
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -166,7 +203,7 @@ def varied(protocol: Protocol, changes: dict[str, Any]) -> Protocol:
     for name in changes.keys() - known.keys():
         tasks = [task for task, task_fields in _FIELDS_BY_TASK.items() if name in task_fields.split()]
         if tasks:
-            hint = f"It is for the task {tasks[0]!r}: name a protocol."
+            hint = f"It is for the task {tasks[0]!r}: name a protocol that has this task."
         else:
             hint = check.suggestion(name, known)
         raise TypeError(f"the protocol {protocol.name!r} has no option {name!r}. {hint}")
@@ -231,7 +268,12 @@ _ALL = (
 
 
 class _Protocols(dict[str, Protocol]):
-    """The named protocols. To vary one, pass keywords to `evaluate`, or make a copy by `dataclasses.replace`."""
+    """The built-in protocols of `evaluate` and `predict`, by name. Print a protocol to see its settings.
+
+    "flow", "stereo", "matches" and "pose" are general. The others, such as "sintel", "kitti-flow", "hpatches-mma" and
+    "megadepth-1500", follow a benchmark. To vary a protocol, pass keywords to `evaluate`, or copy it with
+    `dataclasses.replace`.
+    """
 
 
 PROTOCOLS = _Protocols({protocol.name: protocol for protocol in _ALL})

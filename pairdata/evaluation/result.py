@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from .table import printed_lines, score_text
 
 VERSION = 1
 
+Grouping = Literal["source", "scene"]
+
 
 class ScoredPair(NamedTuple):
     """A pair's identity and its results. The `checksum` of its ground truth tells apart pairs with one name."""
@@ -32,7 +34,24 @@ class ScoredPair(NamedTuple):
 
 
 class Result(Mapping[str, float]):
-    """A model's scores by name. Fractions are from 0 to 1. Print it for a table that explains them."""
+    """What `evaluate` returns: a read-only mapping from each score's name to its value, as in `result["epe"]`.
+
+    Print it for a table with the protocol, and with each score's meaning, unit and 95% confidence interval. Fractions
+    run from 0 to 1, and are not percentages. A score is NaN if nothing could be judged for it.
+
+    Attributes:
+        protocol: The `Protocol` that was used, with any changes.
+        rows: A dict for each pair, which `pandas.DataFrame(result.rows)` turns into a table. It has the pair's `index`,
+            `name`, `source` and `scene`, and the pair's own scores except the areas under a curve. `error` is the
+            pair's mean end-point error, median match error, corner error or pose error. `count` is the number of pixels
+            or matches that were judged. `cautions` lists why the pair's score may not be fair.
+        intervals: The 95% confidence interval (low, high) of each score, from a bootstrap over the pairs.
+        coverage: How many pairs, pixels, matches or control points were judged, and why the others were not. An example
+            is `{"pairs": {"judged": 1}, "pixels": {"judged": 900, "without ground truth": 100}}`.
+        curve: The cumulative error curve, as 20 points (error, fraction within that error). The errors are in pixels,
+            or in degrees for poses, and run up to the protocol's largest threshold.
+        notes: Sentences to read before you trust the scores or compare them with published scores.
+    """
 
     def __init__(
         self, protocol: Protocol, entries: Sequence[ScoredPair], total: int, model: str, is_jittered: bool
@@ -75,9 +94,17 @@ class Result(Mapping[str, float]):
             rows.append(row)
         return rows
 
-    def by(self, key: str) -> dict[str, "Result"]:
-        """Return the result for each 'source' or for each 'scene', by its name."""
-        one_of("by", key, ("source", "scene"))
+    def by(self, key: Grouping) -> dict[str, "Result"]:
+        """Split the result by dataset or by scene.
+
+        Args:
+            key: "source" for the dataset that each pair comes from, or "scene" for its scene. Datasets of one class
+                count as one source, unless you name them with `dataset.named(...)`.
+
+        Returns:
+            A dict from the name of each source or scene to a `Result` for its pairs.
+        """
+        one_of("by", key, get_args(Grouping))
         groups: dict[str, list[ScoredPair]] = {}
         for entry in self._entries:
             groups.setdefault(getattr(entry, key), []).append(entry)
@@ -142,7 +169,7 @@ class Result(Mapping[str, float]):
         elif count < self._total:
             yield f"Not the whole dataset: {count:,} of its {self._total:,} pairs."
         elif protocol.follows and protocol.pairs is None:
-            yield "Not the whole benchmark as published, whose pairs are a random draw or hidden."
+            yield "Not the whole benchmark as published, whose pairs are a random draw or are not public."
         if self._is_jittered and protocol.follows:
             yield "Not the benchmark's own images: they went through a loader or through transforms."
         usual = PROTOCOLS.get(protocol.name, protocol)
@@ -172,10 +199,12 @@ class Result(Mapping[str, float]):
             yield "With a fundamental matrix, pck is the distance from epipolar lines. It sees no error along them."
 
     def to_json(self) -> str:
-        """Return the whole result as JSON text, with the `version` of its format.
+        """Serialise the whole result.
 
-        The scores are under the key "scores", and their definitions under "meanings". NaN and infinity are written
-        as null.
+        Returns:
+            JSON text with the keys "version" (of the format), "model", "protocol", "notes", "pairs" (their number),
+            "coverage", "scores", "meanings" (each score's definition), "intervals", "curve" and "rows". NaN and
+            infinity are written as null.
         """
         content = {
             "version": VERSION,
@@ -198,7 +227,7 @@ class Result(Mapping[str, float]):
 
 
 def _score_names(pairs: Sequence[Measured]) -> list[str]:
-    """Return the names of the scores, in the order in which they first appear. The curve's points are no scores."""
+    """Return the names of the scores, in the order in which they first appear. The curve's points are left out."""
     names: dict[str, None] = {}
     for pair in pairs:
         names |= dict.fromkeys(pair.parts)

@@ -13,6 +13,7 @@ import torch
 from tqdm import tqdm
 
 from ..datasets.base import Request
+from ..datasets.interfaces import ImageSource, PairSource
 from ..datasets.packed.parts import PackedPart
 from ..datasets.pairs import describe, identify
 from ..datasets.synthetic.pairs import StillPairDataset, SyntheticPairDataset, TransformedPairs, auto_pairs
@@ -33,7 +34,7 @@ from .flow_scores import measure_flow
 from .geometry_scores import measure_homography, measure_pose
 from .match_scores import measure_matches, with_unseen_control_points
 from .measured import JUDGED, Measured, UnfitProtocolError
-from .models import BUILT_IN, Model, checked_model, device_of, name_of
+from .models import BUILT_IN, Model, ModelName, checked_model, device_of, name_of
 from .protocols import OWN_PROTOCOLS, PROTOCOLS, Protocol, varied
 from .ranks import from_all_ranks
 from .result import Result, ScoredPair
@@ -46,8 +47,8 @@ _Outcome = TypeVar("_Outcome")
 
 
 def evaluate(
-    dataset: Any,
-    model: Model | StrPath,
+    dataset: PairSource | ImageSource | Loader,
+    model: Model | ModelName | StrPath,
     protocol: Protocol | str | None = None,
     *,
     n: int | None = None,
@@ -57,34 +58,71 @@ def evaluate(
     progress: bool = False,
     **changes: Any,
 ) -> Result:
-    """Score a model on the pairs of a dataset or a loader. No pair is skipped, and no pair gets a replacement.
+    """Score an optical flow, stereo or matching model on a dataset, as the benchmarks do.
+
+    **What the model gets.** It is called as `model(image1, image2)`, on one pair at a time. Each image is a float32 RGB
+    tensor of shape (3, H, W), with values from 0 to 1 and no batch axis. The images have been resized and padded as the
+    protocol says. Gradients are off, and a `torch.nn.Module` is in evaluation mode.
+
+    **What the model returns**, as tensors on any device or as NumPy arrays, is one of:
+
+    - A flow of shape (2, H, W): the displacement (x, y) in pixels from each pixel of image 1 to image 2. A stereo model
+      returns (-disparity, 0).
+    - `(flow, certainty)`, where the certainty is (H, W) and not negative. If the protocol needs matches, they are drawn
+      from the flow in proportion to the certainty. The scores of a flow ignore it.
+    - `(points1, points2)`: N matches as two (N, 2) arrays of (x, y), with pixel centres at integers. N may be 0.
+
+    Coordinates are in the pixels of the images that the model got. pairdata undoes the resizing and the padding. No
+    pair is skipped: an unreadable pair, a wrong shape or a NaN raises an error that names the pair.
+
+    **The scores** depend on the protocol's task. N stands for each of the protocol's thresholds, and all but the errors
+    in pixels are fractions from 0 to 1:
+
+    - Flow: `epe` (end-point error in pixels), `fl` (outliers by KITTI's rule), and `Npx`, such as `3px` (the pixels
+      with an error under N px; for Spring, over N px).
+    - Disparity: `epe`, `d1` (outliers by KITTI's rule), and `badN` (the pixels with an error over N px).
+    - Matches: `mma@N` (the matches within N px of the ground truth) and `median_error` (in pixels). Sparse ground truth
+      adds `pck@N` (the control points within N px of a transform that is fitted to the matches).
+    - Homography and pose: `homography_auc@N` and `pose_auc@N`, the area under the cumulative error curve up to N px or
+      N degrees.
 
     Args:
-        dataset: A dataset of pairs, a dataset of images from which pairs are made, or a loader.
-        model: 'sift', 'dis', or a callable on two float (3, H, W) RGB tensors from 0 to 1. It returns either matches,
-            as two (N, 2) arrays or tensors in those images' pixels with centres at integers, or a (2, H, W) flow.
-            With a flow it may return an (H, W) certainty, by which matches are then drawn from the flow. A folder
-            that `predict` wrote for the same pairs serves as the model too.
-        protocol: A name in `PROTOCOLS`, or a `Protocol`. The default is the dataset's own protocol, or else a general
-            protocol that fits the pairs and the model. For a folder, it is the protocol that `predict` had.
-        n: Score only this many pairs, spread evenly over the dataset.
-        device: The device on which the model gets its images. The default is that of its parameters, or else the CPU.
-        seed: The seed for jitter, unless a loader has its own, and for the global generators before each call of the
-            model.
-        distributed: Under torchrun, divide the pairs among the ranks. All ranks must then call `evaluate`, and all get
-            the result.
+        dataset: A dataset of pairs, or a loader, whose crops are then scored. A dataset of single images is turned into
+            pairs by `auto_pairs`.
+        model: A callable as described above, or a built-in baseline: "sift" (OpenCV's SIFT matches) or "dis" (OpenCV's
+            DIS flow). It may also be a folder that `predict` wrote for the same pairs.
+        protocol: How the model is run and scored: a `Protocol`, or a name in `PROTOCOLS` such as "sintel" or
+            "megadepth-1500". By default a benchmark gets its own protocol. Other data gets the first that fits of
+            "stereo", "pose" (for pairs with cameras), "matches" (for homographies, or for a model that returns matches)
+            and "flow". A folder of predictions gets the protocol that `predict` used.
+        n: Score only this many pairs, spread evenly over the dataset. By default all pairs are scored.
+        device: The device on which the model gets its images. The default is the device of a module's parameters, and
+            the CPU for a plain function.
+        seed: The seed for the dataset's random transforms, unless a loader has its own seed. It also seeds the global
+            generators of Python, NumPy, PyTorch and OpenCV before each call of the model.
+        distributed: Whether to divide the pairs among the ranks under torchrun. All ranks must then call `evaluate`,
+            and each gets the whole result. Pass False to score on one rank alone.
         progress: Whether to show a progress bar.
-        **changes: Fields of the protocol to vary, such as `estimator='poselib'`.
+        **changes: Fields of the protocol to override, such as `resize="long 1200"` or `estimator="poselib"`.
+            `help(Protocol)` describes them.
 
     Returns:
-        A `Result`, which maps the name of each score to its value. Print it for a table.
+        A `Result`, which maps each score's name to its value, as in `result["epe"]`. Print it for a table that explains
+        each score. `result.rows` has each pair's scores, `result.intervals` the 95% confidence intervals,
+        `result.coverage` the counts of what was judged, and `result.notes` any caveats. `result.by("scene")` splits the
+        result, and `result.to_json()` serialises it.
+
+    Example:
+        >>> import torch
+        >>> from pairdata import PairList, evaluate
+        >>> def zero_flow(image1, image2):
+        ...     return torch.zeros(2, *image1.shape[1:])
+        >>> result = evaluate(PairList("pairs.csv"), zero_flow)  # In this pair, every pixel moves by 8 px.
+        >>> result.protocol.name, result["epe"], result["3px"]
+        ('flow', 8.0, 0.0)
     """
     run = Run(dataset, model, device, seed)
-    if has_epochs_that_differ(run.loader):
-        warn(
-            "this dataset is balanced, or is a Mix with weights or a length, so one epoch lacks some of its pairs and "
-            "may repeat others. Only the first epoch is scored. To score every pair once, pass `a + b`."
-        )
+    warn_if_pairs_are_left_out(run.loader, "scored")
     total = len(run.loader)
     count = total if n is None else min(total, whole_number("n", n, 1))
     indices = [step * total // count for step in range(count)]
@@ -92,6 +130,17 @@ def evaluate(
     if not result.coverage["pairs"].get(JUDGED):
         raise ValueError(_why_nothing_was_judged(result))
     return result
+
+
+def warn_if_pairs_are_left_out(loader: Loader, action: str) -> None:
+    """Warn the caller of `evaluate` or `predict` if an epoch lacks some pairs. `action` is 'scored' or 'predicted'."""
+    if has_epochs_that_differ(loader):
+        warn(
+            "this dataset is balanced, or is a Mix with weights or a length, so one epoch lacks some of its pairs and "
+            f"may repeat others. Only the first epoch is {action}. To use every pair once, leave out `balanced`, and "
+            "join datasets as `a + b`.",
+            stacklevel=3,
+        )
 
 
 def score_pairs(
@@ -128,7 +177,7 @@ def _why_nothing_was_judged(result: Result) -> str:
     for unit, counts in result.coverage.items():
         if unit != "pairs":
             reasons += [f"{count:,} {unit} {reason}" for reason, count in counts.items() if count]
-    message = f"no pair has truth where {result.protocol.name!r} needs it"
+    message = f"no pair has ground truth where {result.protocol.name!r} needs it"
     if reasons:
         message += f": there are only {', and '.join(reasons)}"
     return f"{message}. If the pairs have cameras but no depth, use the protocol 'pose'."
@@ -203,7 +252,9 @@ def _model_or_folder(model: Model | StrPath) -> Model | StoredPredictions:
     if not isinstance(model, str) or model in BUILT_IN:
         return checked_model(model)
     if not os.path.isdir(os.path.expanduser(model)):
-        raise DataError(f"model: unknown name {model!r}, and it is no folder either. {suggestion(model, BUILT_IN)}")
+        raise DataError(
+            f"model: unknown name {model!r}, and there is no folder of that name. {suggestion(model, BUILT_IN)}"
+        )
     return StoredPredictions(model)
 
 
@@ -305,8 +356,8 @@ class Run:
         plan, trial = self.trial(index, protocol)
         if plan.pair.frames is None and not plan.pair.truth.is_known:
             raise ValueError(
-                f"{self._name(index)}: it has no ground truth, so it cannot be scored. To write the model's answers, "
-                "as for a benchmark's server, use `predict` or `pairdata predict`."
+                f"{self._name(index)}: it has no ground truth, so it cannot be scored. To write predictions, "
+                "such as a benchmark submission, use `predict` or `pairdata predict`."
             )
         return plan, trial
 

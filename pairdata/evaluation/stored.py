@@ -1,4 +1,4 @@
-"""A folder of predictions in the place of the model that made them."""
+"""Scoring a folder of predictions instead of running the model that made them."""
 
 from dataclasses import replace
 from typing import Any
@@ -28,7 +28,7 @@ class StoredPredictions:
         if count != len(self.manifest.pairs):
             raise DataError(
                 f"{self._folder.path}: was begun for {counted(len(self.manifest.pairs), 'pair')}, but the dataset has "
-                f"{count:,}. Pass the dataset that `predict` had."
+                f"{count:,}. Pass the same dataset as you passed to `predict`."
             )
 
     def with_own_input(self, protocol: Protocol, changes: dict[str, Any]) -> Protocol:

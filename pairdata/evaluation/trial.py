@@ -52,8 +52,11 @@ class Trial:
     Each image has three sizes: its original size, the resized size at which the model gets it (before padding), and
     the scored size, in whose pixels errors are measured.
 
+    Args:
+        pair: The pair at its original size.
+        protocol: The protocol, which is also kept as an attribute.
+
     Attributes:
-        protocol: The protocol.
         images: The two resized images, (H, W, 3) uint8.
         inputs: Those images with their padding, as the model gets them.
         is_resized: Whether the model gets either image at another size than its original size.
@@ -219,7 +222,7 @@ def _checked_matches(points1: Any, points2: Any, expected: str) -> PredictedMatc
 def _check_finite(*arrays: Array) -> None:
     count = sum(np.count_nonzero(~np.isfinite(array)) for array in arrays)
     if count:
-        raise ValueError(f"the model returned {count:,} numbers that are NaN or infinite")
+        raise ValueError(f"the model returned {count:,} numbers that are NaN or infinite. All must be finite.")
 
 
 def _as_array(value: Any, expected: str) -> Array:

@@ -137,7 +137,7 @@ class _Video:
             self.announced = max(0, int(video.get(cv2.CAP_PROP_FRAME_COUNT)))
         if cv2.__version__.startswith(_CANNOT_READ_INTERLACED) and self._all_frames_are_equal():
             raise DataError(
-                f"{name}: all its frames come out the same. OpenCV {cv2.__version__} gives such junk for interlaced "
+                f"{name}: all its frames come out the same. OpenCV {cv2.__version__} does this for interlaced "
                 "video. Install OpenCV 5.1 or later, or 4.12, or deinterlace it: ffmpeg -i IN -vf yadif OUT.mp4"
             )
 
@@ -198,7 +198,7 @@ class _Video:
                 count += 1
 
     def _count_packets(self) -> int:
-        """Count the frames in the file, including the frames that trimming has hidden."""
+        """Count the frames in the file, including the frames that were trimmed from playback."""
         with self._capture() as video:
             video.set(cv2.CAP_PROP_FORMAT, -1)  # This makes OpenCV read packets without decoding them.
             count = 0

@@ -60,6 +60,11 @@ def flow_bytes(flow: Array) -> bytes:
 class LabelFolder:
     """The output folder, and the state of the run that fills it.
 
+    Args:
+        folder: The output folder, which may hold the state of an earlier run.
+        settings: The settings, which must equal those of any earlier run.
+        names: The name of each clip of the input.
+
     Attributes:
         clips: A dict for each clip that was begun. Its 'outcomes' have a letter for each frame but the first. 'is_done'
             says whether the clip was read to its end, and 'problem' says why it could not be.
@@ -99,7 +104,7 @@ class LabelFolder:
         with open(self.table, "rb") as file:
             for line in file:
                 if line != next(expected_lines, None):
-                    raise DataError(f"{self.table}: it was edited, and would be overwritten. Rename it to go on.")
+                    raise DataError(f"{self.table}: it was edited, and would be overwritten. Rename it to resume.")
 
     def check_files(self) -> None:
         """Raise an error if any file of a kept pair is missing."""
@@ -230,7 +235,9 @@ def claimed(folder: Path, settings: Settings, names: Sequence[str]) -> Iterator[
     try:
         lock = FileLock(folder / _LOCK_FILE).acquire(blocking=False)
     except Timeout as error:
-        raise DataError(f"{folder}: another `pairdata label` is writing to it") from error
+        raise DataError(
+            f"{folder}: another `pairdata label` is writing to it. Wait, or name another folder."
+        ) from error
     with lock:
         output = LabelFolder(folder, settings, names)
         output.check_table()
@@ -263,7 +270,7 @@ def _write_once(path: Path, content: bytes) -> None:
         with replacing(path) as file:
             file.write(content)
     elif path.read_bytes() != content:
-        raise DataError(f"{path}: is there already, with other content. Remove it to go on.")
+        raise DataError(f"{path}: already exists, with other content. Remove it to resume.")
 
 
 def _as_text(name: str) -> str:

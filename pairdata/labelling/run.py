@@ -45,6 +45,9 @@ def label(source: str, folder: str, model: FlowModel, gap: int, n: int | None, w
         gap: How many frames apart the two images of a pair are.
         n: The number of pairs at which to stop, or None for no limit.
         workers: The number of threads. With None, each clip gets one per core, as far as they fit in memory.
+
+    Returns:
+        The output folder, with the counts of the pairs that were kept and left out.
     """
     if is_url(folder):
         raise DataError(f"{folder}: the labels must be written to a folder on disk")

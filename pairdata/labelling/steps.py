@@ -46,7 +46,10 @@ class FlowModel:
                 stack.enter_context(seeded_model_call(np.random.default_rng(0)))
             answer = trial.checked(self._model(*images))
         if not isinstance(answer, PredictedFlow):
-            raise ValueError(f"the model {self.name} returns matches, but labelling needs a (2, H, W) flow, as of dis")
+            raise ValueError(
+                f"the model {self.name} returns matches, but labelling needs a (2, H, W) flow. "
+                "Use a flow model, such as dis."
+            )
         return np.ascontiguousarray(trial.flow(answer).transpose(1, 2, 0), np.float32)
 
 

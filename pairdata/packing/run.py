@@ -54,30 +54,35 @@ def pack(
     workers: int | None = None,
     progress: bool = True,
 ) -> Packed:
-    """Write a dataset to a folder, as a few large zip files that load quickly. `Packed(folder)` reads them.
+    """Write a dataset to a folder as a few large zip files, which are quick to copy and to load.
 
-    Without `max_side` nothing is lost: a seed gives the same samples from the pack as from the dataset. If a run is
-    stopped, the same call goes on with it. Under torchrun the ranks share the work, and each returns when all is done.
+    `Packed(folder)` reads the pack. Without `max_side`, packing is lossless: a seed gives the same samples from the
+    pack as from the dataset. If a run is interrupted, the same call resumes it. Under torchrun the ranks divide the
+    work, and each returns when the whole pack is done.
 
     Args:
-        dataset: A dataset of pairs or of images, or a `PairLoader`, whose samples of epoch 0 are then written.
-        folder: A new or empty folder, or that of a run to go on with.
-        max_side: Shrink larger images to this many pixels a side, with their cameras and ground truth. They are then
-            stored as JPEG, and their maps are rounded.
-        skip: A report from `check`, or a file from `pairdata check --json`. Its faulty pairs are left out.
-        on_error: What to do with a pair that cannot be read: 'raise', or 'skip' to leave it out with a warning.
-        seed: The seed for a dataset that generates its pairs, and for a loader that has none.
-        workers: The number of processes. The default is one for each core.
-        progress: Whether to print an estimate of the size, and to show a progress bar.
+        dataset: A dataset of pairs or of images. It may also be a `PairLoader`, whose samples of epoch 0 are then
+            written. The weights of a `Mix` or of `balanced` are not stored: each pair is written once.
+        folder: A new or empty folder on disk. To resume, give the folder of an earlier run with the same arguments.
+        max_side: Shrink images whose longer side exceeds this many pixels, together with their cameras and ground
+            truth. Those images are stored as JPEG, and their maps are rounded. By default nothing is shrunk.
+        skip: A report from `check`, or the path of a file from `pairdata check --json`. The faulty pairs that it lists
+            are left out. By default no pair is left out.
+        on_error: What to do with a pair that cannot be read: "raise" an error, or "skip" the pair with a warning.
+        seed: The seed for a dataset that generates its pairs, and for a loader that has no seed of its own.
+        workers: The number of worker processes, or 0 to work in this process. The default is one per core, divided
+            among the ranks on the machine.
+        progress: Whether to print an estimate of the pack's size, and to show a progress bar.
 
     Returns:
-        The packed dataset.
+        The pack, opened as a `Packed` dataset.
 
     Example:
-        >>> import tempfile
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     pack(DemoImages(2), folder, max_side=100, progress=False).get_image(0).width
-        100
+        >>> from pairdata import Packed, PairList, pack
+        >>> packed = pack(PairList("pairs.csv"), "packed", max_side=150, workers=0, progress=False)
+        >>> img1, img2, meta = Packed("packed").get_pair(0)  # The original images are 300 x 300.
+        >>> img1.size
+        (150, 150)
     """
     if is_url(folder):
         raise DataError(f"{folder}: a pack is written to a folder on disk. Upload it afterwards.")

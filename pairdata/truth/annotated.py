@@ -10,9 +10,16 @@ from .base import Custom, Truth
 
 
 class Annotated(Truth):
-    """Ground truth that is unknown where the mask `valid` is zero, and occluded where the mask `occluded` is set.
+    """Ground truth with the masks, the homography or the matches that a dataset adds to it.
 
-    Both masks are on the grid of image 1.
+    Args:
+        truth: The ground truth to wrap.
+        valid: A mask on the grid of image 1. The ground truth is unknown where it is zero.
+        occluded: A mask on the grid of image 1, which is set where a pixel is occluded in image 2.
+        homography: The pair's homography, if the dataset gives one.
+        matches: The pair's sparse matches, (N, 2, 2), if the dataset gives any.
+        backward: The ground truth from image 2 to image 1, if it is not the inverse of `truth`.
+        occlusion_known: A mask of where `occluded` can be trusted, if that is not everywhere.
     """
 
     def __init__(
@@ -25,10 +32,6 @@ class Annotated(Truth):
         backward: Truth | None = None,
         occlusion_known: Plane | None = None,
     ) -> None:
-        """Wrap `truth`. Pass `backward` if the ground truth from image 2 to image 1 is not the inverse of `truth`.
-
-        Pass `occlusion_known` if `occluded` is a fact only in some places.
-        """
         self._occlusion_known = occlusion_known
         self._truth = truth
         self._valid = valid

@@ -12,9 +12,29 @@ from ..transforms.rendering.view import View
 
 
 class Truth(Plain):
-    """Where points of image 1 land in image 2. A subclass implements `map`, and `occluded` and `inverse` if it can.
+    """The base class for a kind of ground truth of your own: a function from points of image 1 to points of image 2.
 
-    Positions are x and y arrays, in pixels of the dataset's whole images, with centres at integers.
+    Use it if the correspondences follow from a formula, such as a thin-plate spline, and are not stored as a flow. A
+    subclass implements `map`. It may also implement `occluded`, and `inverse` for backward flow. Return an instance
+    under the key "truth" in the `meta` of your dataset's `get_pair`. pairdata evaluates it only at the points that a
+    crop needs.
+
+    All positions are in pixels of the dataset's whole images, with pixel centres at integers.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata import PairDataset, PairLoader
+        >>> from pairdata.extend import Truth
+        >>> class Shift(Truth):
+        ...     def map(self, x, y):
+        ...         return x + 3, y
+        >>> class ShiftedPairs(PairDataset):
+        ...     npairs = 1
+        ...     def get_pair(self, index, output=()):
+        ...         image = np.random.default_rng(index).integers(256, size=(32, 48, 3), dtype=np.uint8)
+        ...         return image, np.roll(image, 3, axis=1), {"truth": Shift()}
+        >>> PairLoader(ShiftedPairs(), what="flow")[0]["flow"][:, 10, 10].tolist()
+        [3.0, 0.0]
     """
 
     homography: Matrix | None = None  # This is set if a homography describes the pair.
@@ -24,29 +44,51 @@ class Truth(Plain):
 
     @property
     def samples_per_pixel(self) -> int:
-        """Return the number of samples per pixel along each axis, for ground truth that is stored on a grid."""
+        """The number of samples per pixel along each axis, for ground truth that is stored on a grid."""
         return 1
 
     @property
     def is_known(self) -> bool:
-        """Return whether the ground truth can say where any point lands."""
+        """Whether the ground truth gives the match of any point at all."""
         return self.is_listed or type(self).map is not Truth.map
 
     def map(self, x: Array, y: Array) -> Points:
-        """Return the positions in image 2, NaN where unknown."""
+        """Return where points of image 1 land in image 2.
+
+        Args:
+            x: The points' x in image 1, in pixels, as an array of any shape.
+            y: The points' y in image 1, with the same shape.
+
+        Returns:
+            The x and the y in image 2, as two arrays of that shape, with NaN where the ground truth is unknown.
+        """
         unknown = np.full(np.broadcast(x, y).shape, np.nan)
         return unknown, unknown
 
     def occluded(self, x: Array, y: Array, x2: Array, y2: Array) -> Array | None:
-        """Return which points, given with their positions in image 2, are occluded there; or None if no point is."""
+        """Return which points of image 1 are occluded in image 2. By default, no point is.
+
+        Args:
+            x: The points' x in image 1, in pixels, as an array of any shape.
+            y: The points' y in image 1, with the same shape.
+            x2: The points' x in image 2, as `map` returned it.
+            y2: The points' y in image 2, as `map` returned it.
+
+        Returns:
+            A bool array of that shape that is true at the occluded points, or None if no point is occluded.
+        """
         return None
 
     def knows_occlusion(self, x: Array, y: Array, x2: Array, y2: Array) -> Array | bool:
-        """Return where it is a fact whether the points are occluded, and not just a lack of evidence that they are."""
+        """Return where the points' occlusion is known. Elsewhere, a point that is not marked may still be occluded."""
         return self.is_whole
 
     def inverse(self) -> "Truth":
-        """Return the ground truth from image 2 to image 1. By default, that direction is wholly unknown."""
+        """Return the backward ground truth, from image 2 to image 1.
+
+        Returns:
+            Another `Truth`. By default, it is unknown at every point.
+        """
         return Truth()
 
     def probe(self, x: Array, y: Array) -> Points:

@@ -13,7 +13,7 @@ _FOLLOWED = 6  # Arrays that `_follow` keeps: x and y at the start, in between a
 
 
 class Chained(Truth):
-    """`first`, and then `second` from where that ends.
+    """The ground truth that follows `first` to an intermediate image, and `second` from there.
 
     A point is lost if it is occluded in the image between the two, since the flow there is that of its occluder. It
     is also lost if it lands between the pixels of two surfaces that move apart, since either may be its own.
@@ -29,7 +29,10 @@ class Chained(Truth):
 
     @lazy
     def _last(self) -> list[Array]:
-        """The points last asked about, and where they are after each step. Longer chains ask about the same points."""
+        """Return the cache of the last query: its points, and their positions after each step.
+
+        A longer chain that begins with this chain queries the same points.
+        """
         return []
 
     def _follow(self, x: Array, y: Array) -> list[Array]:
@@ -63,7 +66,7 @@ class Chained(Truth):
 
 
 def _is_on_motion_edge(truth: Truth, x: Array, y: Array) -> Array:
-    """Return where the four pixels around a point do not all move alike. Those with no ground truth do not count."""
+    """Return where the four pixels around a point differ in their motion. Pixels without ground truth are ignored."""
     if truth.is_whole:
         return np.zeros(np.broadcast(x, y).shape, bool)
     motions = []

@@ -25,9 +25,17 @@ _SCANS = 8  # The usual slope of a region is measured on this many rows and this
 
 
 class Field:
-    """(H, W) numbers or (H, W, 2) vectors, float32 with NaN where unknown, over an image of `size`.
+    """A dense map of ground truth that can be sampled at any points of its image.
 
-    Values come back as (1, ...) or (2, ...), with NaN outside the image.
+    Sampled values come back as (1, ...) or (2, ...), with NaN outside the image.
+
+    Args:
+        values: (H, W) numbers or (H, W, 2) vectors, float32 with NaN where unknown.
+        size: The (width, height) of the image that the map lies on.
+        tolerance: A step between neighbours is an edge if it departs from the slope around it by more than this.
+        relative: Whether `tolerance` is a fraction of the value.
+        field_from_image: The matrix from the image's pixels to the map's pixels. By default the map is stretched over
+            the whole image.
     """
 
     def __init__(
@@ -38,11 +46,6 @@ class Field:
         relative: bool = False,
         field_from_image: Matrix | None = None,
     ) -> None:
-        """Set up the sampling of `values`.
-
-        A step that departs from the slope around it by more than `tolerance` is an edge. If `relative`, the tolerance
-        is a fraction of the value. Without `field_from_image`, the field is stretched over the whole image.
-        """
         self._values = values
         self._size = values.shape[1], values.shape[0]
         self._channels = math.prod(values.shape[2:])

@@ -169,7 +169,7 @@ def mend_edges(
 ) -> None:
     """Redo the points whose slopes deviate by more than the tolerance, which is `absolute` + `relative` * value.
 
-    Unless both slopes of a point are own, the point is at an edge or a hole. The usual slopes then take over,
+    Unless both slopes of a point are trusted, the point is at an edge or a hole. The usual slopes then take over,
     which are those of a zoom or a rotation, for example.
     """
     channels, near, out_u, out_v = len(out), nearest[0], out[0], out[-1]

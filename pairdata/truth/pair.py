@@ -109,7 +109,7 @@ class Pair(Plain):
         return aflow, occluded
 
     def dense_labels(self, occlusion: bool, knowledge: bool) -> tuple[Array, Array | None, Array | None]:
-        """Return what `dense` does and, if `knowledge` is true, where it is a fact whether a pixel is visible."""
+        """Return what `dense` does and, if `knowledge` is true, a mask of the pixels whose visibility is known."""
         occluded = None
         is_fact: Any = True
         if self.closed_form is not None:
@@ -131,7 +131,10 @@ class Pair(Plain):
         return aflow, occluded, is_fact if real is None else is_fact & real
 
     def with_what_is_out_of_view(self, is_fact: Any, aflow: Array) -> Array:
-        """A match that is out of view is sure not to be visible. Of one on a pixel to be ignored, nothing is sure."""
+        """Extend the mask of where visibility is known, `is_fact`, by the matches that are out of view.
+
+        Such a match is certainly not visible. For a match that lands on an ignored pixel, visibility is unknown.
+        """
         if self.view2.usable is None:
             in_view = self.lands(*aflow)
         else:

@@ -48,7 +48,7 @@ class PosedViews(Views):
 
 
 class WarpedViews(Views):
-    """Views of one photograph. Their own warps say all that there is to say."""
+    """Views of one photograph. The ground truth between them follows from their warps alone."""
 
     def between(self, i: int, j: int) -> Truth:
         return Homography(IDENTITY)
@@ -64,7 +64,7 @@ class ClipViews(Views):
 
     @lazy
     def _chains(self) -> dict[tuple[int, int], Truth]:
-        """The ground truth between frames, by their places. Chains from one frame share their beginnings."""
+        """Return the cache of the ground truth between two frames. Chains from one frame share their first steps."""
         return {}
 
     def between(self, i: int, j: int) -> Truth:

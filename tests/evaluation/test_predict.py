@@ -314,3 +314,23 @@ def test_the_status_is_1_for_an_incomplete_submission(tmp_path, out, capsys):
 def test_a_misspelt_folder_is_named(pairs):
     with pytest.raises(ValueError, match="'predictons', and it is no folder"):
         evaluate(pairs, "predictons")
+
+
+@pytest.mark.parametrize(
+    "reweighted",
+    [lambda pairs: pairs.balanced(2), lambda pairs: pairdata.Mix([pairs, pairs.subset([0])], [9, 1])],
+    ids=["balanced", "weighted"],
+)
+def test_predict_warns_as_evaluate_does_that_an_epoch_lacks_some_pairs(pairs, reweighted, tmp_path):
+    with pytest.warns(UserWarning, match="Only the first epoch is predicted") as predicting:
+        predict(reweighted(pairs), "dis", tmp_path / "out", progress=False)
+    with pytest.warns(UserWarning, match="Only the first epoch is scored") as scoring:
+        evaluate(reweighted(pairs), "dis")
+    assert str(predicting[0].message).replace("predicted", "scored") == str(scoring[0].message)
+    assert predicting[0].filename == scoring[0].filename == __file__
+
+
+def test_predict_does_not_warn_if_every_pair_comes_once(pairs, tmp_path, recwarn):
+    written = predict(pairs + pairs, "dis", tmp_path / "out", progress=False)
+    assert len(written.files) == 2 * COUNT
+    assert not [warning for warning in recwarn if "first epoch" in str(warning.message)]

@@ -30,7 +30,27 @@ def number(name: str, value: Any, low: float = 0, high: float = math.inf) -> flo
 
 
 def whole_number(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
-    """Return the argument `name` as an int from `low` to `high`, or raise an error that names it."""
+    """Check that an argument is an integer within a range, and raise an error that names the argument if it is not.
+
+    Args:
+        name: The argument's name, for the error message.
+        value: The value to check. NumPy's integers pass. Floats and bools do not.
+        low: The least value that is allowed.
+        high: The greatest value that is allowed. By default there is no upper limit.
+
+    Returns:
+        The value as a Python int.
+
+    Raises:
+        TypeError: The value is not an integer.
+        ValueError: The value is out of range.
+
+    Example:
+        >>> from pairdata.extend import whole_number
+        >>> whole_number("gap", 0, low=1)
+        Traceback (most recent call last):
+        ValueError: gap must be finite and at least 1, got 0
+    """
     if type(value) is int and low <= value <= high:  # This fast path runs for every sample.
         return value
     if not isinstance(value, int | Integral):
@@ -65,7 +85,26 @@ def as_plain(value: Any) -> Any:
 
 
 def interval(name: str, value: Any, low: float = 0, high: float = math.inf) -> tuple[float, float]:
-    """Return the argument `name` as a range within `low` and `high`, or raise an error that names it."""
+    """Check that an argument is a range (low, high), and raise an error that names the argument if it is not.
+
+    Args:
+        name: The argument's name, for the error message.
+        value: The value to check: two finite numbers, of which the first is not greater than the second.
+        low: The least value that either end may have.
+        high: The greatest value that either end may have. By default there is no upper limit.
+
+    Returns:
+        The two ends, as floats.
+
+    Raises:
+        TypeError: The value is not a pair of numbers.
+        ValueError: An end is out of range, or the ends are in the wrong order.
+
+    Example:
+        >>> from pairdata.extend import interval
+        >>> interval("overlap", [0.3, 1], low=0, high=1)
+        (0.3, 1.0)
+    """
     if not is_sequence(value) or len(value) != 2:
         raise TypeError(f"{name} must be a pair (low, high), got {value!r}")
     start, stop = value
@@ -126,7 +165,25 @@ def suggestion(word: Any, known: Collection[str]) -> str:
 
 
 def one_of(name: str, value: Any, known: Collection[str]) -> str:
-    """Return the argument `name` if it is among `known`, or raise an error that suggests the nearest value."""
+    """Check that an argument is one of some strings, and raise an error that suggests the nearest if it is not.
+
+    Args:
+        name: The argument's name, for the error message.
+        value: The value to check.
+        known: The strings that are allowed.
+
+    Returns:
+        The value, unchanged.
+
+    Raises:
+        ValueError: The value is not among `known`.
+
+    Example:
+        >>> from pairdata.extend import one_of
+        >>> one_of("split", "trian", ["train", "test"])
+        Traceback (most recent call last):
+        ValueError: split: unknown value 'trian'. Did you mean 'train'?
+    """
     if not isinstance(value, str) or value not in known:
         raise ValueError(f"{name}: unknown value {value!r}. {suggestion(value, known)}")
     return value

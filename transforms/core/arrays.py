@@ -20,6 +20,8 @@ _MARKERS = (-99999, -32768, -32767, -9999, 65504, 65535, 99999)
 def no_data(values: Array, markers: Collection[float] = ()) -> Array:
     """Return a mask of the values that are NaN, infinite, huge, a customary no-data marker, or one of `markers`.
 
+    >>> import numpy as np
+    >>> from pairdata.transforms.core.arrays import no_data
     >>> no_data(np.array([1.5, np.nan, -9999, 1e10, 7]), [7]).tolist()
     [False, True, True, True, True]
     """

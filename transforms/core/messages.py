@@ -39,7 +39,26 @@ _EXTRAS = {
 
 
 def optional(module: str, purpose: str) -> Any:
-    """Import a library that only `purpose` needs, or raise an error that says how to install it."""
+    """Import an optional dependency, or raise an error that says how to install it.
+
+    Call this function where the library is used, so that everything else works without the library.
+
+    Args:
+        module: The name of the module to import. The error message gives it as the name to install with pip.
+        purpose: What needs the module, as the start of the sentence "... needs h5py".
+
+    Returns:
+        The imported module.
+
+    Raises:
+        ImportError: The module cannot be imported.
+
+    Example:
+        >>> from pairdata.extend import optional
+        >>> optional("my_codec", "reading .xyz files")
+        Traceback (most recent call last):
+        ImportError: reading .xyz files needs my_codec: run `pip install my_codec`
+    """
     try:
         return importlib.import_module(module)
     except ImportError as error:

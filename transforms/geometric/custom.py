@@ -16,13 +16,35 @@ from ..rendering.view import View
 
 
 class GeometricTransform(Transform):
-    """Base for a transform that moves pixels. A subclass implements `draw`; pixels and labels follow its result."""
+    """The base class for a transform of your own that moves pixels.
+
+    A subclass implements `draw`, which says where points go. pairdata then resamples the image, and moves the flow, the
+    masks and the other labels to match.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata import DemoImages, PairLoader, SyntheticPairDataset
+        >>> from pairdata.extend import GeometricTransform
+        >>> class ShiftRight(GeometricTransform):
+        ...     def draw(self, size, rng):
+        ...         return np.array([[1, 0, 5], [0, 1, 0], [0, 0, 1]]), size
+        >>> pairs = SyntheticPairDataset(DemoImages(1), distort=ShiftRight())
+        >>> PairLoader(pairs, what="flow")[0]["flow"][:, 10, 10].tolist()
+        [5.0, 0.0]
+    """
 
     def draw(self, size: tuple[int, int], rng: np.random.Generator) -> tuple[Any, tuple[int, int]]:
-        """Return a mapping from the points of an image of (width, height) to the result, and the result's size.
+        """Draw the transform's random parameters, and return the mapping that they define.
 
-        The mapping is a (3, 3) matrix, or an object that is called on x and y arrays, returns the new x and y, and
-        has an exact `inverse()`. Pixel centres are at integers.
+        Args:
+            size: The (width, height) of the input image, in pixels.
+            rng: The sample's generator. Draw every random number from it, so that a seed reproduces the sample.
+
+        Returns:
+            The mapping from the input's points to the output's points, and the output's (width, height). Points are
+            (x, y) with pixel centres at integers. The mapping is either a (3, 3) matrix, or an object that is called on
+            arrays x and y and returns the new x and y. That object must have a method `inverse()`, which returns its
+            exact inverse.
         """
         raise NotImplementedError(f"{type(self).__name__} must define draw(size, rng)")
 
@@ -38,7 +60,10 @@ class GeometricTransform(Transform):
                 return view.warped(_with_visible_sign(matrix, view.size), size)
             warp = Warp.deformed(_Broadcasting(mapping))
             if _has_wrong_inverse(warp, view.size):
-                raise ValueError(f"the inverse() of the mapping that {self!r} drew does not undo it")
+                raise ValueError(
+                    f"the inverse() of the mapping that {self!r} drew does not undo it. A point that is mapped and "
+                    "mapped back must return to within 0.01 px of its start."
+                )
         return view.warped(warp, size)
 
 

@@ -70,13 +70,24 @@ def _shear(waves: Doubles2, xs: Floats1, ys: Floats1, out_turns: Floats1, out: F
 
 @transform
 class RandomElastic(Transform):
-    """Deform the image smoothly, without ever folding it.
+    """Deform the image smoothly and non-rigidly, without ever folding it. Pixels move, and the labels follow.
 
-    Each length is a fraction of the shorter side if it is below 1, and a number of pixels otherwise.
+    The deformation is a sequence of five sine waves. Their orientation and phases are drawn uniformly, and each wave's
+    frequency is drawn uniformly from 0.6 to 1.4 times the typical frequency. The image keeps its size. No homography or
+    pinhole camera describes the result.
 
     Args:
-        magnitude: The typical distance by which a point moves.
-        wavelength: The typical length of the waves.
+        magnitude: The typical distance by which a point moves. A value below 1 is a fraction of the image's shorter
+            side, and any other value is in pixels.
+        wavelength: The typical length of the waves, as a fraction or in pixels by the same rule. The waves are made
+            longer if they would be too steep for the `magnitude`.
+
+    Example:
+        >>> from pairdata import DemoImages, PairLoader, RandomElastic, SyntheticPairDataset
+        >>> pairs = SyntheticPairDataset(DemoImages(1), "Scale(200)", RandomElastic(magnitude=4))
+        >>> flow = PairLoader(pairs, what="flow", seed=0)[0]["flow"]
+        >>> round(float((flow**2).sum(0).mean() ** 0.5))  # The root mean square of the motion, in pixels.
+        4
     """
 
     magnitude: float = 0.02

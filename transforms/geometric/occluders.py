@@ -75,16 +75,27 @@ class _Shape(NamedTuple):
 
 @transform
 class RandomOccluders(Transform):
-    """Put textured shapes in front of both images of the pair, each with a motion of its own.
+    """Put textured shapes in front of both images of a pair, each shape with a motion of its own.
 
-    `aflow` follows the shapes, and the pixels that they occlude are false in `visible`.
+    The labels follow: the flow on a shape is that shape's motion, and the pixels that a shape occludes are false in
+    `visible`. Each shape is a convex polygon with 3 to 9 corners, at a uniformly drawn place and angle. Between the
+    images, a shape shifts, rotates by up to 10 degrees, and zooms by a factor from 0.9 to 1.1.
 
     Args:
-        n: The number of shapes.
-        size: The range of the shapes' radii, as fractions of the shorter side.
-        motion: The largest shift of a shape between the images, as a fraction of the shorter side.
-        photos: A local folder or a dataset of photographs, from up to 128 of which the shapes are cut. Without it they
-            have made-up textures, which a network can learn to spot by their colours.
+        n: The number of shapes, up to 100.
+        size: The range (low, high) from which each shape's radius is drawn log-uniformly, as fractions of the image's
+            shorter side.
+        motion: The largest shift of a shape along each of its two axes, as a fraction of the image's shorter side. The
+            shift is drawn uniformly.
+        photos: A local folder or a dataset of photographs. The shapes' textures are cut from up to 128 of them. By
+            default the textures are generated, and a network can learn to recognise those by their colours.
+
+    Example:
+        >>> from pairdata import DemoImages, PairLoader, RandomOccluders, SyntheticPairDataset
+        >>> pairs = SyntheticPairDataset(DemoImages(1), "Scale(128)", RandomOccluders(n=3))
+        >>> sample = PairLoader(pairs, what="mask visible", seed=0)[0]
+        >>> bool(((sample["mask"] > 0) & (sample["visible"] == 0)).any())  # Some pixels are occluded.
+        True
     """
 
     n: int = 4

@@ -17,14 +17,22 @@ _LEAST_TURN = math.radians(30)
 
 @transform
 class RandomHomography(Transform):
-    """Stretch a random quadrilateral of the image over the whole canvas, so that no fill shows.
+    """Warp the image by a random homography that leaves no black border. Pixels move, and the labels follow.
 
-    The image's corners are moved inwards. The quadrilateral is then rotated, shrunk until it fits, and placed at
-    random.
+    A random quadrilateral within the image is stretched over the whole output, which has the input's size. To draw the
+    quadrilateral, the image's corners are moved inwards. It is then rotated, shrunk until it fits in the image, and
+    placed uniformly at random.
 
     Args:
-        magnitude: The largest inward move of a corner, as a fraction of half of each side.
-        degrees: The largest rotation in either direction.
+        magnitude: The largest inward move of a corner, as a fraction of half the width and of half the height. It is at
+            most 0.9. Each corner's moves in x and y are drawn uniformly from 0 to this limit.
+        degrees: The rotation is drawn uniformly from `-degrees` to `degrees`.
+
+    Example:
+        >>> from pairdata import DemoImages, PairLoader, RandomHomography, SyntheticPairDataset
+        >>> pairs = SyntheticPairDataset(DemoImages(1), "Scale(128)", RandomHomography(0.3, degrees=10))
+        >>> tuple(PairLoader(pairs, crop=64, what="homography")[0]["homography"].shape)
+        (3, 3)
     """
 
     magnitude: float = 0.5
@@ -59,13 +67,24 @@ class RandomHomography(Transform):
 
 @transform
 class RandomAffine(Transform):
-    """Shear, rotate and zoom the image about its centre, and then shift it.
+    """Shear, rotate, zoom and shift the image at random. Pixels move, and the labels follow.
+
+    The shear, rotation and zoom are about the image's centre, and the shift comes last. The image keeps its size, and
+    any part of the output that it does not cover is black.
 
     Args:
-        degrees: The largest rotation in either direction.
-        translate: The largest shift, as a fraction of each side.
-        scale: The range of zoom factors, or a number r for 1/r to r.
-        shear: The largest shear in either direction, in degrees.
+        degrees: The rotation is drawn uniformly from `-degrees` to `degrees`.
+        translate: The largest shift in either direction, as a fraction of the width for x and of the height for y. Each
+            shift is drawn uniformly.
+        scale: The range (low, high) from which the zoom factor is drawn log-uniformly, or a number r for 1/r to r.
+        shear: The horizontal shear is drawn uniformly from `-shear` to `shear` degrees. It is at most 80.
+
+    Example:
+        >>> from pairdata import DemoImages, PairLoader, RandomAffine, SyntheticPairDataset
+        >>> zoom_by_two = RandomAffine(degrees=0, translate=0, scale=(2, 2), shear=0)
+        >>> pairs = SyntheticPairDataset(DemoImages(1), "Scale(64)", zoom_by_two)
+        >>> float(PairLoader(pairs, what="homography")[0]["homography"][0, 0])
+        2.0
     """
 
     degrees: float = 15
@@ -90,11 +109,20 @@ class RandomAffine(Transform):
 
 @transform
 class RandomFlip(Transform):
-    """Mirror the image at random.
+    """Mirror the image at random. Pixels move, and the labels follow.
+
+    To mirror both images of a pair together, pass this transform as `both=` to `TransformedPairs`.
 
     Args:
         p: The probability of mirroring left to right.
-        vertical: The probability of mirroring top to bottom.
+        vertical: The probability of mirroring top to bottom, which is drawn independently.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata import RandomFlip
+        >>> row = np.array([[10, 20, 30]], np.uint8)
+        >>> np.asarray(RandomFlip(p=1)(row))[..., 0].tolist()
+        [[30, 20, 10]]
     """
 
     p: float = 0.5

@@ -14,7 +14,7 @@ from ..core.randomness import Rng, log_uniform
 from ..rendering.pixels import Box, Source, read_reduced
 from ..rendering.rgb import as_rgb
 
-MOST_PHOTOS = 128  # Each process keeps that many decoded, which takes about 75 MB.
+MOST_PHOTOS = 128  # Each process keeps this many photographs decoded, which takes about 75 MB.
 _SHORT_SIDE = 384
 _SIDE = 256
 _ENDINGS = ".jpg", ".jpeg", ".png", ".webp", ".bmp", ".ppm"
@@ -46,6 +46,7 @@ class Photographs(Plain):
         return {}
 
     def pixels(self, number: int) -> Array:
+        """Return one photograph as (H, W, 3) uint8, resized so that its shorter side is `_SHORT_SIDE`."""
         if number not in self._decoded:
             pixels = self._read(number)
             scale = _SHORT_SIDE / min(pixels.shape[:2])
@@ -65,13 +66,13 @@ class Photographs(Plain):
 
     def draw_texture(self, rng: Rng) -> "PhotoTexture":
         across, down = rng.random(2).tolist()
-        return PhotoTexture(
-            self, int(rng.integers(self._count)), round(log_uniform(rng, 160, _SHORT_SIDE)), across, down
-        )
+        number = int(rng.integers(self._count))
+        side = round(log_uniform(rng, 160, _SHORT_SIDE))
+        return PhotoTexture(self, number, side, across, down)
 
 
 class PhotoTexture(Source):
-    """A square of one photograph. Its place is given as fractions of the room that there is."""
+    """A square of one photograph. `across` and `down` place it, from 0 at the top left to 1 at the far edges."""
 
     size = _SIDE, _SIDE
 

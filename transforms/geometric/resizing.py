@@ -26,14 +26,31 @@ def _allowed(factor: float, can_upscale: bool, can_downscale: bool) -> float:
 
 @transform
 class Scale(Transform):
-    """Resize the image to a fixed size.
+    """Resize the image to a given shorter side, or to (width, height). Pixels move, and the labels follow.
+
+    **A pair of numbers is (width, height), as in Pillow.** `RandomCrop`, `CenterCrop` and a loader's `crop` take the
+    opposite order: `Scale((100, 50))` is 100 pixels wide, but `RandomCrop((100, 50))` is 100 pixels high.
+
+    Nothing is drawn at random.
 
     Args:
-        size: The new length of the shorter side in pixels, or the new size as (w, h).
-        interpolation: A Pillow filter. It matters only when the transform is called on its own.
-        largest: Whether `size` is the length of the longer side instead.
-        can_upscale: Whether the image may be enlarged. If not, a smaller image is left unchanged.
-        can_downscale: Whether the image may be shrunk. If not, a larger image is left unchanged.
+        size: The new length of the shorter side in pixels, which keeps the aspect ratio. Or the exact new size as
+            (width, height).
+        interpolation: A Pillow filter, such as `Image.BICUBIC`. It is used only if you call the transform on an image
+            yourself. A loader always resamples with its own antialiasing filter.
+        largest: If true, a single number is the length of the longer side instead.
+        can_upscale: Whether the image may be enlarged. If false, a smaller image is left unchanged.
+        can_downscale: Whether the image may be shrunk. If false, a larger image is left unchanged.
+
+    Example:
+        >>> from PIL import Image
+        >>> from pairdata import Scale
+        >>> image = Image.new("RGB", (400, 300))
+        >>> Scale(150)(image).size  # Pillow's size is (width, height).
+        (200, 150)
+        >>> resized = Scale((100, 50))(image)
+        >>> resized.width, resized.height
+        (100, 50)
     """
 
     size: int | tuple[int, int]
@@ -60,15 +77,29 @@ class Scale(Transform):
 
 @transform
 class RandomScale(Transform):
-    """Resize the image so that the length of its shorter side is drawn log-uniformly from a range.
+    """Resize the image to a random size. Pixels move, and the labels follow.
+
+    The length of the shorter side is drawn log-uniformly from `min_size` to `max_size`. **By default the image is never
+    enlarged**: pass `can_upscale=True` to allow that.
 
     Args:
-        min_size: The lower end of the range. An int is a number of pixels, and a float is a scale factor.
-        max_size: The upper end of the range, likewise an int or a float.
-        ar: The range of a log-uniform change of the aspect ratio (width over height), or a number r for 1/r to r.
-        can_upscale: Whether the image may be enlarged.
-        can_downscale: Whether the image may be shrunk.
-        interpolation: A Pillow filter. It matters only when the transform is called on its own.
+        min_size: The lower end of the range. An int is the shorter side's length in pixels, and a float is a scale
+            factor. So `1` is one pixel, and `1.0` is the original size.
+        max_size: The upper end of the range, as an int or a float by the same rule.
+        ar: The range (low, high) of a factor on the aspect ratio (width over height), or a number r for 1/r to r. The
+            factor is drawn log-uniformly. The default keeps the aspect ratio.
+        can_upscale: Whether the image may be enlarged. If false, the range is capped at the image's own size.
+        can_downscale: Whether the image may be shrunk. If false, the range starts at the image's own size.
+        interpolation: As in `Scale`.
+
+    Example:
+        >>> from PIL import Image
+        >>> from pairdata import RandomScale
+        >>> image = Image.new("RGB", (400, 300))
+        >>> 100 <= RandomScale(100, 200)(image).height <= 200
+        True
+        >>> RandomScale(0.5, 0.5)(image).size
+        (200, 150)
     """
 
     min_size: int | float
@@ -103,11 +134,25 @@ class RandomScale(Transform):
 
 @transform
 class RandomCrop(Transform):
-    """Crop the image at a random place. An image that is smaller than the crop is placed on black.
+    """Crop the image to (height, width) at a random place. Pixels move, and the labels follow.
+
+    **A pair of numbers is (height, width), as in torchvision.** `Scale` takes the opposite order:
+    `RandomCrop((100, 50))` is 100 pixels high, but `Scale((100, 50))` is 100 pixels wide.
+
+    The crop's position is drawn uniformly, in whole pixels. An image that is smaller than the crop is placed on black.
+    This transform does not look at the other image of the pair. For two crops that overlap, use `PairLoader(crop=...)`.
 
     Args:
-        size: The size of the crop in pixels, as one number or (h, w).
-        padding: The pixels of padding to add before cropping, as one number or (left, top, right, bottom).
+        size: The crop's size in pixels, as (height, width), or as one number for a square.
+        padding: The width in pixels of a black border that is added before cropping, as one number for all sides or as
+            (left, top, right, bottom).
+
+    Example:
+        >>> from PIL import Image
+        >>> from pairdata import RandomCrop
+        >>> crop = RandomCrop((100, 50))(Image.new("RGB", (400, 300)))
+        >>> crop.height, crop.width
+        (100, 50)
     """
 
     size: int | tuple[int, int]
@@ -119,7 +164,7 @@ class RandomCrop(Transform):
 
     @property
     def output_size(self) -> Size:
-        """Return the crop's (w, h)."""
+        """The crop's size as (width, height), which is the reverse of the argument `size`."""
         height, width = check.sides(f"{type(self).__name__}: size", self.size)
         return width, height
 
@@ -148,11 +193,22 @@ class RandomCrop(Transform):
 
 @transform
 class CenterCrop(RandomCrop):
-    """Crop the middle of the image.
+    """Crop the middle of the image to (height, width). Pixels move, and the labels follow.
+
+    **A pair of numbers is (height, width), as in torchvision.** `Scale` takes the opposite order, (width, height).
+
+    Nothing is drawn at random. An image that is smaller than the crop is centred on black.
 
     Args:
-        size: The size of the crop in pixels, as one number or (h, w).
-        padding: The pixels of padding to add before cropping, as one number or (left, top, right, bottom).
+        size: As in `RandomCrop`.
+        padding: As in `RandomCrop`.
+
+    Example:
+        >>> from PIL import Image
+        >>> from pairdata import CenterCrop
+        >>> crop = CenterCrop((100, 50))(Image.new("RGB", (400, 300)))
+        >>> crop.height, crop.width
+        (100, 50)
     """
 
     def _offset(self, room: int, rng: Rng) -> int:

@@ -28,11 +28,20 @@ _EDGES = {"left": (0, False), "right": (0, True), "up": (1, False), "down": (1, 
 
 @transform
 class RandomRotation(Transform):
-    """Rotate the image about its centre by a uniformly drawn angle, on the same canvas.
+    """Rotate the image about its centre by a random angle. Pixels move, and the labels follow.
+
+    The image keeps its size, so its corners are cut off, and the corners of the output are black.
 
     Args:
-        degrees: The largest angle in either direction, or a range of anticlockwise angles.
-        interpolation: A Pillow filter. It matters only when the transform is called on its own.
+        degrees: The range (low, high) from which the anticlockwise angle is drawn uniformly, or a number d for -d to d.
+        interpolation: As in `Scale`.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata import RandomRotation
+        >>> image = np.array([[10, 20], [30, 40]], np.uint8)
+        >>> np.asarray(RandomRotation((90, 90))(image))[..., 0].tolist()
+        [[20, 40], [10, 30]]
     """
 
     degrees: float | tuple[float, float]
@@ -52,14 +61,23 @@ class RandomRotation(Transform):
 
 @transform
 class RandomTilting(Transform):
-    """Magnify the image towards one edge, on the same canvas.
+    """Tilt the image in perspective, as if one edge came nearer. Pixels move, and the labels follow.
 
-    Both ends of the edge move outwards by the same distance, which is drawn uniformly from 1 px upwards.
+    One edge is chosen at random. Both of its ends move outwards along the edge by the same distance, while the opposite
+    edge stays in place. The image keeps its size, and has no black border. `RandomTilt` is another name for this class.
 
     Args:
-        magnitude: The largest distance, as a fraction of the longer side.
-        directions: The edges to choose from: 'all', or some of left, right, up and down, as in 'left,right' or
-            'up-down'.
+        magnitude: The largest distance, as a fraction of the image's longer side. The distance is drawn uniformly from
+            1 px to this limit.
+        directions: The edges to choose from: "all", or some of "left", "right", "up" and "down", joined by commas or
+            hyphens as in "left,right".
+
+    Example:
+        >>> from pairdata import DemoImages, PairLoader, RandomTilting, SyntheticPairDataset
+        >>> pairs = SyntheticPairDataset(DemoImages(1), "Scale(128)", RandomTilting(0.5, "left"))
+        >>> flow = PairLoader(pairs, what="flow", seed=0)[0]["flow"]
+        >>> bool(flow[1, 0, 0] < 0 < flow[1, -1, 0])  # The top left corner moves up, and the bottom left moves down.
+        True
     """
 
     magnitude: float
@@ -115,9 +133,28 @@ RandomTilt = REGISTERED["RandomTilt"] = RandomTilting
 
 @transform
 class Tilt(Transform):
-    """Apply a fixed perspective warp, given by Pillow's eight coefficients `a` to `h`.
+    """Apply a fixed perspective warp, given by Pillow's eight coefficients. Pixels move, and the labels follow.
 
-    As in Pillow, the coefficients map the output to the input, and pixel corners are at integers.
+    As in Pillow's `Image.transform`, the coefficients map the output to the input, and pixel corners are at integers.
+    The output's point (x, y) shows the input's point `((a x + b y + c) / w, (d x + e y + f) / w)`, where
+    `w = g x + h y + 1`. The image keeps its size, and nothing is drawn at random.
+
+    Args:
+        a: The factor on x in the input's x.
+        b: The factor on y in the input's x.
+        c: The offset of the input's x, in pixels.
+        d: The factor on x in the input's y.
+        e: The factor on y in the input's y.
+        f: The offset of the input's y, in pixels.
+        g: The factor on x in the divisor w, per pixel.
+        h: The factor on y in the divisor w, per pixel.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata import Tilt
+        >>> row = np.array([[10, 20, 30]], np.uint8)
+        >>> np.asarray(Tilt(1, 0, 1, 0, 1, 0, 0, 0)(row))[..., 0].tolist()  # Each pixel shows its right neighbour.
+        [[20, 30, 0]]
     """
 
     a: float

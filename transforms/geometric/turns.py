@@ -1,5 +1,7 @@
 """Quarter turns, which move whole pixels and so blur nothing."""
 
+from typing import Literal, get_args
+
 import numpy as np
 
 from ..base import Transform, transform
@@ -8,25 +10,33 @@ from ..core.arrays import Size
 from ..core.randomness import Rng
 from ..rendering.view import View
 
+TurnTarget = Literal["random", "crop"]
+
 
 @transform
 class QuarterTurn(Transform):
-    """Turn the image by a multiple of 90 degrees. Its labels and its camera turn with it.
+    """Rotate the image by a multiple of 90 degrees. Pixels move, and the labels and the camera follow.
+
+    The rotation blurs nothing and cuts nothing off: after 90 or 270 degrees, the width and the height are swapped.
 
     Args:
-        to: 'random' draws one of the four orientations. 'crop' turns the image clockwise if it is a portrait and the
-            loader's crop is a landscape, or the reverse, so that few of its pixels are wasted.
+        to: "random" draws 0, 90, 180 or 270 degrees with equal probability. "crop" draws nothing: it rotates a portrait
+            image clockwise if the loader's crop is a landscape, and the reverse, so that the crop covers more of the
+            image.
 
     Example:
-        >>> pairs = TransformedPairs(auto_pairs(DemoImages(2)), both=QuarterTurn("crop"))
-        >>> PairLoader(pairs, crop=(96, 64), search="WholeView('cover')")[0]["img1"].shape
-        torch.Size([3, 96, 64])
+        >>> from pairdata import DemoImages, PairLoader, QuarterTurn, SyntheticPairDataset, TransformedPairs
+        >>> landscapes = SyntheticPairDataset(DemoImages(1), "Scale((96, 64))")  # 96 wide and 64 high.
+        >>> pairs = TransformedPairs(landscapes, both=QuarterTurn("crop"))
+        >>> sample = PairLoader(pairs, crop=(96, 64))[0]  # The crop is 96 high and 64 wide.
+        >>> bool(sample["mask"].all())  # The rotated image fills the whole crop.
+        True
     """
 
-    to: str = "random"
+    to: TurnTarget = "random"
 
     def __post_init__(self) -> None:
-        check.one_of("QuarterTurn: to", self.to, ("random", "crop"))
+        check.one_of("QuarterTurn: to", self.to, get_args(TurnTarget))
 
     def apply(self, view: View, rng: Rng) -> View:
         if self.to == "crop":

@@ -163,9 +163,24 @@ def _to_depth(
 
 
 def pose_from_quaternion(rows: Array) -> Array:
-    """Return (N, 4, 4) poses from (N, 7) rows of tx ty tz qx qy qz qw.
+    """Convert poses from a translation and a quaternion, as in TUM's trajectory files, to matrices.
 
-    The rotation is NaN where the quaternion is zero or huge, or where all seven numbers are -1.
+    The direction of the poses is kept: camera-to-world rows give camera-to-world matrices.
+
+    Args:
+        rows: (N, 7) rows of `tx ty tz qx qy qz qw`. The quaternion's scalar part comes last, and the quaternion need
+            not have unit length.
+
+    Returns:
+        (N, 4, 4) matrices. The rotation is NaN where the quaternion is zero or huge, or where all seven numbers are -1,
+        which marks a missing pose.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata.extend import pose_from_quaternion
+        >>> (pose,) = pose_from_quaternion(np.array([[1.0, 2, 3, 0, 0, 1, 0]]))  # Half a turn about z, and a shift.
+        >>> (pose @ [5, 0, 0, 1]).tolist()
+        [-4.0, 2.0, 3.0, 1.0]
     """
     lengths = np.linalg.norm(rows[:, 3:], axis=1, keepdims=True)
     is_rotation = (lengths > 0) & (lengths < 1000) & (rows != -1).any(axis=1, keepdims=True)

@@ -40,7 +40,7 @@ _RARE = {
 _TERMS = "n1", "n2", "n3", "n4", "d1", "d2", "d3", "p1", "p2"
 _RADII = np.geomspace(0.1, 30, 200, dtype=np.float32)
 _MOST_STEPS = 30
-_LEAST_KEPT_POINTS, _MOST_KEPT_POINTS = 10_000, 2_000_000  # The sizes of the grids whose results are kept.
+_LEAST_KEPT_POINTS, _MOST_KEPT_POINTS = 10_000, 2_000_000  # Grids in this range of sizes are cached.
 _SOLVED = 2e-6  # Undistortion stops at this error, in focal lengths. It is about a thousandth of a pixel.
 
 
@@ -88,7 +88,11 @@ class Lens:
 
 @lru_cache(maxsize=4)
 def _on_grid(lens: Lens, columns: bytes, rows: bytes) -> Points:
-    """A view's image and depth need the same grid. Without jitter, so do all the views of one camera."""
+    """Return a grid of points moved by the lens.
+
+    The result is cached, because a view's image and depth need the same grid. Without jitter, so do all the views of
+    one camera.
+    """
     x, y = lens.moved(np.frombuffer(columns, np.float32)[None], np.frombuffer(rows, np.float32)[:, None])
     x.flags.writeable = y.flags.writeable = False
     return x, y

@@ -30,6 +30,7 @@ def scaling(sx: float, sy: float, left: float = 0, top: float = 0) -> Matrix:
 
     The image's corner stays put, not the first pixel's centre.
 
+    >>> from pairdata.transforms.geometry.matrices import scaling
     >>> scaling(2, 2) @ [0, 0, 1]
     array([0.5, 0.5, 1. ])
     """

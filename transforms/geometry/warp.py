@@ -75,7 +75,7 @@ class Warp(Plain):
         The result is cached and shared among callers, so it must not be written to.
         """
         if size not in self._grids:
-            starts_with_lens = bool(self.stages) and isinstance(self.stages[0][0], Lens)  # It remembers grids.
+            starts_with_lens = bool(self.stages) and isinstance(self.stages[0][0], Lens)  # A lens caches its grids.
             if keeps_axes(self.first) and (starts_with_lens or not self.stages):
                 x, y = self._apply_stages(*project_grid(self.first, *pixel_grid(size, np.float32)))
             else:

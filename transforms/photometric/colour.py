@@ -27,10 +27,17 @@ _BASES = np.stack([_TO_GREY, IDENTITY, _QUARTER_TURN], axis=-1).reshape(9, 3).to
 
 @transform
 class PixelNoise(Effect):
-    """Add uniform noise to each channel of each pixel.
+    """Add uniform noise to each channel of each pixel. Only colours change, and the labels stay as they are.
 
     Args:
-        ampl: The width of the noise's range in grey levels. The noise lies within ±`ampl`/2.
+        ampl: The width of the noise's range, in grey levels out of 255. The noise is drawn from `-ampl / 2` to
+            `ampl / 2`.
+
+    Example:
+        >>> from PIL import Image
+        >>> from pairdata import PixelNoise
+        >>> PixelNoise(20)(Image.new("L", (64, 64), 100)).getchannel("R").getextrema()
+        (90, 110)
     """
 
     ampl: float = 20
@@ -52,15 +59,25 @@ class PixelNoise(Effect):
 
 @transform
 class ColorJitter(Effect):
-    """Change the brightness, contrast, saturation and hue at random. All four are applied as one colour matrix.
+    """Change the brightness, contrast, saturation and hue at random. The labels stay as they are.
 
-    As in torchvision, each argument is a number or a range (low, high).
+    No pixel moves. The arguments are those of torchvision's `ColorJitter`, and each amount is drawn uniformly. Unlike
+    in torchvision, all four changes are applied at once, as one colour matrix. The default of each argument, 0, leaves
+    that property unchanged.
 
     Args:
-        brightness: A number r draws a factor from 1 - r to 1 + r.
-        contrast: A number r draws a factor from 1 - r to 1 + r.
-        saturation: A number r draws a factor from 1 - r to 1 + r.
-        hue: A number r draws a rotation from -r to r, in full turns. It is at most 0.5.
+        brightness: The range (low, high) of the factor on all values, or a number r for `max(0, 1 - r)` to `1 + r`.
+        contrast: The range of the factor on each value's distance from the crop's mean grey, or a number r as for
+            `brightness`.
+        saturation: The range of the factor on each colour's distance from its own grey, or a number r as for
+            `brightness`. A factor of 0 gives a grey image.
+        hue: The range of the hue's rotation, as a fraction of a full turn from -0.5 to 0.5, or a number r for -r to r.
+
+    Example:
+        >>> from PIL import Image
+        >>> from pairdata import ColorJitter
+        >>> ColorJitter(brightness=(0.5, 0.5))(Image.new("RGB", (8, 8), (200, 100, 50))).getpixel((0, 0))
+        (100, 50, 25)
     """
 
     brightness: Range = 0

@@ -25,10 +25,20 @@ _BLUR_RADIUS = 9
 
 @transform
 class GaussianNoise(Effect):
-    """Add normally distributed noise, which is cut off at 2.9 standard deviations.
+    """Add Gaussian noise to each channel of each pixel. Only colours change, and the labels stay as they are.
+
+    The noise is cut off at 2.9 standard deviations.
 
     Args:
-        std: The standard deviation in grey levels, or a range to draw it from.
+        std: The standard deviation, in grey levels out of 255. With a range (low, high), it is drawn uniformly for each
+            image.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata import GaussianNoise
+        >>> noisy = GaussianNoise(5)(np.full((64, 64, 3), 100, np.uint8))
+        >>> round(float(np.std(noisy)))
+        5
     """
 
     std: Range = 5
@@ -53,13 +63,23 @@ class GaussianNoise(Effect):
 
 @transform
 class RandomBlur(Effect):
-    """Apply Gaussian blur, and motion blur in a random direction.
+    """Apply random Gaussian blur and motion blur. No pixel moves, and the labels stay as they are.
 
-    The kernel is symmetric about its centre, so nothing moves.
+    The direction of the motion blur is drawn uniformly. The kernel is symmetric about its centre, so it shifts nothing.
+    Lengths are in pixels of the final crop.
 
     Args:
-        sigma: The largest standard deviation of the Gaussian in pixels, or a range.
-        motion: The largest length of the motion blur in pixels, or a range.
+        sigma: The range (low, high) from which the Gaussian's standard deviation is drawn uniformly, in pixels, or a
+            number s for 0 to s. It is at most 4.5. A draw below 0.3 counts as 0.3.
+        motion: The range from which the length of the motion blur is drawn uniformly, in pixels, or a number m for 0 to
+            m. It is at most 17.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata import RandomBlur
+        >>> edge = np.array([[0, 0, 0, 200, 200, 200]], np.uint8)
+        >>> np.asarray(RandomBlur(sigma=(1, 1), motion=0)(edge))[0, :, 0].tolist()
+        [1, 12, 60, 140, 188, 199]
     """
 
     sigma: Range = 1.2
@@ -113,14 +133,23 @@ def _blur_weights(library: Any, taps: Any, *params: Any) -> Any:
 
 @transform
 class RandomErasing(Effect):
-    """Paint a random rectangle in the crop's mean colour.
+    """Fill a random rectangle with the crop's mean colour. No pixel moves, and the labels stay as they are.
 
-    As in RAFT's training, the erased pixels keep their labels. To have such pixels marked as occluded, use
-    `RandomOccluders`.
+    As in RAFT's training, the erased pixels keep their ground truth. To have covered pixels marked as occluded, use
+    `RandomOccluders`. The rectangle's position is drawn uniformly, and its aspect ratio log-uniformly from half to
+    twice that of the crop.
 
     Args:
         p: The probability of erasing a rectangle.
-        area: The range of the rectangle's area, as a fraction of the crop.
+        area: The range (low, high) from which the rectangle's area is drawn uniformly, as fractions of the crop's area.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata import RandomErasing
+        >>> stripes = np.tile(np.array([0, 200], np.uint8), (100, 50))
+        >>> erased = np.asarray(RandomErasing(p=1, area=(0.2, 0.2))(stripes))
+        >>> round(float((erased == 100).mean()), 1)
+        0.2
     """
 
     p: float = 0.5
@@ -171,10 +200,22 @@ def _covered(side: int, start: float, end: float) -> tuple[int, int]:
 
 @transform
 class RandomJPEG(Transform):
-    """Compress the crop as a JPEG. This always runs in the worker, even if other effects are left to the device.
+    """Add the artefacts of JPEG compression. Only colours change, and the labels stay as they are.
+
+    The final crop is encoded and decoded. This always happens on the CPU in the worker, even if
+    `threaded_loader(device=...)` runs the other photometric transforms on the GPU.
 
     Args:
-        quality: The JPEG quality from 1 to 100, or a range to draw it from.
+        quality: The JPEG quality, from 1 (worst) to 100 (best), or a range (low, high) from which it is drawn
+            uniformly.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata import DemoImages, RandomJPEG
+        >>> image = np.asarray(DemoImages(1).get_image(0))
+        >>> errors = [np.abs(np.asarray(RandomJPEG(quality)(image), int) - image).mean() for quality in (10, 90)]
+        >>> bool(errors[0] > errors[1])
+        True
     """
 
     quality: int | tuple[int, int] = (30, 95)

@@ -24,7 +24,26 @@ _BY_VALUE: set[_OnBatch] = set()
 
 
 class Effect(Transform):
-    """Base of photometric transforms. A subclass implements `draw` and `on_batch`."""
+    """The base class for a photometric transform of your own that can run on the GPU.
+
+    An effect changes only colours, so the labels stay as they are. A subclass implements `draw`, which draws the random
+    numbers for one image, and `on_batch`, which applies them in PyTorch. The effect runs on the final crop: in the
+    worker, or on the whole batch if `threaded_loader` has a `device`. For a plain function on PIL images, `Photometric`
+    is simpler.
+
+    Example:
+        >>> from PIL import Image
+        >>> from pairdata import Effect
+        >>> class Brighten(Effect):
+        ...     def draw(self, rng):
+        ...         return [rng.uniform(10, 30)]
+        ...     @staticmethod
+        ...     def on_batch(images, params):
+        ...         return images + params[:, 0, None, None, None]
+        >>> red, green, blue = Brighten()(Image.new("RGB", (8, 8), (100, 100, 100))).getpixel((0, 0))
+        >>> 110 <= red <= 130
+        True
+    """
 
     def __init_subclass__(cls) -> None:
         # A parent's fast `on_image` mirrors the parent's `on_batch`. A class that overrides only `on_batch` must
@@ -37,17 +56,40 @@ class Effect(Transform):
                 return
 
     def draw(self, rng: Rng) -> Sequence[float]:
-        """Return at most 15 random numbers that fully determine the effect."""
+        """Draw the effect's parameters for one image.
+
+        Args:
+            rng: The sample's NumPy generator. Draw every random number from it, so that a seed reproduces the sample.
+
+        Returns:
+            At most 15 numbers. `on_batch` is a static method, so these numbers must include any setting that it needs.
+        """
         raise NotImplementedError
 
     @staticmethod
     def on_batch(images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
-        """Change float32 (B, 3, H, W) images in 0..255, given the drawn numbers, (B, 15). Results are rounded later."""
+        """Apply the effect to a batch of images, without moving any pixel and without drawing random numbers.
+
+        Args:
+            images: RGB images, float32 (B, 3, H, W), with values from 0 to 255.
+            params: The numbers that `draw` returned for each image, padded with zeros: float32 (B, 15).
+
+        Returns:
+            The changed images, (B, 3, H, W). pairdata then rounds the values, and clips them to the range 0 to 255.
+        """
         raise NotImplementedError
 
     @classmethod
     def on_image(cls, image: Array, params: Array) -> Array:
-        """Apply the effect to one (H, W, 3) uint8 image, as `on_batch` would. Override this only for speed."""
+        """Apply the effect to one image in a worker. The default calls `on_batch`, so override this only for speed.
+
+        Args:
+            image: An RGB image, uint8 (H, W, 3).
+            params: The numbers that `draw` returned, padded with zeros: float32 (15,).
+
+        Returns:
+            The image that `on_batch` would give, as uint8 (H, W, 3).
+        """
         images = torch.tensor(np.ascontiguousarray(image)).permute(2, 0, 1)[None]
         results = applied(cls, images, torch.tensor(params)[None])
         return results[0].permute(1, 2, 0).contiguous().numpy()
@@ -59,7 +101,7 @@ class Effect(Transform):
             if not hasattr(drawn, "__len__"):
                 raise TypeError(f"{self!r}.draw must return a list of numbers, got {drawn!r:.80}")
             if len(drawn) > MAX_PARAMETERS:
-                raise TypeError(f"{self!r} drew {len(drawn)} numbers; an effect has room for {MAX_PARAMETERS}")
+                raise TypeError(f"{self!r} drew {len(drawn)} numbers, but an effect may draw at most {MAX_PARAMETERS}")
             params[: len(drawn)] = drawn
         return view.then(Drawn(type(self), params))
 

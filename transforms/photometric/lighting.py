@@ -19,10 +19,18 @@ _RAMP = np.arange(256, dtype=np.float32) / 255
 
 @transform
 class RandomGamma(Effect):
-    """Raise the intensities, scaled to the range 0 to 1, to a log-uniformly drawn power.
+    """Apply a random gamma curve. Only colours change, and the labels stay as they are.
+
+    Each value v becomes `255 * (v / 255) ** gamma`, so a gamma above 1 darkens the image.
 
     Args:
-        gamma: The range of the power, or a number g for 1/g to g.
+        gamma: The range (low, high) from which the exponent is drawn log-uniformly, or a number g for 1/g to g.
+
+    Example:
+        >>> from PIL import Image
+        >>> from pairdata import RandomGamma
+        >>> RandomGamma((2, 2))(Image.new("RGB", (8, 8), (0, 128, 255))).getpixel((0, 0))
+        (0, 64, 255)
     """
 
     gamma: float | tuple[float, float] = 1.5
@@ -46,10 +54,21 @@ class RandomGamma(Effect):
 
 @transform
 class RandomShade(Effect):
-    """Darken a random ellipse of the crop, with a soft edge.
+    """Darken a random ellipse with a soft edge, like a shadow. Only colours change, and the labels stay as they are.
+
+    The ellipse's centre, angle and softness are drawn uniformly. Each of its semi-axes is drawn uniformly from 0.15 to
+    0.6, as a fraction of the crop's size.
 
     Args:
-        strength: The largest fraction of the brightness that is taken away.
+        strength: The largest fraction of the brightness that the shadow removes, from 0 to 1. The fraction is drawn
+            uniformly from `0.3 * strength` to `strength`.
+
+    Example:
+        >>> from PIL import Image
+        >>> from pairdata import RandomShade
+        >>> darkest, _ = RandomShade(0.5)(Image.new("L", (64, 64), 200)).getchannel("R").getextrema()
+        >>> 100 <= darkest < 200
+        True
     """
 
     strength: float = 0.6
@@ -86,10 +105,18 @@ class RandomShade(Effect):
 
 @transform
 class RandomGrayscale(Effect):
-    """Put the grey level in all three channels.
+    """Convert the image to grey with probability `p`. Only colours change, and the labels stay as they are.
+
+    The image keeps three channels, each of which holds the grey level.
 
     Args:
-        p: The probability of doing so.
+        p: The probability of the conversion.
+
+    Example:
+        >>> from PIL import Image
+        >>> from pairdata import RandomGrayscale
+        >>> RandomGrayscale(p=1)(Image.new("RGB", (8, 8), (255, 0, 0))).getpixel((0, 0))
+        (76, 76, 76)
     """
 
     p: float = 0.2

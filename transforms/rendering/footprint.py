@@ -49,7 +49,10 @@ def footprint(view: View) -> Footprint | None:
 def _undistorting_footprint(
     first_matrix: tuple[float, ...], lens: Lens, size: Size, source_size: Size
 ) -> Footprint | None:
-    """Without jitter, all the views of one camera have the same footprint. Its arrays must not be written to."""
+    """Return the footprint of an undistorted view. Its arrays must not be written to.
+
+    The result is cached, because all the views of one camera have the same footprint unless they are jittered.
+    """
     source_from_view = Warp(np.reshape(first_matrix, (3, 3)), ((lens, IDENTITY),))
     return _measured(source_from_view, size, source_size, None)
 

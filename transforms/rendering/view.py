@@ -41,7 +41,7 @@ class View(Plain):
     usable: Plane | None = None  # A mask on the source's grid, which is zero where a pixel is to be ignored.
     sprites: tuple[Sprite, ...] = ()  # The occluders in front of the original. The last is on top.
     maps: tuple[tuple[str, Plane], ...] = ()  # Further maps on the original, each named without its 1 or 2.
-    turns_to_crop: bool = False  # If true, it is to be given the crop's orientation before windows are chosen.
+    turns_to_crop: bool = False  # If true, the view is rotated to the crop's orientation before it is cropped.
 
     @classmethod
     def of(cls, source: Source | Array) -> "View":
