@@ -165,7 +165,7 @@ def check(
 
     Args:
         dataset: A dataset of pairs, or a loader, whose dataset is then checked without the loader's crops and
-            transforms.
+            transforms. For a dataset of single images, this checks that each image can be read.
         n: Check only this many pairs, chosen at random. By default all pairs are checked.
         seed: The seed for that choice, and for a dataset that generates its pairs.
         workers: The number of worker processes, or 0 to work in this process. The default is one per core, up to 8.

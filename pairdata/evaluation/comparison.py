@@ -79,11 +79,12 @@ def compare(a: Result, b: Result) -> Comparison:
     Example:
         >>> import torch
         >>> from pairdata import PairList, compare, evaluate
-        >>> pairs = PairList("pairs.csv")  # One pair, in which every pixel moves by 8 px.
+        >>> pairs = PairList("pairs.csv")  # One pair, in which every pixel moves 8 px to the left.
         >>> zero = evaluate(pairs, lambda a, b: torch.zeros(2, *a.shape[1:]))
-        >>> epe = compare(zero, evaluate(pairs, "dis"))["epe"]
-        >>> round(epe.difference), epe.is_significant  # DIS is 8 px better, but one pair proves nothing.
-        (-8, False)
+        >>> left = evaluate(pairs, lambda a, b: torch.tensor([-6.0, 0])[:, None, None].expand(2, *a.shape[1:]))
+        >>> epe = compare(zero, left)["epe"]
+        >>> epe.difference, epe.is_significant  # The second model is 6 px better, but one pair proves nothing.
+        (-6.0, False)
     """
     _check_comparable(a, b)
     both = Tally(a._pairs + b._pairs, list(a))  # noqa: SLF001

@@ -51,6 +51,13 @@ class Result(Mapping[str, float]):
         curve: The cumulative error curve, as 20 points (error, fraction within that error). The errors are in pixels,
             or in degrees for poses, and run up to the protocol's largest threshold.
         notes: Sentences to read before you trust the scores or compare them with published scores.
+
+    Args:
+        protocol: The protocol that was used. Only `evaluate` builds a result, so you never pass these arguments.
+        entries: The results of the pairs that were scored.
+        total: The number of pairs in the dataset.
+        model: The model's name.
+        is_jittered: Whether the images went through a loader or through transforms.
     """
 
     def __init__(

@@ -75,13 +75,13 @@ def evaluate(
     Coordinates are in the pixels of the images that the model got. pairdata undoes the resizing and the padding. No
     pair is skipped: an unreadable pair, a wrong shape or a NaN raises an error that names the pair.
 
-    **The scores** depend on the protocol's task. N stands for each of the protocol's thresholds, and all but the errors
-    in pixels are fractions from 0 to 1:
+    **The scores** depend on the protocol's task. In their names, N stands for each of the protocol's thresholds.
+    `epe` and `median_error` are in pixels, and all other scores are fractions from 0 to 1:
 
-    - Flow: `epe` (end-point error in pixels), `fl` (outliers by KITTI's rule), and `Npx`, such as `3px` (the pixels
+    - Flow: `epe` (the mean end-point error), `fl` (outliers by KITTI's rule), and `Npx`, such as `3px` (the pixels
       with an error under N px; for Spring, over N px).
     - Disparity: `epe`, `d1` (outliers by KITTI's rule), and `badN` (the pixels with an error over N px).
-    - Matches: `mma@N` (the matches within N px of the ground truth) and `median_error` (in pixels). Sparse ground truth
+    - Matches: `mma@N` (the matches within N px of the ground truth) and `median_error`. Sparse ground truth
       adds `pck@N` (the control points within N px of a transform that is fitted to the matches).
     - Homography and pose: `homography_auc@N` and `pose_auc@N`, the area under the cumulative error curve up to N px or
       N degrees.

@@ -15,26 +15,29 @@ class Truth(Plain):
     """The base class for a kind of ground truth of your own: a function from points of image 1 to points of image 2.
 
     Use it if the correspondences follow from a formula, such as a thin-plate spline, and are not stored as a flow. A
-    subclass implements `map`. It may also implement `occluded`, and `inverse` for backward flow. Return an instance
-    under the key "truth" in the `meta` of your dataset's `get_pair`. pairdata evaluates it only at the points that a
-    crop needs.
+    subclass implements `map`. It may also implement `occluded`, and `inverse` for backward flow. pairdata evaluates the
+    function only at the points that a crop needs.
+
+    To use the subclass, have the `list_pairs` of a `ListedPairs` dataset yield `"truth": (name, reader)` for each pair.
+    `reader` gets the path of the named file, and returns an instance.
 
     All positions are in pixels of the dataset's whole images, with pixel centres at integers.
 
     Example:
-        >>> import numpy as np
-        >>> from pairdata import PairDataset, PairLoader
-        >>> from pairdata.extend import Truth
+        >>> from pathlib import Path
+        >>> from pairdata import PairLoader
+        >>> from pairdata.extend import ListedPairs, Truth
         >>> class Shift(Truth):
+        ...     def __init__(self, path):
+        ...         self.dx = float(Path(path).read_text())
         ...     def map(self, x, y):
-        ...         return x + 3, y
-        >>> class ShiftedPairs(PairDataset):
-        ...     npairs = 1
-        ...     def get_pair(self, index, output=()):
-        ...         image = np.random.default_rng(index).integers(256, size=(32, 48, 3), dtype=np.uint8)
-        ...         return image, np.roll(image, 3, axis=1), {"truth": Shift()}
-        >>> PairLoader(ShiftedPairs(), what="flow")[0]["flow"][:, 10, 10].tolist()
-        [3.0, 0.0]
+        ...         return x + self.dx, y
+        >>> class ShiftedPairs(ListedPairs):
+        ...     def list_pairs(self, folder):
+        ...         yield {"img1": "a.png", "img2": "b.png", "truth": ("shift.txt", Shift)}
+        >>> _ = Path("shift.txt").write_text("-8")
+        >>> PairLoader(ShiftedPairs("."), what="flow")[0]["flow"][:, 10, 10].tolist()
+        [-8.0, 0.0]
     """
 
     homography: Matrix | None = None  # This is set if a homography describes the pair.

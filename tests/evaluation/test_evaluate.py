@@ -325,9 +325,9 @@ def test_scores_that_would_mislead_are_refused_or_low():
     def still(image1, image2):
         return 0 * image1[:2]
 
-    with pytest.raises(ValueError, match="no rectified"):
+    with pytest.raises(ValueError, match="not a rectified"):
         evaluate(pairs(flow=np.full((H, W, 2), (0, 20))), still, "kitti-stereo")
-    with pytest.raises(ValueError, match="no pair has truth"):
+    with pytest.raises(ValueError, match="no pair has ground truth"):
         evaluate(Pairs(CAMERAS), still, "flow")
     zero, points = pairs(flow=np.zeros((H, W, 2))), np.array([[5.0, 5], [1000, 5]])
     assert evaluate(zero, lambda a, b: (points, points), "matches")["mma@1"] == 0.5

@@ -250,7 +250,7 @@ def test_a_file_in_the_place_of_a_prediction_is_not_overwritten(pairs, out):
     with pytest.raises(RuntimeError):
         predict(pairs, Network(most_calls=1), out)
     save(out / "flow/000002.flo", "precious")
-    with pytest.raises(DataError, match=r"000002\.flo: is there already"):
+    with pytest.raises(DataError, match=r"000002\.flo: already exists"):
         predict(pairs, Network(), out)
     assert (out / "flow/000002.flo").read_text() == "precious"
 
@@ -312,16 +312,18 @@ def test_the_status_is_1_for_an_incomplete_submission(tmp_path, out, capsys):
 
 
 def test_a_misspelt_folder_is_named(pairs):
-    with pytest.raises(ValueError, match="'predictons', and it is no folder"):
+    with pytest.raises(ValueError, match="'predictons', and there is no folder"):
         evaluate(pairs, "predictons")
 
 
 @pytest.mark.parametrize(
     "reweighted",
-    [lambda pairs: pairs.balanced(2), lambda pairs: pairdata.Mix([pairs, pairs.subset([0])], [9, 1])],
+    [lambda pairs: pairs.balanced(2), lambda pairs: pairdata.Mix([pairs, pairs.subset([0])], [1, 9])],
     ids=["balanced", "weighted"],
 )
 def test_predict_warns_as_evaluate_does_that_an_epoch_lacks_some_pairs(pairs, reweighted, tmp_path):
+    rows = "".join(f"{k}.png,{k + 1}.png,true.flo,street\n" for k in range(COUNT))
+    pairs = PairList(save(tmp_path / "one_scene.csv", f"img1,img2,flow,scene\n{rows}"))
     with pytest.warns(UserWarning, match="Only the first epoch is predicted") as predicting:
         predict(reweighted(pairs), "dis", tmp_path / "out", progress=False)
     with pytest.warns(UserWarning, match="Only the first epoch is scored") as scoring:
