@@ -42,7 +42,9 @@ def rate(loader: Loader, pairs: int, workers: int, batch_size: int, device: Any 
     steps = max(math.ceil(pairs / batch_size), 10 * workers)
     sample_count = (warm_up_steps + steps) * batch_size
     keys = [_key_at(loader, position) for position in range(sample_count)]
-    batches = iter(threaded_loader(loader, threads=workers, batch_size=batch_size, device=device, sampler=keys, **options))
+    batches = iter(
+        threaded_loader(loader, threads=workers, batch_size=batch_size, device=device, sampler=keys, **options)
+    )
 
     def consume(count: int) -> None:
         for _ in islice(batches, count):
