@@ -17,34 +17,59 @@ StrPath = str | os.PathLike[str]
 
 
 class _WithoutCredentials(Exception):
-    """An error whose message may be written with any path or URL, since its secrets are taken out here."""
+    """An error that removes passwords and tokens from its message, so that the message may quote any URL."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*(without_credentials(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class DataError(_WithoutCredentials, ValueError, OSError):
-    """A file, folder or pair cannot be used. The message names it and the cause."""
+    """A file, a folder or a pair cannot be used. The message names it and gives the cause.
+
+    It is both a `ValueError` and an `OSError`.
+
+    Example:
+        >>> from pairdata import DataError, ImgFolder
+        >>> try:
+        ...     ImgFolder("nowhere")
+        ... except DataError as error:
+        ...     print(error)
+        nowhere: no such folder. Expected a folder of .jpg ...
+    """
 
 
 class MissingError(DataError, FileNotFoundError):
-    """A file or folder is not there."""
+    """A file or folder does not exist. It is both a `DataError` and a `FileNotFoundError`."""
 
 
 class SizeError(DataError):
-    """Truth does not have the size of its image. Both sizes are (w, h)."""
+    """A flow, mask or depth map does not have the size that its image requires.
+
+    Args:
+        message: The text of the error.
+        found: The (width, height) that was found.
+        expected: The (width, height) that was expected.
+    """
 
     def __init__(self, message: str, found: tuple[int, ...] = (), expected: tuple[int, ...] = ()) -> None:
         super().__init__(message)
-        self.found, self.expected = found, expected
+        self.found = found
+        self.expected = expected
 
 
 class ExpectedDataError(DataError):
-    """A bad file in a dataset that is known to have some: the loader replaces the pair whatever its policy."""
+    """A file is bad, in a dataset that is known to have some bad files.
+
+    Raise it from a reader or from `get_pair`. A loader then replaces the pair by another, whatever its policy for
+    errors.
+    """
 
 
 class OutageError(_WithoutCredentials):
-    """Remote storage does not answer, or refuses to. It is no `OSError`, so that nothing takes it for a bad file."""
+    """Remote storage is unreachable, or refuses access.
+
+    It is not a `DataError` or an `OSError`, so a loader stops. It does not replace the pair as if a file were bad.
+    """
 
 
 READ_ERRORS = (OSError, ValueError, EOFError)  # What counts as a bad pair, and not as a bug, in a user's get_pair too.
@@ -77,7 +102,7 @@ def reading(path: StrPath, kind: type[DataError] = DataError, also: tuple[Any, .
 
 
 def as_cause(error: BaseException, about: StrPath) -> BaseException | None:
-    """The cause for a traceback, unless it is about a URL with credentials, which it might quote."""
+    """Return the error to chain in a traceback, or None if it is about a URL with credentials, which it might quote."""
     return error if without_credentials(str(about)) == str(about) else None
 
 
@@ -86,7 +111,7 @@ class Notices:
 
     def __init__(self, emit: Callable[[str], None]) -> None:
         self.causes: dict[int, str] = {}
-        self.unsent: dict[int, str] | None = None  # In a worker that leaves the telling to its parent.
+        self.unsent: dict[int, str] | None = None  # In a worker: the messages for the main process to emit.
         self._emit = emit
 
     def record(self, subject: int, cause: str) -> None:

@@ -1,4 +1,10 @@
-"""What a plug-in may use to add a dataset, a transform, an effect or a kind of truth. See docs/extending.md."""
+"""Base classes, file readers and argument checks, for adding a dataset, a transform or a kind of ground truth.
+
+- For a dataset, subclass `ListedPairs` (files of flow, disparity or matches), `PosedPairs` (depth and cameras) or
+  `ListedImages` (single images). The `read_*` functions and `open_file` also read from zip files and URLs.
+- For a transform, subclass `GeometricTransform` or `Effect`. `register` makes a class available in spec strings.
+- For a new kind of ground truth, subclass `Truth`.
+"""
 
 from types import ModuleType as _Module
 

@@ -1,4 +1,4 @@
-"""Scenes in balance: each gives its own number of pairs in an epoch, and other pairs in the next."""
+"""Balanced scenes: each scene gives a set number of pairs in an epoch, and different pairs in the next epoch."""
 
 import math
 from functools import lru_cache
@@ -17,7 +17,7 @@ _WORD = (1 << 64) - 1
 
 
 class Balanced(Routed):
-    """`dataset.balanced(...)`."""
+    """The result of `dataset.balanced(...)`."""
 
     has_fixed_pairs = False
 
@@ -25,9 +25,12 @@ class Balanced(Routed):
         if per_scene is None and power is None:
             raise TypeError("balanced needs per_scene or power, as in balanced(per_scene=200) or balanced(power=0.25)")
         if not has_fixed_pairs(dataset):
-            raise TypeError(f"{dataset} has other pairs in each epoch already. Balance the members, and then mix them.")
+            raise TypeError(
+                f"{dataset} has other pairs in each epoch already, so it cannot be balanced. Balance the members, and "
+                "then mix them."
+            )
         if not dataset.npairs:
-            raise ValueError(f"{dataset} has no pairs")
+            raise ValueError(f"{dataset} has no pairs, so it cannot be balanced")
         self.dataset = dataset
         self._per_scene = None if per_scene is None else whole_number("per_scene", per_scene, 1)
         self._power = None if power is None else number("power", power, 0, 1)
@@ -38,7 +41,7 @@ class Balanced(Routed):
         sizes = np.bincount(scene_of)
         self._sizes = sizes[sizes > 0]
         self._first_pairs = np.cumsum(self._sizes) - self._sizes
-        is_grouped = (scene_of[:-1] <= scene_of[1:]).all()  # Then no order need be kept.
+        is_grouped = (scene_of[:-1] <= scene_of[1:]).all()  # If pairs are sorted by scene, no order is stored.
         self._order = None if is_grouped else np.argsort(scene_of, kind="stable").astype(index_type)
         self._counts = self._counts_in_epoch()
         self._ends = np.cumsum(self._counts)
@@ -70,7 +73,7 @@ class Balanced(Routed):
         return Balanced(members[0], self._per_scene, self._power, self._seed)
 
     def split(self, fraction: float, seed: int = 0) -> tuple[Any, Any]:
-        """Split the scenes, and balance each part."""
+        """Split the scenes, and balance each part separately."""
         text = call_text(f"{literal(self)}.split", fraction, seed)
         first, rest = (self.with_members([part]) for part in self.dataset.split(fraction, seed))
         return made_by(f"{text}[0]", first), made_by(f"{text}[1]", rest)
@@ -82,7 +85,7 @@ def _round_keys(seed: int, scene: int, lap: int) -> list[int]:
 
 
 def _shuffled(place: int, size: int, keys: list[int]) -> int:
-    """Return where a random permutation of `range(size)` takes one place, without making the whole permutation.
+    """Return the element at `place` in a random permutation of `range(size)`, without building the permutation.
 
     A Feistel network permutes all numbers with an even count of bits. It is applied until the result is in range.
     """

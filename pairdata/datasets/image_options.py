@@ -24,7 +24,7 @@ def checked_bands(bands: Any) -> tuple[int, ...] | None:
 
 
 def is_given_for_each(levels: Any) -> bool:
-    """Whether `levels` is one setting for each image, such as (None, (7000, 8000)), and not one range."""
+    """Return whether an option has one setting for each image, as in (None, (7000, 8000)), and not one for both."""
     return is_sequence(levels) and len(levels) == 2 and not all(map(_is_number, levels))
 
 
@@ -37,7 +37,7 @@ def levels_of_each(levels: Any) -> tuple[IntensityRange, IntensityRange]:
 
 
 def bands_of_each(bands: Any) -> tuple[tuple[int, ...] | None, tuple[int, ...] | None]:
-    """Two plain numbers are refused, and not taken for one band of each image, which is written ([3], [0])."""
+    """Return the bands of each image. Two plain numbers are refused: one band for each is written ([3], [0])."""
     return _of_each(bands, is_given_for_each(bands), checked_bands)
 
 
@@ -47,7 +47,7 @@ def _of_each(option: Any, is_for_each: bool, check: Callable[[Any], Any]) -> tup
 
 
 def note_idle_bands(folder: Folder, names: Sequence[str]) -> None:
-    """Note that `bands` was passed in vain, unless one of those images is a TIFF."""
+    """Note that `bands` has no effect, unless one of the named images is a TIFF."""
     for name in names:
         with suppress(DataError):  # The loader's policy decides about a file that cannot be read.
             if ImageFile(folder.path(name), ImageOptions()).header.format == "TIFF":
@@ -56,7 +56,7 @@ def note_idle_bands(folder: Folder, names: Sequence[str]) -> None:
 
 
 def note_idle_bands_of_pairs(folder: Folder, bands: Sequence[Any], pairs: Sequence[Sequence[str]]) -> None:
-    """Check the `bands` of both images on the names of a few pairs. Shared bands need a TIFF on one side only."""
+    """Check on a few pairs that `bands` has an effect. If both images share `bands`, one TIFF is enough."""
     names_by_bands: dict[tuple[int, ...], list[str]] = {}
     for view, chosen in enumerate(bands):
         if chosen is not None:
@@ -66,5 +66,7 @@ def note_idle_bands_of_pairs(folder: Folder, bands: Sequence[Any], pairs: Sequen
 
 
 def for_deep_images(levels: IntensityRange, are_deep: Sequence[bool]) -> list[IntensityRange]:
-    """Return the levels of each image. Beside an image of more than 8 bits, an ordinary one is left as it is."""
-    return [levels if is_deep or not any(are_deep) else None for is_deep in are_deep]
+    """Return the levels of each image. If one image has over 8 bits, the levels do not apply to an 8-bit partner."""
+    if not any(are_deep):
+        return [levels for _ in are_deep]
+    return [levels if is_deep else None for is_deep in are_deep]

@@ -1,4 +1,4 @@
-"""Sets of single images: a folder, and several sets in a row."""
+"""Datasets of single images: a folder of files, and a concatenation of datasets."""
 
 import os
 import re
@@ -17,6 +17,7 @@ from ..transforms.core.plain import lazy
 from ..transforms.core.printing import call_text
 from .base import Dataset, RoutedImages, checked_images, checked_index, image_count, locate
 from .image_options import Bands, note_idle_bands
+from .interfaces import ImageSource
 from .summary import Contents, as_hint, warn_of
 
 _LIST_VERSION = 1
@@ -25,10 +26,28 @@ _UNLISTABLE = re.compile(r"[\\\n\r\ud800-\udfff]")
 
 
 class ListedImages(Dataset):
-    """Base for a set of image files. A subclass implements `list_images`, and says in `layout` what it expects.
+    """The base class for an adapter that lists single image files. A subclass defines `list_images`.
 
-    `exif` turns images upright, and `levels` is (lo, hi) or 'auto'. With `lazy`, the disk is read at first use.
-    Set `has_bad_files` if some files are known to be unreadable: a loader then replaces their pairs.
+    Args:
+        root: As in `ListedPairs`.
+        exif: Whether images are turned upright by their EXIF orientation.
+        levels: As in `ListedPairs`.
+        lazy: Whether the files are listed at first use, and not when the dataset is created.
+        bands: As in `ListedPairs`.
+
+    Attributes:
+        layout: A description of the expected files, for the error that is raised if there are none.
+        img_dir: The subfolder of `root` that holds the images. It is empty if they are in `root` itself.
+        has_bad_files: Set this if some files are known to be unreadable. A loader then replaces their pairs.
+
+    Example:
+        >>> from pairdata.extend import ListedImages
+        >>> class Jpegs(ListedImages):
+        ...     layout = "a folder of .jpg files"
+        ...     def list_images(self, folder):
+        ...         return folder.files(endings=(".jpg",))
+        >>> Jpegs("photos").get_key(5)
+        '5.jpg'
     """
 
     layout = ""
@@ -48,14 +67,22 @@ class ListedImages(Dataset):
             self.nimg = len(self.imgs)
 
     def list_images(self, folder: Folder) -> Iterable[str]:
-        """Yield the images' names in `folder`, which is `root/img_dir`."""
+        """List the images. A subclass must define this method.
+
+        Args:
+            folder: The folder `root/img_dir`.
+
+        Returns:
+            The images' paths, relative to `folder`, in the order that the dataset should have.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define list_images(folder)")
 
     @lazy
     def imgs(self) -> Names:
         """The images' paths, relative to `root/img_dir`."""
         folder = existing_folder(os.path.join(self.root, self.img_dir) if self.img_dir else self.root, self.layout)
-        if not (names := Names(self.list_images(folder))):
+        names = Names(self.list_images(folder))
+        if not names:
             raise DataError(f"{folder.root}: no images. Expected {self.layout}.{as_hint(folder)}")
         if self._bands is not None:
             note_idle_bands(folder, names[:: len(names) // _SAMPLED_IMAGES + 1])
@@ -79,10 +106,36 @@ class ListedImages(Dataset):
 
 
 class ImgFolder(ListedImages):
-    """The images in `root`, sorted by name, with extensions in any letter case and without hidden files.
+    """The image files in a folder, sorted by name. Hidden files are skipped.
 
-    `imgs` instead lists paths relative to `root`, or names a text file of them, such as `save_list` writes.
-    `exif` turns images upright; `levels` is (lo, hi) or 'auto'; `bands` chooses one or three bands of a TIFF.
+    ```text
+    root/
+        beach.jpg
+        street.PNG
+        holiday/         (read only with recursive=True)
+            001.webp
+    ```
+
+    To train on the images, make pairs of them with `auto_pairs`, `SyntheticPairDataset` or `ParallaxPairs`.
+
+    Args:
+        root: As in `ListedPairs`.
+        imgs: The images' paths relative to `root`, or a text file with one such path on each line, as `save_list`
+            writes it. Their order is kept. With None, the folder is searched.
+        exts: The extensions to search for, in any letter case, such as `(".jpg", ".png")` or `"jpg png"`. The default
+            covers JPEG, PNG, WebP, TIFF, BMP, PPM, PGM, HEIC and AVIF.
+        recursive: Whether subfolders are searched too.
+        exif: Whether images are turned upright by their EXIF orientation.
+        levels: As in `ListedPairs`.
+        bands: As in `ListedPairs`.
+
+    Example:
+        >>> from pairdata import ImgFolder, auto_pairs
+        >>> images = ImgFolder("photos")
+        >>> len(images), images.get_key(0)
+        (6, '0.jpg')
+        >>> len(auto_pairs(images))
+        6
     """
 
     def __init__(
@@ -96,9 +149,8 @@ class ImgFolder(ListedImages):
         levels: IntensityRange = None,
         bands: Bands = None,
     ) -> None:
-        self._endings = tuple(
-            "." + ext.lower().lstrip(".") for ext in (exts.split() if isinstance(exts, str) else exts)
-        )
+        extensions = exts.split() if isinstance(exts, str) else exts
+        self._endings = tuple("." + extension.lower().lstrip(".") for extension in extensions)
         self._given, self._is_recursive = imgs, recursive
         self.layout = f"a folder of {' '.join(self._endings)} files"
         if imgs is not None:
@@ -106,7 +158,7 @@ class ImgFolder(ListedImages):
         elif not recursive:
             self.layout += " (recursive=True looks in subfolders)"
         super().__init__(root, exif=exif, levels=levels, bands=bands)
-        if self._spec and isinstance(imgs, Iterator):  # It is used up, so the spec gets what it gave.
+        if self._spec and isinstance(imgs, Iterator):  # The iterator is used up, so the spec lists its names.
             self._spec = call_text(type(self).__name__, root, self.imgs, exif=exif, levels=levels, bands=bands)
         self._given = None  # A list of millions of names would be copied into each worker.
 
@@ -120,13 +172,20 @@ class ImgFolder(ListedImages):
         return folder.files("", self._endings, self._is_recursive)
 
     def save_list(self, path: StrPath) -> None:
-        """Write the names, one per line. `ImgFolder(root, path)` then starts without walking any directory."""
+        """Write the images' names to a text file, so that `ImgFolder(root, path)` starts without searching a folder.
+
+        Args:
+            path: The file to write. It gets one name on each line.
+        """
         with replacing(path) as file:
             file.write(f"# pairdata image list, version {_LIST_VERSION}\n".encode())
             for name in self.imgs:
                 if name != name.strip() or _UNLISTABLE.search(name):
-                    raise ValueError(f"the name {name!r} cannot be kept in a list: rename the file")
-                prefix = "./" if name.startswith("#") else ""  # Or the line would be a comment.
+                    raise ValueError(
+                        f"the name {name!r} cannot be kept in a list, because it has a backslash, a line break, "
+                        "invalid characters or a space at one end: rename the file"
+                    )
+                prefix = "./" if name.startswith("#") else ""  # Otherwise the line would be read as a comment.
                 file.write(f"{prefix}{name}\n".encode())
 
 
@@ -135,9 +194,19 @@ def _read_list(path: StrPath) -> Iterator[str]:
 
 
 class CatDataset(RoutedImages):
-    """Several sets of images, one after another."""
+    """The concatenation of several datasets of images. For datasets of pairs, use `CatPairDataset` or `+`.
 
-    def __init__(self, *datasets: Any) -> None:
+    Args:
+        *datasets: The datasets, in order. Each needs `get_image`, and `nimg` or a length.
+
+    Example:
+        >>> from pairdata import CatDataset, DemoImages, ImgFolder
+        >>> images = CatDataset(DemoImages(4), ImgFolder("photos"))
+        >>> len(images), images.get_key(4)
+        (10, '0.jpg')
+    """
+
+    def __init__(self, *datasets: ImageSource) -> None:
         if not datasets:
             raise ValueError("CatDataset needs at least one dataset")
         self.datasets = [checked_images(dataset) for dataset in datasets]

@@ -1,4 +1,4 @@
-"""Between a `Pair` and the `meta` dict of `get_pair`, in both directions."""
+"""Conversion between a `Pair` and the `meta` dict of `get_pair`, in both directions."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -43,12 +43,12 @@ Parts = Mapping[str, Any]
 
 
 def assemble(view1: View, view2: View, parts: Parts) -> Pair:
-    """Build a pair from two whole images and checked parts of the truth between them."""
+    """Build a pair from two whole images and the checked parts of their ground truth."""
     flow, valid, mask2, homography, matches = map(parts.get, ("flow", "mask", "mask2", "homography", "corres"))
     if flow is not None and valid is not None and "truth" not in parts:
         flow = replace(flow, mask=valid) if isinstance(flow, MapFile) else masked(flow, valid)
         valid = valid if matches is not None else None
-    for plane in (flow, valid):  # What every sample needs is read now, so that a bad file fails the pair at once.
+    for plane in (flow, valid):  # Asking for the shape reads the file, so that a bad file fails the pair at once.
         getattr(plane, "shape", None)
     if homography is not None:
         homography = facing_forward(homography, view1.size, view2.size)
@@ -107,14 +107,14 @@ def with_maps(views: tuple[View, View], maps: Mapping[str, Plane]) -> tuple[View
 
 
 def ignoring(view: View, mask: Plane) -> View:
-    """A whole image, of which only the pixels that are set in `mask` are to be used."""
-    if view.view_from_source is not view.view_from_original:  # `usable` lies on the source, which is stored turned.
+    """Return a whole image in which only the pixels that are set in `mask` are usable."""
+    if view.view_from_source is not view.view_from_original:  # `usable` is in stored pixels, before the EXIF turn.
         mask = lookup(mask, *view.view_from_source.on_grid(view.source.size))
     return view.but(usable=mask if view.usable is None else mask[:] & view.usable[:])
 
 
 def pair_from_meta(view1: View, view2: View, meta: Mapping[str, Any], request: Request) -> Pair:
-    """Check what a user's `get_pair` returned, and build a pair from it. Its arrays are only read."""
+    """Check what a user's `get_pair` returned, and build a pair from it. The user's arrays are never modified."""
 
     def arrays(keys: Collection[str]) -> dict[str, Array]:
         return {key: as_array(meta[key]) for key in keys if meta.get(key) is not None}
@@ -129,7 +129,7 @@ def pair_from_meta(view1: View, view2: View, meta: Mapping[str, Any], request: R
             parts[flow] = _without_padding(fields[aflow]) - _positions(size)
         elif flow in fields:
             parts[flow] = fields[flow]
-    # Beside other truth, these names may be the user's own, so they are left alone until a sample needs them.
+    # Beside other ground truth, keys such as 'K1' may mean something else, so they are read only when they are needed.
     if request.pinhole or not given.keys() & TRUTH_KEYS:
         parts["frames"] = frames_from_meta(arrays(POSE_KEYS), sizes)
     for key, size, default in (
@@ -137,8 +137,10 @@ def pair_from_meta(view1: View, view2: View, meta: Mapping[str, Any], request: R
         ("occluded", view1.size, False),
         ("mask2", view2.size, True),
     ):
-        if key in given and ((mask := is_set(_shaped(key, given[key], size, ()))) != default).any():
-            parts[key] = np.ascontiguousarray(mask)
+        if key in given:
+            mask = is_set(_shaped(key, given[key], size, ()))
+            if (mask != default).any():
+                parts[key] = np.ascontiguousarray(mask)
     if request.unmasked:
         parts.pop("mask", None)
     # All NaN is how a sample says that it has no homography.
@@ -153,10 +155,14 @@ def pair_from_meta(view1: View, view2: View, meta: Mapping[str, Any], request: R
 
 @lru_cache(maxsize=256)
 def _lost_keys(keys: tuple[str, ...]) -> list[tuple[str, str]]:
-    """Those that look like truth or a mask that the dict does not have, each with the name that would be read."""
+    """Return the keys that look like a misspelling of an absent key, each with the spelling that would be read."""
     known = (*META_KEYS, *BACKWARD_FLOWS, *POSE_KEYS)
-    meant = {key: _ALIASES.get(key.lower()) or get_close_matches(key.lower(), known, 1, 0.85) for key in keys}
-    return [(key, names[0]) for key, names in meant.items() if names and key not in known and names[0] not in keys]
+    lost = []
+    for key in keys:
+        meant = _ALIASES.get(key.lower()) or get_close_matches(key.lower(), known, 1, 0.85)
+        if meant and key not in known and meant[0] not in keys:
+            lost.append((key, meant[0]))
+    return lost
 
 
 def _warn_of_lost_keys(keys: tuple[str, ...]) -> None:
@@ -165,7 +171,7 @@ def _warn_of_lost_keys(keys: tuple[str, ...]) -> None:
 
 
 def _without_padding(aflow: Array) -> Array:
-    """One pixel may well land at (-1, -1). Where several do, it stands for no match."""
+    """Replace (-1, -1) by NaN if several pixels have it, since it then means no match. A single one may be real."""
     padded = (aflow[..., 0] == -1) & (aflow[..., 1] == -1)
     return np.where(padded[..., None], np.float32(np.nan), aflow) if padded.sum() > 1 else aflow
 
@@ -175,8 +181,8 @@ def _shaped(key: str, values: Array, size: Size, channels: tuple[int, ...]) -> A
     if values.shape in ((*expected, 1), (1, *expected)):
         return values.reshape(expected)
     if values.shape != expected:
-        first = channels and values.shape == (*channels, *expected[:2])
-        hint = f" If it is channels-first, pass {key}.transpose(1, 2, 0)." if first else ""
+        is_channels_first = channels and values.shape == (*channels, *expected[:2])
+        hint = f" If it is channels-first, pass {key}.transpose(1, 2, 0)." if is_channels_first else ""
         message = f"{key} must have shape {expected} to fit its image, got {values.shape}.{hint}"
         raise SizeError(message, values.shape[1::-1], size)
     return values
@@ -187,9 +193,9 @@ def _positions(size: Size) -> Array:
 
 
 def meta_from_pair(pair: Pair, output: Collection[str]) -> dict[str, Array]:
-    """What `output` asks for and the pair has, for the whole views."""
+    """Return the ground truth that `output` asks for and the pair has, for the whole images."""
     meta = {}
-    # A dense form of listed truth would take precedence over the list when read back, so the list goes alone.
+    # If both were returned, a reader would prefer the dense flow to the exact list of matches.
     only_listed = pair.truth.is_listed and "corres" in output
     if {"aflow", "flow", "mask", "occluded"} & set(output) and not only_listed:
         aflow, occluded = pair.dense("occluded" in output)
@@ -203,9 +209,12 @@ def meta_from_pair(pair: Pair, output: Collection[str]) -> dict[str, Array]:
         meta["homography"] = pair.homography / (pair.homography[2, 2] or 1)
     if pair.truth.matches is not None:
         meta["corres"] = pair.matches().astype(np.float32)
-    if not set(BACKWARD_FLOWS).isdisjoint(output) and (backward := pair.reversed()).truth.is_known:
-        meta["aflow21"] = np.ascontiguousarray(backward.dense(False)[0].transpose(1, 2, 0))
-        meta["flow21"] = meta["aflow21"] - _positions(pair.view2.size)
+    if not set(BACKWARD_FLOWS).isdisjoint(output):
+        backward = pair.reversed()
+        if backward.truth.is_known:
+            aflow21, _ = backward.dense(False)
+            meta["aflow21"] = np.ascontiguousarray(aflow21.transpose(1, 2, 0))
+            meta["flow21"] = meta["aflow21"] - _positions(pair.view2.size)
     if pair.frames is not None and not set(POSE_KEYS).isdisjoint(output):
         meta |= pose_keys(pair, output)
     for key in filter(CARRIED_KEY.fullmatch, output):

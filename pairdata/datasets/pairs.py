@@ -25,6 +25,7 @@ from ..truth.labels import BACKWARD_KEYS, CARRIED_KEY, POSE_KEYS
 from ..truth.pair import Pair
 from .base import Dataset, Request, checked_index, checked_indices, locate, overrides
 from .image_options import for_deep_images, is_given_for_each, levels_of_each
+from .interfaces import PairSource
 from .meta import BACKWARD_FLOWS, META_KEYS, TRUTH_KEYS, meta_from_pair, pair_from_meta
 from .specified import made_by
 from .splitting import SplitUnits
@@ -37,11 +38,11 @@ _NEED_OCCLUSION = "visible", "no_match", "occlusion_known"  # A backward flow ca
 class Identity(NamedTuple):
     """What is known of a pair without opening a file."""
 
-    origin: str  # The dataset that it comes from.
-    names: tuple[str, ...]  # Of its images, or one name for the whole pair.
+    origin: str  # The name of the dataset that the pair comes from.
+    names: tuple[str, ...]  # The names of its images, or one name for the whole pair.
     scene: str  # Pairs of one scene must not be split between training and validation.
-    labelled_by: str = ""  # The model whose estimates are its labels, if they are no ground truth.
-    shrunk_to: int = 0  # The longest side that its pack allowed, if that has shrunk images.
+    labelled_by: str = ""  # The model that estimated its labels, if they are not ground truth.
+    shrunk_to: int = 0  # The limit on the longer side in pixels, if the pair is from a pack with shrunk images.
 
     @property
     def name(self) -> str:
@@ -56,7 +57,7 @@ class StoredFile(NamedTuple):
 class Provenance(NamedTuple):
     """Where a pair comes from."""
 
-    dataset: Any  # With no subset, sum or mix around it.
+    dataset: Any  # The innermost dataset, within any subset, concatenation or mix.
     number: int  # The pair's index there.
     files: Mapping[str, StoredFile] = {}  # By what they hold, such as 'img1', 'flow' or 'depth1'.
     options: Mapping[str, Any] = {}  # The dataset's arguments that say how those files are read.
@@ -68,10 +69,32 @@ def requested(output: str | Iterable[str]) -> list[str]:
 
 
 class PairDataset(Dataset):
-    """A set of image pairs with ground truth. A subclass sets `npairs` and defines `get_pair`.
+    """The base class for datasets of image pairs with ground truth. Pass one to `PairLoader` to get training samples.
 
-    Two attributes are for `evaluate`. Set `is_stereo` if the pairs are rectified and are to be scored by disparity. Set
-    `model_labelled_by` to a model's name if the labels are that model's estimates, and no ground truth.
+    To write your own, set `npairs` and define `get_pair`. If your pairs are files, `PairList` needs no code at all.
+
+    Datasets can be combined: `a + b` concatenates two, and `3 * a` repeats one. `subset`, `split`, `balanced` and
+    `with_overlap` select pairs, and `Mix` draws from several datasets by weight.
+
+    Attributes:
+        npairs: The number of pairs.
+        is_stereo: Set this if the pairs are rectified, so that `evaluate` scores them by disparity.
+        model_labelled_by: Set this to a model's name if the labels are that model's estimates, and not ground truth.
+            `evaluate` then says so in its result.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata import DemoImages, PairDataset, PairLoader
+        >>> class Shifted(PairDataset):
+        ...     npairs = 10
+        ...     def get_pair(self, i, output=()):
+        ...         image = np.asarray(DemoImages().get_image(i))
+        ...         flow = np.full((200, 300, 2), (-8, 0), np.float32)
+        ...         return image[:200, :300], image[:200, 8:308], {"flow": flow}
+        >>> len(Shifted() + 2 * Shifted())
+        30
+        >>> PairLoader(Shifted(), crop=(64, 96), what="aflow")[0]["aflow"].shape
+        (2, 64, 96)
     """
 
     spec_methods: tuple[str, ...] = (*Dataset.spec_methods, "balanced", "with_overlap", "named")
@@ -84,11 +107,32 @@ class PairDataset(Dataset):
         return self.npairs
 
     def get_pair(self, i: int, output: str | Collection[str] = ()) -> tuple[Image.Image, Image.Image, dict[str, Array]]:
-        """Return both whole images, and a dict of what `output` names and the pair has.
+        """Load one whole pair with its ground truth.
 
-        `aflow` and `flow` are (H, W, 2) in pixels, NaN where unknown, as are `aflow21` and `flow21` on image 2; `mask`
-        and `occluded` are (H, W) on image 1 and `mask2` on image 2; `homography` is (3, 3), image 2 from image 1;
-        `corres` is (N, 2, 2) as [n, image, xy]; `K1`, `K2`, `T_1to2`, `depth1` and `depth2` are as in a sample.
+        Coordinates are (x, y) in pixels, with the centre of the first pixel at (0, 0). These are the keys of `meta`:
+
+        - `flow`: (H, W, 2), the displacement of each pixel of image 1, with NaN where it is unknown.
+        - `aflow`: (H, W, 2), the absolute flow: the position in image 2 of each pixel of image 1, or NaN.
+        - `flow21`, `aflow21`: The same from image 2 to image 1, with the size of image 2.
+        - `mask`: (H, W) bool, set where the ground truth of image 1 is valid.
+        - `occluded`: (H, W) bool, set where a pixel of image 1 is occluded in image 2.
+        - `mask2`: Bool with the size of image 2, set where image 2 is usable.
+        - `homography`: (3, 3), from image 1 to image 2.
+        - `corres`: (N, 2, 2), sparse matches as [match, image, xy].
+        - `K1`, `K2`: (3, 3), the intrinsics of each image.
+        - `T_1to2`: (4, 4), the rigid motion from the coordinates of camera 1 to those of camera 2.
+        - `depth1`, `depth2`: The depth of each image along its optical axis, with the size of that image.
+
+        Your own `get_pair` may ignore `output`, and may return the images as (H, W, 3) uint8 arrays. Its `meta` needs
+        one of `aflow`, `flow`, `homography` and `corres`, or else `K1`, `K2` and `T_1to2`, with `depth1` for dense
+        labels.
+
+        Args:
+            i: The index of the pair.
+            output: The keys to return, as a list or as one string such as `"flow mask"`. By default, `meta` is empty.
+
+        Returns:
+            `(img1, img2, meta)`: two 8-bit RGB images, and a dict of the arrays that `output` names and the pair has.
         """
         names = requested(output)
         maps = frozenset(filter(CARRIED_KEY.fullmatch, names)) - {*META_KEYS, *BACKWARD_FLOWS, *POSE_KEYS}
@@ -98,32 +142,49 @@ class PairDataset(Dataset):
         return first, second, meta_from_pair(pair, names)
 
     def subset(self, indices: Iterable[int]) -> "PairDataset":
-        """Return the pairs at `indices`, in that order."""
+        """Select some of the pairs.
+
+        Args:
+            indices: The indices of the pairs to keep. They may repeat, and negative ones count from the end.
+
+        Returns:
+            A dataset of those pairs, in the order of `indices`.
+        """
         return self._named_subset(_PairSubset, indices)
 
     def scenes(self) -> dict[str, int]:
-        """Return the name of each scene, with its number of pairs.
+        """List the dataset's scenes, which are the groups of pairs that `split` and `balanced` work with.
+
+        Returns:
+            A dict from the name of each scene to its number of pairs.
 
         Example:
-            >>> auto_pairs(DemoImages(2)).scenes()
-            {'0': 1, '1': 1}
+            >>> from pairdata import MegaDepth
+            >>> MegaDepth("megadepth").scenes()
+            {'0001': 3, '0002': 3}
         """
         numbers, names = self.scene_numbers(np.arange(self.npairs))
         counts = np.bincount(numbers, minlength=len(names)).tolist()
         return {without_credentials(name): count for name, count in zip(names, counts, strict=True) if count}
 
     def balanced(self, per_scene: int | None = None, *, power: float | None = None, seed: int = 0) -> "PairDataset":
-        """Return a dataset in which large scenes do not outweigh small ones. Its pairs are drawn anew in each epoch.
+        """Resample the pairs so that large scenes do not outweigh small ones.
 
-        A scene goes through all its pairs before it repeats one.
+        The pairs are drawn anew in each epoch, and a scene goes through all its pairs before it repeats one. Pass
+        `per_scene`, `power` or both.
 
         Args:
-            per_scene: The number of pairs that each scene gives in an epoch. With `power`, it is their mean, and by
-                default such that the dataset keeps its length.
-            power: Give each scene a number of pairs in proportion to its size to this power, from 0 to 1.
+            per_scene: The number of pairs that each scene gives in an epoch. With `power`, it is the mean over the
+                scenes. With None, the dataset keeps about its length.
+            power: A number from 0 to 1. Each scene gives pairs in proportion to its size to this power, so 0 makes all
+                scenes equal, and 1 keeps their proportions. None means 0.
             seed: The seed of the draws.
 
+        Returns:
+            The balanced dataset.
+
         Example:
+            >>> from pairdata import DemoImages, auto_pairs
             >>> len(auto_pairs(DemoImages(3)).balanced(per_scene=200))
             600
         """
@@ -134,64 +195,89 @@ class PairDataset(Dataset):
         return made_by(call_text(f"{literal(self)}.balanced", **given), Balanced(self, per_scene, power, seed))
 
     def with_overlap(self, low: float, high: float = 1) -> "PairDataset":
-        """Return the pairs whose overlap is from `low` to `high`: the fraction of image 1 that image 2 sees.
+        """Select the pairs by their overlap, which is the fraction of image 1 that image 2 sees.
 
-        The overlap is known for `MegaDepth`, `WAI`, `Colmap` (as a fraction of the points), and wherever pairs were
-        found by their overlap. For other datasets this is an error.
+        Use it for a curriculum from easy pairs to hard ones. The overlap is known for `MegaDepth`, `WAI`, `Colmap` (as
+        a fraction of the 3D points), and wherever pairs were found by their overlap. Other datasets raise an error.
+
+        Args:
+            low: The smallest overlap to keep, from 0 to 1.
+            high: The largest overlap to keep.
+
+        Returns:
+            A dataset of the pairs whose overlap is in that range, including both ends.
+
+        Example:
+            >>> from pairdata import MegaDepth
+            >>> pairs = MegaDepth("megadepth")  # Here, each of the six pairs has an overlap of 0.5.
+            >>> len(pairs.with_overlap(0.4, 0.6))
+            6
         """
         low, high = interval("the overlap", (low, high), 0, 1)
 
         def is_in_range(dataset: Any, indices: Array) -> Array:
             overlaps = dataset.overlaps(indices) if isinstance(dataset, PairDataset) else None
             if overlaps is None or np.isnan(overlaps).any():
-                raise ValueError(f"with_overlap: {dataset} does not know how much its pairs overlap")
+                raise ValueError(
+                    f"with_overlap: {dataset} does not know how much its pairs overlap. Use subset(indices) instead."
+                )
             return (overlaps >= np.float32(low)) & (overlaps <= np.float32(high))
 
         return made_by(call_text(f"{literal(self)}.with_overlap", low, high), narrowed(self, is_in_range))
 
     def named(self, name: str) -> "PairDataset":
-        """Return the same pairs with `name` as their `source`, to tell them apart in a mix.
+        """Give the pairs a name, to tell them apart in a mix.
+
+        Args:
+            name: The text that a sample has under its key `source`.
+
+        Returns:
+            A dataset of the same pairs.
 
         Example:
+            >>> from pairdata import DemoImages, PairLoader, auto_pairs
             >>> PairLoader(auto_pairs(DemoImages(1)).named("demo"), what="source")[0]["source"]
             'demo'
         """
         return made_by(call_text(f"{literal(self)}.named", name), Named(self, name))
 
     def scene_numbers(self, indices: Array) -> tuple[Array, list[str]]:
-        """Return for each of those pairs the number of its scene, and the scenes' names."""
+        """Internal. Return the scene number of each pair at `indices`, and the names of the scenes."""
         numbers: dict[str, int] = {}
         own = [numbers.setdefault(self._scene(i), len(numbers)) for i in indices.tolist()]
         return np.array(own, np.int32), list(numbers)
 
     def overlaps(self, indices: Array) -> Array | None:
+        """Internal. Return the overlap of each pair at `indices`, or None if the dataset does not know it."""
         return None
 
-    def __add__(self, other: Any) -> Any:
-        """Return the pairs of both, one set after the other."""
+    def __add__(self, other: PairSource) -> "PairDataset":
+        """Concatenate two datasets of pairs."""
         return _joined(self, other)
 
-    def __radd__(self, other: Any) -> Any:
+    def __radd__(self, other: PairSource | int) -> "PairDataset":
         return self if type(other) is int and other == 0 else _joined(other, self)  # `sum` starts with 0.
 
     def __mul__(self, times: int) -> "PairDataset":
-        """Return the pairs `times` over. In a loader, each time has its own jitter."""
-        times = whole_number("the number by which a dataset is multiplied (for shares, use Mix)", times, 1)
+        """Repeat the pairs. In a loader, each repetition gets its own random augmentation."""
+        times = whole_number("the number by which a dataset is multiplied (for fractions, use Mix)", times, 1)
         return made_by(f"({times} * {literal(self)})", Repeated(self, times))
 
     __rmul__ = __mul__
 
     def _summary(self) -> str:
-        return f"{type(self).__name__}({self.npairs} pairs{f' in {literal(self.root)}' if self.root else ''})"
+        return f"{type(self).__name__}({self.npairs} pairs{self._in_root()})"
 
     def describe_pair(self, i: int, request: Request) -> Pair:
-        """Pair `i` with no pixel read yet."""
+        """Internal. Return pair `i` as two views and their ground truth. No pixel is read until it is rendered."""
         raise NotImplementedError(f"{type(self).__name__} must define get_pair(i, output=())")
 
     def identify_pair(self, i: int, epoch: int) -> Identity:
+        """Internal. Return the source, the image names and the scene of pair `i`, without opening a file."""
         return Identity(type(self).__name__, (str(i),), str(i))
 
     def provenance(self, i: int) -> Provenance:
+        """Internal. Return the dataset, the files and the options that pair `i` is read from."""
         return Provenance(self, i)
 
     def own_summary(self) -> Contents:
@@ -209,7 +295,7 @@ class PairDataset(Dataset):
 
 
 def contents_of(dataset: Any) -> Contents:
-    """Return what any dataset knows of itself. A user's own `get_pair` may deliver anything, so it is sampled."""
+    """Return the notes and kinds of ground truth of any dataset. A user's own `get_pair` is tried on a few pairs."""
     contents = dataset.own_summary() if isinstance(dataset, Dataset) else Contents(Notes())
     if not hasattr(dataset, "get_pair") or not overrides(dataset, PairDataset, "get_pair"):
         return contents
@@ -236,7 +322,7 @@ def _kind_of_truth(pair: Pair) -> str:
 
 
 def describe(dataset: Any, i: int, request: Request) -> Pair:
-    """Pair `i` of any pair dataset."""
+    """Return pair `i` of any pair dataset, calling the user's `get_pair` if there is one."""
     if not overrides(dataset, PairDataset, "get_pair"):
         return dataset.describe_pair(i, request)
     further = sorted(request.maps)
@@ -244,7 +330,7 @@ def describe(dataset: Any, i: int, request: Request) -> Pair:
         further += BACKWARD_FLOWS
     img1, img2, meta = _asked(dataset, i, [*further, *POSE_KEYS] if request.pinhole else further, request)
     if not request.pinhole and all(meta.get(key) is None for key in (*TRUTH_KEYS, *POSE_KEYS)):
-        img1, img2, meta = _asked(dataset, i, [*further, *POSE_KEYS], request)  # Its only truth may be posed.
+        img1, img2, meta = _asked(dataset, i, [*further, *POSE_KEYS], request)  # It may have only depth and cameras.
     levels = getattr(dataset, "levels", None)
     levels1, levels2 = levels_of_each(levels)
     if levels is not None and not is_given_for_each(levels):
@@ -264,7 +350,7 @@ def _asked(dataset: Any, i: int, further: list[str], request: Request) -> tuple[
 
 
 def identify(dataset: Any, i: int, epoch: int = 0) -> Identity:
-    """Return the identity of pair `i` of any pair dataset. It goes into samples and reports, so it has no secrets."""
+    """Return the identity of pair `i` of any pair dataset, without credentials: it goes into samples and reports."""
     if isinstance(dataset, PairDataset):
         identity = dataset.identify_pair(i, epoch)
     else:
@@ -275,13 +361,10 @@ def identify(dataset: Any, i: int, epoch: int = 0) -> Identity:
 
 
 def provenance(dataset: Any, i: int) -> Provenance:
-    """Return where pair `i` of any pair dataset comes from. A user's own `get_pair` may deliver anything."""
-    is_routed = isinstance(dataset, Routed)
-    return (
-        dataset.provenance(i)
-        if is_routed or not overrides(dataset, PairDataset, "get_pair")
-        else Provenance(dataset, i)
-    )
+    """Return where pair `i` of any pair dataset comes from. The files behind a user's own `get_pair` are unknown."""
+    if isinstance(dataset, Routed) or not overrides(dataset, PairDataset, "get_pair"):
+        return dataset.provenance(i)
+    return Provenance(dataset, i)
 
 
 def checked_pairs(dataset: Any) -> Any:
@@ -289,21 +372,23 @@ def checked_pairs(dataset: Any) -> Any:
         raise TypeError(f"expected a pair dataset, with npairs and get_pair, but this is a loader: {dataset}")
     # The class is asked first, so that a dataset that lists its files at first use does not do so now.
     if not hasattr(dataset, "get_pair") or not (hasattr(type(dataset), "npairs") or hasattr(dataset, "npairs")):
-        is_path = isinstance(dataset, str | os.PathLike)
-        hint = " Use auto_pairs(ImgFolder(path)), or from_spec(text)." if is_path else ""
-        hint = " Make pairs of its images with auto_pairs(dataset)." if hasattr(dataset, "get_image") else hint
+        hint = ""
+        if hasattr(dataset, "get_image"):
+            hint = " Make pairs of its images with auto_pairs(dataset)."
+        elif isinstance(dataset, str | os.PathLike):
+            hint = " Use auto_pairs(ImgFolder(path)), or from_spec(text)."
         raise TypeError(f"expected a pair dataset, with npairs and get_pair, got {dataset!r:.200}.{hint}")
     return dataset
 
 
 class Routed(PairDataset):
-    """Pairs that are other datasets' pairs."""
+    """A dataset that forwards each index to a pair of another dataset."""
 
     has_fixed_pairs = True  # False if an index may mean another pair in each epoch.
 
     @property
     def differs_by_epoch(self) -> bool:
-        """Whether an epoch can lack pairs that the next one has."""
+        """Internal. Whether the next epoch can have pairs that this epoch lacks."""
         return False
 
     def _before_split(self) -> None:
@@ -311,10 +396,14 @@ class Routed(PairDataset):
             warn(f"a split of {self} keeps only the pairs of the first epoch. Split first, and then balance and mix.")
 
     def with_members(self, members: list[Any]) -> Any:
-        """Return a dataset that is made in the same way from other members."""
+        """Internal. Return a dataset that is made in the same way from other members."""
         other = copy.copy(self)
-        vars(other).pop("npairs", None)
-        vars(other).update({"datasets": members} if "datasets" in vars(self) else {"dataset": members[0]})
+        attributes = vars(other)
+        attributes.pop("npairs", None)
+        if "datasets" in attributes:
+            attributes["datasets"] = members
+        else:
+            attributes["dataset"] = members[0]
         return other
 
     def scene_numbers(self, indices: Array) -> tuple[Array, list[str]]:
@@ -329,7 +418,7 @@ class Routed(PairDataset):
         return scene_of, list(numbers)
 
     def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
-        """The dataset, its index, and the epoch that it is to see."""
+        """Return the member that holds pair `i`, the pair's index there, and the epoch to pass to the member."""
         raise NotImplementedError
 
     def describe_pair(self, i: int, request: Request) -> Pair:
@@ -351,7 +440,10 @@ class Routed(PairDataset):
         return Contents(Notes())
 
     def _route_all(self, indices: Array) -> list[tuple[Any, Any, Array]]:
-        """`_route` for many, if that is quicker: each dataset, which of `indices` it has, and its own for them."""
+        """Route many indices at once. Return [] if this is no quicker than calling `_route` for each.
+
+        Each entry has a member, the positions in `indices` that it holds, and its own indices for those pairs.
+        """
         return []
 
     def split_units(self, indices: Array) -> SplitUnits:
@@ -385,7 +477,7 @@ class _PairSubset(Routed):
 
 
 class Named(Routed):
-    """`dataset.named(name)`."""
+    """The result of `dataset.named(name)`."""
 
     def __init__(self, dataset: PairDataset, name: str) -> None:
         if not isinstance(name, str) or not name:
@@ -420,11 +512,13 @@ def has_fixed_pairs(dataset: Any) -> bool:
 
 
 def _redraws_scenes(dataset: Any) -> bool:
+    """Return whether a dataset is or contains a balanced dataset that draws other pairs in each epoch."""
     if has_fixed_pairs(dataset):
         return False
-    return (len(dataset.member_datasets()) == 1 and dataset.differs_by_epoch) or any(
-        map(_redraws_scenes, dataset.member_datasets())
-    )
+    members = dataset.member_datasets()
+    if len(members) == 1 and dataset.differs_by_epoch:
+        return True
+    return any(map(_redraws_scenes, members))
 
 
 def own_pairs(dataset: Any, indices: Array, stop_at: tuple[type, ...] = ()) -> Iterator[tuple[Any, Array, Array]]:
@@ -436,7 +530,7 @@ def own_pairs(dataset: Any, indices: Array, stop_at: tuple[type, ...] = ()) -> I
         yield dataset, np.arange(len(indices)), indices
         return
     routes = dataset._route_all(indices)  # noqa: SLF001
-    if not routes:  # It is asked pair by pair, for the first epoch.
+    if not routes:  # Route each pair separately, as in the first epoch.
         by_member: dict[int, tuple[Any, list[int], list[int]]] = {}
         for place, i in enumerate(indices.tolist()):
             member, index, _ = dataset._route(i, 0)  # noqa: SLF001
@@ -453,7 +547,7 @@ def own_pairs(dataset: Any, indices: Array, stop_at: tuple[type, ...] = ()) -> I
 
 
 def narrowed(dataset: Any, keeps: Callable[[Any, Array], Array]) -> Any:
-    """Return the pairs that `keeps(their own dataset, their indices there)` is true of. A mix keeps its weights."""
+    """Return the pairs that `keeps(innermost dataset, indices there)` selects. A mix keeps its weights."""
     if not has_fixed_pairs(dataset):
         return dataset.with_members([narrowed(member, keeps) for member in dataset.member_datasets()])
     is_kept = np.zeros(dataset.npairs, bool)
@@ -463,9 +557,18 @@ def narrowed(dataset: Any, keeps: Callable[[Any, Array], Array]) -> Any:
 
 
 class CatPairDataset(Routed):
-    """Several sets of pairs, one after another."""
+    """The concatenation of several datasets of pairs. `a + b` gives the same result.
 
-    def __init__(self, *datasets: Any) -> None:
+    Args:
+        *datasets: The datasets, in order. Each needs `npairs` and `get_pair`.
+
+    Example:
+        >>> from pairdata import CatPairDataset, DemoImages, PairList, auto_pairs
+        >>> len(CatPairDataset(auto_pairs(DemoImages(4)), PairList("pairs.csv")))
+        5
+    """
+
+    def __init__(self, *datasets: PairSource) -> None:
         if not datasets:
             raise ValueError("CatPairDataset needs at least one dataset")
         self.datasets = [checked_pairs(dataset) for dataset in datasets]
@@ -488,7 +591,7 @@ class CatPairDataset(Routed):
 
 
 class Repeated(Routed):
-    """`times * dataset`."""
+    """The result of `times * dataset`."""
 
     def __init__(self, dataset: PairDataset, times: int) -> None:
         self.dataset, self.times = checked_pairs(dataset), times
@@ -506,5 +609,8 @@ class Repeated(Routed):
 
 
 def _joined(*datasets: Any) -> CatPairDataset:
-    members = (each.datasets if type(each) is CatPairDataset else [each] for each in datasets)
-    return CatPairDataset(*(member for some in members for member in some))
+    """Concatenate datasets. A concatenation among them is flattened, so that a long sum does not nest."""
+    members = []
+    for dataset in datasets:
+        members += dataset.datasets if type(dataset) is CatPairDataset else [dataset]
+    return CatPairDataset(*members)

@@ -1,4 +1,4 @@
-"""Several views from a dataset of pairs. Each pair begins one sample, and its scene gives the other views."""
+"""Multi-view samples from a dataset of pairs. Each pair begins one sample, and its scene gives the other views."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,13 +27,13 @@ class _Source:
 
     dataset: Any
     chooser: OverlapGraph | FrameOrder | ClipOrder
-    shortage = ""  # Why pairs cannot be used, as words that follow a plural.
+    shortage = ""  # Why some pairs cannot be used, as words that can follow '3 scenes'.
 
     def can_start(self, pairs: Array, count: int) -> Array:
         return self.chooser.can_start(pairs, count)
 
     def is_used(self, pairs: Array, count: int) -> Array:
-        """Return which of all the pairs are in some sample, if not at its beginning."""
+        """Return which pairs are part of some sample, whether or not they begin it."""
         return self.chooser.is_used(pairs, count)
 
     def describe(self, pair: int, count: int, request: Request) -> Described:
@@ -115,16 +115,25 @@ def _source_for(dataset: Any, pairs: Array, order: str | None, gap: int) -> _Sou
         return _PhotoSource(dataset)
     raise TypeError(
         f"MultiViewLoader needs posed scenes, listed pairs that form clips, or photographs; but {dataset} only has "
-        "pairs. So has any dataset with a get_pair of your own, since nothing tells which pairs share an image."
+        "pairs, and does not say which of them share an image. This is so for any dataset with a get_pair of your own. "
+        "List the frames in a PairList or in PosedFrames instead."
     )
 
 
 class ViewChooser(Plain):
-    """Chooses the views of each sample. Only frames and edges of the given pairs are used, so a subset leaks nothing.
+    """Chooses the views of each multi-view sample.
+
+    Only the frames and edges of the given pairs are used, so that no frame from outside a subset leaks into it.
+
+    Args:
+        dataset: The pairs.
+        most_views: The largest number of views that a sample can have.
+        order: 'sequence' to take posed frames in the order of their video. Otherwise they are chosen by overlap.
+        gap: The number of frames from one view of a sequence to the next.
 
     Attributes:
-        dataset: The given dataset, less the pairs that cannot begin a sample with the most views.
-        notes: What that leaves out.
+        dataset: The given dataset, without the pairs that cannot begin a sample of `most_views` views.
+        notes: The scenes and pairs that are left out.
         frames_without_depth: The number of posed frames that have no depth.
     """
 
@@ -149,7 +158,9 @@ class ViewChooser(Plain):
             keeps_all &= bool(source.can_start(pairs, most_views).all())
             if isinstance(source, _PosedSource):
                 table = origin.scene_table
-                self.frames_without_depth += int((~table.frames.have_depth()[np.unique(table.edges[pairs])]).sum())
+                frames = np.unique(table.edges[pairs])
+                has_depth = table.frames.have_depth()[frames]
+                self.frames_without_depth += int((~has_depth).sum())
         self.dataset = dataset if keeps_all else narrowed(dataset, self._can_start)
 
     def used_pairs(self) -> Any:
@@ -201,5 +212,6 @@ def _all_pairs(dataset: Any) -> Iterator[tuple[Any, Array]]:
 def _refuse_jitter(dataset: Any) -> None:
     if isinstance(dataset, TransformedPairs):
         raise TypeError("TransformedPairs is for two views. Give MultiViewLoader its transforms as distort or shared.")
-    for member in dataset.member_datasets() if isinstance(dataset, Routed) else ():
-        _refuse_jitter(member)
+    if isinstance(dataset, Routed):
+        for member in dataset.member_datasets():
+            _refuse_jitter(member)

@@ -18,7 +18,7 @@ class Specified(PrintsAsSpec):
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
         self._passed_names = tuple(name for name, value in kwargs.items() if value is not None)
-        # A user's own arguments are none of our business: they may be huge, or secret.
+        # The arguments of a user's own class are not recorded: they may be huge, or secret.
         if getattr(cls.__init__, "__module__", "").startswith("pairdata."):
             self._spec = call_text(cls.__name__, *args, **kwargs)
         return self
@@ -36,6 +36,6 @@ class Specified(PrintsAsSpec):
 
 
 def made_by(spec: str, result: _S) -> _S:
-    """Note how something came about that no constructor's arguments describe."""
+    """Set the spec of a dataset that was made by a method or an operator, and not by a constructor."""
     result._spec = spec  # noqa: SLF001
     return result

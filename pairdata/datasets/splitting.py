@@ -9,28 +9,33 @@ from ..transforms.core.arrays import Array
 
 
 class SplitUnits(NamedTuple):
-    """What holds a dataset's items together. Many items may share one unit, so that millions need no Python loop."""
+    """The groups of items that a split must keep together. Items share units, so that millions need no Python loop."""
 
-    unit_of: Array  # For each item, its place in `units`.
-    units: Sequence[tuple[str, Iterable[Hashable]]]  # A scene, and what tells its images from all others.
+    unit_of: Array  # For each item, its index in `units`.
+    units: Sequence[tuple[str, Iterable[Hashable]]]  # The name of a scene, and an identifier for each of its images.
 
 
-def first_part(ties: SplitUnits, fraction: float, seed: int) -> Array | None:
-    """Which items make up about `fraction` of all, in whole groups. None if there is only one group."""
-    counts = np.bincount(ties.unit_of, minlength=len(ties.units))
+def first_part(split_units: SplitUnits, fraction: float, seed: int) -> Array | None:
+    """Choose whole groups that hold about `fraction` of the items. Return a mask, or None if there is one group."""
+    unit_of, units = split_units
+    counts = np.bincount(unit_of, minlength=len(units))
     used = np.flatnonzero(counts)
-    names, group_of = np.unique(groups(ties.units)[used], return_inverse=True)
+    names, group_of = np.unique(groups(units)[used], return_inverse=True)
     if len(names) < 2:
         return None
-    order, sizes = np.random.default_rng(seed).permutation(len(names)), np.bincount(group_of, counts[used])
-    count = np.abs(np.cumsum([0, *sizes[order]]) - fraction * len(ties.unit_of)).argmin()
+    order = np.random.default_rng(seed).permutation(len(names))
+    sizes = np.bincount(group_of, counts[used])
+    totals = np.cumsum([0, *sizes[order]])
+    group_count = np.abs(totals - fraction * len(unit_of)).argmin()
+    if 0 < fraction < 1:  # Neither part may be empty.
+        group_count = group_count.clip(1, len(names) - 1)
     is_first = np.zeros(len(counts), bool)
-    is_first[used] = np.isin(group_of, order[: count.clip(1, len(names) - 1) if 0 < fraction < 1 else count])
-    return is_first[ties.unit_of]
+    is_first[used] = np.isin(group_of, order[:group_count])
+    return is_first[unit_of]
 
 
 def groups(items: Iterable[tuple[str, Iterable[Hashable]]]) -> Array:
-    """For each unit, given as its scene and its images, the least name among the scenes that shared images join."""
+    """Merge the scenes that share an image (union-find). Return each unit's group, as the group's smallest name."""
     scenes, leader, first_scene = [], dict[str, str](), dict[Hashable, str]()
 
     def leader_of(scene: str) -> str:
@@ -41,7 +46,8 @@ def groups(items: Iterable[tuple[str, Iterable[Hashable]]]) -> Array:
     for scene, images in items:
         scenes.append(scene)
         for image in images:
-            if (other := first_scene.setdefault(image, scene)) != scene:
+            other = first_scene.setdefault(image, scene)
+            if other != scene:
                 least, greatest = sorted((leader_of(scene), leader_of(other)))
                 leader[greatest] = least
     return np.array([leader_of(scene) for scene in scenes])

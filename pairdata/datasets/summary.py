@@ -19,7 +19,7 @@ _LISTED_VALUES = 3
 
 
 class Contents(NamedTuple):
-    """What a dataset knows of itself, apart from its counts."""
+    """A dataset's own part of its summary: its notes, and its kinds of ground truth."""
 
     notes: Notes
     truths: Mapping[str, int] = {}  # For each kind of ground truth, the number of pairs that have it.
@@ -27,19 +27,30 @@ class Contents(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """An account of a dataset. Print it, or read its fields.
+    """The result of a dataset's `summary()`: what it holds, how it is read, and what it leaves out.
+
+    Print it, or read its fields.
 
     Attributes:
-        name: The dataset, in short.
+        name: A short description of the dataset.
         scenes: The number of scenes, as `split` counts them.
         frames: The number of distinct images, or None if the dataset does not say which images its pairs have.
-        pairs: The number of pairs, or None for a set of single images.
-        ground_truth: For each kind, the number of pairs that have it.
-        conventions: Dicts of `name`, `value` and `source`, which is 'read from the files', 'passed' or 'assumed'.
+        pairs: The number of pairs, or None for a dataset of single images.
+        ground_truth: The number of pairs that have each kind of ground truth, such as `{"flow": 1041}`.
+        conventions: How the files are read, such as the depth unit. Each is a dict of `name`, `value` and `source`,
+            where the source is 'read from the files', 'passed' or 'assumed'.
         cautions: Reasons why labels may be wrong.
-        left_out: Dicts of `kind`, `count`, `reason`, an `example`, and whether it was `warned` of.
-        unused: Dicts of `kind`, `name`, `count`, and whether it was `warned` of, for keys, columns, bands and folders.
-        members: The summaries of the datasets that it is made from, as for a subset or a mix.
+        left_out: The scenes, frames, pairs or files that were skipped. Each entry is a dict of `kind`, `count`,
+            `reason`, `example`, and `warned`, which says whether a warning was given.
+        unused: The keys, columns, bands and folders that were seen and not read. Each entry is a dict of `kind`,
+            `name`, `count` and `warned`.
+        members: The summaries of the datasets that this dataset is made from, as for a subset or a mix.
+
+    Example:
+        >>> from pairdata import PairList
+        >>> summary = PairList("pairs.csv").summary()
+        >>> summary.frames, summary.ground_truth
+        (2, {'flow': 1})
     """
 
     name: str
@@ -54,7 +65,11 @@ class Summary:
     members: list["Summary"]
 
     def to_json(self) -> str:
-        """Return all fields, with a `version`."""
+        """Serialise the summary.
+
+        Returns:
+            The text of a JSON object with all the fields, and with the `version` of this format.
+        """
         return json.dumps({"version": VERSION, **asdict(self)}, indent=1)
 
     def __repr__(self) -> str:

@@ -24,40 +24,62 @@ class Occurrences(NamedTuple):
 
 
 class Notes:
-    """An adapter's account of a dataset, which `summary()` shows. An adapter finds it as `folder.notes`.
+    """An adapter's record of what it assumes, leaves out and does not read. An adapter gets it as `folder.notes`.
 
-    Equal notes are counted, and the first example is kept. Those that matter are given in one warning.
+    The dataset's `summary()` shows all the notes. Those that may affect the labels are also given in one warning. Equal
+    notes are counted, and the first example is kept.
 
     Example:
-        >>> notes = Notes()
-        >>> notes.leave_out("frame", "0007.png", "have no pose")
-        >>> notes.unused("key", ["exposure", "rolling_shutter"], harmless=["exposure"])
-        >>> notes.warnings()
-        ['1 frames have no pose and are left out, such as 0007.png', "the key 'rolling_shutter' is not used"]
+        >>> from pairdata.extend import ListedImages
+        >>> class Sharp(ListedImages):
+        ...     def list_images(self, folder):
+        ...         folder.notes.leave_out("image", "1.jpg", "are blurred", is_expected=True)
+        ...         return ["0.jpg", "2.jpg"]
+        >>> Sharp("photos").summary().left_out
+        [{'kind': 'image', 'count': 1, 'reason': 'are blurred', 'example': '1.jpg', 'warned': False}]
     """
 
     def __init__(self) -> None:
         self.tallies: dict[Note, Occurrences] = {}
 
     def convention(self, name: str, value: str, source: Source = "assumed") -> None:
-        """Record how something is read, such as the 'depth unit', and how that is known."""
+        """Record a convention by which the files are read. It gives no warning.
+
+        Args:
+            name: What the convention is about, such as 'depth unit'.
+            value: The convention, such as 'millimetres'.
+            source: How it is known: 'read from the files', 'passed' by the user, or 'assumed'.
+        """
         self._count(Note("convention", name, value, source, matters=False))
 
     def caution(self, text: str, example: str = "") -> None:
-        """Record a reason why labels may be wrong, as a clause such as 'things move in this scene'."""
+        """Record a reason why labels may be wrong. It gives a warning.
+
+        Args:
+            text: The reason, as a clause such as 'things move in this scene'.
+            example: The name of a file or scene that it applies to, if there is one.
+        """
         self._count(Note("caution", "", text), example)
 
     def leave_out(self, kind: str, example: str, reason: str, *, is_expected: bool = False) -> None:
-        """Record one 'scene', 'frame', 'pair' or the like that is left out.
+        """Record one item that is left out of the dataset.
 
-        The reason follows a plural, as in 'have no pose'. What `is_expected`, such as a test split, gives no warning.
+        Args:
+            kind: What the item is, in the singular, such as 'scene', 'frame' or 'pair'.
+            example: The item's name.
+            reason: Why it is left out, as words that can follow '3 frames', such as 'have no pose'.
+            is_expected: Whether the loss is normal, as for a test split. It then gives no warning.
         """
         self._count(Note("left out", kind, reason, matters=not is_expected), example)
 
     def unused(self, kind: str, names: Iterable[str], harmless: Iterable[str] = (), example: str = "") -> None:
-        """Record the names of each 'key', 'column' or 'folder' that is not read.
+        """Record parts of the dataset that were seen and not read.
 
-        Those that match a glob pattern in `harmless` are known not to bear on a label, and give no warning.
+        Args:
+            kind: What they are, in the singular, such as 'key', 'column' or 'folder'.
+            names: Their names.
+            harmless: Glob patterns for the names that cannot affect the labels. Any other name gives a warning.
+            example: Where they were seen, such as the name of a file.
         """
         patterns = list(harmless)
         for name in names:
@@ -65,23 +87,26 @@ class Notes:
             self._count(Note("unused", kind, name, matters=matters), example)
 
     def warnings(self) -> list[str]:
-        """Return a clause for each thing that matters."""
+        """Internal. Return a clause for each note that belongs in the warning."""
         clauses = [described(note, tally) for note, tally in self.of("caution", "left out") if note.matters]
         return clauses + unused_clauses(self)
 
     def of(self, *sections: Section) -> Iterator[tuple[Note, Occurrences]]:
+        """Internal. Yield the notes of these sections, each with its count and example."""
         return (
             (note, tally) for section in sections for note, tally in self.tallies.items() if note.section == section
         )
 
     def has_convention(self, name: str) -> bool:
+        """Internal. Return whether a convention of this name has been recorded."""
         return any(note.subject == name for note, _ in self.of("convention"))
 
     def rows(self) -> list[Any]:
-        """Return the notes in a form for JSON, which `add_rows` takes."""
+        """Internal. Return the notes in a form for JSON, which `add_rows` takes."""
         return list(self.tallies.items())
 
     def add_rows(self, rows: Iterable[Any]) -> None:
+        """Internal. Add the notes that `rows` has returned."""
         for note, (times, example) in rows:
             self._count(Note(*note), example, times)
 
@@ -91,7 +116,7 @@ class Notes:
 
 
 def unused_clauses(notes: Notes) -> list[str]:
-    """Return a clause for each kind of thing that is not used and could bear on a label."""
+    """Return a clause for each kind of thing that is not used and could affect the labels."""
     names_by_kind: dict[str, list[str]] = {}
     for note, _ in notes.of("unused"):
         if note.matters:

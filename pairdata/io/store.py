@@ -1,4 +1,4 @@
-"""How datasets reach their images and maps, so that a cache can stand in between."""
+"""How datasets read their images and maps. `Cache` replaces these methods with cached ones."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -45,18 +45,20 @@ class Store(Plain):
     """Reads straight from the files."""
 
     def image_source(self, path: str, options: ImageOptions) -> ImageFile:
+        """Internal. Return the object that reads an image file's header and pixels."""
         return ImageFile(path, options)
 
     def map_plane(self, path: str, kind: str, read: Callable[[], Array]) -> Plane:
-        """The (H, W, ...) array that `read` makes of a file. `kind` tells apart the ways of reading one file."""
+        """Internal. Return the (H, W, ...) array that `read` makes of a file. `kind` names that way of reading it."""
         return read()
 
     def is_deep_image(self, path: str, options: ImageOptions) -> bool:
-        """Whether an image has more than 8 bits a sample."""
-        return bool(self.map_plane(path, "is deep", lambda: np.array([[ImageFile(path, options).is_deep()]]))[:].all())
+        """Internal. Return whether an image has more than 8 bits a sample."""
+        plane = self.map_plane(path, "is deep", lambda: np.array([[ImageFile(path, options).is_deep()]]))
+        return bool(plane[:].all())
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        """Every loader has a store, so that is what takes listings to a spawned worker. A forked one inherits them."""
+        """Carry this process's listings of zip files and URLs to a spawned worker. A forked worker inherits them."""
         if get_spawning_popen() is None:
             return super().__reduce_ex__(protocol)
         return _in_worker, (type(self), known_listings()), self.__getstate__()
@@ -75,10 +77,10 @@ class MapFile(Plain):
     role: Literal["flow", "mask", "depth", "map"]
     reader: Reader
     store: Store
-    image: str  # What errors call the image.
-    size: Size  # The image's.
-    samples: tuple[int, ...] = (1,)  # How many it may have per pixel along each axis; if none is listed, any number.
-    remedy: str = ""
+    image: str  # The name of the image in error messages.
+    size: Size  # The image's (width, height).
+    samples: tuple[int, ...] = (1,)  # The allowed numbers of samples per pixel along each axis. () allows any size.
+    remedy: str = ""  # The advice to give if the size is wrong.
     mask: "MapFile | None" = None  # For a flow: where it is known. Read together, they are cached as one array.
 
     @property
@@ -91,32 +93,37 @@ class MapFile(Plain):
     @lazy
     def _plane(self) -> Plane:
         kind = self.kind()
-        if self.mask is not None and kind is not None and (mask_kind := self.mask.kind()) is not None:
-            with reading(self.mask.path):
-                kind += f" {mask_kind} {self.mask.path} {storage_of(self.mask.path).stamp(self.mask.path)}"
-        elif self.mask is not None:
-            kind = None
+        if self.mask is not None and kind is not None:
+            mask_kind = self.mask.kind()
+            if mask_kind is None:
+                kind = None
+            else:
+                with reading(self.mask.path):
+                    kind += f" {mask_kind} {self.mask.path} {storage_of(self.mask.path).stamp(self.mask.path)}"
         # Bind `read` to a copy of self: a reference cycle would keep the file open until garbage collection.
         read = replace(self)._read  # noqa: SLF001
         return self._fitting(read() if kind is None else self.store.map_plane(self.path, kind, read))
 
     def kind(self) -> str | None:
-        """What tells this way of reading the file from all others, if that can be said."""
-        return None if (name := reader_name(self.reader)) is None else f"{self.role} {name}"
+        """Return the cache's name for this way of reading the file, or None if the reader cannot be named."""
+        name = reader_name(self.reader)
+        return None if name is None else f"{self.role} {name}"
 
     def _fitting(self, plane: _P) -> _P:
-        found, (width, height) = (plane.shape[1], plane.shape[0]), self.size
+        """Return the plane, after checking its size against the image's."""
+        found = plane.shape[1], plane.shape[0]
+        width, height = self.size
         if not self.samples:
             check_not_turned(self.path, found, self.size, "Try the other `exif`, or turn the maps.")
         elif found not in [(count * width, count * height) for count in self.samples]:
-            sizes = f"{found[0]} x {found[1]}, but {self.image} is {width} x {height}"
-            raise SizeError(
-                f"{self.path}: its size is {sizes}{f'. {self.remedy}' * bool(self.remedy)}", found, self.size
-            )
+            message = f"{self.path}: its size is {found[0]} x {found[1]}, but {self.image} is {width} x {height}"
+            if self.remedy:
+                message += f". {self.remedy}"
+            raise SizeError(message, found, self.size)
         return plane
 
     def _read(self) -> Array:
-        """What the reader gives, in the one form that truth is sampled from."""
+        """Read the file, and convert it to the form that is sampled: a bool mask, inverse depth, or flow with NaN."""
         with reading(self.path):
             values = as_array(self.reader(self.path))
             if self.role == "map":
@@ -131,18 +138,25 @@ class MapFile(Plain):
             return to_inverse_depth(values)
         is_ours = getattr(self.reader, "func", self.reader) in (read_flow, read_disparity, read_disparity_of_column)
         flow = values if is_ours else with_unknowns(values)
-        return flow if self.mask is None else masked(self._fitting(flow), replace(self.mask, store=Store())[:])
+        if self.mask is None:
+            return flow
+        flow = self._fitting(flow)
+        uncached_mask = replace(self.mask, store=Store())  # The mask is cached as part of the flow.
+        return masked(flow, uncached_mask[:])
 
 
 def masked(flow: Array, valid: Array) -> Array:
-    """A flow, which may have several samples per pixel, with NaN where the pixel is not valid."""
+    """Return a flow with NaN where its pixel is not valid. The flow may have several samples for each pixel."""
     if valid.all():
         return flow
-    samples, flow = len(flow) // len(valid), flow.copy()
-    flow[~valid.repeat(samples, 0).repeat(samples, 1) if samples > 1 else ~valid] = np.nan
+    samples = len(flow) // len(valid)
+    if samples > 1:
+        valid = valid.repeat(samples, 0).repeat(samples, 1)
+    flow = flow.copy()
+    flow[~valid] = np.nan
     return flow
 
 
 def as_array(value: Any) -> Array:
-    """A user's array, with NaN where it is masked."""
+    """Convert a user's value to an array. A NumPy masked array gets NaN where it is masked."""
     return np.ma.filled(value.astype(np.float64), np.nan) if np.ma.isMaskedArray(value) else np.asarray(value)

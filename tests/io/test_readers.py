@@ -63,6 +63,19 @@ def test_pfm_data_that_looks_like_whitespace(file):
     assert read_disparity(file(b"Pf\n1 1\n-1\n" + b"\n \x80\x40"))[0, 0] == pytest.approx(-4.0039, abs=1e-4)
 
 
+def test_no_data_names_the_unknown_disparities_and_markers_is_its_old_name(file):
+    path = file(png(3, 16, 0, [struct.pack(">3H", 640, 0, 7)]))
+    expected = [[-40, 0, NAN]]  # The given value replaces the guess that 0 is unknown.
+    np.testing.assert_array_equal(read_disparity(path, 16, no_data=7), expected)
+    np.testing.assert_array_equal(read_disparity(path, 16, no_data=[7]), expected)
+    np.testing.assert_array_equal(read_disparity(path, 16, markers=[7]), expected)
+    np.testing.assert_array_equal(read_disparity(path, 16, {7}, True), expected)
+    np.testing.assert_array_equal(read_disparity(path, 16, no_data=0), [[-40, NAN, -7 / 16]])
+    np.testing.assert_array_equal(read_disparity(path, 16, markers=()), [[-40, 0, -7 / 16]])
+    with pytest.raises(TypeError, match="both no_data and markers"):
+        read_disparity(path, 16, no_data=(), markers=())
+
+
 def test_disparities_and_depths(file):
     np.testing.assert_array_equal(read_disparity(file(png(2, 16, 0, [struct.pack(">2H", 640, 0)]))), [[-2.5, NAN]])
     with pytest.raises(DataError, match="disparity_scale"):

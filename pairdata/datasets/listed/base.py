@@ -60,7 +60,7 @@ _MAPS: dict[str, tuple[Any, Reader, int]] = {
     "occluded": ("mask", read_mask, 0),
     "occluded21": ("mask", read_mask, 1),
 }
-# For the other kinds of truth: the usual reader, if there is one, and the check of what is read.
+# For the other kinds of ground truth: the default reader, if there is one, and the function that checks its result.
 _WHOLE_FILES: dict[str, tuple[Any, Callable[[Any], Any]]] = {
     "homography": (read_homography, partial(checked_matrix, name="the homography")),
     "corres": (read_matches, checked_matches),
@@ -75,71 +75,109 @@ _KEYS = ("img1", "img2", "scene", "maps", *_MAPS, *_WHOLE_FILES)
 
 
 def _expected_instead(key: str, cell: Any) -> str:
-    """What a row should hold under that key; empty if the cell will do."""
+    """Return a description of what a row must hold under `key`, or '' if the cell is valid."""
     is_name = isinstance(cell, str | os.PathLike)
-    is_read = (
+    has_reader = (
         isinstance(cell, tuple) and len(cell) == 2 and isinstance(cell[0], str | os.PathLike) and callable(cell[1])
     )
     if key in ("img1", "img2"):
         return "" if is_name else "a name"
     if key in _MAPS:
-        return "" if is_name or is_read else "a name or (name, reader)"
+        return "" if is_name or has_reader else "a name or (name, reader)"
     if key == "maps":
         is_named = isinstance(cell, dict) and all(
             isinstance(name, str) and CARRIED_KEY.fullmatch(name) for name in cell
         )
         return "" if is_named else "a dict from names that end in 1 or 2 to files"
     if key == "truth":
-        return "" if is_read or (isinstance(cell, str) and cell == "unknown") else "(name, reader) or 'unknown'"
-    return "" if key == "scene" or is_name or is_read or np.asarray(cell, object).ndim > 1 else "a name or an array"
+        is_unknown = isinstance(cell, str) and cell == "unknown"
+        return "" if has_reader or is_unknown else "(name, reader) or 'unknown'"
+    if key == "scene" or is_name or has_reader or np.asarray(cell, object).ndim > 1:
+        return ""
+    return "a name or an array"
 
 
 class ListedPairs(PairDataset):
-    """Base for pairs of image files. A subclass implements `list_pairs`, and says in `layout` what it expects.
+    """The base class for an adapter that lists pairs of image files, each with the files of its ground truth.
 
-    `exif` turns images upright, and `levels` is (lo, hi) or 'auto'. Pair i has images 2i and 2i + 1. Set `is_lazy` to
-    list at first use, and `flow_samples` if flow files have more than one sample per pixel along each axis.
-
-    Folders that are not read are named in the `summary`. Those that match no glob pattern in `harmless_folders` also
-    give a warning. With None, they are not looked for.
+    A subclass defines `list_pairs`. The base class reads the files, checks their sizes, and gives the dataset a cache,
+    zip files, URLs and a `summary`. The listing runs in `__init__`, so set your own options before you call it.
+    For `get_image` and `get_key`, pair i has the images 2i and 2i + 1.
 
     Args:
         root: The dataset's folder, a zip file, or a URL.
-        exif: Whether images are turned upright by their EXIF data. Leave it off if the ground truth refers to the
+        exif: Whether images are turned upright by their EXIF orientation. Use False if the ground truth refers to the
             pixels as they are stored.
         levels: The stored values `(black, white)` of 12-bit, thermal or float images, or 'auto' for each image's 0.1
-            and 99.9 percentiles. With None, white is the largest value of the file's type, or 1 for floats.
+            and 99.9 percentiles. With None, white is the largest value of the file's type, and for floats it is 1, or
+            else 255. A dataset of pairs also takes one setting for each image, as in `(None, (7000, 8000))`.
         bands: The one or three bands of a TIFF to use, counted from 0, such as `(2, 1, 0)`. With None, a TIFF is read
-            as grey or RGB.
+            as grey or RGB. A dataset of pairs also takes one setting for each image, as in `([0, 1, 2], [3])`.
+
+    Attributes:
+        layout: A description of the expected files, for the error that is raised if there are none.
+        is_lazy: Set this to list the files at first use, and not when the dataset is created.
+        flow_samples: The number of flow vectors for each pixel along each axis, if flow files are finer than images.
+        harmless_folders: Glob patterns for folders that need not be read. The `summary` names every folder that is not
+            read, and a folder that matches no pattern also gives a warning. With None, such folders are not looked for.
+
+    Example:
+        >>> from pairdata.extend import ListedPairs
+        >>> class MyFlow(ListedPairs):
+        ...     layout = "a.png, b.png and a.flo"
+        ...     def list_pairs(self, folder):
+        ...         yield {"img1": "a.png", "img2": "b.png", "flow": "a.flo"}
+        >>> img1, img2, meta = MyFlow(".").get_pair(0, "flow")
+        >>> meta["flow"][0, 100].tolist()
+        [-8.0, 0.0]
     """
 
     layout = "the files that list_pairs looks for"
     is_lazy = False
     flow_samples = 1
     harmless_folders: Sequence[str] | None = ("*",)
-    forms_clips = True  # Pairs that share the name of an image also share its pixels.
+    forms_clips = True  # Whether two pairs that name the same image file also get the same pixels from it.
     _has_compared_sizes = False
     _notes: Notes
     _read_folders: Sequence[str]
-    _tops: Sequence[str] = ()  # A name within each scene's own folder.
+    _tops: Sequence[str] = ()  # For each scene, the name of a file in the scene's own folder.
 
     def __init__(
         self, root: StrPath, *, exif: bool = False, levels: PairLevels = None, bands: PairBands = None
     ) -> None:
         self.root = os.path.expanduser(root)
-        self.exif, self._bands, each = bool(exif), bands_of_each(bands), levels_of_each(levels)
+        self.exif = bool(exif)
+        self._bands = bands_of_each(bands)
+        each = levels_of_each(levels)
         self.levels = each if is_given_for_each(levels) else each[0]
         if not self.is_lazy:
             self.npairs = self._listing.npairs
 
     def list_pairs(self, folder: Folder) -> Iterable[dict[str, Any]]:
-        """Yield a dict for each pair: `img1`, `img2`, perhaps a `scene`, and its truth. With none it is aligned.
+        """List the pairs, as one dict for each. A subclass must define this method.
 
-        The truth is any of `flow`, `mask`, `occluded`, `flow21`, `occluded21`, `mask2`, `homography`, `corres` and
-        `truth`. Each is a name in `folder`, or (name, reader) for a function from a path to an array (for `truth`,
-        to a `Truth`). `homography` and `corres` may also be the array itself. `maps` is a dict such as
-        {'seg1': name}, of files that a loader can carry. A pair with no ground truth, as in a test set, has
-        {'truth': 'unknown'}.
+        A file is given by its name within `folder`. A file of ground truth may also be given as `(name, reader)`, where
+        `reader` is a function from a path to an array. These are the keys:
+
+        - `img1`, `img2`: The two images. They are required.
+        - `scene`: A name for the pairs that `split` must keep together.
+        - `flow`: The flow from image 1 to image 2 in pixels, (H, W, 2), or (H, W) if it is horizontal.
+        - `flow21`: The backward flow, from image 2 to image 1. It needs `flow`.
+        - `mask`: (H, W), set where the ground truth is valid.
+        - `occluded`, `occluded21`: (H, W), set where a pixel of image 1, or of image 2, is occluded in the other image.
+        - `mask2`: (H, W), set where image 2 is usable.
+        - `homography`: (3, 3), from image 1 to image 2, as a file or as the array itself.
+        - `corres`: Sparse matches, (N, 2, 2) as [match, image, xy], as a file or as the array itself.
+        - `truth`: `(name, reader)` with a reader that returns a `Truth`, or 'unknown' for a pair of a test set.
+        - `maps`: Further files that a loader can `carry`, by names that end in 1 or 2, such as `{"seg1": name}`.
+
+        A pair with none of `flow`, `homography`, `corres` and `truth` is taken as aligned, with a flow of zero.
+
+        Args:
+            folder: The dataset's folder.
+
+        Returns:
+            The dicts, in the order that the dataset should have. The method may be a generator.
         """
         raise NotImplementedError(f"{type(self).__name__} must define list_pairs(folder)")
 
@@ -150,30 +188,36 @@ class ListedPairs(PairDataset):
         return Rows(map(self._checked, self.list_pairs(folder)))
 
     def _checked(self, row: Row) -> Row:
-        for key in row.keys() - _KEYS:  # Truth under another name would make the pair an aligned one.
+        for key in row.keys() - _KEYS:  # With a misspelt key, the pair would be taken as aligned.
             one_of(f"a row of {type(self).__name__}", key, _KEYS)
         row = {key: cell for key, cell in row.items() if cell is not None or key in _TRUTHS}
         if "img1" not in row or "img2" not in row:
             raise TypeError(f"a row of {type(self).__name__} needs 'img1' and 'img2'; got {row!r:.200}")
         for key, cell in row.items():
-            if expected := _expected_instead(key, cell):
+            expected = _expected_instead(key, cell)
+            if expected:
                 raise TypeError(f"the {key!r} of the pair {row['img1']!r:.80} must be {expected}, got {cell!r:.80}")
         if ("flow21" in row and "flow" not in row) or ("occluded21" in row and "flow21" not in row):
             raise ValueError(f"the pair {row['img1']!r}: 'flow21' needs a 'flow', and 'occluded21' a 'flow21'")
         if row.get("truth") == "unknown":
-            if labels := sorted(row.keys() & {*_MAPS, *_SHAPES} - {"mask2"}):
-                raise ValueError(f"the pair {row['img1']!r}: its truth is 'unknown', but it has {labels[0]!r}")
+            labels = sorted(row.keys() & ({*_MAPS, *_SHAPES} - {"mask2"}))
+            if labels:
+                raise ValueError(
+                    f"the pair {row['img1']!r}: its truth is 'unknown', but it has {labels[0]!r}. Remove one of them."
+                )
             row["is_unknown"] = row.pop("truth")
-        return row | {"maps": list(row["maps"].items())} if "maps" in row else row
+        if "maps" in row:
+            row["maps"] = list(row["maps"].items())
+        return row
 
     @lazy
     def _listing(self) -> Any:
-        """What `_list` has found."""
+        """The rows or scenes that `_list` finds. The first use lists the folder, and gives the dataset's warning."""
         plain, folder = existing_folder(self.root, self.layout), self._new_folder()
         listing = self._list(folder)
         if not listing.npairs:
             raise DataError(f"{self.root}: no pairs found. Expected {self.layout}.{as_hint(folder)}")
-        # One missing file is for the loader's policy. If none of a sample is there, a download is missing.
+        # The loader's policy handles a single missing file. If all sampled files are missing, so is a whole download.
         sampled = [listing.names_of_pair(i) for i in range(0, listing.npairs, listing.npairs // 20 + 1)]
         for view in (0, 1):
             if not any(plain.kind(names[view]) for names in sampled):
@@ -188,7 +232,7 @@ class ListedPairs(PairDataset):
         return listing
 
     def _after_listing(self, notes: Notes) -> None:
-        """Settle what needs all the pairs, before the dataset's one warning is given."""
+        """Do any work that needs the whole listing. It may add notes, since the warning has not been given yet."""
 
     def _warns_of_folders(self) -> bool:
         return self.harmless_folders is not None and "*" not in self.harmless_folders
@@ -203,7 +247,7 @@ class ListedPairs(PairDataset):
     def own_summary(self) -> Contents:
         notes, count = Notes(), self._listing.npairs
         notes.add_rows(self._notes.rows())
-        if self.harmless_folders is not None and not self._warns_of_folders():  # It could wait until now.
+        if self.harmless_folders is not None and not self._warns_of_folders():  # The listing skipped this search.
             self._note_unused_folders(ListedFolder(self.root), notes)
         sampled = [self._listing.names_of_pair(i) for i in sorted({0, count // 2, count - 1})]
         for view in (0, 1):
@@ -215,12 +259,14 @@ class ListedPairs(PairDataset):
         for keys, count in self._listing.key_counts():
             main = next((name for key, name in _TRUTH_NAMES.items() if key in keys), "aligned images")
             extras = [name for key, name in _EXTRA_NAMES.items() if key in keys]
-            counts[", ".join(["disparity" if main == "flow" and self.is_stereo else main, *extras])] += count
+            if main == "flow" and self.is_stereo:
+                main = "disparity"
+            counts[", ".join([main, *extras])] += count
         return counts
 
     @lazy
     def scene_table(self) -> SceneTable:
-        """The dataset's scenes. Pairs that share an image are in one scene, and edge i is pair i."""
+        """Internal. The dataset's scenes. Pairs that share an image are in one scene, and edge i is pair i."""
         if isinstance(self._listing, SceneTable):
             return self._listing
         return scenes_of_pairs(map(self._listing.names_of_pair, range(self.npairs)))
@@ -255,22 +301,22 @@ class ListedPairs(PairDataset):
         return files
 
     def row_of(self, i: int) -> Row:
-        """Return what `list_pairs` gave for pair `i`."""
+        """Internal. Return the dict that `list_pairs` gave for pair `i`."""
         return self._listing[i]
 
     def map_names(self, i: int) -> list[str]:
-        """Return the keys of the further maps that pair `i` has."""
+        """Internal. Return the names of the maps that a loader can carry for pair `i`."""
         return [name for name, _ in self.row_of(i).get("maps", ())]
 
     def image_keys(self, i: int) -> list[Hashable]:
-        """Return for both images of pair `i` what tells their pixels from all others: the file, and how it is read."""
+        """Internal. Return a key for the pixels of each image of pair `i`: its file, and how the file is read."""
         names = self._listing.names_of_pair(i)[:2]
         if self._has_own_images():
             return [(id(self), self.get_key(2 * i + view), view if self.levels else 0) for view in (0, 1)]
         return list(zip(self.images_in_item(i), self._options_of_pair(names, Store()), strict=True))
 
     def reads_images_alike(self) -> bool:
-        """Return whether a file is read in the same way as image 1 and as image 2."""
+        """Internal. Return whether a file gives the same pixels as image 1 and as image 2."""
         return self._image_options(0) == self._image_options(1)
 
     def _stored_file(self, cell: Any) -> StoredFile:
@@ -297,7 +343,8 @@ class ListedPairs(PairDataset):
 
     def _image_options(self, view: int = 0) -> ImageOptions:
         error = ExpectedDataError if self.has_bad_files else DataError
-        return ImageOptions(self.exif, levels_of_each(self.levels)[view], error, (self._bands or (None, None))[view])
+        bands = self._bands[view] if self._bands else None
+        return ImageOptions(self.exif, levels_of_each(self.levels)[view], error, bands)
 
     def _options_of_pair(self, names: Sequence[str], store: Store) -> list[ImageOptions]:
         options = [self._image_options(0), self._image_options(1)]
@@ -312,7 +359,8 @@ class ListedPairs(PairDataset):
         if overrides(self, ListedPairs, "get_image") and not self._has_compared_sizes:
             self._has_compared_sizes = True
             with suppress(DataError):  # The subclass may read a format that pairdata does not.
-                if (size := self.describe_image(i, replace(request, store=Store())).size) != view.size:
+                size = self.describe_image(i, replace(request, store=Store())).size
+                if size != view.size:
                     warn_once(
                         f"{type(self).__name__}.get_image returns {view.size[0]} x {view.size[1]} pixels for a file of "
                         f"{size[0]} x {size[1]}, but the ground truth is not moved with them. Resize and crop by "
@@ -326,7 +374,7 @@ class ListedPairs(PairDataset):
 
     @lazy
     def _image_numbers(self) -> Array:
-        """For each frame of `scene_table`, a number under which `get_image` has it."""
+        """For each frame of `scene_table`, an index at which `get_image` returns that frame's image."""
         numbers = np.zeros(len(self.scene_table.frames), np.int64)
         numbers[self.scene_table.edges.ravel()] = np.arange(self.nimg)
         return numbers
@@ -336,7 +384,7 @@ class ListedPairs(PairDataset):
         return store.image_source(path, options).view()
 
     def _reader_for(self, key: str, name: str, reader: Reader) -> Reader:
-        """Return the function that reads one of a row's maps, for which the row names that `reader`."""
+        """Return the function that reads a row's map. A subclass may replace the `reader` that the row names."""
         return reader
 
     def _path(self, name: str) -> str:
@@ -358,7 +406,8 @@ class ListedPairs(PairDataset):
                     samples,
                 )
         for key, (usual_reader, checked) in _WHOLE_FILES.items():
-            if isinstance(cell := row.get(key), list):
+            cell = row.get(key)
+            if isinstance(cell, list):
                 parts[key] = checked(np.array(cell))
             elif cell is not None:
                 name, reader = path_and_reader(cell, usual_reader)
@@ -372,9 +421,11 @@ class ListedPairs(PairDataset):
         elif not parts.keys() & _TRUTHS:
             check_not_turned(self._path(row["img2"]), sizes[1], sizes[0], NOT_ALIGNED)
             parts["homography"] = resizing(*sizes)
-        files, maps = {plain_name(name): file for name, file in row.get("maps", ())}, dict[str, Any]()
+        files = {plain_name(name): file for name, file in row.get("maps", ())}
+        maps: dict[str, Any] = {}
         for name in sorted(request.maps):
-            if (file := files.get(plain_name(name))) is not None:
+            file = files.get(plain_name(name))
+            if file is not None:
                 size = sizes[carried_label(name).view]
                 maps[name] = MapFile(self._path(file), "map", read_map, request.store, "its image", size, ())
         return assemble(*with_maps((view1, view2), maps), parts)

@@ -13,18 +13,18 @@ from ...io.store import Reader, Readers
 
 Row = dict[str, Any]
 
-_TEXT, _JSON = -1, -2  # How a cell is held. From 0 on: as a path, for the reader of that number.
+_TEXT, _JSON = -1, -2  # How a cell is stored. A number from 0 up means a path, and is the index of its reader.
 
 
 class RowOfSameForm(NamedTuple):
-    """A row with the keys and readers of the `model`, and other names. Such rows are quick to make by the million."""
+    """A row with the same keys and readers as `model`, but other file names. Millions of these are quick to make."""
 
     model: Row
     names: str  # One for each key, joined by "\0".
 
 
 class Rows:
-    """Dicts held as text. Keys and readers are kept once: a row has the number of its form, and then its cells."""
+    """Dicts stored as text. Each form (keys and readers) is stored once, and a row is its form's number and cells."""
 
     def __init__(self, rows: Iterable[Row | RowOfSameForm]) -> None:
         readers, forms, models = Readers(), dict[Any, int](), dict[int, tuple[Row, str]]()
@@ -32,9 +32,11 @@ class Rows:
 
         def held(cell: Any) -> tuple[int, str]:
             if isinstance(cell, tuple) and len(cell) == 2 and callable(cell[1]):
-                name = os.fspath(cell[0]).replace("\0", "\ufffd")  # No file has that in its name.
+                name = os.fspath(cell[0]).replace("\0", "\ufffd")  # NUL separates cells, and is in no file's name.
                 return readers.number_of(cell[1]), name
-            return (_TEXT, cell) if type(cell) is str and "\0" not in cell else (_JSON, encode(cell))
+            if type(cell) is str and "\0" not in cell:
+                return _TEXT, cell
+            return _JSON, encode(cell)
 
         def packed(row: Row | RowOfSameForm) -> str:
             if isinstance(row, RowOfSameForm):
@@ -42,7 +44,8 @@ class Rows:
                     models[id(row.model)] = row.model, packed(row.model).partition("\0")[0]
                 return f"{models[id(row.model)][1]}\0{row.names}"
             kinds, texts = zip(*map(held, row.values()), strict=True)
-            return "\0".join([str(forms.setdefault((tuple(row), kinds), len(forms))), *texts])
+            form = forms.setdefault((tuple(row), kinds), len(forms))
+            return "\0".join([str(form), *texts])
 
         self._texts = Names(map(packed, rows))
         self._forms, self._readers = list(forms), readers.listed

@@ -28,8 +28,8 @@ def note_unused_folders(
         folder: The dataset's folder.
         notes: The notes to add to.
         used: The paths of the folders that files are taken from.
-        descriptions: For each scene, the name of what it was found by, such as 'garden/transforms.json'.
-        harmless: Glob patterns for the folders that are known not to bear on a label.
+        descriptions: For each scene, the name of the file that describes it, such as 'garden/transforms.json'.
+        harmless: Glob patterns for the folders that are known not to affect the labels.
     """
     patterns = [*harmless, *_NEVER_DATA]
     tops = [os.path.dirname(folder.path(name)) for name in descriptions]

@@ -37,7 +37,7 @@ _WHOLE_SETS = ENTRIES, ENTRIES[:8], ENTRIES[:6], ("h13", "h23")  # Full, with h3
 
 
 def checked_columns(columns: Any) -> tuple[dict[str, str | None], dict[str, str]]:
-    """A user's `columns`, by plain name: those of the table, and those of its files of matches."""
+    """Check a user's `columns`. Return the entries for the table and those for files of matches, by plain name."""
     if not isinstance(columns, Mapping):
         raise TypeError(f"columns must map the table's names to pairdata's, or to None; got {columns!r}")
     for name, meaning in columns.items():
@@ -49,29 +49,32 @@ def checked_columns(columns: Any) -> tuple[dict[str, str | None], dict[str, str]
 
 
 def _names_a_map(column: Any, meaning: Any) -> bool:
-    """Whether a column is declared to be a map to carry. A misspelling of a known name is not."""
+    """Return whether `columns` declares a column to be a map to carry, and not a misspelling of a known name."""
     if not isinstance(meaning, str) or not CARRIED_KEY.fullmatch(meaning) or meaning in (*KNOWN, *COORDINATES):
         return False
     return meaning == column or could_be_map(meaning, (*PATHS, *COORDINATES))
 
 
 def sort_cells(cells: Mapping[str, Any], folder: Folder, declared: Collection[Any]) -> dict[str, Any]:
-    """A row's known cells by plain name, with a homography that is written in the row as `matrix`.
+    """Sort a row's cells into known and unknown columns, and return the known cells by plain name.
 
-    Files that a loader could carry are under `maps`. Those that could as well be its truth, unless they are `declared`,
-    are also named under `doubtful`. `unused` says for each other column whether it could bear on a label.
+    The result may have four further keys. `matrix` is a homography that is written in the row. `maps` holds the files
+    that a loader could carry. `doubtful` names the maps that are not `declared` and might be ground truth instead.
+    `unused` says for each remaining column whether it could affect the labels.
     """
     names = {plain_name(name): name for name in cells}
     entries = _ENTRIES_FROM_ZERO if "h00" in names or "h02" in names else ENTRIES
     known = {key: cells[names.pop(key)] for key in (*PATHS, *TEXTS) if key in names}
     given = {key: cells[names.pop(name)] for key, name in zip(ENTRIES, entries, strict=True) if name in names}
     if given and "homography" in known:
-        raise ValueError("a row may have a homography or its entries, not both")
+        raise ValueError("a row may have a homography or its entries, not both. Remove one of them.")
     if given:
         known["matrix"] = _from_entries(given)
-    elif isinstance(written := known.get("homography"), list) or count_numbers(written) > 1:
+    elif isinstance(known.get("homography"), list) or count_numbers(known.get("homography")) > 1:
         values = NumberLines(str(known.pop("homography")), "homography").values()
-        known["matrix"] = as_matrix(np.append(values, (0, 0, 1)) if values.size == 6 else values, (3, 3), "homography")
+        if values.size == 6:  # An affine map lacks the last row.
+            values = np.append(values, (0, 0, 1))
+        known["matrix"] = as_matrix(values, (3, 3), "homography")
     if "matrix" in known:
         if no_data(known["matrix"]).any():
             raise ValueError("its homography holds NaN or another marker for no data: leave the row out")

@@ -1,8 +1,9 @@
-"""How the files of a table's column are encoded. It is decided once, from a few of them, and reported.
+"""How the files of a table's column are encoded. This is decided once, from a few of the files, and reported.
 
-A file that could be read in two ways follows its column. One that plainly differs is read as what it is.
+An ambiguous file is read like the rest of its column. A file that clearly has another encoding is read in its own.
 """
 
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
@@ -47,18 +48,21 @@ def column_of(key: str, name: str, reader: Reader) -> Column:
 
 
 def usual_readers(rows: Iterable[Row], path_of: Callable[[str], str], notes: Notes) -> dict[Column, Reader]:
-    """Return for each column a reader that knows what is usual there."""
+    """Return for each column a reader that knows the column's most common encoding."""
     cells: dict[Column, list[tuple[str, Any]]] = {}
     for row in rows:
         for key, cell in row.items():
-            if isinstance(cell, tuple) and (column := column_of(key, *cell))[1]:
-                cells.setdefault(column, []).append(cell)
+            if isinstance(cell, tuple):
+                key, kind, ending = column_of(key, *cell)
+                if kind:
+                    cells.setdefault((key, kind, ending), []).append(cell)
     readers: dict[Column, Reader] = {}
     for column, own in cells.items():
         reader = own[0][1]
         if any(other is not reader for _, other in own):  # A subclass has given its rows readers of their own.
             continue
-        paths = [path_of(name) for name, _ in own[:: -(-len(own) // _SAMPLED_FILES)]]
+        step = math.ceil(len(own) / _SAMPLED_FILES)
+        paths = [path_of(name) for name, _ in own[::step]]
         usual = _decided(column, reader, paths, notes)
         if usual is not None:
             readers[column] = partial(reader, usual=usual)
@@ -66,6 +70,7 @@ def usual_readers(rows: Iterable[Row], path_of: Callable[[str], str], notes: Not
 
 
 def _decided(column: Column, reader: Any, paths: list[str], notes: Notes) -> Any:
+    """Return the most common encoding of the sampled files, and note it. Return None if there is nothing to decide."""
     _, kind, ending = column
     options, name = reader.keywords, f"{kind} encoding ({ending})"
     look: Callable[[str], Any]
@@ -91,9 +96,9 @@ def _decided(column: Column, reader: Any, paths: list[str], notes: Notes) -> Any
     for path in paths:
         try:
             votes[look(path)] += 1
-        except DataError:  # The pair's own error will say so, when the loader comes to it.
+        except DataError:  # The loader reports the file when it reads that pair.
             notes.convention(name, "unknown for a file that cannot be read")
-    plain_files = votes.pop(None, 0)  # Such a file reads the same in every way.
+    plain_files = votes.pop(None, 0)  # These files give the same result in every encoding.
     if not votes:
         if plain_files:
             plainly = "the usual markers, if any" if kind == "disparity" else "set where it is not zero"

@@ -15,9 +15,36 @@ from ..pairs import Provenance
 
 
 class PairFolders(ListedPairs):
-    """Aligned images in folders `a` and `b`, subfolders included, matched by name whatever their extensions.
+    """Pairs of aligned images from two folders, such as day and night, or RGB and thermal.
 
-    Names that only one folder has are reported in a warning, and listed in `unmatched`.
+    A pixel matches the pixel at the same place in the other image. If the two images differ in size, they are taken to
+    show the same field of view. Files are paired by their path within the folder, whatever their extensions:
+
+    ```text
+    day/                  night/
+        001.jpg               001.png
+        park/002.jpg          park/002.jpg
+    ```
+
+    Wrap the dataset in `TransformedPairs` to add geometric augmentation.
+
+    Args:
+        a: The folder of the first images. It may be in a zip file, or at a URL.
+        b: The folder of the second images.
+        exif: Whether images are turned upright by their EXIF orientation.
+        levels: As in `ListedPairs`.
+        bands: As in `ListedPairs`.
+
+    Attributes:
+        unmatched: The paths of the images that have no partner in the other folder. They are left out, with a warning.
+
+    Example:
+        >>> import shutil
+        >>> from pairdata import PairFolders
+        >>> copy = shutil.copytree("photos", "retouched")
+        >>> pairs = PairFolders("photos", "retouched")
+        >>> len(pairs), pairs.unmatched
+        (6, [])
     """
 
     harmless_folders = None
@@ -31,7 +58,7 @@ class PairFolders(ListedPairs):
         for folder in (a, b):
             if root:
                 check_folder(os.path.expanduser(folder), "a folder of images")
-            else:  # With no root to list them both, each is listed for itself.
+            else:  # The folders have no common root, so each is listed separately.
                 existing_folder(folder, "a folder of images")
         self.layout = f"images with the same names in {a} and {b}"
         self.unmatched: list[str] = []

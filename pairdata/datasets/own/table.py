@@ -10,8 +10,8 @@ import numpy as np
 
 from ...errors import DataError, MissingError, StrPath
 from ...io.maps.depth import read_disparity_of_column
-from ...io.maps.flow import ENCODINGS
-from ...io.maps.masks import MASK_ENCODINGS, read_mask_of_column
+from ...io.maps.flow import ENCODINGS, FlowEncoding
+from ...io.maps.masks import MASK_ENCODINGS, MaskEncoding, read_mask_of_column
 from ...io.notes import Notes
 from ...io.storage.access import kind_of
 from ...io.storage.folder import Folder
@@ -43,23 +43,69 @@ _EMPTY_TRUTH = "rows whose ground truth is empty are taken for aligned pairs, wi
 
 
 class PairList(ListedPairs):
-    """Pairs listed in a CSV or JSON Lines table, as paths relative to the table.
+    """Your own pairs, listed in a CSV or JSON Lines table with one row for each pair.
 
-    The columns are `img1`, `img2` and any of `flow`, `homography` (or its entries `h11` to `h33`), `disparity`,
-    `corres`, `mask`, `invalid`, `occluded` and `mask2`. A row with no truth is an aligned pair, unless its column
-    `truth` holds the word `unknown`: then all its labels are unknown, as in a test set. `scene` guides `split`.
-    Further files under names such as `seg1` are maps that a loader can `carry`. `model_labelled_by` names the model
-    that made a row's labels, and the sample's `source` then says so.
+    ```text
+    img1,img2,flow,mask,scene
+    walk/0.png,walk/1.png,walk/0.flo,walk/0_valid.png,walk
+    park/0.png,park/1.png,park/0.flo,,park
+    ```
+
+    In JSON Lines, a row is `{"img1": "walk/0.png", "img2": "walk/1.png", "flow": "walk/0.flo"}`. Paths are relative to
+    the table, or absolute. Only `img1` and `img2` are required, and any other cell may be empty.
+
+    These columns give the ground truth. **A row with none is taken as an aligned pair**, with a flow of zero.
+
+    - `flow`: A file of displacements from image 1 to image 2, in pixels, in any format of `read_flow`.
+    - `disparity`: A file with the disparity of image 1, the left image: pixel x matches x - disparity in image 2. It
+      may be a 16-bit PNG, PFM, .npy or another file of numbers. A row cannot have both `flow` and `disparity`.
+    - `homography`: The (3, 3) matrix from pixels of image 1 to pixels of image 2, with the centre of the first pixel at
+      (0, 0). The cell names a text or .npy file, or holds the nine numbers row by row, or six for an affine map.
+    - `h11` to `h33`: The same matrix with one column for each entry. `h13` and `h23` alone give a shift.
+    - `corres`: A text or .npy file of sparse matches, with one row of x1, y1, x2, y2 in pixels for each match.
+    - `truth`: The word `unknown` marks a pair that has no ground truth and is not aligned, as in a test set.
+
+    These columns name masks, which are images or arrays of the same size as their image:
+
+    - `mask`: Set where the ground truth of image 1 is valid. `invalid` is its opposite.
+    - `occluded`: Set where a pixel of image 1 is occluded in image 2.
+    - `mask2`: Set where image 2 is usable.
+
+    These columns describe the pair:
+
+    - `scene`: A name for the pairs that `split` must keep together, and that `balanced` counts as one scene.
+    - `model_labelled_by`: The name of the model that made the row's labels. The sample's `source` then says so.
+    - Any other name that ends in 1 or 2, such as `seg1`: The file of a map on that image, which a loader can `carry`.
+
+    Any other column gives a warning if it might affect the labels, and an error if it looks like ground truth.
 
     Args:
-        columns: what other names mean, as in {'H': 'homography', 'preview': None}; None ignores a column. It also
-            names the columns of files of matches, as 'x1', 'y1', 'x2' and 'y2'.
-        disparity_scale: stored units per pixel; by default 256 for a 16-bit PNG and 1 for floats.
-        no_data: the stored value, or values, that mean unknown in disparities and flow. For disparities it
-            replaces the rules by which zero and negative values are judged; () says that they are all real.
-        flow_encoding: the `encoding` of `read_flow`.
-        mask_encoding: which pixels of a mask are set: 'nonzero', 'bright', 'alpha' or 'index'.
-        bands: the one or three bands of a TIFF that are read, counted from 0.
+        file: The path of the table. It may be in a zip file, or at a URL.
+        disparity_scale: The number of stored units in one pixel of disparity. With None, it is 256 for a 16-bit PNG,
+            as in KITTI, and 1 for floats. A negative scale reverses the sign of the stored values.
+        exif: As in `ListedPairs`.
+        levels: As in `ListedPairs`.
+        columns: A dict from your column names to the names above, such as `{"H": "homography", "preview": None}`,
+            where None ignores a column. It also renames the columns in files of matches, to 'x1', 'y1', 'x2' and 'y2'.
+        no_data: One or more stored values that mean unknown in disparity and flow files, besides NaN and infinity.
+            With None, the content of a disparity file decides whether 0 or a negative value means unknown. Passing
+            values replaces that guess, so `()` says that zero and negative disparities are all real. A flow vector is
+            unknown if both of its components have such a value.
+        flow_encoding: The encoding of the flow files: 'kitti', 'dsec', 'vkitti', 'kubric', 'tartanair', 'aachen',
+            'parallel-domain' or 'pfm'. With None, the content decides, as in `read_flow`.
+        mask_encoding: Which pixels of a mask are set: those that are 'nonzero', 'bright' (in the upper half of the
+            range), opaque by their 'alpha', or not at 'index' 0 of a palette. With None, the content decides, and an
+            ambiguous mask is refused.
+        bands: As in `ListedPairs`.
+
+    Example:
+        >>> from pairdata import PairList
+        >>> with open("table.csv", "w") as table:
+        ...     print("img1,img2,flow", file=table)
+        ...     print("a.png,b.png,a.flo", file=table)
+        >>> img1, img2, meta = PairList("table.csv").get_pair(0, "flow")
+        >>> meta["flow"].shape, meta["flow"][0, 100].tolist()
+        ((300, 300, 2), [-8.0, 0.0])
     """
 
     harmless_folders = None
@@ -73,8 +119,8 @@ class PairList(ListedPairs):
         levels: PairLevels = None,
         columns: Mapping[str, str | None] | None = None,
         no_data: float | Iterable[float] | None = None,
-        flow_encoding: str | None = None,
-        mask_encoding: str | None = None,
+        flow_encoding: FlowEncoding | None = None,
+        mask_encoding: MaskEncoding | None = None,
         bands: PairBands = None,
     ) -> None:
         self._file = os.path.expanduser(file)
@@ -82,7 +128,8 @@ class PairList(ListedPairs):
             expected = "Expected a CSV or JSON Lines table with img1 and img2."
             raise MissingError(f"{self._file}: no such file. {expected} {archive_advice(self._file)}".strip())
         if disparity_scale is not None:
-            number("disparity_scale, without its sign,", abs(number("disparity_scale", disparity_scale, -np.inf)), 1e-6)
+            signed_scale = number("disparity_scale", disparity_scale, -np.inf)
+            number("disparity_scale, without its sign,", abs(signed_scale), 1e-6)
         self._columns, self._match_columns = checked_columns({} if columns is None else columns)
         self._disparity: dict[str, Any] = {
             "scale": None if disparity_scale is None else float(disparity_scale),
@@ -90,7 +137,7 @@ class PairList(ListedPairs):
         }
         self._flow_encoding = None if flow_encoding is None else one_of("flow_encoding", flow_encoding, ENCODINGS)
         self._mask_encoding = None if mask_encoding is None else one_of("mask_encoding", mask_encoding, MASK_ENCODINGS)
-        self._doubtful: set[str] = set()  # Columns that are maps if a loader carries them, and might else be truth.
+        self._doubtful: set[str] = set()  # Columns that may be ground truth, unless a loader carries them as maps.
         self.layout = f"the files named in the rows of {self._file}"
         super().__init__(os.path.dirname(self._file) or ".", exif=exif, levels=levels, bands=bands)
 
@@ -101,16 +148,12 @@ class PairList(ListedPairs):
         return super()._list(folder) if overrides(self, PairList, "list_pairs") else Rows(self._read(folder, True))
 
     def _read(self, folder: Folder, quickly: bool) -> Iterator[Any]:
-        """Yield the rows. If `quickly`, they are ready to be stored, and most are a `RowOfSameForm`."""
-        mask, disparity = (
-            partial(read_mask_of_column, encoding=self._mask_encoding),
-            partial(read_disparity_of_column, **self._disparity),
-        )
-        readers: dict[str, tuple[str, Reader]] = {  # For each column, what it is to a pair and how it is read.
-            "flow": (
-                "flow",
-                partial(read_marked_flow, encoding=self._flow_encoding, markers=self._disparity["markers"]),
-            ),
+        """Yield the rows. With `quickly`, they are already checked, and most are a `RowOfSameForm`."""
+        mask = partial(read_mask_of_column, encoding=self._mask_encoding)
+        disparity = partial(read_disparity_of_column, **self._disparity)
+        flow = partial(read_marked_flow, encoding=self._flow_encoding, markers=self._disparity["markers"])
+        readers: dict[str, tuple[str, Reader]] = {  # For each column: its key in a row, and its reader.
+            "flow": ("flow", flow),
             "disparity": ("flow", disparity),
             "homography": ("homography", read_homography),
             "corres": ("corres", partial(read_matches, columns=self._match_columns)),
@@ -125,7 +168,10 @@ class PairList(ListedPairs):
         header: set[str] = set()
         first_aligned_line = None
         for line, cells in read_table(self._file, ("img1", "img2"), self._columns, header):
-            if (model := models.get(form := tuple(cells))) is not None and (names := model.names_in(cells)):
+            form = tuple(cells)
+            model = models.get(form)
+            names = None if model is None else model.names_in(cells)
+            if model is not None and names:
                 if model.disparity is not None:
                     endings.add(f".{cells[model.disparity].rpartition('.')[2].lower()}")
                 yield RowOfSameForm(model.row, names)
@@ -168,9 +214,8 @@ class PairList(ListedPairs):
             )
 
     def _after_listing(self, notes: Notes) -> None:
-        sampled = [
-            self._listing[i] for i in np.unique(np.linspace(0, self._listing.npairs - 1, _SAMPLED_ROWS).astype(int))
-        ]
+        indices = np.unique(np.linspace(0, self._listing.npairs - 1, _SAMPLED_ROWS).astype(int))
+        sampled = [self._listing[i] for i in indices]
         self._usual_readers = usual_readers(sampled, self._path, notes)
 
     def _reader_for(self, key: str, name: str, reader: Reader) -> Reader:
@@ -204,7 +249,7 @@ class PairList(ListedPairs):
         return found._replace(options=options, table=self._file)
 
     def lines_of(self, indices: Collection[int]) -> dict[int, int]:
-        """Return the line of the table on which each of those pairs stands. The table is read once."""
+        """Internal. Return the line number in the table of each of the given pairs. The table is read once."""
         rows = enumerate(read_table(self._file, ("img1", "img2"), self._columns))
         return {index: line for index, (line, _) in rows if index in indices}
 
@@ -214,11 +259,13 @@ class PairList(ListedPairs):
 
     def describe_pair(self, i: int, request: Request) -> Pair:
         carried = set(map(plain_name, request.maps))
-        if unclaimed := sorted(name for name in self._doubtful if plain_name(name) not in carried):
-            with users_bugs():  # No other pair would do better.
+        unclaimed = sorted(name for name in self._doubtful if plain_name(name) not in carried)
+        if unclaimed:
+            with users_bugs():  # Every pair would fail alike, so the loader must not try a replacement.
                 raise DataError(
-                    f"{self._file}: unknown column {unclaimed[0]!r}. It may be the truth of rows that have none. If it "
-                    f"is a further map, name it in the loader's `carry`, or pass columns={{{unclaimed[0]!r}: "
+                    f"{self._file}: unknown column {unclaimed[0]!r}. It may be the ground truth of rows that have "
+                    "none. If it is a further map, name it in the loader's `carry`, or pass "
+                    f"columns={{{unclaimed[0]!r}: "
                     f"{unclaimed[0]!r}}}. Otherwise give its meaning in `columns`, or None to ignore it."
                 )
         return super().describe_pair(i, request)
@@ -239,10 +286,11 @@ def _as_row(cells: Mapping[str, Any], readers: Mapping[str, tuple[str, Reader]],
     row: Row = {key: str(cells[key]) for key in TEXTS if key in cells}
     for column in PATHS:
         if column in cells or column in ("img1", "img2"):
-            if not isinstance(path := cells.get(column), str) or "\n" in path or len(path) > 2000:
-                raise ValueError(
-                    f"{column} must be a path, got {path!r:.80}" if column in cells else f"{column} is empty"
-                )
+            if column not in cells:
+                raise ValueError(f"{column} is empty")
+            path = cells[column]
+            if not isinstance(path, str) or "\n" in path or len(path) > 2000:
+                raise ValueError(f"{column} must be a path, got {path!r:.80}")
             key, reader = readers.get(column, (column, None))
             if key in row:
                 raise ValueError(f"a row may have {key!r} or {column!r}, not both")
@@ -252,11 +300,16 @@ def _as_row(cells: Mapping[str, Any], readers: Mapping[str, tuple[str, Reader]],
         row["truth"] = cells["truth"]
     if "maps" in cells:
         row["maps"] = {name: _on_disk(path.replace("\\", "/"), folder) for name, path in cells["maps"].items()}
-    return {**row, "homography": cells["matrix"]} if "matrix" in cells else row
+    if "matrix" in cells:
+        row["homography"] = cells["matrix"]
+    return row
 
 
 def _on_disk(name: str, folder: Folder) -> str:
-    """macOS writes an accented letter as two characters, and others as one. The table may differ from the disk."""
+    """Return the spelling of a name that exists on disk. macOS stores an accented letter as two characters."""
     if name.isascii():
         return name
-    return next(filter(folder.kind, (name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD")))), name)
+    for spelling in (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)):
+        if folder.kind(spelling):
+            return spelling
+    return name

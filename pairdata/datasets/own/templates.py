@@ -23,19 +23,20 @@ class RowTemplate(NamedTuple):
 
     @classmethod
     def of(cls, row: Row, columns: tuple[str, ...], known: Mapping[str, Any]) -> "RowTemplate | None":
-        """None if a row with those columns can be wrong in more ways than `names_in` looks for."""
+        """Return a template for rows with these columns, or None if such rows need more checks than `names_in` does."""
         by_name = {plain_name(column): column for column in columns}
         own = [by_name.pop(name) for name in (*TEXTS, *PATHS) if name in by_name]
         if "matrix" in known or "maps" in known or "truth" in by_name:
             return None
-        special = ({plain_name(column): column for column in own}.get(name) for name in ("disparity", "homography"))
-        return cls(row, own, list(by_name.values()), *special)
+        disparity = next((column for column in own if plain_name(column) == "disparity"), None)
+        homography = next((column for column in own if plain_name(column) == "homography"), None)
+        return cls(row, own, list(by_name.values()), disparity, homography)
 
     def names_in(self, cells: Mapping[str, Any]) -> str | None:
-        """The row's names, joined for `RowOfSameForm`; None if it needs the full checks."""
+        """Return the row's file names, joined for `RowOfSameForm`, or None if the row needs the full checks."""
         try:
             names = "\0".join([cells[column] for column in self.columns])
-        except TypeError:  # JSON has other things than text.
+        except TypeError:  # A JSON cell may be a number or a list.
             return None
         if not names.isascii() or "\\" in names or "\n" in names or len(names) > _LONGEST:
             return None

@@ -18,7 +18,24 @@ from ..pairs import Identity, PairDataset, requested
 
 
 class FromTorchvision(PairDataset):
-    """Wrap a dataset whose items are (img1, img2, flow or disparity[, valid]), with truth as (2 or 1, H, W)."""
+    """Use one of torchvision's optical flow or stereo datasets as a dataset of pairs.
+
+    For example, `FromTorchvision(torchvision.datasets.Sintel("data"))`. A disparity becomes a horizontal flow, and a
+    disparity of 0 counts as unknown.
+
+    Args:
+        dataset: A dataset with a length, whose items are `(img1, img2, flow)` or `(img1, img2, flow, valid)`. `flow` is
+            (2, H, W) in pixels, or a disparity of shape (1, H, W). `valid` is an (H, W) mask.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata import FromTorchvision
+        >>> image = np.zeros((48, 64, 3), np.uint8)
+        >>> disparity = np.full((1, 48, 64), 5.0)
+        >>> img1, img2, meta = FromTorchvision([(image, image, disparity)]).get_pair(0, "flow")
+        >>> meta["flow"][0, 10].tolist()
+        [-5.0, 0.0]
+    """
 
     def __init__(self, dataset: Any) -> None:
         self.dataset, self.npairs = dataset, len(dataset)
@@ -27,10 +44,21 @@ class FromTorchvision(PairDataset):
             raise DataError(f"{getattr(dataset, 'root', dataset)}: the {type(dataset).__name__} dataset has no pairs")
 
     def get_pair(self, i: int, output: str | Collection[str] = ()) -> tuple[Image.Image, Image.Image, dict[str, Array]]:
-        """Return both images, and what `output` names among `flow`, `aflow` and `mask`."""
+        """Load one whole pair with its ground truth.
+
+        Args:
+            i: The index of the pair.
+            output: The keys to return, among `flow`, `aflow` and `mask`, as a list or as one string with spaces.
+
+        Returns:
+            `(img1, img2, meta)`. The images are 8-bit RGB. In `meta`, `flow` and `aflow` are float32 (H, W, 2) with NaN
+            where unknown, and `mask` is bool (H, W).
+        """
         img1, img2, truth, valid = (*self.dataset[checked_index(i, self.npairs)], None, None)[:4]
         if truth is None:
-            raise DataError(f"this split of {type(self.dataset).__name__} has no ground truth")
+            raise DataError(
+                f"this split of {type(self.dataset).__name__} has no ground truth. Use its training split instead."
+            )
         truth = np.asarray(truth, np.float32)
         truth = truth[None] if truth.ndim == 2 else truth
         if truth.ndim != 3 or len(truth) > 2:
@@ -49,11 +77,15 @@ class FromTorchvision(PairDataset):
         return _as_image(img1), _as_image(img2), {key: meta[key] for key in requested(output) if key in meta}
 
     def _in_stereo_2k_gain(self, i: int) -> np.float32:
-        """Its files hold 100 units a pixel, but torchvision divides by 1024. A version that does not needs no gain."""
+        """Return the factor that corrects InStereo2k: its files hold 100 units a pixel, but torchvision assumes 1024.
+
+        The factor is measured, so it is 1 with a version of torchvision that reads the files correctly.
+        """
         path = self.dataset._disparities[i][0]  # noqa: SLF001 (torchvision has no public way to its files)
-        right, theirs = -read_disparity(path, 100), self.dataset._read_disparity(path)[0][0]  # noqa: SLF001
-        known = np.isfinite(right)
-        return np.float32(np.median(right[known] / theirs[known]) if known.any() else 1)
+        correct = -read_disparity(path, 100)
+        from_torchvision = self.dataset._read_disparity(path)[0][0]  # noqa: SLF001
+        known = np.isfinite(correct)
+        return np.float32(np.median(correct[known] / from_torchvision[known]) if known.any() else 1)
 
     def _files(self) -> Any:
         return getattr(self.dataset, "_image_list", getattr(self.dataset, "_images", ()))

@@ -15,14 +15,18 @@ _USUAL_LOSS = 0.1
 
 
 def read_tum(root: StrPath, max_delay: float, notes: Notes) -> list[tuple[str, str, Array]]:
-    """Each image with the depth map and the pose, tx ty tz qx qy qz qw, that are within `max_delay` seconds of it."""
+    """Return each image with its depth map and its pose (tx ty tz qx qy qz qw), within `max_delay` seconds."""
     folder = existing_folder(root, "rgb.txt, depth.txt and groundtruth.txt")
-    if len(found := folder.find_all("rgb.txt", depth=3)) > 1:
-        raise DataError(f"{root} holds {len(found)} sequences, such as {found[0].removesuffix('/rgb.txt')}: name one")
+    found = folder.find_all("rgb.txt", depth=3)
+    if len(found) > 1:
+        example = found[0].removesuffix("/rgb.txt")
+        raise DataError(f"{root} holds {len(found)} sequences, such as {example}: name one of their folders as root")
     if found and found != ["rgb.txt"]:
         folder = Folder(folder.path(found[0].removesuffix("/rgb.txt")))
-    (times, images), (depth_times, depths) = (_timed_files(folder, name) for name in ("rgb.txt", "depth.txt"))
-    track = read_numbers(path := folder.path("groundtruth.txt"))
+    times, images = _timed_files(folder, "rgb.txt")
+    depth_times, depths = _timed_files(folder, "depth.txt")
+    path = folder.path("groundtruth.txt")
+    track = read_numbers(path)
     if track.shape[1:] != (8,):
         raise DataError(f"{path}: expected rows of a time and tx ty tz qx qy qz qw, got {track.shape[-1]} numbers")
     is_posed = np.array([has_pose(pose) for pose in pose_from_quaternion(track[:, 1:])])
@@ -48,7 +52,7 @@ def read_tum(root: StrPath, max_delay: float, notes: Notes) -> list[tuple[str, s
 
 
 def _real_times(times: Array) -> Array:
-    """With inf for what stands for no time: NaN, a repeated 0 or -1, or another marker."""
+    """Replace each missing time by inf. A missing time is NaN, -9999, or a 0 or -1 that occurs more than once."""
     repeated = [marker for marker in (0, -1) if (times == marker).sum() > 1]
     return np.where(np.isfinite(times) & ~np.isin(times, [-9999, *repeated]), times, np.inf)
 

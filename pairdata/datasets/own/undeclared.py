@@ -1,6 +1,6 @@
 """A table's columns that pairdata does not know.
 
-Such a column gives a warning, unless its name is known not to bear on a label. A few are refused outright, since they
+Such a column gives a warning, unless its name shows that it cannot affect the labels. A few are refused, since they
 nearly always are ground truth, a mask or a unit.
 """
 
@@ -26,12 +26,12 @@ _BOOKKEEPING = {
     *("note", "notes", "comment", "comments", "description", "caption", "category", "class", "tag", "tags"),
     *("date", "time", "timestamp", "dataset", "author", "license", "licence", "iso"),
 }
-# Beside ground truth, these describe a pair. In a row without any, they may be what the truth follows from.
+# Beside ground truth, these only describe a pair. In a row without any, the user may expect labels to follow from them.
 _STATISTICS = {"weight", "score", "overlap", "difficulty", "label", "frame", "source", "width", "height", "w", "h"}
 
 
 def is_harmless(name: str, row_has_truth: bool) -> bool:
-    """Return whether a column is known by its last word not to bear on a label, as `pair_id` and `notes` are."""
+    """Return whether a column's last word shows that it cannot affect the labels, as in `pair_id` and `notes`."""
     words = re.findall(r"[^\W\d_]+", unjoined(name))
     if not words or words == ["unnamed"]:  # This is the index that pandas and R write.
         return row_has_truth
@@ -48,29 +48,34 @@ def refuse_likely_truth(
     """Raise for an unknown cell that is most likely ground truth, a mask or a unit. `names` are the known columns."""
     for name in unknown:
         shown = repr(name[:40])
-        if has_truth(known) and (
-            _UNIT.search(plain_name(name)) or (plain_name(name) == "scale" and "disparity" in known)
-        ):
+        is_unit = _UNIT.search(plain_name(name)) or (plain_name(name) == "scale" and "disparity" in known)
+        if has_truth(known) and is_unit:
             raise ValueError(
                 f"unknown column {shown}. Units are given for the whole table, by disparity_scale or flow_encoding; "
                 f"then pass columns={{{shown}: None}}."
             )
     for name in likely_truth(unknown, known, names, folder):
         nearest, shown = _near_miss(name, tuple(names)), repr(name[:40])
-        hint = f"Did you mean {nearest!r}?" if nearest and "mask" not in nearest else "It may be truth or a mask."
+        hint = "It may be ground truth or a mask."
+        if nearest and "mask" not in nearest:
+            hint = f"Did you mean {nearest!r}?"
         raise ValueError(
             f"unknown column {shown}. {hint} Ignore it by columns={{{shown}: None}}, or say what it is by "
             f"columns={{{shown}: NAME}}. NAME is 'flow', 'disparity', 'homography', 'corres', an entry from 'h11' "
-            "to 'h33' (a shift is 'h13' and 'h23'), 'mask' (set where truth is known), 'invalid' (set where it is "
-            "not), 'occluded', or 'mask2' (set where image 2 is usable). For a map to carry, it is the column's own "
-            "name, which ends in 1 or 2."
+            "to 'h33' (a shift is 'h13' and 'h23'), 'mask' (set where the ground truth is valid), 'invalid' (set where "
+            "it is not), 'occluded', or 'mask2' (set where image 2 is usable). For a map to carry, NAME is the "
+            "column's own name, which must end in 1 or 2."
         )
 
 
 def likely_truth(
     unknown: Mapping[str, Any], known: Mapping[str, Any], names: Sequence[str], folder: Folder
 ) -> Iterator[str]:
-    """Yield the names of cells with a misspelt column, a mask, or in a row with no truth, a matrix or a file of one."""
+    """Yield the unknown columns that are probably ground truth or a mask.
+
+    Such a column is a misspelling of a known one, names the file of a mask, or, in a row with no ground truth, holds a
+    matrix or names a file of numbers.
+    """
     for name, value in unknown.items():
         if value in (known.get("img1"), known.get("img2")):
             continue
@@ -105,4 +110,6 @@ def count_numbers(value: Any) -> int:
 
 @lru_cache(maxsize=1024)
 def _near_miss(name: str, names: tuple[str, ...]) -> str | None:
-    return next(iter(difflib.get_close_matches(plain_name(name)[:40], names, 1, 0.75)), None)
+    """Return the known name that `name` is probably a misspelling of, if there is one."""
+    close = difflib.get_close_matches(plain_name(name)[:40], names, 1, 0.75)
+    return close[0] if close else None

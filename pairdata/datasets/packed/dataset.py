@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,31 +23,32 @@ _KINDS = {"pairs": PackedRows, "scenes": PackedScenes}
 
 
 class Packed(Dataset):
-    """The dataset that `pack`, or `pairdata pack`, has written to a folder.
+    """Open the dataset that `pack`, or the command `pairdata pack`, has written to a folder.
 
-    It is a `PairDataset` with the original's pairs in their order, or a dataset of images if images were packed.
-    A pack that is unfinished, damaged or of a newer version is refused with a `DataError`.
+    A pack holds a dataset in a few large files that are quick to decode. The result is a `PairDataset` with the
+    original's pairs in their order, or a `Dataset` of images if images were packed. A pack that is unfinished, damaged
+    or of a newer version is refused with a `DataError`.
 
     Args:
         folder: The pack's folder, on disk or at a URL.
 
     Example:
-        >>> import tempfile
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     _ = pack(auto_pairs(DemoImages(2)), folder, progress=False)
-        ...     len(Packed(folder))
-        2
+        >>> from pairdata import Packed, PairList, pack
+        >>> _ = pack(PairList("pairs.csv"), "my_pack", progress=False)
+        >>> img1, img2, meta = Packed("my_pack").get_pair(0, "flow")
+        >>> meta["flow"][0, 100].tolist()
+        [-8.0, 0.0]
     """
 
-    def __new__(cls, folder: StrPath | None = None) -> "Packed":
-        if folder is None:  # Pickle and copy make an empty instance of the right kind.
-            return super().__new__(cls)
+    def __new__(cls, folder: StrPath) -> "Packed":
         if cls is not Packed:
             raise TypeError("Packed cannot be subclassed: wrap it in a dataset of your own")
         root = os.path.expanduser(folder).rstrip("/") or "/"
         description = read_description(root)
         self = super().__new__(_PackedImages if description.get("holds") == "images" else _PackedPairs)
-        self.root, self._description, self._spec = root, description, call_text("Packed", folder)
+        self.root = root
+        self._description = description
+        self._spec = call_text("Packed", folder)
         return self
 
     _description: dict[str, Any]
@@ -75,7 +76,15 @@ class Packed(Dataset):
         return Contents(notes)
 
 
-class _PackedImages(Packed):
+class _OpenedPack(Packed):
+    """The base of the two classes that `Packed(folder)` chooses between."""
+
+    def __new__(cls) -> Self:
+        """Make an empty instance, as pickle and copy need."""
+        return object.__new__(cls)
+
+
+class _PackedImages(_OpenedPack):
     def _open(self) -> None:
         self._records = Records(PackIndex(self.root, 0).text("images"))
         self.nimg = len(self._records)
@@ -93,7 +102,7 @@ class _PackedImages(Packed):
         return absolute(self.get_filename(i))
 
 
-class _PackedPairs(Packed, Routed):
+class _PackedPairs(_OpenedPack, Routed):
     def _open(self) -> None:
         self.datasets = [
             _KINDS[facts["kind"]](self.root, facts, PackIndex(self.root, number))

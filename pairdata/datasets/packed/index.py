@@ -19,7 +19,7 @@ Record = dict[str, Any]
 
 
 def read_description(folder: str) -> Record:
-    """Return a pack's description, be the pack finished or not. Refuse any other file, and a newer version."""
+    """Return the description of a finished or unfinished pack. Refuse any other file, and a newer version."""
     path = f"{folder}/{DESCRIPTION}"
     if kind_of(path) != "file":
         raise MissingError(f"{folder}: this is no pack, since it has no {DESCRIPTION}. `pairdata pack` writes one.")
@@ -38,7 +38,7 @@ def read_description(folder: str) -> Record:
 
 
 def check_whole(folder: str, description: Record) -> None:
-    """Refuse a pack that is unfinished, or of which a file is missing or has another size than it was given."""
+    """Refuse a pack that is unfinished, or that has a file which is missing or of the wrong size."""
     if not description["is_finished"]:
         raise DataError(f"{folder}: the pack is unfinished. Run the same `pairdata pack` again, and it will go on.")
     for name, expected in description["files"].items():

@@ -1,4 +1,4 @@
-"""The parts of a pack. Each holds the pairs of one dataset: posed scenes, or pairs with stored ground truth."""
+"""The parts of a pack. Each part holds the pairs of one dataset: posed scenes, or pairs with stored ground truth."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace

@@ -80,14 +80,15 @@ def packed_pair(folder: str, record: Record, request: Request) -> Pair:
     stored_maps = {plain_name(name): entry for name, entry in record.get("maps", {}).items()}
     maps = {}
     for name in sorted(request.maps):
-        if (entry := stored_maps.get(plain_name(name))) is not None:
+        entry = stored_maps.get(plain_name(name))
+        if entry is not None:
             size = view2.size if name.endswith("2") else view1.size
             maps[name] = _packed_map(folder, entry["file"], "mask" if entry["is_bool"] else "map", size, store)
     return assemble(*with_maps((view1, view2), maps), parts)
 
 
 def _draw_as_the_original(record: Record, request: Request) -> None:
-    """A user's `get_pair` or `get_image` takes a seed from the sample's generator, which changes the later jitter."""
+    """Advance the generator as a user's `get_pair` or `get_image` did, so that later augmentation stays the same."""
     if record.get("is_from_user_code"):
         FrozenRng(request.rng)
 

@@ -56,11 +56,11 @@ _QUIET_SECONDS = 0.2  # A start that is quicker than this shows no progress bar.
 
 
 class PosedPairs(ListedPairs):
-    """Base for pairs whose truth follows from depth and poses. A subclass implements `list_scenes`.
+    """The base class for an adapter whose ground truth follows from depth maps and cameras.
 
-    If the scenes give no pair at all, the rows of `list_pairs` are used instead.
-    Set `skips_missing` to leave out, with one warning, the
-    frames whose files are not there. For scenes that list no pairs:
+    A subclass defines `list_scenes`. For many scenes, it defines `find_scenes` and `read_scene` instead. `overlap` and
+    `pairs_per_frame` apply only to scenes that list no pairs of their own. If the scenes give no pair at all, the rows
+    of `list_pairs` are used. For one scene of your own, `PosedFrames` needs no subclass.
 
     Args:
         root: As in `ListedPairs`.
@@ -69,8 +69,30 @@ class PosedPairs(ListedPairs):
         bands: As in `ListedPairs`.
         overlap: The range `(low, high)` of overlap that makes two frames a pair, as the fraction of frame 1 that
             frame 2 sees. It is measured on the depth maps, or estimated from the cameras if there are none.
-        pairs_per_frame: The largest number of partners that a frame gets. They are spread over the range of overlap.
-        cache: A folder or a `Cache` that keeps the scenes and their pairs, so that a second start reads no frame.
+        pairs_per_frame: The largest number of pairs that have the same frame as image 1. They are spread over the
+            range of overlap.
+        cache: A folder or a `Cache` that keeps the scenes and their pairs, so that a second start reads no frame. With
+            None, nothing is kept from one run to the next.
+
+    Attributes:
+        layout: A description of the expected files, for the error that is raised if there are no pairs.
+        skips_missing: Set this to leave out the frames whose files are missing, with one warning.
+        readers: The functions that frames from `read_scene` name as readers. The cache needs them to restore a scene.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata.extend import PosedFrame, PosedPairs, Scene, pose_from_quaternion, read_numbers
+        >>> class MyScans(PosedPairs):
+        ...     def list_scenes(self, folder):
+        ...         K = np.array([[300, 0, 161.5], [0, 290, 117], [0, 0, 1]])
+        ...         poses = pose_from_quaternion(read_numbers(folder.path("poses.txt")))
+        ...         frames = [
+        ...             PosedFrame(f"rgb/{k}.png", f"depth/{k}.png", K, pose, to_world=True, depth_scale=1000)
+        ...             for k, pose in enumerate(poses)
+        ...         ]
+        ...         yield Scene(frames)
+        >>> len(MyScans("rgbd"))  # Each of the three frames is paired with both others.
+        6
     """
 
     layout = "the files that list_scenes looks for, with frames that overlap"
@@ -99,21 +121,44 @@ class PosedPairs(ListedPairs):
         super().__init__(root, exif=exif, levels=levels, bands=bands)
 
     def list_scenes(self, folder: Folder) -> Iterable[Scene | tuple[Sequence[PosedFrame], Any]]:
-        """Yield each `Scene`, or a tuple of its frames and its pairs: (M, 2) indices, or None to have them found."""
+        """List the scenes. By default, this calls `read_scene` for each name from `find_scenes`.
+
+        Args:
+            folder: The dataset's folder.
+
+        Yields:
+            Each `Scene`, or a tuple `(frames, pairs)`. `pairs` is (M, 2) indices into `frames`, or None to have the
+            pairs found by their overlap.
+        """
         for name in self.find_scenes(folder):
             yield from self.read_scene(folder, name)
 
     def find_scenes(self, folder: Folder) -> Iterable[str]:
-        """Yield a name for each scene, such as that of its description. This goes with `read_scene`.
+        """Find the scenes, without reading them.
 
-        Define these two in place of `list_scenes` to have scenes read in threads, and kept whole in the `cache`.
+        Define this method and `read_scene` in place of `list_scenes`. Scenes are then read in parallel threads, and
+        the `cache` keeps each whole scene, and not only its pairs.
+
+        Args:
+            folder: The dataset's folder.
+
+        Returns:
+            A name for each scene, such as that of the file that describes it.
         """
         raise NotImplementedError(f"{type(self).__name__} must define list_scenes(folder)")
 
     def read_scene(self, folder: Folder, name: str) -> Iterable[Scene]:
-        """Yield the scene, or scenes, of one name from `find_scenes`. Open its description by `folder.watched`.
+        """Read the scene that `find_scenes` has named. This may be called from several threads at once.
 
-        For the cache, list in the class's `readers` each function that a frame names as a reader.
+        Get the path of the scene's description from `folder.watched`, so that the cache notices when the file changes.
+        If a frame names a reader function, list that function in the class attribute `readers`.
+
+        Args:
+            folder: The dataset's folder.
+            name: One of the names from `find_scenes`.
+
+        Returns:
+            The scenes under that name, usually one. The method may be a generator.
         """
         raise NotImplementedError(f"{type(self).__name__} must define read_scene(folder, name)")
 
@@ -121,17 +166,32 @@ class PosedPairs(ListedPairs):
         return ()
 
     def calibrated_size(self, intrinsics: np.ndarray, size: tuple[int, int]) -> tuple[int, int] | None:
-        """Return the size for which a K was made, given that of its picture; K is then scaled to the picture.
+        """Say which image size a K was calibrated for. Define this if the images may have been resized since.
 
-        Return (1, 1) if K is normalised by the image's width and height. `corner_origin` is then ignored. With None,
-        the default, K is taken as it is unless it cannot fit.
+        It is not called for the image of a frame that has a `size` or an `intrinsics_size`. It is also called for a
+        frame's `depth_intrinsics`, with the size of the depth map.
+
+        Args:
+            intrinsics: The frame's K, (3, 3).
+            size: The (width, height) of the image as it is read.
+
+        Returns:
+            The (width, height) that K was calibrated for, from which K is scaled to the image. (1, 1) means that K is
+            normalised by width and height: leave the frame's `corner_origin` False in that case. With None, the
+            default, K is used as it is, and refused if it does not seem to fit the image.
         """
         return None
 
     def shared_points(self, first: int, second: int) -> np.ndarray | None:
-        """For frames with no depth, numbered through all scenes: return the (N, 3) world points that both see.
+        """Give sparse ground truth for two frames that have no depth, such as points from structure from motion.
 
-        Without this, or if it returns None, such frames have their cameras as their only truth.
+        Args:
+            first: The index of the pair's first frame, counted through all the scenes in their order.
+            second: The index of the pair's second frame.
+
+        Returns:
+            The (N, 3) points in world coordinates that both frames see. With None, or if a subclass does not define
+            this method, the cameras are the pair's only ground truth.
         """
         raise NotImplementedError(f"{type(self).__name__} has no shared points")
 
@@ -150,7 +210,7 @@ class PosedPairs(ListedPairs):
         checks = SceneChecks(find_pairs, self.skips_missing, self._passed_names, self._reads_lenses)
         check = partial(checked_scenes, checks=checks)
         results: Iterator[ReadScenes]
-        if overrides(self, PosedPairs, "list_scenes"):  # Its code and its readers may not be safe in threads.
+        if overrides(self, PosedPairs, "list_scenes"):  # A user's `list_scenes` and readers may not be thread-safe.
             results = (run(self._job_for_scene(scene, check)) for scene in self.list_scenes(folder))
         else:
             key = self._cache_key()
@@ -166,7 +226,7 @@ class PosedPairs(ListedPairs):
         add_notes_of_scenes(folder.notes, notes)
 
     def _cache_key(self) -> str | None:
-        """Return what tells this way of reading from all others: the class, its options, and the current folder."""
+        """Return a key for how scenes are read: the class, its code, the absolute root and the options."""
         options = {name: value for name, value in vars(self).items() if name not in ("_scene_cache", "_spec")}
         return reader_name([type(self), type(self).read_scene, absolute(self.root), options])
 
@@ -209,7 +269,7 @@ class PosedPairs(ListedPairs):
         return FoundPairs(edges, overlaps, "" if len(edges) else self._why_no_pairs(frames), without_depth)
 
     def _why_no_pairs(self, frames: list[PosedFrame]) -> str:
-        """Return the reason, as words that follow '3 scenes'."""
+        """Return why a scene has no pairs, as words that can follow '3 scenes'."""
         hint = ", perhaps for a wrong depth unit," if any(frame.depth is not None for frame in frames) else ""
         return f"have no two frames whose overlap is within {self._pairing[0]}{hint}"
 
@@ -240,11 +300,12 @@ class PosedPairs(ListedPairs):
         return np.repeat(has_points, np.diff(table.starts))
 
     def may_have_points(self) -> bool:
+        """Internal. Return whether the dataset defines `shared_points`."""
         return overrides(self, PosedPairs, "shared_points")
 
     @property
     def is_posed(self) -> bool:
-        """Whether the pairs come from `list_scenes`, and not from `list_pairs`."""
+        """Internal. Whether the pairs come from `list_scenes`, and not from `list_pairs`."""
         return isinstance(self._listing, SceneTable)
 
     def split_units(self, indices: Array) -> SplitUnits:
@@ -275,7 +336,7 @@ class PosedPairs(ListedPairs):
         return Provenance(self, i, files)
 
     def frames_beside(self, i: int, step: int) -> list[PosedFrame | None]:
-        """Return the frames that are `step` further on than those of pair `i`, with None past a scene's end."""
+        """Internal. Return the frames `step` after those of pair `i`, with None past the end of a scene."""
         if not self.is_posed:
             return [None, None]
         return [self.scene_table.beside(number, step) for number in self.scene_table.edges[i].tolist()]
@@ -291,21 +352,21 @@ class PosedPairs(ListedPairs):
         return pair if points is None else replace(pair, truth=projected_points(points, pair.frames or ()))
 
     def points_of_pair(self, i: int) -> np.ndarray | None:
-        """Return the world points that are the ground truth of pair `i`, if it has those in place of depth."""
+        """Internal. Return the world points that are the ground truth of pair `i`, or None if it has none."""
         if not self.may_have_points():
             return None
         first, second = self.scene_table.edges[i].tolist()
         return self.shared_points(first, second) if self.scene_table.frames[first].depth is None else None
 
     def frame_key(self, number: int) -> Hashable:
-        """Return what is equal for two frames only if they have the same files, read in the same way, and camera."""
+        """Internal. Return a key that two frames share only if they have the same files, readers and camera."""
         frames = self.scene_table.frames
         pose, place, _ = frames.records[number].item()
         files = frames.images[number], frames.depths[number], frames.masks[number]
         return id(self), files, pose.tobytes() + frames.settings[place].tobytes()
 
     def describe_frames(self, numbers: Sequence[int], request: Request) -> PosedViews:
-        """Return views of the frames with those numbers in `scene_table`, with no pixel read yet."""
+        """Internal. Return views of the frames with these numbers in `scene_table`. No pixel is read yet."""
         frames = [self.scene_table.frames[number] for number in numbers]
         if self._has_own_images():
             images = [view_of(self, int(self._image_numbers[number]), request) for number in numbers]
@@ -322,13 +383,15 @@ class PosedPairs(ListedPairs):
                 reader = partial(read_resized_mask, reader, view.size)
                 view = ignoring(view, MapFile(self._path(name), "mask", reader, request.store, "its image", view.size))
             if request.pinhole and frame.camera.lens is not None:
-                view, frame = view.warped(Warp.deformed(frame.camera.lens.inverse())).as_original(), frame.undistorted()
+                undistort = Warp.deformed(frame.camera.lens.inverse())
+                view = view.warped(undistort).as_original()
+                frame = frame.undistorted()
             views.append(view)
             frames.append(frame)
         return PosedViews(tuple(views), tuple(frames))
 
     def open_frame(self, frame: PosedFrame) -> Frame:
-        """Return the camera and depth of one of the dataset's frames. The header of its image is read for the size."""
+        """Internal. Return the camera and depth of a frame. The header of its image is read, to get the size."""
         return self._opened(frame, self._view_of_file(frame.image, Store(), self._image_options()).size, Store())
 
     def _opened(self, frame: PosedFrame, size: Size, store: Store) -> Frame:
@@ -359,16 +422,15 @@ class PosedPairs(ListedPairs):
         return Frame(camera, size, depth, frame.depth_scale, depth_from_image)
 
     def _fitted(self, intrinsics: Any, size: Size, path: str, made_for: Size | None = None) -> Matrix:
+        """Return K in the pixels of an image of `size`. `made_for` is the size that K was calibrated for, if known."""
         matrix = np.array(intrinsics)
         with reading(path):
             made_for = self.calibrated_size(matrix, size) if made_for is None else (made_for[0], made_for[1])
         if made_for is None:
             check_intrinsics(path, matrix, size, self._misfit_remedy)
             return matrix
-        if made_for == (
-            1,
-            1,
-        ):  # Normalised coordinates count from the image's corner, not from its first pixel's centre.
+        # Normalised coordinates count from the image's corner, not from the centre of its first pixel.
+        if made_for == (1, 1):
             return scaling(*size, 0.5, 0.5) @ matrix
         check_not_turned(
             path, size, made_for, "Try the other `exif`, or check that intrinsics_size is (width, height)."

@@ -66,7 +66,7 @@ def checked_scenes(scenes: Iterable[Scene], folder: ListedFolder, checks: SceneC
 
 
 def _standardised_frames(scene: Scene, folder: ListedFolder, name: str) -> list[PosedFrame]:
-    """Standardise the frames. An error about a camera also names the scene's description, where it can be mended."""
+    """Standardise the frames. An error about a camera also names the scene's description, which is the file to fix."""
     try:
         return [standardised(frame) for frame in scene.frames]
     except DataError as error:

@@ -19,7 +19,7 @@ _ALL_MIRRORED = (
 
 
 def with_one_handedness(frames: list[PosedFrame], is_usable: Array, notes: Notes) -> Array:
-    """Return which frames stay usable once those are left out whose pose is mirrored against most others.
+    """Leave out the frames whose pose has the opposite handedness to most others. Return which frames stay usable.
 
     No motion of a camera leads from a right-handed pose to a left-handed one, so a pair of the two has wrong labels.
     """
@@ -68,5 +68,5 @@ def has_empty_depth(opened: Frame) -> bool:
     if stored is None:
         return False
     values = stored[:]
-    # A few pixels settle it for nearly all maps.
+    # A coarse grid of pixels finds a known depth in nearly all maps, and is much quicker.
     return bool(np.isnan(values[::16, ::16]).all() and np.isnan(values).all())

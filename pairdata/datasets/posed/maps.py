@@ -16,14 +16,16 @@ Optics = tuple[Matrix, Any, Size, Matrix | None]  # The image's K, lens and size
 
 
 def read_z(reader: Reader, farthest: float, optics: Optics | None, path: str) -> Array:
-    """Depth along the axis, NaN where the stored value is over `farthest`. With `optics`, distances are stored."""
+    """Read depth along the optical axis, with NaN where the stored value is over `farthest`.
+
+    If `optics` is given, the file holds distances along the rays, which are converted.
+    """
     stored = as_array(reader(path))
     stored = stored[..., 0] if stored.shape[2:] == (1,) else stored
     if stored.ndim != 2:
         raise ValueError(f"a depth must have shape (H, W), got {stored.shape}")
-    depth = np.where(
-        np.isnan(to_inverse_depth(stored)) | (stored > farthest), np.float32(np.nan), stored.astype(np.float32)
-    )
+    is_unknown = np.isnan(to_inverse_depth(stored)) | (stored > farthest)
+    depth = np.where(is_unknown, np.float32(np.nan), stored.astype(np.float32))
     if optics is None:
         return depth
     intrinsics, lens, size, map_from_image = optics
@@ -35,10 +37,12 @@ def read_z(reader: Reader, farthest: float, optics: Optics | None, path: str) ->
 
 
 def read_resized_mask(reader: Reader, size: Size, path: str) -> Array:
-    """The nearest pixel of a mask for each pixel of its image."""
+    """Read a mask, and resize it to its image's `size` by nearest neighbour."""
     mask = np.asarray(reader(path))
     check_not_turned(path, (mask.shape[1], mask.shape[0]), size, "Try the other `exif`, or turn the masks.")
-    columns, rows = (
-        (2 * np.arange(side) + 1) * own // (2 * side) for side, own in zip(size, mask.shape[1::-1], strict=True)
-    )
-    return mask if mask.shape[1::-1] == size else mask[rows][:, columns]
+    if mask.shape[1::-1] == size:
+        return mask
+    width, height = size
+    columns = (2 * np.arange(width) + 1) * mask.shape[1] // (2 * width)
+    rows = (2 * np.arange(height) + 1) * mask.shape[0] // (2 * height)
+    return mask[rows][:, columns]

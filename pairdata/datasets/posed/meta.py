@@ -1,4 +1,4 @@
-"""Posed truth in the `meta` dict of `get_pair`."""
+"""Cameras and depth in the `meta` dict of `get_pair`."""
 
 from collections.abc import Mapping
 
@@ -17,17 +17,21 @@ CAMERA_KEYS = "K1", "K2", "T_1to2"
 
 
 def frames_from_meta(given: Mapping[str, Array], sizes: tuple[Size, Size]) -> tuple[Frame, Frame] | None:
-    """None if the matrices are absent, or NaN, which is how a sample says that it has no pose."""
+    """Return both frames, or None if the matrices are absent or NaN, which is how a sample says that it has no pose."""
     if not given.keys() & CAMERA_KEYS:
         return None
-    if missing := [key for key in CAMERA_KEYS if key not in given]:
-        raise DataError(f"posed truth needs K1, K2 and T_1to2, but {missing[0]} is missing")
+    missing = [key for key in CAMERA_KEYS if key not in given]
+    if missing:
+        raise DataError(f"ground truth from cameras needs K1, K2 and T_1to2, but {missing[0]} is missing")
     motion = np.asarray(given["T_1to2"], np.float64)
     if not has_pose(motion):
         return None
     motion = checked_pose(motion, "T_1to2")
     if np.linalg.det(motion) < 0:
-        warn_once("a T_1to2 from get_pair is mirrored (its determinant is -1), which no motion of a camera is")
+        warn_once(
+            "a T_1to2 from get_pair is mirrored (its determinant is -1), so it cannot be the motion of a camera. Check "
+            "whether one axis of a pose was negated."
+        )
     frames = []
     for view, pose in enumerate([np.eye(4), motion]):
         camera = Camera(_intrinsics(given, key_of("K", view), sizes[view]), pose)
@@ -36,7 +40,7 @@ def frames_from_meta(given: Mapping[str, Array], sizes: tuple[Size, Size]) -> tu
 
 
 def _intrinsics(given: Mapping[str, Array], key: str, size: Size) -> Array:
-    """Any K that a sample can have: a crop's centre may lie anywhere, and a mirror makes fx negative."""
+    """Check a K from `get_pair`. A crop may move the principal point anywhere, and a mirror makes fx negative."""
     matrix = np.asarray(given[key], np.float64)
     is_shaped = matrix.shape == (3, 3) and np.isfinite(matrix).all() and not np.tril(matrix, -1).any()
     if not is_shaped or not matrix[0, 0] or min(matrix[1, 1], matrix[2, 2]) <= 0:
@@ -45,7 +49,7 @@ def _intrinsics(given: Mapping[str, Array], key: str, size: Size) -> Array:
     try:
         if matrix[0, 0] > 0:
             check_intrinsics("", matrix, size, "")
-    except DataError:  # No refusal, since it is true of a crop.
+    except DataError:  # This is only a warning, since the K of a crop can look like this.
         warn_once(
             f"a {key} from get_pair does not seem to fit its image: its principal point is far off-centre, or it "
             "is not in pixels. That is right for a crop. If the images were resized, resize K too, or labels are wrong."
@@ -54,7 +58,8 @@ def _intrinsics(given: Mapping[str, Array], key: str, size: Size) -> Array:
 
 
 def _inverse_depth(given: Mapping[str, Array], key: str, size: Size) -> Array | None:
-    if (depth := given.get(key)) is None:
+    depth = given.get(key)
+    if depth is None:
         return None
     depth = depth.squeeze() if depth.ndim == 3 else depth
     if depth.ndim != 2 or not depth.size or depth.dtype.kind not in "iuf":

@@ -28,7 +28,7 @@ _AS_GOOD = 0.9  # A depth scale fits too if it fits this fraction as well as the
 class Mistake(NamedTuple):
     cause: str
     detail: str
-    correction: tuple[Any, ...]  # What undoes it: a name and its numbers, so that it can be pickled and written out.
+    correction: tuple[Any, ...]  # The name and arguments of the correction, as plain data that can be pickled.
     fix: str = ""  # The argument that undoes it, if there is one.
 
 
@@ -42,29 +42,31 @@ class Passed(NamedTuple):
 
 
 def spread_over(size: Size, count: int = 24) -> Points:
-    """`count` by `count` points, evenly over an image."""
+    """Return a regular grid of `count` by `count` points over an image."""
     x, y = np.meshgrid(*((np.arange(count) + 0.5) * side / count - 0.5 for side in size))
     return x.ravel(), y.ravel()
 
 
 def agreement(frames: Frames, where_seen: bool = False) -> float:
-    """The share of frame 1's depth that frame 2 measures too, within about 2%. No image is read.
+    """Return the fraction of frame 1's depth that agrees with frame 2's, within about 2%. No image is read.
 
-    With `where_seen`, it is the share of those points only that land on frame 2's depth.
+    With `where_seen`, only the points that land on a known depth of frame 2 are counted.
     """
     first, second = frames
     if first.inverse_depth is None:
         return 0
     x, y = spread_over(first.size)
-    inverse_depth, row = first.inverse_depth_at(x, y, interpolated=False), second.camera.pinhole_from(first.camera)[2]
-    depth = projected_depth(row, *first.camera.without_lens(x, y), inverse_depth)
-    misfit = np.abs(depth * second.inverse_depth_at(*Depth(*frames).probe(x, y), interpolated=False) - 1) / 0.02
+    inverse_depth = first.inverse_depth_at(x, y, interpolated=False)
+    depth_row = second.camera.pinhole_from(first.camera)[2]
+    depth = projected_depth(depth_row, *first.camera.without_lens(x, y), inverse_depth)
+    x2, y2 = Depth(*frames).probe(x, y)
+    misfit = np.abs(depth * second.inverse_depth_at(x2, y2, interpolated=False) - 1) / 0.02
     count = np.isfinite(misfit if where_seen else inverse_depth).sum()
     return float(np.nansum(1 / (1 + misfit.clip(0, 1e3) ** 2)) / max(1, count))
 
 
 def likeliest_misreading(frames: Sequence[Frame], passed: Passed) -> Mistake | None:
-    """The one that makes the depths of successive frames agree, if any does."""
+    """Return the mistake whose correction makes the depths of successive frames agree, or None if none does."""
     pairs = list(pairwise(frames))
 
     def merit(correction: tuple[Any, ...]) -> float:
@@ -82,20 +84,27 @@ def likeliest_misreading(frames: Sequence[Frame], passed: Passed) -> Mistake | N
 
 
 def misreadings(frames: Frames, passed: Passed, merit: Callable[[tuple[Any, ...]], float]) -> Iterator[Mistake]:
-    """The usual mistakes with cameras and depth. An amount is that whose correction has the most `merit`."""
+    """Yield the common mistakes with cameras and depth.
+
+    `merit` scores a correction. For a numeric mistake, such as the depth scale, the value that scores best is used.
+    """
     to_world = passed.pose == "camera_to_world"
-    pose = f"pose={'world_to_camera' if to_world else 'camera_to_world'!r}"
-    axes = "opengl" if passed.axes == "opencv" else "opencv"
+    pose = "pose='world_to_camera'" if to_world else "pose='camera_to_world'"
+    if passed.axes == "opencv":
+        axes, turned = "opengl", "the cameras have y up and z backward"
+    else:
+        axes, turned = "opencv", "the cameras have y down and z forward"
     inverted = "camera-to-world and world-to-camera are confused"
-    turned = f"the cameras have y {'up and z backward' if axes == 'opengl' else 'down and z forward'}"
     yield Mistake("pose inverted", inverted, ("poses", passed.axes, True, passed.axes), pose)
     yield Mistake("OpenGL axes", turned, ("poses", passed.axes, False, axes), f"axes={axes!r}")
     both = f"axes={axes!r}, {pose}"
     yield Mistake("OpenGL axes", f"{turned}, and {inverted}", ("poses", passed.axes, True, axes), both)
     yield Mistake("pose inverted", "the motion is from camera 2 to camera 1", ("exchange", "pose"))
     for is_to_world, (step, order) in product((to_world, not to_world), ((-1, "4, 5, 6, 3"), (1, "6, 3, 4, 5"))):
-        detail = f"w is {'first, but was read as last' if step < 0 else 'last, but was read as first'}"
-        fix = f"poses=poses[:, [0, 1, 2, {order}]]" + f", {pose}" * (is_to_world != to_world)
+        detail = "w is first, but was read as last" if step < 0 else "w is last, but was read as first"
+        fix = f"poses=poses[:, [0, 1, 2, {order}]]"
+        if is_to_world != to_world:
+            fix += f", {pose}"
         yield Mistake("quaternion order", detail, ("quaternion", passed.axes, to_world, step, is_to_world), fix)
     yield from _other_resolution(frames[0], passed, merit)
     if frames[0].inverse_depth is None:
@@ -119,7 +128,7 @@ def _other_resolution(frame: Frame, passed: Passed, merit: Callable[[tuple[Any, 
         return
     options = [(across, down), *((factor, factor) for factor in across * 2 ** np.linspace(-0.12, 0.12, 13))]
     across, down = map(float, max(options, key=lambda factors: merit(("intrinsics", *factors))))
-    if max(abs(across - 1), abs(down - 1)) > 0.1:  # Less is an error of calibration.
+    if max(abs(across - 1), abs(down - 1)) > 0.1:  # A smaller difference may be an error of calibration.
         width, height = np.rint(np.multiply(passed.intrinsics_size or frame.size, (across, down))).astype(int)
         detail, fix = f"they fit images of about {width} x {height}", f"intrinsics_size=({width}, {height})"
         yield Mistake("intrinsics at another resolution", detail, ("intrinsics", across, down), fix)
@@ -140,12 +149,15 @@ def _other_depth_scale(frames: Frames, merit: Callable[[tuple[Any, ...]], float]
     factor = best_of(apart / (baseline * np.nanmedian(inverse_depth)))
     for reach in (1 / 4, 1 / 24):
         factor = best_of(factor * 2 ** np.linspace(-reach, reach, 9))
-    if 1 / _POSE_NOISE < factor < _POSE_NOISE:  # Units differ by more.
+    if 1 / _POSE_NOISE < factor < _POSE_NOISE:  # A wrong unit would be off by more.
         return
-    found, scale = merit(("depth scale", factor)), float(f"{factor * first.depth_scale:.3g}")
-    near = [each for each in _ROUND_SCALES if 0.85 < each / scale < 1.18]
-    if near and merit(("depth scale", usual := best_of(np.divide(near, first.depth_scale)))) > 0.93 * found:
-        scale = usual * first.depth_scale
+    best_merit = merit(("depth scale", factor))
+    scale = _rounded(factor * first.depth_scale)
+    round_scales = [each for each in _ROUND_SCALES if 0.85 < each / scale < 1.18]
+    if round_scales:
+        round_factor = best_of(np.divide(round_scales, first.depth_scale))
+        if merit(("depth scale", round_factor)) > 0.93 * best_merit:
+            scale = round_factor * first.depth_scale
     yield _depth_scale_mistake(first.depth_scale, scale, "")
 
 
@@ -182,7 +194,7 @@ def usual_unit_among(fits: Mapping[float, float]) -> float | None:
 
 
 def likeliest_depth_scale(given: float, estimate: float, fits: Mapping[float, float]) -> Mistake:
-    """Return the mistake of reading depth with the `given` scale. A usual unit that fits too goes before the estimate.
+    """Return the mistake of reading depth at the `given` scale. A usual unit that fits is preferred to the estimate.
 
     `fits` says how well the data fits each of `scales_to_compare(estimate)`.
     """
@@ -200,15 +212,16 @@ def likeliest_depth_scale(given: float, estimate: float, fits: Mapping[float, fl
 
 
 def reread(frames: Frames, correction: tuple[Any, ...]) -> Frames:
-    """The frames with a correction of `misreadings`."""
-    (name, *values), (first, second) = correction, frames
+    """Return the frames with the correction of one of the `misreadings` applied."""
+    name, *values = correction
+    first, second = frames
     if name != "exchange":
         return REREADINGS[name](first, *values), REREADINGS[name](second, *values)
     return borrowing(first, second, *values), borrowing(second, first, *values)
 
 
 def borrowing(frame: Frame, other: Frame, part: str) -> Frame:
-    """A frame with the 'pose' or the 'depth' of another."""
+    """Return `frame` with the 'pose' or the 'depth' of `other`."""
     if part == "pose":
         return _posed(frame, other.camera.camera_from_world)
     return replace(frame, inverse_depth=other.inverse_depth, depth_from_image=other.depth_from_image)
@@ -228,11 +241,14 @@ def _with_quaternion_rolled(frame: Frame, axes: str, was_to_world: bool, step: i
     if np.array_equal(pose, np.eye(4)):  # The first camera of a relative pose, which no quaternion gave.
         return frame
     pose = np.linalg.inv(pose) if was_to_world else pose
-    # For the quaternion q, as x y z w, this table is 4 q q^T. Its longest row is the most exact multiple of q.
-    turn, trace = pose[:3, :3], np.trace(pose[:3, :3])
-    axis = (turn - turn.T)[(2, 0, 1), (1, 2, 0)]
-    table = np.block([[turn + turn.T + (1 - trace) * np.eye(3), axis[:, None]], [axis, 1 + trace]])
-    pose = pose_from_quaternion(np.array([[*pose[:3, 3], *np.roll(table[table.diagonal().argmax()], step)]]))[0]
+    # For the quaternion q, as x y z w, this table is 4 q q^T. Its longest row is the most accurate multiple of q.
+    rotation = pose[:3, :3]
+    trace = np.trace(rotation)
+    axis = (rotation - rotation.T)[(2, 0, 1), (1, 2, 0)]
+    table = np.block([[rotation + rotation.T + (1 - trace) * np.eye(3), axis[:, None]], [axis, 1 + trace]])
+    quaternion = table[table.diagonal().argmax()]
+    row = [*pose[:3, 3], *np.roll(quaternion, step)]
+    pose = pose_from_quaternion(np.array([row]))[0]
     return _posed(frame, AXES[axes] @ (np.linalg.inv(pose) if to_world else pose))
 
 
@@ -251,9 +267,8 @@ class _AlongRays(Frame):
 
     def inverse_depth_at(self, x: Array, y: Array, interpolated: bool = True) -> Array:
         u, v = self.camera.rays(x, y)
-        return (super().inverse_depth_at(x, y, interpolated) * (1 + u * u + v * v) ** (self.power / 2)).astype(
-            np.float32
-        )
+        factor = (1 + u * u + v * v) ** (self.power / 2)
+        return (super().inverse_depth_at(x, y, interpolated) * factor).astype(np.float32)
 
 
 def _along_rays(frame: Frame, power: int) -> Frame:

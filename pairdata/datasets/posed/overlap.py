@@ -1,4 +1,4 @@
-"""Pairing frames by how much of one the other sees, measured on thumbnails of their depth, or else guessed."""
+"""Pairing frames by their overlap, which is measured on thumbnails of their depth, or estimated if they have none."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -12,18 +12,16 @@ from ...truth.depth import AGREEMENT
 from ...truth.frame import Frame
 
 _THUMBNAIL = 64, 48
-_CANDIDATES = 200  # Frames that each is compared with: half its neighbours in order, half spread over the rest.
-
-
-_WIDEST_TURN = 0.5  # The cosine of 60 degrees. With no depth to say what is hidden, views further apart are no pair.
-_USUAL_DEPTH = 20  # In steps from one camera to the nearest.
+_CANDIDATES = 200  # Each frame is compared with this many: half are its neighbours, and half are spread over the scene.
+_WIDEST_TURN = 0.5  # The cosine of 60 degrees. Without depth to show occlusion, views further apart are not paired.
+_USUAL_DEPTH = 20  # The assumed depth, as a multiple of the distance from a camera to its nearest neighbour.
 
 
 def pairs_by_overlap(frames: Iterable[Frame], overlap: tuple[float, float], most: int) -> tuple[Array, Array]:
     """Pair each frame with up to `most` others that see a fraction of it within `overlap`, spread over that range.
 
     Return the pairs, (M, 2) int32, and those fractions, (M,) float32.
-    A frame with no depth is taken to show a wall, at a guessed distance.
+    A frame with no depth is treated as a fronto-parallel plane at an estimated distance.
     """
     columns = zip(*map(_sketch, frames), strict=True)
     cameras, is_guessed, is_sparse, thumbnails, projections, clouds = map(np.array, columns)
@@ -44,21 +42,21 @@ def pairs_by_overlap(frames: Iterable[Frame], overlap: tuple[float, float], most
         agrees = np.abs(z * measured - 1) < 2 * AGREEMENT
         faces = poses[others, :3, 2] @ poses[first, :3, 2] > _WIDEST_TURN
         # Without a depth to compare with, a point counts as seen by a camera that faces the same way.
-        cannot_compare = (is_guessed[others] | is_guessed[first])[:, None] | (
-            is_sparse[others, None] & np.isnan(measured)
-        )
+        is_either_guessed = is_guessed[others] | is_guessed[first]
+        is_unmeasured = is_sparse[others, None] & np.isnan(measured)
+        cannot_compare = is_either_guessed[:, None] | is_unmeasured
         seen = shown & np.where(cannot_compare, faces[:, None], agrees)
-        share = seen.sum(axis=1) / max(1, np.isfinite(cloud[0]).sum())
-        ranked = [k for k in np.argsort(share, kind="stable") if overlap[0] <= share[k] <= overlap[1]]
+        fractions = seen.sum(axis=1) / max(1, np.isfinite(cloud[0]).sum())
+        ranked = [k for k in np.argsort(fractions, kind="stable") if overlap[0] <= fractions[k] <= overlap[1]]
         spread = np.linspace(0, len(ranked) - 1, min(most, len(ranked))).round().astype(int)
         for k in sorted(ranked[place] for place in spread):
             pairs.append((first, others[k]))
-            overlaps.append(share[k])
+            overlaps.append(fractions[k])
     return np.array(pairs, np.int32).reshape(-1, 2), np.array(overlaps, np.float32)
 
 
 def _guessed_depths(cameras: list[Camera], poses: Array) -> Array:
-    """How far each camera is from where all look, if they do converge; otherwise a usual distance."""
+    """Return each camera's distance to the point where the optical axes meet, or a default if they do not converge."""
     centres = poses[:, :3, 3]
     apart = (np.linalg.norm(centres - centre, axis=1) for centre in centres[:: len(centres) // _CANDIDATES + 1])
     step = np.median([distances.min(initial=np.inf, where=distances > 0) for distances in apart])
@@ -69,11 +67,11 @@ class _Sketch(NamedTuple):
     """What is kept of a frame while its scene's pairs are found."""
 
     camera: Camera
-    is_guessed: bool  # It has no depth.
-    is_sparse: bool  # Its depth is at scattered pixels, as from lidar or structure from motion.
-    thumbnail: Array  # 1 / depth.
-    projection: Array  # From the world onto the thumbnail.
-    cloud: Array  # Some of its points, (4, n), in its own axes.
+    is_guessed: bool  # The frame has no depth map.
+    is_sparse: bool  # Its depth is known only at scattered pixels, as from LiDAR or structure from motion.
+    thumbnail: Array  # Inverse depth.
+    projection: Array  # From world coordinates to the thumbnail's pixels.
+    cloud: Array  # Some of its points, (4, n), in camera coordinates.
 
 
 def _sketch(frame: Frame) -> _Sketch:

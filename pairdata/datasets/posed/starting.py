@@ -21,11 +21,11 @@ _Result = TypeVar("_Result")
 
 
 class SceneJob(NamedTuple):
-    """The reading of one description."""
+    """The work of reading one scene description, such as a transforms.json."""
 
     read: Callable[[ListedFolder], ReadScenes]
-    key: str | None  # What tells it from all others in the cache; None if it is not to be cached.
-    readers: Sequence[Reader]  # Those that its frames may name.
+    key: str | None  # Its key in the cache, or None if it is not to be cached.
+    readers: Sequence[Reader]  # The readers that its frames may name.
 
 
 def run_job(job: SceneJob, folder: ListedFolder, cache: Cache | None) -> ReadScenes:
@@ -45,7 +45,8 @@ def run_job(job: SceneJob, folder: ListedFolder, cache: Cache | None) -> ReadSce
     found = cache.fetch_listing(f"scenes {saved.VERSION} {job.key}", build, is_current)
     if fresh:
         return fresh[0]
-    readers = {name: reader for reader in job.readers if (name := reader_name(reader)) is not None}
+    named_readers = {reader_name(reader): reader for reader in job.readers}
+    readers = {name: reader for name, reader in named_readers.items() if name is not None}
     listed = None if found is None else saved.from_bytes(found.plane(0)[:], readers)
     return listed or job.read(folder.for_one_scene())
 

@@ -10,22 +10,24 @@ from ...transforms.core.arrays import Array, Size, no_data
 from ...transforms.geometry.matrices import Matrix
 
 _WIDEST = 150  # Degrees that a pinhole camera can be believed to see.
-_MOST_SKEW = 0.25  # Of the focal length.
-_OFF_CENTRE = 1.3  # A principal point this many times too near or too far, on both axes, is that of another size.
+_MOST_SKEW = 0.25  # As a fraction of the focal length.
+_OFF_CENTRE = 1.3  # A principal point that is off by this factor on both axes belongs to another image size.
 
 
 def check_intrinsics(name: str, intrinsics: Matrix, size: Size, remedy: str) -> None:
     """Refuse a K that is for another size, in other units, or of a turned image."""
-    if cause := _impossibility(intrinsics, size) or _misfit(intrinsics, size):
+    cause = _impossibility(intrinsics, size) or _misfit(intrinsics, size)
+    if cause:
         raise DataError(f"{name}: its intrinsics do not fit its {size[0]} x {size[1]} pixels: {cause}. {remedy}")
 
 
 def check_stated_intrinsics(name: str, intrinsics: Matrix, size: Size) -> str:
-    """Check a K whose file says that it is for this size. Refuse what no camera has, and return any other doubt.
+    """Check a K whose file states its image size. Refuse an impossible K, and return any other doubt as text.
 
-    A principal point far from the centre is only a doubt here, since it is true of a cropped image.
+    A principal point far from the centre is only a doubt here, since a cropped image has such a principal point.
     """
-    if cause := _impossibility(intrinsics, size):
+    cause = _impossibility(intrinsics, size)
+    if cause:
         remedy = "Correct the file, or give the frames to PosedFrames, whose intrinsics_size says what K is for."
         raise DataError(f"{name}: its intrinsics do not fit its {size[0]} x {size[1]} pixels: {cause}. {remedy}")
     return _misfit(intrinsics, size)
@@ -54,7 +56,7 @@ def _misfit(intrinsics: Matrix, size: Size) -> str:
 
 
 def uniform_scale(pose: Array) -> float:
-    """Return the factor by which a pose's rotation is scaled, as Blender leaves it; 1 if it is none, or not uniform."""
+    """Return the uniform scale in a pose's rotation, as Blender writes it. Return 1 if there is no uniform scale."""
     if pose.shape not in ((3, 4), (4, 4)):
         return 1
     squares = pose[:3, :3] @ pose[:3, :3].T
@@ -64,7 +66,7 @@ def uniform_scale(pose: Array) -> float:
 
 
 def has_pose(pose: Array) -> bool:
-    """False for what trackers write when they are lost: NaN, inf, a marker, or one value for the whole rotation."""
+    """Return False for what a lost tracker writes: NaN, inf, a no-data marker, or one value for the whole rotation."""
     is_marked = ~(np.abs(pose) < 1e30) | (no_data(pose) & (np.abs(pose) < 1e6))
     return not is_marked.any() and not (pose.ndim == 2 and np.ptp(pose[:3, :3]) == 0)
 
@@ -82,7 +84,7 @@ def checked_intrinsics(intrinsics: Any, name: str) -> Array:
 
 
 def checked_pose(pose: Array, name: str) -> Array:
-    """A (3, 4) or (4, 4) rotation and translation, as (4, 4)."""
+    """Check that a (3, 4) or (4, 4) pose is a rotation and a translation, and return it as (4, 4)."""
     rigid = pose.shape in ((3, 4), (4, 4)) and not pose[3:, :3].any()
     if not rigid or np.abs(pose[:3, :3] @ pose[:3, :3].T - np.eye(3)).max() > 1e-2:
         raise DataError(f"{name}: its pose must be a rotation and a translation, as [R | t], got {pose.tolist()}")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -12,31 +12,59 @@ from ...transforms.core.arguments import number, one_of
 from ...transforms.geometry.lens import check_lens
 from .checks import checked_intrinsics, checked_pose, has_pose, uniform_scale
 
+Axes = Literal["opencv", "opengl"]
+
 _HALF_PIXEL = np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])
-AXES = {"opencv": np.eye(4), "opengl": np.diag([1.0, -1, -1, 1])}  # Our camera from one with those axes.
+# For each convention, the matrix from its camera coordinates to OpenCV's, which pairdata uses.
+AXES = {"opencv": np.eye(4), "opengl": np.diag([1.0, -1, -1, 1])}
 
 
 @dataclass(frozen=True)
 class PosedFrame:
-    """One image with its camera.
+    """One image with its camera and depth, for a `PosedPairs` adapter. **The pose is world-to-camera by default.**
+
+    **This is the opposite of the dataset `pairdata.PosedFrames`, whose default is camera-to-world.** For a
+    camera-to-world pose, as SLAM systems and NeRF tools give it, pass `to_world=True`.
+
+    Files are given by their names within the dataset's folder. A depth map or mask may also be given as
+    `(name, reader)`, where `reader` is a function from a path to an (H, W) array.
 
     Args:
-        image: a name in the dataset's folder.
-        depth: a name, (name, reader) or None. The map holds z at any resolution, and 0 where unknown.
-        intrinsics: K, (3, 3), with pixel centres at integers unless `corner_origin` puts their corners there.
-        pose: (4, 4) or (3, 4), camera from world unless `to_world`. With NaN, or None, the frame is left out.
-        scene: frames of one scene stay on one side of a split.
-        depth_scale: units of the depth map per unit of the poses: 1000 for millimetres and metres.
-        depth_intrinsics: the depth map's own K, if it is not a resized image.
-        lens: the name of a COLMAP camera model, and its parameters after the focal lengths and the centre.
-        size: the (width, height) that the image must have, if the camera says.
-        is_depth_resized: whether the depth map may have another size than the image.
-        axes: 'opencv' for a camera with x right, y down and z forward, or 'opengl' for y up and z backward.
-        intrinsics_size: the (width, height) for which `intrinsics` were made; they are scaled to the image.
-            (1, 1) is for normalised coordinates, which always count from the corner.
-        mask: a name or (name, reader), at any resolution: set where the image is to be used.
-        is_distance: the map holds distances along the rays, and not z.
-        max_depth: in the poses' units. What the map has beyond that is unknown.
+        image: The name of the image.
+        depth: The depth map, or None if there is none. It may have any resolution, and holds 0 where depth is unknown.
+        intrinsics: K, (3, 3), in pixels of the image.
+        pose: A (4, 4) or (3, 4) matrix, **world-to-camera unless `to_world` is set**. If it is None or holds NaN, the
+            frame is left out.
+        scene: A name for the frames that `split` must keep together. If it is empty, the frames of one `Scene` get the
+            name of its first image.
+        to_world: Whether `pose` is camera-to-world. **The default is the opposite of `PosedFrames`'s.**
+        corner_origin: Whether the intrinsics put the centre of the first pixel at (0.5, 0.5), as COLMAP does. By
+            default it is at (0, 0), as in OpenCV.
+        depth_scale: The number of units of the depth map in one unit of the pose, such as 1000 for depth in
+            millimetres and a pose in metres.
+        depth_intrinsics: The depth map's own K, (3, 3). With None, the map covers the same field of view as the image.
+        lens: The name of a COLMAP camera model, and its parameters after the focal lengths and the principal point,
+            such as `("OPENCV", [k1, k2, p1, p2])`. With None, the camera is a pinhole.
+        size: The (width, height) that the image must have, if the camera's file states it.
+        is_depth_resized: Whether the depth map may have another resolution than the image.
+        axes: The axes of the camera: 'opencv' for x right, y down and z forward, or 'opengl' for y up and z backward.
+        intrinsics_size: The (width, height) for which `intrinsics` were calibrated. They are then scaled to the image.
+            Pass (1, 1) if they are normalised by width and height, in which case `corner_origin` does not apply to
+            them. With None, they are used as they are.
+        mask: A mask at any resolution, which is set where the image is to be used. With None, all pixels are used.
+        is_distance: Whether the depth map holds the distance along each ray, and not z along the optical axis.
+        max_depth: The largest valid depth, in the unit of the pose. Anything farther is unknown. With None, there is no
+            limit.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata.extend import PosedFrame
+        >>> K = np.array([[500, 0, 319.5], [0, 500, 239.5], [0, 0, 1]])
+        >>> camera_to_world = np.eye(4)
+        >>> PosedFrame("rgb/0.png", "depth/0.png", K, camera_to_world, to_world=True, depth_scale=1000).has_pose
+        True
+        >>> PosedFrame("rgb/1.png", "depth/1.png", K, np.full((4, 4), np.nan)).has_pose  # Tracking was lost.
+        False
     """
 
     image: str
@@ -52,20 +80,21 @@ class PosedFrame:
     lens: tuple[str, Sequence[float]] | None = None
     size: tuple[int, int] | None = None
     is_depth_resized: bool = True
-    axes: str = "opencv"
+    axes: Axes = "opencv"
     intrinsics_size: tuple[int, int] | None = None
     mask: Any = None
     is_distance: bool = False
     max_depth: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("intrinsics", "pose", "depth_intrinsics"):  # An adapter may fill one array anew for each frame.
-            if isinstance(matrix := getattr(self, name), np.ndarray):
+        for name in ("intrinsics", "pose", "depth_intrinsics"):  # An adapter may reuse one array for all its frames.
+            matrix = getattr(self, name)
+            if isinstance(matrix, np.ndarray):
                 object.__setattr__(self, name, matrix.copy())
 
     @property
     def has_pose(self) -> bool:
-        """False for what trackers write when they are lost: NaN, inf, a marker, or one value for the whole rotation."""
+        """Whether the pose is usable. A lost tracker writes NaN, inf, a no-data marker or a constant rotation block."""
         return self.pose is not None and has_pose(np.asarray(self.pose, np.float64))
 
 
@@ -95,10 +124,13 @@ def standardised(frame: PosedFrame) -> PosedFrame:
     if not frame.has_pose:
         return PosedFrame(frame.image, None, None, None)
     pose = np.array(frame.pose, np.float64)
-    if (scale := uniform_scale(pose)) != 1:  # The camera's place in the world stays as it is.
-        pose[:3, : 3 if frame.to_world else 4] /= scale
+    scale = uniform_scale(pose)
+    if scale != 1:  # Remove the scale, and keep the camera's position in the world.
+        scaled_columns = 3 if frame.to_world else 4
+        pose[:3, :scaled_columns] /= scale
     pose = checked_pose(pose, frame.image)
-    pose = AXES[one_of("axes", frame.axes, AXES)] @ (np.linalg.inv(pose) if frame.to_world else pose)
+    camera_from_world = np.linalg.inv(pose) if frame.to_world else pose
+    pose = AXES[one_of("axes", frame.axes, get_args(Axes))] @ camera_from_world
 
     intrinsics, depth_intrinsics = checked_intrinsics(frame.intrinsics, frame.image), None
     is_normalised = frame.intrinsics_size is not None and tuple(frame.intrinsics_size) == (1, 1)

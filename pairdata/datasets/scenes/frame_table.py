@@ -13,7 +13,7 @@ from ...io.store import Reader, Readers
 from ...transforms.core.arrays import Array
 from .frame import PosedFrame, file_of
 
-_NO_FILE, _USUAL_READER = -2, -1  # From 0 on, a number is a place in `FrameTable.readers`.
+_NO_FILE, _USUAL_READER = -2, -1  # A number from 0 up is an index into `FrameTable.readers`.
 _MOST_COEFFICIENTS = 12
 _NO_MATRIX = np.full((4, 4), np.nan)
 
@@ -34,7 +34,7 @@ SETTINGS = np.dtype(
         ("mask_reader", "i4"),
     ]
 )
-# What each frame has of its own. `settings` and `scene` are places in the table's lists of those.
+# What is specific to each frame. `settings` and `scene` are indices into the table's `settings` and `scenes`.
 RECORD = np.dtype([("pose", "f8", (3, 4)), ("settings", "i4"), ("scene", "i4")])
 
 

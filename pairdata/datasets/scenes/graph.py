@@ -20,7 +20,7 @@ class OverlapGraph:
         self._neighbours = edges[:, ::-1].ravel()[np.argsort(edges.ravel(), kind="stable")]
         self._starts = np.concatenate([[0], np.cumsum(np.bincount(edges.ravel(), minlength=frame_count))])
         components = _components(edges, frame_count)
-        self._reach = np.bincount(components)[components]  # For each frame, the frames connected to it, with itself.
+        self._reach = np.bincount(components)[components]  # For each frame, the size of its connected component.
 
     def can_start(self, pairs: Array, count: int) -> Array:
         """Return which pairs can begin a sample of `count` frames."""

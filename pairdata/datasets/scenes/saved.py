@@ -17,7 +17,7 @@ VERSION = 2  # Raise it when this form changes, or what an adapter makes of the 
 
 
 class ReadScenes(NamedTuple):
-    """What one description, such as a transforms.json, has given."""
+    """The result of reading one scene description, such as a transforms.json."""
 
     scenes: list[Scene]  # Their frames are a `FrameTable`.
     notes: list[Any]  # As `Notes.rows` gives them.

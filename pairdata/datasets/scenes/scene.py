@@ -16,19 +16,24 @@ from .frame_table import FrameTable
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """The frames of one place, and the pairs among them. `PosedPairs.list_scenes` yields these.
+    """The posed frames of one static scene, and the pairs among them. `PosedPairs.list_scenes` yields these.
 
-    A scene unpacks as `(frames, edges)`, and such a tuple may be yielded in its place.
+    A scene unpacks as `(frames, edges)`, and an adapter may yield such a tuple in its place.
 
     Args:
-        frames: The scene's frames. Those that name no `scene` of their own get the name of the first image.
+        frames: The scene's frames. A frame that names no `scene` of its own gets the name of the first image.
         edges: The pairs, as (M, 2) indices into `frames`. With None, pairs are found by how much the frames overlap.
-        overlaps: For each edge, the fraction of its first frame that the second one sees, if that is known.
-        is_ordered: Whether the frames are in the order of a video.
+        overlaps: For each of the M edges, the fraction of its first frame that its second frame sees. `with_overlap`
+            selects by it. With None, the overlap of listed edges is unknown.
+        is_ordered: Whether the frames are in the order of a video, as `MultiViewLoader` needs for `order="sequence"`.
 
     Example:
+        >>> import numpy as np
+        >>> from pairdata.extend import PosedFrame, Scene
         >>> frames = [PosedFrame(f"{n}.png", f"{n}.npy", np.eye(3), np.eye(4)) for n in range(3)]
         >>> scene = Scene(frames, edges=[(0, 1), (1, 2)], overlaps=[0.9, 0.8], is_ordered=True)
+        >>> [(scene.frames[a].image, scene.frames[b].image) for a, b in scene.edges]
+        [('0.png', '1.png'), ('1.png', '2.png')]
     """
 
     frames: Sequence[PosedFrame]
@@ -133,7 +138,8 @@ class SceneTable:
             order = list(range(end - start))
             names = [self.frames.images[number] for number in range(start, end)]
             if len(set(map(len, names))) > 1 and names == sorted(names):
-                order.sort(key=list(map(natural_order, names)).__getitem__)
+                keys = [natural_order(name) for name in names]
+                order.sort(key=keys.__getitem__)
             times[start:end] = np.argsort(order)
         return times
 
@@ -146,9 +152,10 @@ class SceneTable:
         return frame if frame.has_pose and frame.scene == self.frames.scene_of(number) else None
 
     def split_units(self, indices: Array, identify: Callable[[int], str]) -> SplitUnits:
-        """For `split`, with work for each frame and not for each pair. A pair belongs to its first frame's scene.
+        """Return the groups that `split` must keep together. A pair belongs to the scene of its first frame.
 
-        `identify` gives what tells the image of a frame, by its number, from all others.
+        The Python loops run over frames, and not over the far more numerous pairs. `identify` maps the number of a
+        frame to a unique identifier of its image.
         """
         first, second = (self.edges[:, side][indices] for side in (0, 1))
         frame_count, images = len(self.frames), self.frames.images

@@ -16,7 +16,20 @@ _SIZES = (640, 480), (480, 640), (720, 480), (560, 560)
 
 
 class DemoImages(Dataset):
-    """`n` generated scenes of about 640 x 480 pixels: textured shapes, grids and lettering. `seed` picks the set."""
+    """Generated images of textured shapes, grids and lettering, to try pairdata without a download.
+
+    Each image has one of four sizes, as (width, height): (640, 480), (480, 640), (720, 480) or (560, 560).
+
+    Args:
+        n: The number of images.
+        seed: The seed that chooses the images. The same seed always gives the same images.
+
+    Example:
+        >>> from pairdata import DemoImages, PairLoader, auto_pairs
+        >>> pairs = auto_pairs(DemoImages(8))
+        >>> PairLoader(pairs, crop=(96, 128), what="aflow")[0]["aflow"].shape
+        (2, 96, 128)
+    """
 
     def __init__(self, n: int = 64, seed: int = 0) -> None:
         self.nimg, self.seed = whole_number("DemoImages: n", n, 1), whole_number("DemoImages: seed", seed)

@@ -1,6 +1,6 @@
-"""Pairs whose truth follows from how they are made: warped copies, aligned images, and jittered pairs."""
+"""Pairs whose ground truth follows from how they are made: warped copies, aligned images, and augmented pairs."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,11 +22,14 @@ from ...transforms.rendering.view import View, repainted
 from ...truth.homography import Homography
 from ...truth.pair import Pair
 from ..base import Request, checked_images, image_count, image_id, image_name, overrides, view_of
+from ..interfaces import ImageLike, ImageSource, PairSource
 from ..pairs import Identity, PairDataset, Routed, checked_pairs
+
+Transforms = str | Callable[..., Any] | Sequence[Any] | None  # A spec string, a transform, or a list of either.
 
 
 class _OverImages(PairDataset):
-    """Pairs made from the images of `dataset`, or, without one, from a subclass's own."""
+    """Pairs made from the images of `dataset`. If that is None, a subclass provides the images itself."""
 
     dataset: Any = None
 
@@ -60,9 +63,27 @@ class _OverImages(PairDataset):
 
 
 class SyntheticPairDataset(_OverImages):
-    """One pair per image of `dataset`: image 1 is the image after `scale`, and image 2 is that after `distort`."""
+    """Pairs of a photograph and a randomly warped copy, with exact ground truth. There is one pair for each image.
 
-    def __init__(self, dataset: Any, scale: Any = "", distort: Any = "") -> None:
+    Image 1 is the photograph after `scale`. Image 2 is image 1 after `distort`. A loader draws the transforms anew for
+    each sample. `auto_pairs` makes such a dataset with the usual settings.
+
+    Args:
+        dataset: The images, such as an `ImgFolder`.
+        scale: The transforms that both images share, as a spec string, a transform or a list. By default there are
+            none.
+        distort: The transforms of image 2 alone, in the same forms. By default there are none, so the two images are
+            equal.
+
+    Example:
+        >>> from pairdata import DemoImages, SyntheticPairDataset
+        >>> pairs = SyntheticPairDataset(DemoImages(4), scale="Scale(128)", distort="RandomRotation(20)")
+        >>> img1, img2, meta = pairs.get_pair(0, "homography")
+        >>> min(img1.size), meta["homography"].shape
+        (128, (3, 3))
+    """
+
+    def __init__(self, dataset: ImageSource, scale: Transforms = "", distort: Transforms = "") -> None:
         self.dataset = checked_images(dataset)
         self.scale, self.distort = instanciate_transformation(scale), instanciate_transformation(distort)
 
@@ -71,8 +92,18 @@ class SyntheticPairDataset(_OverImages):
         return self.nimg
 
     @staticmethod
-    def make_pair(img: Image.Image) -> tuple[Any, Any]:
-        """Return two aligned images made from the scaled one. Overriding this has the whole image rendered."""
+    def make_pair(img: Image.Image) -> tuple[ImageLike, ImageLike]:
+        """Make two aligned images from one. Override this to change the look of an image, as by style transfer.
+
+        Overriding it is slower, since the whole image is then rendered, and not only the crop.
+
+        Args:
+            img: The photograph after `scale`, as 8-bit RGB.
+
+        Returns:
+            Image 1, and image 2 before `distort`, as PIL images or (H, W, 3) uint8 arrays. Both must show the same
+            field of view as `img`. By default, both are `img` itself.
+        """
         return img, img
 
     def describe_pair(self, i: int, request: Request) -> Pair:
@@ -80,9 +111,9 @@ class SyntheticPairDataset(_OverImages):
         if self.make_pair is not SyntheticPairDataset.make_pair:
             scaled = Image.fromarray(render(view))  # This reads files, so a failure here is not the user's bug.
             with users_bugs(), user_code(request.rng):
+                made = (as_rgb(image, name="the result of make_pair") for image in self.make_pair(scaled))
                 view1, view2 = (
-                    repainted(view, pixels, Warp(resizing(view.size, pixels.shape[1::-1])))
-                    for pixels in (as_rgb(image, name="the result of make_pair") for image in self.make_pair(scaled))
+                    repainted(view, pixels, Warp(resizing(view.size, pixels.shape[1::-1]))) for pixels in made
                 )
         return Pair(view1, view2, Homography(IDENTITY)).jittered(self.distort, request.rng)
 
@@ -93,20 +124,49 @@ class SyntheticPairDataset(_OverImages):
         return [self.identify_image(i)]
 
 
-def auto_pairs(images: Any) -> SyntheticPairDataset:
-    """Make pairs of a set of images by a random scale (256 to 1024 pixels), a tilt and noise."""
+def auto_pairs(images: ImageSource) -> SyntheticPairDataset:
+    """Make training pairs from single photographs, with the usual random homographies.
+
+    Each photograph is scaled so that its shorter side is from 256 to 1024 pixels. Image 2 is a copy with a random
+    perspective tilt and pixel noise. For other transforms, use `SyntheticPairDataset`.
+
+    Args:
+        images: The photographs, such as an `ImgFolder`.
+
+    Returns:
+        A dataset with one pair for each photograph.
+
+    Example:
+        >>> from pairdata import ImgFolder, PairLoader, auto_pairs
+        >>> pairs = auto_pairs(ImgFolder("photos"))
+        >>> PairLoader(pairs, crop=(96, 128), what="aflow")[0]["aflow"].shape
+        (2, 96, 128)
+    """
     return SyntheticPairDataset(images, "RandomScale(256,1024,can_upscale=True)", "RandomTilting(0.5), PixelNoise(25)")
 
 
 class StillPairDataset(_OverImages):
-    """Pairs of aligned images, perhaps of different sizes. `image_pairs` lists them as two indices each.
+    """Pairs of aligned images, chosen by their indices in a dataset of images.
 
-    The images are those of `dataset`; a subclass may define `get_key` or `get_image` instead.
+    A pixel matches the pixel at the same place in the other image. If the two images differ in size, they are taken to
+    show the same field of view. For two folders with matching file names, use `PairFolders`.
+
+    Args:
+        dataset: The images. With None, a subclass must define `get_key` or `get_image`.
+        image_pairs: For each pair, the indices of its two images. With None, a subclass must set the attribute of the
+            same name.
+
+    Example:
+        >>> from pairdata import ImgFolder, StillPairDataset
+        >>> pairs = StillPairDataset(ImgFolder("photos"), image_pairs=[(0, 1), (2, 3)])
+        >>> img1, img2, meta = pairs.get_pair(0, "homography")
+        >>> img1.size, img2.size, round(float(meta["homography"][0, 0]), 3)  # The scale in x is 415 / 401.
+        ((401, 303), (415, 313), 1.035)
     """
 
     image_pairs: Sequence[Sequence[int]] = ()
 
-    def __init__(self, dataset: Any = None, image_pairs: Sequence[Sequence[int]] | None = None) -> None:
+    def __init__(self, dataset: ImageSource | None = None, image_pairs: Sequence[Sequence[int]] | None = None) -> None:
         if dataset is not None:
             self.dataset = checked_images(dataset)
         if image_pairs is not None:
@@ -119,7 +179,7 @@ class StillPairDataset(_OverImages):
     def describe_pair(self, i: int, request: Request) -> Pair:
         first, second = self.image_pairs[i]
         view1, view2 = view_of(self, int(first), request), view_of(self, int(second), request)
-        if isinstance(view2.source, ImageFile):  # Files are turned by their EXIF data, or by its loss.
+        if isinstance(view2.source, ImageFile):  # A turned file probably has a wrong or lost EXIF orientation.
             check_not_turned(view2.source.path, view2.size, view1.size, NOT_ALIGNED)
         elif is_turned(view1.size, view2.size):
             warn_once(f"{self._origin()}: some aligned pairs have one image upright and the other on its side")
@@ -134,18 +194,42 @@ class StillPairDataset(_OverImages):
 
 
 class TransformedPairs(Routed):
-    """The pairs of `dataset`, jittered: `both` on both images with one draw, then `first` on image 1 and `trf` on 2.
+    """Data augmentation for any dataset of pairs. The ground truth is transformed with the images.
 
-    Before that, with probability `swap`, the two images change places. With probability `mirror`, they are
-    mirrored and change places, which keeps a stereo pair's left image first. Neither is done where there are
-    no labels from image 2 to image 1, or where a carried map is there for one image only.
+    The steps run in this order: `mirror`, `swap`, `both`, `first`, `trf`. `mirror` and `swap` exchange the two images,
+    so they are skipped for a pair that has no ground truth from image 2 to image 1, or that has a carried map for only
+    one of its images.
+
+    Args:
+        dataset: The pairs.
+        trf: The transforms of image 2, as a spec string, a transform or a list. By default there are none.
+        first: The transforms of image 1, in the same forms.
+        both: The transforms of both images, in the same forms. Their random parameters are drawn once for the pair.
+        mirror: The probability that both images are mirrored left to right and exchanged. The exchange keeps the left
+            image of a stereo pair first.
+        swap: The probability that the two images are exchanged.
+
+    Example:
+        >>> from pairdata import PairList, TransformedPairs
+        >>> pairs = TransformedPairs(PairList("pairs.csv"), both="Scale(150)")  # From 300 x 300, with a flow of -8.
+        >>> img1, img2, meta = pairs.get_pair(0, "flow")
+        >>> img1.size, round(float(meta["flow"][50, 50, 0]))
+        ((150, 150), -4)
     """
 
     def __init__(
-        self, dataset: Any, trf: Any = "", *, first: Any = "", both: Any = "", mirror: float = 0, swap: float = 0
+        self,
+        dataset: PairSource,
+        trf: Transforms = "",
+        *,
+        first: Transforms = "",
+        both: Transforms = "",
+        mirror: float = 0,
+        swap: float = 0,
     ) -> None:
         self.swap = number("swap", swap, 0, 1)
-        self.dataset, self.mirror = checked_pairs(dataset), number("mirror", mirror, 0, 1)
+        self.dataset = checked_pairs(dataset)
+        self.mirror = number("mirror", mirror, 0, 1)
         self.trf, self.first, self.both = map(instanciate_transformation, (trf, first, both))
 
     @lazy
@@ -165,12 +249,15 @@ class TransformedPairs(Routed):
         if mirrors or swaps:
             request = replace(request, wanted=request.wanted | {"aflow21"})
         pair = super().describe_pair(i, request)
-        if mirrors and (swapped := _swapped(pair, "mirrored")) is not pair:
-            pair = swapped.with_views(*(view.warped(scaling(-1, 1, view.size[0])) for view in swapped.views))
+        if mirrors:
+            swapped = _swapped(pair, "mirrored")
+            if swapped is not pair:
+                pair = swapped.with_views(*(view.warped(scaling(-1, 1, view.size[0])) for view in swapped.views))
         if swaps:
             pair = pair.reversed() if pair.has_only_cameras and not request.maps else _swapped(pair, "swapped")
         pair = pair.with_views(*apply_to_all(self.both, pair.views, rng))
-        return pair.with_views(self.first.apply(pair.view1, rng), pair.view2).jittered(self.trf, rng)
+        view1 = self.first.apply(pair.view1, rng)
+        return pair.with_views(view1, pair.view2).jittered(self.trf, rng)
 
 
 def _swapped(pair: Pair, change: str) -> Pair:

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import Any, Literal, get_args
 
 import cv2
 import numpy as np
@@ -21,9 +21,12 @@ from ...truth.pair import Pair
 from ...truth.parallax import ReliefScene, pair_of
 from ..base import Request, view_of
 from ..images import ImgFolder
+from ..interfaces import ImageSource
 from ..summary import Contents
 from .pairs import SyntheticPairDataset
 from .reliefs import NO_LAYERS, made_up_layers, made_up_relief, read_relief
+
+DepthMapKind = Literal["inverse", "relative", "z"]
 
 _DEPTH_ENDINGS = ".png", ".npy", ".npz", ".pfm", ".exr", ".tif", ".tiff", ".h5"
 
@@ -35,36 +38,53 @@ def _depth_path(path: Any) -> str:
 
 
 class ParallaxPairs(SyntheticPairDataset):
-    """Each photograph, and the same scene from a second place: posed pairs with parallax and occlusion.
+    """Posed pairs with parallax and occlusion, made by rendering each photograph from a second camera.
+
+    It is worth using with a depth map for each photograph, such as a monocular network's estimate. Without depth maps,
+    the geometry is random and unrelated to the picture, and makes poor training data. The second camera is drawn anew
+    for each sample.
 
     Args:
-        images: a dataset of images, or their folder, with its subfolders.
-        depths: a file for each image, in their order, or a folder of files with the images' names; at any resolution.
-            With None, a scene is made up for each draw: a relief, with slanted layers before it.
-        depth: what the files hold: 'inverse' depth of unknown scale and shift, as most monocular networks give;
-            'relative' depth that grows with distance, as Marigold gives; or true 'z', with 0 where unknown.
-            Depth and poses are then in the files' unit.
-        baseline: the range of the distance between the cameras, as a share of the nearest depth; at most 0.5.
-        turn: the second camera's largest rotation, in degrees; at most 45.
-        focal: the range of the focal length, as a multiple of the longer side; from 0.3 to 10.
+        images: A dataset of images, or a folder, which is searched with its subfolders.
+        depths: A folder of depth maps that have the images' names, or a list with one path for each image, in the
+            images' order. A map may have any resolution. With None, each sample gets a random hilly surface with
+            slanted planes in front of it.
+        depth: What the depth maps hold. 'inverse' is inverse depth of unknown scale and shift, as most monocular
+            networks give. 'relative' is depth of unknown scale and shift that grows with distance, as Marigold gives.
+            'z' is true depth with 0 where it is unknown, and the sample's depth and pose are then in the maps' unit.
+        baseline: The distance between the cameras, as a fraction of the nearest depth. It is a range `(low, high)` or
+            one number, of at most 0.5.
+        turn: The largest rotation of the second camera, in degrees, up to 45.
+        focal: The focal length, as a multiple of the image's longer side. It is a range `(low, high)` or one number,
+            from 0.3 to 10.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata import DemoImages, ParallaxPairs
+        >>> np.save("floor.npy", np.linspace(0, 1, 48)[:, None] * np.ones(64))  # Inverse depth grows downwards.
+        >>> pairs = ParallaxPairs(DemoImages(1), depths=["floor.npy"])
+        >>> img1, img2, meta = pairs.get_pair(0, "K1 T_1to2")
+        >>> meta["K1"].shape, meta["T_1to2"].shape
+        ((3, 3), (4, 4))
     """
 
     def __init__(
         self,
-        images: Any,
+        images: ImageSource | StrPath,
         depths: Iterable[StrPath] | StrPath | None = None,
         *,
-        depth: str = "inverse",
+        depth: DepthMapKind = "inverse",
         baseline: tuple[float, float] | float = (0.06, 0.2),
         turn: float = 10,
         focal: tuple[float, float] | float = (0.7, 1.3),
     ) -> None:
         super().__init__(ImgFolder(images, recursive=True) if isinstance(images, str | os.PathLike) else images)
-        self._kind = check.one_of("depth", depth, ("inverse", "relative", "z"))
+        self._kind = check.one_of("depth", depth, get_args(DepthMapKind))
         if depths is None and depth != "inverse":
             raise ValueError(f"depth={depth!r} would have no effect, since there are no depths")
         self._baseline = check.fixed_or_interval("baseline", baseline, 0, 0.5)
-        self._turn, self._focal = check.number("turn", turn, 0, 45), check.fixed_or_interval("focal", focal, 0.3, 10)
+        self._turn = check.number("turn", turn, 0, 45)
+        self._focal = check.fixed_or_interval("focal", focal, 0.3, 10)
         if isinstance(depths, str | os.PathLike):
             depths = self._matched(depths)
         self._depths = None if depths is None else Names(map(_depth_path, depths))
@@ -72,13 +92,18 @@ class ParallaxPairs(SyntheticPairDataset):
             raise ValueError(f"images and depths must be as many, got {self.nimg} and {len(self._depths)}")
 
     def _matched(self, root: StrPath) -> Iterable[str]:
-        folder, by_stem = existing_folder(root, "depth maps, or a list of them"), dict[str, list[str]]()
+        """Yield for each image the path of the depth map in `root` that has the image's name."""
+        folder = existing_folder(root, "depth maps, or a list of them")
+        by_stem: dict[str, list[str]] = {}
         for name in folder.files("", _DEPTH_ENDINGS, recursive=True):
             by_stem.setdefault(os.path.splitext(name)[0], []).append(name)
         for image in map(self.name_image, range(self.nimg)):
-            if len(found := by_stem.get(image) or by_stem.get(os.path.splitext(image)[0], [])) != 1:
-                none = f"no file ({' '.join(_DEPTH_ENDINGS)}) has the name of"
-                cause = f"{' and '.join(found)} both fit" if found else none
+            found = by_stem.get(image) or by_stem.get(os.path.splitext(image)[0], [])
+            if len(found) != 1:
+                if found:
+                    cause = f"{' and '.join(found)} both fit"
+                else:
+                    cause = f"no file ({' '.join(_DEPTH_ENDINGS)}) has the name of"
                 raise DataError(f"{folder.root}: {cause} the image {image}. Pass depths as a list to choose.")
             yield folder.path(found[0])
 
@@ -118,7 +143,7 @@ class ParallaxPairs(SyntheticPairDataset):
         angle, forward = rng.uniform(0, math.tau), rng.uniform(-0.6, 0.6)
         centre = np.array([math.cos(angle), math.sin(angle), forward]) / math.hypot(1, forward)
         centre *= rng.uniform(*self._baseline) * nearest
-        # It turns back towards the middle of the scene, and a little at random, so that the pictures overlap.
+        # The camera turns back towards the middle of the scene, so that the images overlap, and a little at random.
         most = math.radians(self._turn)
         turn = np.array([-centre[1], centre[0], 0]) / usual + rng.uniform(-1, 1, 3) * (0.3, 0.3, 0.7) * most
         motion = np.eye(4)

@@ -1,4 +1,4 @@
-"""The shape that `ParallaxPairs` gives to a photograph: made up, or read from a depth map. All is in 1 / depth."""
+"""The geometry that `ParallaxPairs` gives to a photograph, as inverse depth: random, or read from a depth map."""
 
 import math
 
@@ -14,14 +14,14 @@ from ...transforms.geometry.matrices import at_most
 from ...truth.relief_loops import CORNERS
 
 _LAYERS = 5, 9
-_CELLS, _HILLS = 48, 9  # Along the longer side: of a made-up relief, and of its random heights.
+_CELLS, _HILLS = 48, 9  # The number of cells of a random surface, and of its random heights, along the longer side.
 _FINEST = 768  # Cells along the longer side of a depth map. Rays are followed cell by cell.
 
 NO_LAYERS = np.zeros((0, 1 + CORNERS, 3))
 
 
 def made_up_relief(size: Size, rng: Rng) -> Array:
-    """A slope with hills, from 0.1 to 0.58."""
+    """Return a random slope with hills, as inverse depth from 0.1 to 0.58."""
     cells, hills = ([max(3, round(side * count / max(size))) for side in size] for count in (_CELLS, _HILLS))
     x, y = np.linspace(-1, 1, hills[0]), np.linspace(-1, 1, hills[1])[:, None]
     heights = rng.uniform(-0.06, 0.06) * x + rng.uniform(0, 0.12) * y + rng.uniform(-0.11, 0.11, hills[::-1])
@@ -29,7 +29,7 @@ def made_up_relief(size: Size, rng: Rng) -> Array:
 
 
 def made_up_layers(size: Size, rng: Rng) -> Array:
-    """Slanted polygons from 0.6 to 1, as `truth/relief_loops.py` takes them."""
+    """Return random slanted polygons with inverse depth from 0.6 to 1, in the form for `truth/relief_loops.py`."""
     count = int(rng.integers(*_LAYERS))
     x, y, radius, turn, lean, steepness, middle = rng.random((7, count, 1))
     centre, radius = x * size[0] + 1j * y * size[1], (0.08 + 0.17 * radius) * math.sqrt(size[0] * size[1])
@@ -44,19 +44,24 @@ def made_up_layers(size: Size, rng: Rng) -> Array:
 
 
 def read_relief(path: str, is_relative: bool) -> Array:
-    """float32 (h, w) with its holes filled from their rims: from 0 to 1 for a relative map, and else 1 / depth."""
+    """Read a depth map as float32 (h, w), with each hole filled from its edge.
+
+    A relative map is scaled to the range 0 to 1. Any other map is returned as inverse depth.
+    """
     stored = read_plane(path, "depth")
     values: Array
     with reading(path):
-        if is_relative:  # The largest whole number is the nearest point here, and no marker.
+        if is_relative:  # Here the largest integer is the nearest point, and not a no-data marker.
             values = np.where(no_data(stored) & (stored.dtype.kind == "f"), np.nan, stored).astype(np.float32)
         else:
             values = to_inverse_depth(stored)
-        if (holes := np.isnan(values)).all():
-            raise ValueError("it has no known value")
-    if not is_relative:  # Sky is marked by a number beyond all others. It must not move with what stands before it.
+        holes = np.isnan(values)
+        if holes.all():
+            raise ValueError("this depth map has no known value")
+    if not is_relative:  # Sky is marked by a huge depth. Put it at the back, so that it is not filled from its edge.
         values[holes & (stored > 0)] = np.nanmin(values)
-    if (holes := np.isnan(values)).any():
+    holes = np.isnan(values)
+    if holes.any():
         _, rims = cv2.distanceTransformWithLabels(holes.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
         values = values[~holes][rims.astype(np.intp) - 1]
     size = [max(2, side) for side in at_most((values.shape[1], values.shape[0]), _FINEST)]

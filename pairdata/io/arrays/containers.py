@@ -1,4 +1,4 @@
-"""Files that hold one array of numbers. No header is believed before it is compared with the file's length."""
+"""Files that hold one array of numbers. Each header is checked against the file's length before it is trusted."""
 
 import math
 import re
@@ -49,9 +49,24 @@ def container_in(file: IO[bytes]) -> str:
 
 
 def read_array(path: str, name: str = "") -> Array:
-    """Return the numbers in a .flo, PFM, .npy, COLMAP or picture file, or those called `name` in HDF5, .npz or EXR.
+    """Read the numbers in a file as they are stored, without interpreting them.
 
-    The kind is told by content. The top row comes first. A picture's channels are B, G, R, A, but EXR's R, G, B.
+    The format is detected from the content: .flo, PFM, .npy, .npz, HDF5, EXR, COLMAP's depth format, or an image.
+
+    Args:
+        path: The file. It may be in a zip file, or at a URL.
+        name: The dataset in an HDF5 file, the array in a .npz file, or the channel in an EXR file. It may be left
+            empty for a .npz file with one array, and for an EXR file with one channel or with RGB.
+
+    Returns:
+        An array in the stored dtype, usually (H, W) or (H, W, C), with the top row first. The channels of an image
+        are in OpenCV's order B, G, R, A, but those of an EXR file are R, G, B.
+
+    Example:
+        >>> from pairdata.extend import read_array
+        >>> depth = read_array("rgbd/depth/0.png")
+        >>> depth.shape, depth.dtype.name
+        ((240, 320), 'uint16')
     """
     with open_file(path) as file:
         return array_in(file, container_in(file), path, name)

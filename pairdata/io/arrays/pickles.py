@@ -52,7 +52,22 @@ class _NumpyOnly(pickle.Unpickler):
 
 
 def read_index(path: str, keys: Collection[str]) -> dict[str, Any]:
-    """Return those of `keys` that are in a .npz, a pickled dict, or a .npy of one. Only NumPy's types are unpickled."""
+    """Read a scene index that may hold pickles, such as MegaDepth's, without running any code from the file.
+
+    Only NumPy arrays and plain Python data are unpickled. Anything else raises a `DataError`.
+
+    Args:
+        path: A .npz file, a pickled dict, or a .npy file that holds a dict. It may be in a zip file, or at a URL.
+        keys: The entries to read.
+
+    Returns:
+        A dict with those of `keys` that the file has.
+
+    Example:
+        >>> from pairdata.extend import read_index
+        >>> read_index("megadepth/scene_info/0001.npz", ["poses"])["poses"].shape
+        (3, 4, 4)
+    """
     damage = (
         pickle.UnpicklingError,
         zipfile.BadZipFile,

@@ -39,10 +39,22 @@ class Found(NamedTuple):
 
 
 class Cache(Store, PrintsAsSpec):
-    """Decoded images, flow and depth in `folder`, filled on first use and shared by workers, ranks and runs.
+    """A cache of decoded images, flow and depth on local disk, which speeds up loading from the second epoch on.
 
-    `max_gb` bounds its size, in units of 10^9 bytes. Past that, or on a full disk, loading goes on from the files.
-    Samples are the same with or without it.
+    Pass it as the `cache` of a loader, or of a posed dataset. It fills as files are first read, and workers, ranks and
+    runs can share it. A file that changes is decoded again. Samples are the same with or without a cache.
+
+    Args:
+        folder: A folder on local disk. Only its subfolder `pairdata-cache` is written to.
+        max_gb: The largest size of the cache, in units of 10^9 bytes, or None for no limit. Once the cache or the disk
+            is full, there is one warning, and files that are not cached are decoded each time. Nothing is evicted.
+
+    Example:
+        >>> from pairdata import Cache, PairList, PairLoader
+        >>> cache = Cache("cache", max_gb=50)
+        >>> sample = PairLoader(PairList("pairs.csv"), crop=(96, 128), cache=cache)[0]
+        >>> cache.size() > 0
+        True
     """
 
     def __init__(self, folder: StrPath, max_gb: float | None = None) -> None:
@@ -56,6 +68,7 @@ class Cache(Store, PrintsAsSpec):
 
     @lazy
     def notices(self) -> Notices:
+        """Internal. The warnings that this cache has given."""
         return Notices(warn)
 
     @lazy
@@ -74,7 +87,7 @@ class Cache(Store, PrintsAsSpec):
         return read() if found is None else found.plane(0)
 
     def fetch_entry(self, path: str, kind: str, build: Build) -> Found | None:
-        """The entry for one way of reading a file, built if need be; None if there is none and no room for one."""
+        """Internal. Return the entry for one way of reading a file, and build it if needed. None if it cannot be."""
         name = _name_of(f"{kind}\0{absolute(path)}")
         try:
             stamp = [name, *storage_of(path).stamp(path)]
@@ -83,7 +96,7 @@ class Cache(Store, PrintsAsSpec):
         return self._stored(name, stamp, build) or self._built(name, stamp, build)
 
     def fetch_listing(self, key: str, build: Build, is_current: Callable[[dict[str, Any]], bool]) -> Found | None:
-        """Like `fetch_entry`, for what is made of many files. Processes that need it at once build it only once."""
+        """Internal. Like `fetch_entry`, for a result of many files. Processes that need it together build it once."""
         name = _name_of(key)
         found = self._stored(name, [name], build)
         if found is not None and is_current(found.facts):
@@ -99,13 +112,13 @@ class Cache(Store, PrintsAsSpec):
         return f"{self._home}/{name[:2]}/{name[2:]}.entry"
 
     def _stored(self, name: str, stamp: list[Any], build: Build) -> Found | None:
-        """Return the entry if it is there with that stamp. `build` serves if it proves to be damaged when read."""
+        """Return the entry if it exists with that stamp. `build` is called if a later read finds the entry damaged."""
         try:
             entry = Entry(self._target(name))
         except (OSError, ValueError):  # Missing, damaged or of another version: all mean "build it".
             return None
         if entry.facts.get("stamp") != stamp:
-            entry.close()  # Windows replaces no file that is open.
+            entry.close()  # Windows cannot replace a file that is open.
             return None
         return Found(entry.facts, partial(entry.plane, rebuild=lambda: self._rebuild(name, stamp, build)[1]))
 
@@ -145,7 +158,9 @@ class Cache(Store, PrintsAsSpec):
         except OSError as error:
             cause = error.strerror or error
             self.notices.record(
-                0, f"the cache in {self.folder} takes no more ({cause}); loading goes on from the files"
+                0,
+                f"Cannot write to the cache in {self.folder} ({cause}). Files that are not cached will be decoded each "
+                "time.",
             )
             return False
         return True
@@ -181,7 +196,11 @@ class Cache(Store, PrintsAsSpec):
         return sum(sizes) < recorded
 
     def size(self) -> int:
-        """The bytes that the entries take."""
+        """Measure the cache on disk.
+
+        Returns:
+            The total size of its entries, in bytes.
+        """
         return sum(path.stat().st_size for path in Path(self._home).glob("??/*.entry"))
 
 

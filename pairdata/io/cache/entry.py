@@ -25,7 +25,8 @@ _SALT = np.uint64(0x9E3779B97F4A7C15)  # So that a file of zeros does not check 
 
 
 def _checksums(blocks: Array) -> Array:
-    _add_up(blocks.view(np.uint64), sums := np.empty(len(blocks) // _BLOCK, np.uint64))
+    sums = np.empty(len(blocks) // _BLOCK, np.uint64)
+    _add_up(blocks.view(np.uint64), sums)
     return sums
 
 
@@ -39,10 +40,9 @@ def _add_up(words: Words1, out: Words1) -> None:
 
 
 def encode(facts: dict[str, Any], arrays: Sequence[Array]) -> Iterator[Array | bytes]:
-    """The pieces of an entry, in order."""
-    header = json.dumps(
-        {**facts, "arrays": [(array.dtype.str, array.shape, array.nbytes) for array in arrays]}
-    ).encode()
+    """Yield the pieces of an entry's file, in order."""
+    described = [(array.dtype.str, array.shape, array.nbytes) for array in arrays]
+    header = json.dumps({**facts, "arrays": described}).encode()
     yield _PREFIX.pack(_MAGIC, VERSION, len(header), zlib.crc32(header)) + header
     for array in arrays:
         blocks = np.zeros(array.nbytes + -array.nbytes % _BLOCK, np.uint8)
@@ -112,7 +112,7 @@ class StoredPlane:
         self._loaded = min(first, low), max(end, high)
         for start, stop in ((first, low), (high, end)):
             if start < stop and not self._entry.read_blocks(self._number, start, stop, self._buffer):
-                self._entry.close()  # Windows replaces no file that is open.
+                self._entry.close()  # Windows cannot replace a file that is open.
                 self._array, self._loaded = self._rebuild()[self._number], (0, len(self._buffer))
                 break
         return self._array[rows]

@@ -15,13 +15,14 @@ _PARSED = Recent[Array](100_000_000, lambda values: values.nbytes + _OVERHEAD)
 
 
 def parsed_once(path: str, reader: Reader, checked: Callable[[Array], Array], store: Store) -> Array:
-    """`checked(reader(path))` as one row of numbers: from memory or the cache, unless the file has changed."""
+    """Return `checked(reader(path))` as one row of numbers, from memory or the cache unless the file has changed."""
 
     def read() -> Array:
         return checked(reader(path)).reshape(1, -1)
 
     with reading(path):
-        if (name := reader_name(reader)) is None:
+        name = reader_name(reader)
+        if name is None:
             return read()
         if type(store) is not Store:
             return store.map_plane(path, f"numbers {name}", read)[:]

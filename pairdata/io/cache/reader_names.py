@@ -18,10 +18,10 @@ class _Unnameable(Exception):
 
 
 def reader_name(reader: Any) -> str | None:
-    """Text that changes with a function's code and with all that is bound to it; None if that is not plain values."""
+    """Return text that changes with a function's code and its bound values, or None if those are not plain data."""
     try:
         return _name(reader, 0)
-    except _Unnameable:  # An object may change without a trace, so what such a reader gives is not cached.
+    except _Unnameable:  # An object can change unnoticed, so the results of a reader that holds one are not cached.
         return None
 
 
@@ -55,9 +55,12 @@ def _name(value: Any, depth: int) -> str:
 
 @lru_cache(maxsize=256)
 def _code_name(code: CodeType) -> str:
-    # Sets of strings come in another order in each process.
-    constants = [
-        _code_name(each) if isinstance(each, CodeType) else sorted(map(repr, each)) if type(each) is frozenset else each
-        for each in code.co_consts
-    ]
+    constants = []
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            constants.append(_code_name(constant))
+        elif type(constant) is frozenset:  # A set of strings has a different order in each process.
+            constants.append(sorted(map(repr, constant)))  # type: ignore[arg-type]
+        else:
+            constants.append(constant)
     return hashlib.blake2b(code.co_code + ascii((constants, code.co_names)).encode(), digest_size=16).hexdigest()

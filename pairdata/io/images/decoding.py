@@ -21,7 +21,7 @@ from .jpeg import decode_jpeg
 
 NEWER_ENDINGS = (".heic", ".heif", ".avif")
 IMAGE_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", *NEWER_ENDINGS)
-# Pictures that a listing leaves out, but not in silence.
+# Images with these extensions are left out of a listing, with a warning.
 OTHER_ENDINGS = (".hif", ".gif", ".jp2", ".jfif", ".jpe", ".pnm", ".pbm", ".mpo")
 UNREAD_ENDINGS = (".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
 
@@ -34,7 +34,7 @@ _AS_STORED = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION | cv2.IMREAD_ANYDE
 
 
 def has_decoder(ending: str) -> bool:
-    """For one of `NEWER_ENDINGS`."""
+    """Return whether a decoder is installed for one of `NEWER_ENDINGS`."""
     return "AVIF" in _FORMATS if ending == ".avif" else find_spec("pillow_heif") is not None
 
 
@@ -113,7 +113,7 @@ def _deep_tiff_header(tags: tiff.Tags) -> Header:
 
 
 def _white(image: Image.Image) -> int | None:
-    """The largest value that a PPM or PGM declares. OpenCV scales by it only in 8-bit text files."""
+    """Return the largest value that a PPM or PGM declares, or None if OpenCV scales by it, as in 8-bit text files."""
     codec, _, _, arguments = image.tile[0] if image.format == "PPM" else ("", 0, 0, 0)  # type: ignore[attr-defined]
     if codec not in ("ppm", "ppm_plain") or not isinstance(arguments, tuple) or arguments[-1] is None:
         return None
@@ -188,7 +188,7 @@ def _by_opencv(data: bytes, header: Header, flags: int) -> Array:
 def decode_raw(data: bytes, name: str) -> tuple[Array, Header]:
     header = read_header(io.BytesIO(data), name)
     if header.format == "HEIF":
-        raise ValueError("HEIC is read for images only, and not for masks or other truth")
+        raise ValueError("HEIC is read for images only, and not for masks or other ground truth. Save it as a PNG.")
     if header.format == "JPEG" and header.mode != "CMYK":
         return decode_jpeg(data, header.size, 0, header.size[1], name)[..., ::-1], header
     if header.format == "GIF":  # Older OpenCV does not read it.
@@ -198,16 +198,25 @@ def decode_raw(data: bytes, name: str) -> tuple[Array, Header]:
     if header.mode != "deep":
         return _by_opencv(data, header, cv2.IMREAD_UNCHANGED), header
     pixels = tiff.decode_deep(data)
-    if header.markers:  # A type with no NaN gets the zero that is unknown in depth, disparity and masks alike.
-        pixels = np.where(np.isin(pixels, np.array(header.markers)), np.nan if pixels.dtype.kind == "f" else 0, pixels)
-    return pixels[..., [2, 1, 0, 3][: pixels.shape[2]]] if pixels.shape[2:] in ((3,), (4,)) else pixels, header
+    if header.markers:  # Integers have no NaN, but zero means unknown in depth, disparity and masks alike.
+        unknown = np.nan if pixels.dtype.kind == "f" else 0
+        pixels = np.where(np.isin(pixels, np.array(header.markers)), unknown, pixels)
+    return swap_red_and_blue(pixels), header
+
+
+def swap_red_and_blue(pixels: Array) -> Array:
+    """Convert between RGB(A) and OpenCV's BGR(A). Pixels with another number of channels are returned as they are."""
+    if pixels.shape[2:] not in ((3,), (4,)):
+        return pixels
+    order = [2, 1, 0, 3][: pixels.shape[2]]
+    return pixels[..., order]
 
 
 _NEEDED = b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"
 
 
 def without_metadata(data: bytes) -> bytes:
-    """The PNG with only the chunks that make its pixels. One that is cut short is refused here, not by libpng."""
+    """Return the PNG with only the chunks that define its pixels. Refuse a truncated file before libpng sees it."""
     kept, start, position, kind = [], 0, 8, b""
     while kind != b"IEND":
         if position + 12 > len(data):
@@ -225,7 +234,7 @@ _HEIF_BRANDS = b"hei", b"hev", b"mif", b"msf"
 
 
 def heif_size(data: bytes, name: str) -> Size:
-    """The upright size. In this format the turn is part of decoding, and the EXIF orientation only repeats it."""
+    """Return the upright (width, height). A HEIF decoder turns the image itself, so EXIF must not be applied again."""
     try:
         return _open_heif(data, name).size
     except RuntimeError as error:

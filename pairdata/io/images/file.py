@@ -70,7 +70,7 @@ class ImageFile(Source):
 
     @lazy
     def usable(self) -> Plane | None:
-        """Where pixels have data, if some have none. Only a float image is decoded to tell."""
+        """The mask of pixels that have data, or None if all do. Only an image that can have holes is decoded for it."""
         return None if self.header.markers is None else has_data(self._stored, self.header.markers)
 
     @lazy
@@ -79,14 +79,15 @@ class ImageFile(Source):
             data, header = file.read(), self.header
             if header.format == "TIFF" and self.options.bands is not None:
                 return decode_bands(data, self.options.bands)
-            if unused := unused_parts(io.BytesIO(data), header):
+            unused = unused_parts(io.BytesIO(data), header)
+            if unused:
                 warn_once(f"the TIFFs in {self._folder} have more than is used: {unused}. Choose the bands by bands=.")
             is_jpeg = header.format == "JPEG" and header.mode != "CMYK"
             return decode_jpeg(data, self.size, 0, self.size[1], self.path) if is_jpeg else decode_image(data, header)
 
     @property
     def _folder(self) -> str:
-        """A message that names the folder, and not the file, serves a whole dataset."""
+        """The image's folder. A warning that names the folder, and not the file, is given once for a whole dataset."""
         return os.path.dirname(without_credentials(self.path)) or "."
 
     def is_deep(self) -> bool:
@@ -129,25 +130,40 @@ class ImageFile(Source):
         return read_reduced(self._decoded[reduction], level - reduction, box)
 
     def view(self) -> View:
-        """The whole image, upright if the options say so and otherwise in its stored order."""
+        """Return a view of the whole image: upright if `options.exif` is set, and otherwise as it is stored."""
         view = View.of(self) if self.usable is None else View.of(self).but(usable=self.usable[:])
         decoded_upright = self.header.format == "TIFF"  # Neither library can be told not to turn a TIFF.
         if self.header.orientation not in _AXES or self.options.exif == decoded_upright:
             return view
-        # All orientations but the two quarter turns undo themselves.
         orientation = self.header.orientation
-        return oriented(view, {6: 8, 8: 6}.get(orientation, orientation) if decoded_upright else orientation)
+        if decoded_upright:  # Undo the turn. Each orientation is its own inverse, except for the two quarter turns.
+            orientation = {6: 8, 8: 6}.get(orientation, orientation)
+        return oriented(view, orientation)
 
 
 def oriented(view: View, orientation: int) -> View:
-    """Apply an EXIF orientation from 2 to 8. Truth is taken to speak of the result."""
+    """Apply an EXIF orientation from 2 to 8. The ground truth is taken to refer to the turned image."""
     turn = np.eye(3)
     turn[:2, :2] = _AXES[orientation]
-    (width, height), size = view.size, view.size if turn[0, 0] else view.size[::-1]
+    width, height = view.size
+    size = (width, height) if turn[0, 0] else (height, width)
     to_centre = translation((1 - width) / 2, (1 - height) / 2)
     return view.warped(translation((size[0] - 1) / 2, (size[1] - 1) / 2) @ turn @ to_centre, size).as_original()
 
 
 def image_size(path: str, exif: bool = False) -> tuple[int, int]:
-    """Return an image's (width, height) from its header; with `exif`, that of the upright image."""
+    """Read the size of an image from its header.
+
+    Args:
+        path: The image file. It may be in a zip file, or at a URL.
+        exif: Whether to give the size after the image is turned upright by its EXIF orientation.
+
+    Returns:
+        The (width, height) in pixels.
+
+    Example:
+        >>> from pairdata.extend import image_size
+        >>> image_size("photos/0.jpg")
+        (401, 303)
+    """
     return ImageFile(path, ImageOptions(exif)).view().size

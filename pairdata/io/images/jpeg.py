@@ -16,7 +16,7 @@ from ...transforms.core.arrays import Array, Size
 
 _BASELINE = 0xC0, 0xC1  # Sequential, with Huffman codes. A progressive file spreads each row over all its scans.
 _RESTART_INTERVAL, _SCAN, _END = 0xDD, 0xDA, 0xD9
-_WORTHWHILE = 0.9  # The largest share of the rows for which cutting costs less than it saves.
+_WORTHWHILE = 0.9  # The largest fraction of the rows for which cutting costs less than it saves.
 _SPARE_ROWS = 4  # A row's colour is interpolated from the rows below it too.
 _LOST_DATA = "premature end of data", "bad Huffman", "bad arithmetic", "instead of RST"  # In libjpeg's words.
 _REDUCTIONS = 0, cv2.IMREAD_REDUCED_GRAYSCALE_2, cv2.IMREAD_REDUCED_GRAYSCALE_4, cv2.IMREAD_REDUCED_GRAYSCALE_8
@@ -24,9 +24,10 @@ MOST_REDUCTION = len(_REDUCTIONS) - 1
 
 
 def decode_jpeg(data: bytes, size: Size, reduction: int, rows: int, name: str) -> Array:
-    """At least the first `rows` rows of the image reduced by 2**reduction, as (h, w, 3) uint8."""
+    """Decode at least the first `rows` rows of the image, reduced by 2**reduction, as (h, w, 3) uint8."""
     height = (rows + _SPARE_ROWS) << reduction
-    if (top := shortened(data, height)) is not None:
+    top = shortened(data, height)
+    if top is not None:
         return _lenient(top, (size[0], height), reduction)[:rows]
     try:
         return _turbo(data, size, reduction)
@@ -51,15 +52,17 @@ def _lenient(data: bytes | bytearray, size: Size, reduction: int) -> Array:
         return _turbo(data, size, reduction, strict=False)
     except ValueError as error:  # OpenCV also knows the rare ways of sampling colour.
         flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION | _REDUCTIONS[reduction]
-        if (pixels := cv2.imdecode(np.frombuffer(data, np.uint8), flags)) is None:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+        if pixels is None:
             raise ValueError("the JPEG data is truncated or damaged") from error
         return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
 
 def shortened(data: bytes, height: int) -> bytearray | None:
-    """A JPEG of the first `height` rows of `data`; None unless that is one complete scan of many more rows."""
+    """Cut a JPEG down to its first `height` rows. Return None unless it is one complete scan of many more rows."""
     segments = _segments(data)
-    facts, scan = next((segments[code] for code in _BASELINE if code in segments), None), segments.get(_SCAN)
+    facts = next((segments[code] for code in _BASELINE if code in segments), None)
+    scan = segments.get(_SCAN)
     if facts is None or scan is None or facts.stop - facts.start < 9:
         return None
     bits, full_height, width, channels = struct.unpack_from(">BHHB", data, facts.start)
@@ -86,7 +89,7 @@ def shortened(data: bytes, height: int) -> bytearray | None:
 
 
 def _segments(data: bytes) -> dict[int, slice]:
-    """Where the content of each kind of segment lies, up to the first scan or anything irregular."""
+    """Return where the content of each kind of segment lies, up to the first scan or the first irregularity."""
     segments, position = dict[int, slice](), 2
     while _SCAN not in segments and position + 4 <= len(data):
         lead, code, length = struct.unpack_from(">BBH", data, position)

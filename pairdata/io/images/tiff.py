@@ -65,7 +65,7 @@ def is_inverted(tags: Tags) -> bool:
 
 
 def no_data_markers(tags: Tags) -> list[float] | None:
-    """None if every pixel has data. Floats may be NaN, and GDAL names a further value in a tag of its own."""
+    """Return the values besides NaN that mean no data, as GDAL's tag names one. Return None if all pixels have data."""
     if _NO_DATA in tags:
         return [float(str(tags[_NO_DATA]).strip("\0 "))]
     return None if _first(tags, _SAMPLE_FORMAT, _UNSIGNED) == _UNSIGNED else []
@@ -86,7 +86,7 @@ def has_dropped_band(tags: Tags) -> bool:
 
 
 def has_further_page(file: BinaryIO) -> bool:
-    """Whether a second picture follows the first. An overview or a mask of the first is none."""
+    """Return whether a second image follows the first. An overview or a mask of the first image does not count."""
     tags: Any = read_tags(file)
     if not tags.next or tags.next >= file.seek(0, io.SEEK_END):
         return False
@@ -121,7 +121,7 @@ def _stored_bands(data: bytes, tags: Tags, bands: Sequence[int]) -> Array:
 
 
 def decode_deep(data: bytes) -> Array:
-    """The first page's stored numbers, upright, as (H, W) or as (H, W, C) in the file's order of channels."""
+    """Return the first page's stored numbers, upright, as (H, W) or as (H, W, C) in the file's order of channels."""
     tags = read_tags(io.BytesIO(data))
     if tags.get(_PHOTOMETRIC, _BLACK_IS_ZERO) not in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB):
         raise ValueError("a TIFF of over 8 bits must be grey or RGB: convert it")
@@ -147,5 +147,10 @@ def _by_tifffile(data: bytes, tags: Tags, page: int) -> Array:
 
 
 def _upright(pixels: Array, orientation: int) -> Array:
-    pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
-    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    return pixels

@@ -18,16 +18,19 @@ _SHORT_VALUES = 1 << 16
 
 
 def read_depth(path: str, markers: Collection[float] = ()) -> Array:
-    """(H, W) depths as they are stored, but with zero in place of `markers`."""
+    """Read (H, W) depths as they are stored, but with zero in place of the values in `markers`."""
     depth = read_plane(path, "depth")
-    return np.where(np.isin(depth.astype(np.float32), np.array(markers, np.float32)), 0, depth) if markers else depth
+    if not markers:
+        return depth
+    is_hole = np.isin(depth.astype(np.float32), np.array(markers, np.float32))
+    return np.where(is_hole, 0, depth)
 
 
 def to_inverse_depth(depth: Array) -> Array:
-    """1 / depth, which is linear across a plane: float32 (H, W), NaN where unknown."""
+    """Return 1 / depth, which is linear across a plane, as float32 (H, W) with NaN where depth is unknown."""
     if depth.dtype == np.uint16 and depth.size > _SHORT_VALUES:
         return looked_up(_inverses_of_shorts(), depth)
-    # Sensors mark holes with the largest number of their type. 65.535 is that of millimetres, made metres.
+    # Sensors mark holes with the largest number of their type. That becomes 65.535 if millimetres are made metres.
     largest = np.iinfo(depth.dtype).max if depth.dtype.kind in "iu" else 65.535
     with np.errstate(over="ignore", invalid="ignore"):
         depth = np.ascontiguousarray(depth, dtype=np.float32)
@@ -54,13 +57,41 @@ def _inverses_of_shorts() -> Array:
 
 
 def read_disparity(
-    path: str, scale: float | None = None, markers: Collection[float] | None = None, scales_floats: bool = True
+    path: str,
+    scale: float | None = None,
+    no_data: float | Collection[float] | None = None,
+    scales_floats: bool = True,
+    *,
+    markers: Collection[float] | None = None,
 ) -> Array:
-    """Return a left image's disparity as horizontal flow, (H, W). Stored values are `scale` per pixel.
+    """Read the disparity of a left image as horizontal flow, so that a disparity of 8 pixels gives -8.
 
-    `markers` are the stored values that mean unknown, besides NaN and the like; by default they are told by content.
+    Args:
+        path: A PNG, a PFM or any other file of `read_array`. It may be in a zip file, or at a URL.
+        scale: The number of stored units in one pixel of disparity. With None, it is 256 for a 16-bit PNG, as in KITTI,
+            and 1 for floats. Other files of integers need a scale. A negative scale reverses the sign.
+        no_data: One or more stored values that mean unknown, besides NaN, infinity and markers such as 65535. With
+            None, the file's content decides whether 0 or a negative value means unknown. Passing values replaces that
+            guess, so `()` says that zero and negative disparities are all real.
+        scales_floats: Whether `scale` also applies to a file of floats. With False, floats are taken as pixels.
+
+    Returns:
+        The flow along x in pixels, as float32 (H, W), with NaN where it is unknown.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata.extend import read_disparity
+        >>> np.save("left.npy", np.array([[8.0, 2.5, 500.0]]))
+        >>> read_disparity("left.npy", no_data=500).tolist()
+        [[-8.0, -2.5, nan]]
     """
-    return read_disparity_of_column(path, scale, markers, scales_floats)
+    if markers is not None:
+        if no_data is not None:
+            raise TypeError("read_disparity got both no_data and markers, which is its old name. Pass only no_data.")
+        no_data = markers
+    if isinstance(no_data, int | float | np.number):
+        no_data = [float(no_data)]
+    return read_disparity_of_column(path, scale, no_data, scales_floats)
 
 
 def read_disparity_of_column(
@@ -70,7 +101,7 @@ def read_disparity_of_column(
     scales_floats: bool = True,
     usual: float | None = None,
 ) -> Array:
-    """Like `read_disparity`, for one of many files whose `usual` marker of holes is known."""
+    """Like `read_disparity`, for one of a column's files. `usual` is the value that marks holes in most of them."""
     values, is_float, scale = _stored_disparity(path, scale, scales_floats)
     if markers is None:
         with reading(path):
@@ -105,7 +136,9 @@ def _stored_disparity(path: str, scale: float | None, scales_floats: bool) -> tu
     """Return a file's values with NaN for the markers of its type, whether they are floats, and the units per pixel."""
     stored = read_plane(path, "disparity")
     if stored.dtype.kind == "f":
-        values, scale = with_unknowns(stored), scale if scales_floats else None
+        values = with_unknowns(stored)
+        if not scales_floats:
+            scale = None
         if scale is None and _is_negated(values):
             raise DataError(
                 f"{path}: the disparities are negative. Pass disparity_scale=-1 if matches lie to the left all the "
@@ -121,8 +154,10 @@ def _stored_disparity(path: str, scale: float | None, scales_floats: bool) -> tu
 
 
 def _holes(values: Array, is_float: bool, scale: float) -> list[float]:
+    """Guess which stored values mark holes. With a negative scale, the same rules apply to the negated values."""
     find = _float_holes if is_float else _whole_holes
-    return [hole * np.sign(scale) for hole in find(values if scale > 0 else -values, abs(scale))]
+    holes = find(values if scale > 0 else -values, abs(scale))
+    return [hole * np.sign(scale) for hole in holes]
 
 
 def _is_negated(values: Array) -> bool:

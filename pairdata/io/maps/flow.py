@@ -3,11 +3,12 @@
 import io
 import os
 import struct
-from typing import Any
+from typing import Any, Literal, get_args
 
 import cv2
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from ...errors import DataError, StrPath
 from ...transforms.core.arguments import one_of
@@ -16,9 +17,10 @@ from ...transforms.core.messages import optional
 from ..arrays.containers import array_in, container_in
 from ..storage.access import open_file
 from ..storage.paths import replacing
-from .flow_png import PNG_ENCODINGS, decode_flow_png
+from .flow_png import decode_flow_png
 
-ENCODINGS = (*PNG_ENCODINGS, "pfm")
+FlowEncoding = Literal["kitti", "dsec", "vkitti", "kubric", "tartanair", "aachen", "parallel-domain", "pfm"]
+ENCODINGS = get_args(FlowEncoding)
 
 _LEAST_MARKER = 999  # No customary marker is nearer to zero.
 _FARTHEST = 1e6  # No motion is as large.
@@ -31,18 +33,32 @@ def with_unknowns(values: Array) -> Array:
         if values.min() > -_LEAST_MARKER and values.max() < _LEAST_MARKER:
             return values
         unknown = no_data(values, (9999, 32767)) | (np.abs(values) >= _FARTHEST)
-        if values.ndim == 3:  # A round number that both parts share is a marker too.
+        if values.ndim == 3:  # A round number in both components is a marker too.
             is_shared = (values[..., 0] == values[..., 1]) & np.isin(np.abs(values[..., 0]), (999, 1e4, 1e5))
             unknown = (unknown[..., 0] | unknown[..., 1] | is_shared)[..., None]
     return np.where(unknown, np.float32(np.nan), values)
 
 
-def read_flow(path: StrPath, encoding: str | None = None) -> Array:
-    """Return the displacements in a flow file as float32 (H, W, 2), in pixels, with NaN where unknown.
+def read_flow(path: StrPath, encoding: FlowEncoding | None = None) -> Array:
+    """Read an optical flow file.
 
-    The format is told by content: .flo, PFM, .flo5, .npy, .npz, EXR, or KITTI's, TartanAir V2's or Aachen's PNG.
-    Other PNGs look much the same, so their `encoding` must be named: 'dsec', 'vkitti', 'kubric' or 'parallel-domain'.
-    'kitti', 'tartanair', 'aachen' and 'pfm' read a file that would be refused for not looking like its kind.
+    The format is detected from the content: .flo, PFM, .flo5, .npy, .npz, EXR, or a PNG as KITTI, TartanAir V2 or
+    Aachen encode it.
+
+    Args:
+        path: The file. It may be in a zip file, or at a URL.
+        encoding: How a PNG or PFM encodes the flow. 'dsec', 'vkitti', 'kubric' and 'parallel-domain' must be named,
+            because their PNGs look like the others. 'kitti', 'tartanair', 'aachen' and 'pfm' are needed only for a
+            file that is refused because it does not look like a flow. With None, the content decides.
+
+    Returns:
+        The displacement (x, y) of each pixel, in pixels, as float32 (H, W, 2), with NaN where it is unknown.
+
+    Example:
+        >>> from pairdata import read_flow
+        >>> flow = read_flow("a.flo")
+        >>> flow.shape, flow[0, 0].tolist()
+        ((300, 300, 2), [-8.0, 0.0])
     """
     return flow_and_encoding(os.fspath(path), encoding)[0]
 
@@ -53,7 +69,8 @@ def flow_and_encoding(path: str, encoding: str | None) -> tuple[Array, str]:
     if encoding is not None:
         fitting = "pfm" if one_of("encoding", encoding, ENCODINGS) == "pfm" else "png"
     with open_file(path) as file:
-        if (kind := container_in(file)) in ("other", "colmap"):
+        kind = container_in(file)
+        if kind in ("other", "colmap"):
             raise ValueError("not a flow file; expected .flo (starting with 'PIEH'), PFM, PNG, EXR, .flo5 or .npy/.npz")
         if fitting not in (None, kind):
             raise ValueError(f"the encoding {encoding!r} is not that of a {kind} file. Name no encoding for it.")
@@ -61,7 +78,8 @@ def flow_and_encoding(path: str, encoding: str | None) -> tuple[Array, str]:
     if kind == "png":
         return decode_flow_png(values, encoding, path)
     if kind == "pfm":
-        if encoding is None and np.fmin.reduce(values[..., 2:], None, initial=np.inf) < _finite_max(values[..., 2:]):
+        third = values[..., 2:]
+        if encoding is None and np.fmin.reduce(third, None, initial=np.inf) < _finite_max(third):
             raise DataError(
                 f"{path}: a flow's third channel is unused, but this one varies: it may be a mask, or the file a "
                 "picture. To take the first two channels as they are, name the encoding 'pfm'."
@@ -80,16 +98,18 @@ def _finite_max(values: Array) -> float:
     return float(values.max(initial=-np.inf, where=np.isfinite(values)))
 
 
-def write_flow(path: StrPath, flow: Any, mask: Any = None) -> None:
-    """Write a flow as .flo, .pfm, .flo5, .npy or KITTI's .png. The file appears whole or not at all.
+def write_flow(path: StrPath, flow: ArrayLike, mask: ArrayLike | None = None) -> None:
+    """Write an optical flow as .flo, .pfm, .flo5, .npy or KITTI's .png. A crash never leaves a partial file.
 
     Args:
         path: The file, whose extension chooses the format.
         flow: Displacements in pixels, with NaN where unknown: an array or a tensor on any device, of shape (H, W, 2)
             or (2, H, W). A shape that fits both, (2, N, 2), is taken as (H, W, 2).
-        mask: An (H, W) array or tensor. Pixels where it is zero are stored as unknown.
+        mask: An (H, W) array or tensor. Pixels where it is zero are stored as unknown. With None, only NaN is unknown.
 
     Example:
+        >>> import torch
+        >>> from pairdata import read_flow, write_flow
         >>> write_flow("motion.flo", torch.ones(2, 4, 6))
         >>> read_flow("motion.flo").shape
         (4, 6, 2)
@@ -122,9 +142,9 @@ def _as_flo(flow: Array) -> bytes:
 
 
 def _as_pfm(flow: Array) -> bytes:
-    return (
-        b"PF\n%d %d\n-1.0\n" % flow.shape[1::-1] + np.pad(flow[::-1], ((0, 0), (0, 0), (0, 1))).astype("<f4").tobytes()
-    )
+    header = b"PF\n%d %d\n-1.0\n" % flow.shape[1::-1]
+    three_channels = np.pad(flow[::-1], ((0, 0), (0, 0), (0, 1)))  # PFM stores the bottom row first.
+    return header + three_channels.astype("<f4").tobytes()
 
 
 def _as_kitti_png(flow: Array) -> bytes:
@@ -136,13 +156,15 @@ def _as_kitti_png(flow: Array) -> bytes:
 
 
 def _as_flo5(flow: Array) -> bytes:
-    with optional("h5py", "writing .flo5").File(buffer := io.BytesIO(), "w") as file:
+    buffer = io.BytesIO()
+    with optional("h5py", "writing .flo5").File(buffer, "w") as file:
         file.create_dataset("flow", data=flow, compression="gzip")
     return buffer.getvalue()
 
 
 def _as_npy(flow: Array) -> bytes:
-    np.save(buffer := io.BytesIO(), flow)
+    buffer = io.BytesIO()
+    np.save(buffer, flow)
     return buffer.getvalue()
 
 

@@ -17,7 +17,7 @@ _DSEC_SHAPE, _VKITTI_SHAPE = (480, 640), (375, 1242)
 
 
 def _flow(u: Array, v: Array, zero: float, units: tuple[float, float], unknown: Array | None = None) -> Array:
-    """(stored - zero) * units, for each axis."""
+    """Return `(stored - zero) * units` for each axis, with NaN where `unknown` is set."""
     flow = cv2.merge([u, v]).astype(np.float32)
     flow -= zero
     flow *= units[0] if units[0] == units[1] else np.array(units, np.float32)
@@ -46,11 +46,13 @@ def _tartanair(red: Array, green: Array, blue: Array, path: str) -> Array:
 
 def _kubric(red: Array, green: Array, blue: Array, path: str) -> Array:
     """Values span a range that is stored beside the files. Backward flow is the motion that led to the frame."""
-    if not (name := re.match(r"(for|back)ward_flow", os.path.basename(path))):
+    name = re.match(r"(for|back)ward_flow", os.path.basename(path))
+    if not name:
         raise DataError(f"{path}: Kubric's files are named forward_flow_* or backward_flow_*, which picks their range")
     ranges = os.path.join(os.path.dirname(path), "data_ranges.json")
     with reading(f"{ranges} (for the min and max of {name[0]})", also=(KeyError, TypeError)):
-        low, high = (float(json.loads(read_text(ranges))[name[0]][end]) for end in ("min", "max"))
+        limits = json.loads(read_text(ranges))[name[0]]
+        low, high = float(limits["min"]), float(limits["max"])
     flow = _flow(green, red, 0, ((high - low) / 65535,) * 2) + np.float32(low)
     return flow if name[1] == "for" else -flow
 
@@ -65,7 +67,7 @@ def _parallel_domain(pixels: Array) -> Array:
 
 
 def _two_words(pixels: Array) -> Array:
-    """R and G, and B and A, as the low and high bytes of two 16-bit numbers."""
+    """Read R and G, and B and A, as the low and high bytes of two 16-bit numbers."""
     return pixels.take([2, 1, 0, 3], axis=2).view("<u2")
 
 
@@ -77,11 +79,10 @@ _RGB16: dict[str, Callable[[Array, Array, Array, str], Array]] = {
     "tartanair": _tartanair,
 }
 _RGBA8 = {"aachen": _aachen, "parallel-domain": _parallel_domain}
-PNG_ENCODINGS = (*_RGB16, *_RGBA8)
 
 
 def decode_flow_png(pixels: Array, encoding: str | None, path: str) -> tuple[Array, str]:
-    """Return the flow in a PNG's B, G, R(, A) pixels, and its encoding. If none is named, only a usual one will do."""
+    """Return the flow in a PNG's BGR(A) pixels, and its encoding. Only a common encoding is detected unnamed."""
     if pixels.dtype == np.uint8 and pixels.shape[2:] == (4,) and encoding not in _RGB16:
         flow = _RGBA8[encoding or "aachen"](pixels)
         if encoding is None and not _could_be_aachen(pixels, flow):
@@ -93,7 +94,8 @@ def decode_flow_png(pixels: Array, encoding: str | None, path: str) -> tuple[Arr
         return _RGB16[encoding](red, green, blue, path), encoding
     named, expected = "", "16-bit RGB or 8-bit RGBA"
     if encoding is not None:
-        named, expected = f" in the encoding {encoding!r}", "16-bit RGB" if encoding in _RGB16 else "8-bit RGBA"
+        named = f" in the encoding {encoding!r}"
+        expected = "16-bit RGB" if encoding in _RGB16 else "8-bit RGBA"
     raise DataError(
         f"{path}: a flow PNG{named} is {expected}, "
         f"got {pixels.dtype} of shape {pixels.shape}. Is it a picture of a flow?"
@@ -110,7 +112,7 @@ def _refusal(path: str, cause: str, encodings: dict[str, Callable[..., Array]]) 
 def _usual_encoding(red: Array, green: Array, blue: Array, path: str) -> str:
     """KITTI has u in red and a flag of 0 or 1 in blue; TartanAir has a few small codes in red and u in blue."""
     flag = blue.max()
-    if green.max() < 256 and flag and red.max() < 256:  # No motion is 32768.
+    if green.max() < 256 and flag and red.max() < 256:  # In a real flow, zero motion is stored as 32768.
         raise _refusal(path, "its values are those of an 8-bit picture", _RGB16)
     if flag >= 256 > red.max() and len(np.unique(red[::4, ::4])) <= 16:
         if red.max() == 1 and len(np.unique(blue[red == 0])) <= 1:  # All that moves would be invalid.
@@ -120,8 +122,9 @@ def _usual_encoding(red: Array, green: Array, blue: Array, path: str) -> str:
         raise _refusal(path, f"KITTI's blue channel is 0 or 1, but this one reaches {flag}", _RGB16)
     if not flag and not _is_blank(red, green):
         raise _refusal(path, "it holds values, but by KITTI's blue channel none of them is valid", _RGB16)
-    # These two differ from KITTI's only in their unit. KITTI's own truth is sparse, so a dense file is suspect.
-    is_dsec, is_vkitti = red.shape == _DSEC_SHAPE and not blue.all(), red.shape == _VKITTI_SHAPE and blue.mean() > 0.6
+    # These two differ from KITTI's only in their unit. KITTI's ground truth is sparse, so a dense file is suspect.
+    is_dsec = red.shape == _DSEC_SHAPE and not blue.all()
+    is_vkitti = red.shape == _VKITTI_SHAPE and blue.mean() > 0.6
     if is_dsec or is_vkitti:
         owner, encoding = ("DSEC", "dsec") if is_dsec else ("Virtual KITTI", "vkitti")
         warn_once(

@@ -2,6 +2,7 @@
 
 import io
 import os
+from typing import Literal, get_args
 
 import cv2
 import numpy as np
@@ -15,7 +16,8 @@ from ..images import tiff
 from ..images.decoding import decode_raw
 from ..storage.access import open_file
 
-MASK_ENCODINGS = ("nonzero", "bright", "alpha", "index")
+MaskEncoding = Literal["nonzero", "bright", "alpha", "index"]
+MASK_ENCODINGS = get_args(MaskEncoding)
 GRADED = "graded, and set where it is not zero"  # What is reported of a mask that looks like probabilities.
 GRADED_ADVICE = (
     "look like probabilities, but are set wherever they are not zero. Save them as 0 and 1, or pass PairList's "
@@ -25,18 +27,35 @@ GRADED_ADVICE = (
 Read = tuple[Array, str | None]  # A mask, and the encoding that its content has shown, if any.
 
 
-def read_mask(path: str, encoding: str | None = None, invert: bool = False) -> Array:
-    """Return (H, W) bool: where a picture or array is set, or with `invert` where it is not.
+def read_mask(path: str, encoding: MaskEncoding | None = None, invert: bool = False) -> Array:
+    """Read a binary mask from an image or from a file of numbers.
 
-    `encoding` is `PairList`'s `mask_encoding`. Without it, a picture that can be read in two ways is refused.
+    Args:
+        path: An image or any other file of `read_array`. It may be in a zip file, or at a URL.
+        encoding: Which pixels are set: those that are 'nonzero', 'bright' (in the upper half of the range), opaque by
+            their 'alpha', or not at 'index' 0 of a palette. With None, the content decides, and an ambiguous image is
+            refused.
+        invert: Whether to return the pixels that are not set.
+
+    Returns:
+        A bool array, (H, W).
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata.extend import read_mask
+        >>> np.save("valid.npy", np.array([[0, 255, 255]], np.uint8))
+        >>> read_mask("valid.npy").tolist()
+        [[False, True, True]]
     """
-    return read_mask_of_column(path, None if encoding is None else one_of("encoding", encoding, MASK_ENCODINGS), invert)
+    if encoding is not None:
+        one_of("encoding", encoding, MASK_ENCODINGS)
+    return read_mask_of_column(path, encoding, invert)
 
 
 def read_mask_of_column(
     path: str, encoding: str | None = None, invert: bool = False, usual: str | None = None
 ) -> Array:
-    """Like `read_mask`, for one of many files whose `usual` encoding is known. It settles what the file leaves open."""
+    """Like `read_mask`, for one of a column's files. An ambiguous file is read in the column's `usual` encoding."""
     mask, found = _read_mask(path, encoding, usual)
     if found == GRADED and usual != GRADED:
         warn_once(f"some masks in {os.path.dirname(path) or '.'} {GRADED_ADVICE}")
@@ -44,7 +63,7 @@ def read_mask_of_column(
 
 
 def mask_encoding_of(path: str) -> str | None:
-    """Return the encoding by which a mask is read, or None if it is so plain that it does not tell."""
+    """Return the encoding in which a mask is read, or None if all encodings would give the same mask."""
     return _read_mask(path, None, None)[1]
 
 
@@ -72,10 +91,11 @@ def _read_mask(path: str, encoding: str | None, usual: str | None) -> Read:
 
 
 def is_set(values: Array) -> Array:
-    """Where numbers are not zero. NaN is no answer, and beside positive numbers a negative one is none either."""
+    """Return where numbers are not zero. NaN is never set, and negative numbers are set only if none is positive."""
     if values.dtype.kind in "bu":
         return values != 0
-    return positive if (positive := values > 0).any() else values < 0
+    positive = values > 0
+    return positive if positive.any() else values < 0
 
 
 def _unclear(cause: str, *encodings: str) -> ValueError:
@@ -83,7 +103,7 @@ def _unclear(cause: str, *encodings: str) -> ValueError:
 
 
 def _from_palette(image: Image.Image, encoding: str | None) -> Array | None:
-    """By the indices, where the colours say nothing: none of them is black or transparent."""
+    """Read a palette image by its indices. Return None if its colours or its transparency should decide instead."""
     if image.mode != "P":
         raise ValueError("mask_encoding='index' needs a picture with a palette")
     indices = np.asarray(image)
@@ -122,12 +142,12 @@ def _from_channels(values: Array, encoding: str | None, is_lossy: bool, usual: s
         return _from_brightness(brightness, channels, is_lossy, usual)
 
     opaque = _upper_half(alpha)
-    shown, hidden = brightness[opaque], brightness[~opaque]
+    shown, transparent = brightness[opaque], brightness[~opaque]
     # The alpha is the mask unless the opaque part holds a black and white mask of its own, which differs.
     has_own_mask = (shown == 0).mean() > 0.01 and np.isin(shown, (0, shown.max())).mean() > 0.9
     if not has_own_mask or brightness.min() == brightness.max():
         return opaque, "alpha"
-    if shown.any() and not hidden.any():
+    if shown.any() and not transparent.any():
         return opaque & is_set(brightness), "nonzero"
     raise _unclear("its colours and its alpha channel are different masks", "alpha", "nonzero")
 
@@ -145,7 +165,7 @@ def _from_brightness(brightness: Array, channels: list[Array], is_lossy: bool, u
         return brightness > top / 2, "bright"
     if usual == "bright" and top >= 200:
         return brightness > top / 2, usual
-    # Soft edges, or the ripples of a JPEG that was saved again, are never flat, as the regions of a map of labels are.
+    # Regions of a label map are flat. Soft edges, and the ripples of a JPEG that was saved again, are not.
     if usual != "nonzero" and top >= 200 and len(used) > 3 and min(counts[:40].sum(), counts[top - 40 :].sum()) > 0.001:
         plane, square = np.ascontiguousarray(brightness), np.ones((3, 3), np.uint8)
         between = (plane > 0) & (plane < top)
@@ -172,6 +192,9 @@ def _is_graded(values: Array) -> bool:
 
 
 def _upper_half(values: Array) -> Array:
-    """Where values are nearer to their largest than to their least; of a uniform picture, whether it is light."""
+    """Return where values are in the upper half of their range. A uniform image is set if it is light."""
     low, high = float(values.min()), float(values.max())
-    return values > (low + high) / 2 if low < high else values >= (128 if high > 1 else 1)
+    if low < high:
+        return values > (low + high) / 2
+    threshold = 128 if high > 1 else 1
+    return values >= threshold

@@ -1,4 +1,4 @@
-"""Refusing a file that is turned against the image that it belongs to."""
+"""Refusing a file that is turned by 90 degrees relative to its image."""
 
 import math
 
@@ -7,9 +7,10 @@ from ...transforms.core.arrays import Size
 
 
 def is_turned(a: Size, b: Size) -> bool:
-    """Whether one size is upright and the other on its side, with about the same proportions."""
-    shape_a, shape_b = math.log(a[0] / a[1]), math.log(b[0] / b[1])  # Turning a size negates this.
-    return abs(shape_a + shape_b) < 0.2 * abs(shape_a - shape_b) > 0.02
+    """Return whether one size is portrait and the other landscape, with about the same aspect ratio once turned."""
+    log_ratio_a, log_ratio_b = math.log(a[0] / a[1]), math.log(b[0] / b[1])  # Turning a size negates this.
+    tolerance = 0.2 * abs(log_ratio_a - log_ratio_b)
+    return tolerance > 0.02 and abs(log_ratio_a + log_ratio_b) < tolerance
 
 
 def check_not_turned(name: str, found: Size, expected: Size, remedy: str) -> None:

@@ -228,7 +228,22 @@ def kind_of(path: str) -> Kind:
 
 @contextmanager
 def open_file(path: str) -> Iterator[BinaryIO]:
-    """Open a file for reading bytes, in a `with` block. An `OSError` or `ValueError` there gets the file's name."""
+    """Open a file for reading bytes, in a `with` block. Use it in a reader, so that zip files and URLs work too.
+
+    An `OSError` or `ValueError` within the block becomes a `DataError` that names the file.
+
+    Args:
+        path: The file, such as 'data/a.bin', 'data.zip/a.bin' or 's3://bucket/a.bin'.
+
+    Yields:
+        A binary file that can be read and sought in.
+
+    Example:
+        >>> from pairdata.extend import open_file
+        >>> with open_file("a.flo") as file:
+        ...     file.read(4)
+        b'PIEH'
+    """
     with reading(path), storage_of(path).open(path) as file:
         yield file
 

@@ -46,6 +46,7 @@ def advice_by_name(path: str) -> str:
 def prefixes(path: str) -> list[str]:
     """Return the paths on the way to `path`, from the outermost to `path` itself.
 
+    >>> from pairdata.io.storage.advice import prefixes
     >>> prefixes("data/a.tar/b.png")
     ['data', 'data/a.tar', 'data/a.tar/b.png']
     """

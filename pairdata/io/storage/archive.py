@@ -71,7 +71,7 @@ class Archive:
 
 def _check_limits(member: Member) -> None:
     if member.flags & _ENCRYPTED:
-        raise ValueError("this member of the zip file is encrypted")
+        raise ValueError("this member of the zip file is encrypted. Unpack it, or pack it again without a password.")
     if member.method not in METHODS:  # zipfile puts no bound on the output of the other methods.
         raise ValueError(f"this member is packed by method {member.method}: pack the zip file stored or deflated")
     limit_by_ratio = max(RATIO_FROM_BYTES, MAX_RATIO * member.packed_size)

@@ -25,9 +25,25 @@ class _Place(NamedTuple):
 
 
 class Folder:
-    """A dataset's folder. Names are relative to `root`, with forward slashes, and listings are sorted.
+    """A dataset's folder, on disk, in a zip file or at a URL. An adapter lists its files through this class.
 
-    `notes` takes the adapter's account of what it leaves out and assumes.
+    Names are relative to `root` and have forward slashes. Listings are sorted, so that they are the same on every
+    machine, and they skip hidden files.
+
+    Args:
+        root: The folder, a zip file, or a URL.
+
+    Attributes:
+        root: The folder's path.
+        notes: The `Notes` in which an adapter records what it assumes and leaves out.
+
+    Example:
+        >>> from pairdata.extend import Folder
+        >>> folder = Folder("rgbd")
+        >>> folder.subfolders()
+        ['depth', 'rgb']
+        >>> folder.find("depth/*.png")
+        ['depth/0.png', 'depth/1.png', 'depth/2.png']
     """
 
     def __init__(self, root: StrPath) -> None:
@@ -35,34 +51,84 @@ class Folder:
         self.notes = Notes()
 
     def path(self, name: StrPath) -> str:
-        """Return what a reader takes for a name. An absolute one, or a URL, stays as it is."""
+        """Turn a name into a path that `open_file` and the readers take.
+
+        Args:
+            name: A name within the folder.
+
+        Returns:
+            The name joined to `root`. An absolute path or a URL is returned as it is.
+        """
         return joined(self.root, name)
 
     def watched(self, name: StrPath) -> str:
-        """Return the `path` of a file that describes a scene. If the file changes, a cached scene is read anew."""
+        """Like `path`, for a file that describes a scene. If the file changes, a cached scene is read again.
+
+        Args:
+            name: The name of the file within the folder.
+
+        Returns:
+            The name joined to `root`.
+        """
         return self.path(name)
 
     def kind(self, name: StrPath) -> Literal["file", "folder"] | None:
-        """Return what is there under that name, if anything."""
+        """Check whether a file or folder exists.
+
+        Args:
+            name: A name within the folder.
+
+        Returns:
+            'file', 'folder', or None if there is nothing of that name.
+        """
         return kind_of(self.path(name))
 
     def files(self, name: StrPath = "", endings: tuple[str, ...] = ("",), recursive: bool = False) -> list[str]:
-        """Return the files of a subfolder, relative to it, that have one of the lower-case `endings` in any case."""
+        """List the files of a subfolder.
+
+        Args:
+            name: The subfolder, which must exist. By default it is the root.
+            endings: The endings to keep, in lower case, such as `(".png", ".jpg")`. They match in any letter case. By
+                default, all files are kept.
+            recursive: Whether deeper folders are searched too.
+
+        Returns:
+            The sorted names, relative to the subfolder.
+        """
         return sorted(self._walk(self.path(name), "", endings, recursive, frozenset()))
 
     def find(self, *patterns: str, depth: int = 4) -> list[str]:
-        """Return the matches of the first glob pattern that has any, here or as few folders further down as need be."""
+        """Find files or folders by glob patterns, even if the user has named a folder above the dataset.
+
+        The patterns are tried in the root, then one level down, and so on. The search stops at the first match.
+
+        Args:
+            *patterns: Glob patterns such as 'training/flow/*', in order of preference.
+            depth: The number of levels to try. With 1, the patterns are tried only in the root.
+
+        Returns:
+            The sorted names that match the first successful pattern, relative to the root. It is empty if none match.
+        """
         for below in range(depth):
             for pattern in patterns:
-                if found := sorted(self._matches("", ["*"] * below + pattern.split("/"))):
+                found = sorted(self._matches("", ["*"] * below + pattern.split("/")))
+                if found:
                     return found
         return []
 
     def find_all(self, *patterns: str, depth: int = 4, accept: Callable[[str], bool] | None = None) -> list[str]:
-        """Return the matches of glob patterns in all folders, down to `depth` levels, such as each scene's description.
+        """Find matches of glob patterns throughout the directory tree, such as the description of each scene.
 
-        In each folder, the first pattern that has matches counts, and the search then goes no deeper there. A match
-        that `accept` refuses is ignored. A folder that may not be read is noted as left out.
+        In each folder, only the first pattern that matches counts, and the search goes no deeper there. A folder that
+        cannot be read for lack of permission is noted as left out.
+
+        Args:
+            *patterns: Glob patterns such as 'transforms.json', in order of preference.
+            depth: The number of levels to search. With 1, only the root is searched.
+            accept: A function that gets the name of a match, and returns False to ignore it. With None, all count.
+
+        Returns:
+            The sorted names of the matches, relative to the root.
         """
 
         def look(place: _Place) -> tuple[list[str], list[_Place]]:
@@ -93,7 +159,14 @@ class Folder:
         return [_Place(f"{place.prefix}{name}/", (*place.real_parents, real_path)) for name in names]
 
     def subfolders(self, name: StrPath = "") -> list[str]:
-        """Return the names of the folders within a subfolder. There are none if it is missing or may not be read."""
+        """List the folders within a subfolder.
+
+        Args:
+            name: The subfolder. By default it is the root.
+
+        Returns:
+            The sorted names, relative to the subfolder. The list is empty if the subfolder is missing or unreadable.
+        """
         return sorted(child.name for child in self._readable_children(name) if child.is_folder)
 
     def _children(self, path: str) -> list[Child]:

@@ -38,7 +38,7 @@ class _Seen(NamedTuple):
 class ListedFolder(Folder):
     """The `Folder` that an adapter gets while a dataset is listed.
 
-    If it `keeps_stamps`, then `stamps` tells afterwards whether any answer that it gave may have changed.
+    With `keeps_stamps`, `stamps` records the version of all that was looked at, so that a cache can detect changes.
     """
 
     def __init__(self, root: StrPath, keeps_stamps: bool = False) -> None:

@@ -21,7 +21,7 @@ class Child(NamedTuple):
 
 
 class Names(Sequence[str]):
-    """Strings packed in one buffer. Reading a list touches its reference counts, which copies it into each worker."""
+    """Strings packed in one buffer. A list would be copied into each forked worker, as its reference counts change."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._bytes, self._ends = bytearray(), array("q", [0])
@@ -77,7 +77,7 @@ class Tree:
         self._names, self._numbers = Names(names), np.array([files[name] for name in names], np.int64)
 
     def numbers(self, name: str) -> list[int] | None:
-        """Those of a file, or None if there is no such file."""
+        """Return the numbers of a file, or None if there is no such file."""
         at = bisect_left(self._names, name)
         return self._numbers[at].tolist() if self._names[at : at + 1] == [name] else None
 
@@ -87,14 +87,17 @@ class Tree:
         return "folder" if not name or self._first_from(f"{name}/").startswith(f"{name}/") else None
 
     def entries(self, folder: str) -> list[Child]:
-        if (kind := self.kind(folder)) != "folder":
+        kind = self.kind(folder)
+        if kind != "folder":
             code = errno.ENOTDIR if kind else errno.ENOENT
             raise OSError(code, os.strerror(code), folder)
-        prefix, children = f"{folder}/" if folder else "", []
+        prefix = f"{folder}/" if folder else ""
+        children = []
         start = f"{prefix}\0"
         while (name := self._first_from(start)) and name.startswith(prefix):
             child, slash, _ = name[len(prefix) :].partition("/")
-            children += [Child(child, bool(slash))] if child else []
+            if child:
+                children.append(Child(child, bool(slash)))
             start = f"{prefix}{child}0" if slash else f"{name}\0"  # "0" sorts right after "/": it skips a whole folder.
         return children
 

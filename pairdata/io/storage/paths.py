@@ -19,7 +19,19 @@ def is_url(path: StrPath) -> bool:
 
 
 def absolute(path: StrPath) -> str:
-    """Return a name for a file that does not depend on the current folder."""
+    """Make a path absolute. Unlike `os.path.abspath`, this expands `~` and leaves a URL a URL.
+
+    Args:
+        path: A path or a URL.
+
+    Returns:
+        The normalised path, which does not depend on the current folder.
+
+    Example:
+        >>> from pairdata.extend import absolute
+        >>> absolute("s3://bucket/scans/../images/0.png")
+        's3://bucket/images/0.png'
+    """
     path = os.fspath(path)
     scheme = _SCHEME.match(path)
     if scheme:

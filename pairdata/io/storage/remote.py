@@ -172,7 +172,7 @@ def _ask(url: str, request: Callable[[Any, str], _T]) -> _T | None:
     try:
         system_class = fsspec.get_filesystem_class(scheme)
     except ValueError as error:
-        raise DataError(f"{shown}: fsspec knows no {scheme}://") from error
+        raise DataError(f"{shown}: fsspec knows no {scheme}://. Check the spelling of the URL.") from error
     retries_itself = hasattr(system_class, "retries")
     pauses = [] if retries_itself else list(_PAUSES)
     while True:

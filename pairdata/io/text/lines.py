@@ -58,7 +58,19 @@ def lines_of(text: str) -> Iterator[tuple[int, str]]:
 
 
 def read_lines(path: str) -> Iterator[tuple[int, str]]:
-    """Yield the number and the stripped text of each line of a file that is neither empty nor a # comment."""
+    """Read the lines of a text file, skipping empty lines and comments that begin with #.
+
+    Args:
+        path: A file in UTF-8, UTF-16, UTF-32 or Windows-1252. It may be in a zip file, or at a URL.
+
+    Returns:
+        An iterator of `(number, text)`. Lines are numbered from 1, and the text has no spaces at its ends.
+
+    Example:
+        >>> from pairdata.extend import read_lines
+        >>> list(read_lines("pairs.csv"))
+        [(1, 'img1,img2,flow'), (2, 'a.png,b.png,a.flo')]
+    """
     lines = lines_of(read_text(path))
     return ((number, line) for number, line in lines if not line.startswith("#"))
 
@@ -74,7 +86,19 @@ def counted(count: int, noun: str) -> str:
 
 
 def read_json(path: str) -> Any:
-    """Return the content of a JSON file, in any of the usual text encodings."""
+    """Read a JSON file. If it is malformed, the `DataError` names the file.
+
+    Args:
+        path: A file in UTF-8, UTF-16, UTF-32 or Windows-1252. It may be in a zip file, or at a URL.
+
+    Returns:
+        The parsed content, as `json.load` gives it.
+
+    Example:
+        >>> from pairdata.extend import read_json
+        >>> len(read_json("nerf_scene/transforms.json")["frames"])
+        3
+    """
     with reading(path, also=(RecursionError,)):
         try:
             return json.loads(read_text(path))

@@ -45,7 +45,9 @@ def read_matches(path: str, columns: Mapping[str, str] | None = None) -> Array:
     with reading(path):
         matches = checked_matches(values)
         if len(matches) > 2 and np.abs(matches).max() <= 1 and (matches % 1).any():
-            raise ValueError("all its coordinates are within ±1, so they are shares of the sides. Give pixels.")
+            raise ValueError(
+                "all its coordinates are within ±1, so they seem to be normalised coordinates. Give them in pixels."
+            )
     return matches
 
 

@@ -118,7 +118,22 @@ def unjoined(name: str) -> str:
 
 
 def read_numbers(path: str, limit: int = MAX_TABLE_BYTES) -> Array:
-    """Return (rows, columns) float64 from text with any usual separators, or a .npy file, of at most `limit` bytes."""
+    """Read a table of numbers from a text file or a .npy file.
+
+    The numbers may be separated by spaces, tabs, commas or semicolons. A header, brackets and # comments are skipped.
+
+    Args:
+        path: The file. It may be in a zip file, or at a URL.
+        limit: The largest size of file to accept, in bytes. The default is 250 MB.
+
+    Returns:
+        A float64 array. It is (rows, columns) for a text file, and has the stored shape for a .npy file.
+
+    Example:
+        >>> from pairdata.extend import read_numbers
+        >>> read_numbers("rgbd/poses.txt").shape
+        (3, 7)
+    """
     check_size(path, limit)
     if container_of(path) == "npy":
         return read_array(path).astype(np.float64)
@@ -192,7 +207,22 @@ def as_matrix(values: Array, shape: tuple[int, int], name: str) -> Matrix:
 
 
 def read_matrix(path: str, shape: tuple[int, int]) -> Matrix:
-    """Return a small matrix of that shape, written in its rows, on one line or in one column."""
+    """Read a small matrix, such as a pose or intrinsics, from a text file or a .npy file.
+
+    Args:
+        path: A file of at most 64 KB. The numbers may stand in rows, or row by row on one line or in one column.
+        shape: The (rows, columns) that the matrix must have.
+
+    Returns:
+        A float64 array of that shape.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from pairdata.extend import read_matrix
+        >>> _ = Path("K.txt").write_text("500 0 320  0 500 240  0 0 1")
+        >>> read_matrix("K.txt", (3, 3))[1].tolist()
+        [0.0, 500.0, 240.0]
+    """
     return as_matrix(read_numbers(path, MAX_MATRIX_BYTES), shape, path)
 
 
