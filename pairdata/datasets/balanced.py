@@ -65,9 +65,11 @@ class Balanced(Routed):
         scene = int(np.searchsorted(self._ends, i, side="right"))
         count, size = int(self._counts[scene]), int(self._sizes[scene])
         slot = i - (int(self._ends[scene]) - count)
-        lap, turn = divmod(epoch * count + slot, size)
-        place = int(self._first_pairs[scene]) + _shuffled(turn, size, _round_keys(self._seed, scene, lap))
-        return self.dataset, place if self._order is None else int(self._order[place]), epoch
+        # Each lap through a scene's pairs has its own shuffle, and an epoch goes on where the last one stopped.
+        lap, position = divmod(epoch * count + slot, size)
+        place = int(self._first_pairs[scene]) + _shuffled(position, size, _round_keys(self._seed, scene, lap))
+        index = place if self._order is None else int(self._order[place])
+        return self.dataset, index, epoch
 
     def with_members(self, members: list[Any]) -> "Balanced":
         return Balanced(members[0], self._per_scene, self._power, self._seed)

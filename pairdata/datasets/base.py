@@ -338,16 +338,18 @@ def summary_of(dataset: Any) -> Summary:
     pairs = length if has_pairs else None
     contents = contents_of(dataset)
     if not isinstance(dataset, Dataset):
-        counts = length, None if has_pairs else length, pairs
-        return new_summary(type(dataset).__name__, counts, contents, [])
+        frames = None if has_pairs else length
+        return new_summary(type(dataset).__name__, (length, frames, pairs), contents, [])
     unit_of, units = dataset.split_units(np.arange(length))
     used = [units[unit] for unit in np.unique(unit_of).tolist()]
     images = {image for _, own in used for image in own}
+    # A dataset that does not know its images identifies each pair instead, as (id, "pair", index).
     names_no_images = any(isinstance(image, tuple) and image[1:2] == ("pair",) for image in images)
-    counts = len({scene for scene, _ in used}), None if names_no_images else len(images), pairs
+    scenes = len({scene for scene, _ in used})
+    frames = None if names_no_images else len(images)
     members = {id(member): member for member in dataset.member_datasets()}
     name = dataset._summary()  # noqa: SLF001
-    return new_summary(name, counts, contents, list(map(summary_of, members.values())))
+    return new_summary(name, (scenes, frames, pairs), contents, list(map(summary_of, members.values())))
 
 
 def image_count(dataset: Any) -> int:

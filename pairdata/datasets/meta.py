@@ -44,10 +44,12 @@ Parts = Mapping[str, Any]
 
 def assemble(view1: View, view2: View, parts: Parts) -> Pair:
     """Build a pair from two whole images and the checked parts of their ground truth."""
-    flow, valid, mask2, homography, matches = map(parts.get, ("flow", "mask", "mask2", "homography", "corres"))
+    flow, valid, mask2 = parts.get("flow"), parts.get("mask"), parts.get("mask2")
+    homography, matches = parts.get("homography"), parts.get("corres")
     if flow is not None and valid is not None and "truth" not in parts:
         flow = replace(flow, mask=valid) if isinstance(flow, MapFile) else masked(flow, valid)
-        valid = valid if matches is not None else None
+        if matches is None:  # The flow now includes the mask, which only listed matches would still need.
+            valid = None
     for plane in (flow, valid):  # Asking for the shape reads the file, so that a bad file fails the pair at once.
         getattr(plane, "shape", None)
     if homography is not None:

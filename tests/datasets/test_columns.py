@@ -238,7 +238,7 @@ def test_accents_as_macos_writes_them(root):
 
 
 def test_matches_in_shares_of_the_sides(root):
-    with pytest.raises(DataError, match="shares of the sides"):
+    with pytest.raises(DataError, match="normalised coordinates"):
         matches(root, "0.1 0.2 0.3 0.4\n" * 3)
 
 

@@ -36,7 +36,8 @@ from .templates import RowTemplate
 _MOST_MODELS = 1000
 _SAMPLED_ROWS = 200
 _TAKEN_AS_ALIGNED = (
-    "rows with no ground truth are taken for aligned pairs, so give each other column its meaning in `columns`, or None"
+    "rows with no ground truth are taken for aligned pairs, so use `columns` to say what each unknown column means, or "
+    "to ignore it with None"
 )
 
 _EMPTY_TRUTH = "rows whose ground truth is empty are taken for aligned pairs, with a flow of zero"
@@ -205,8 +206,10 @@ class PairList(ListedPairs):
         meanings = {self._columns.get(plain_name(name), plain_name(name)) for name in header}
         if first_aligned_line is not None and ("matrix" in used or not meanings.isdisjoint((*TRUTH, *ENTRIES))):
             folder.notes.caution(_EMPTY_TRUTH, f"first in line {first_aligned_line}")
-        self.is_stereo = used & {*TRUTH, "matrix"} == {"disparity"}
-        if self._disparity["scale"] not in (None, 1) and ".png" in endings and endings - {".png", ""}:
+        kinds_of_truth = used & {*TRUTH, "matrix"}
+        self.is_stereo = kinds_of_truth == {"disparity"}
+        has_mixed_disparities = ".png" in endings and endings - {".png", ""}
+        if self._disparity["scale"] not in (None, 1) and has_mixed_disparities:
             disparity.keywords["scales_floats"] = False
             folder.notes.caution(
                 "it has disparities of several kinds: disparity_scale is applied to whole numbers only, and floats are "
@@ -279,7 +282,9 @@ class PairList(ListedPairs):
             ("columns", self._match_columns, ["corres"]),
         ):
             if used and is_given and not used & set(columns):
-                raise DataError(f"{self._file}: {name} would have no effect, since no row has a {columns[0]}")
+                raise DataError(
+                    f"{self._file}: {name} would have no effect, since no row has a {columns[0]}. Leave it out."
+                )
 
 
 def _as_row(cells: Mapping[str, Any], readers: Mapping[str, tuple[str, Reader]], folder: Folder) -> Row:

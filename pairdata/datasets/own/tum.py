@@ -38,13 +38,16 @@ def read_tum(root: StrPath, max_delay: float, notes: Notes) -> list[tuple[str, s
             continue
         depth_delays, delays = np.abs(depth_times - time), np.abs(track_times - time)
         # The nearest row that has a pose, if one is near enough. Otherwise the frame is reported as having none.
-        pose = int((delays + 2 * max_delay * ~is_posed).argmin())
+        penalties = np.where(is_posed, 0, 2 * max_delay)
+        pose = int((delays + penalties).argmin())
         if max(depth_delays.min(), delays[pose]) <= max_delay:
             frames.append((image, depths[int(depth_delays.argmin())], track[pose, 1:]))
         else:
             late.append(image)
     if not frames:
-        raise DataError(f"{root}: no image has both a depth map and a pose within max_delay={max_delay} s")
+        raise DataError(
+            f"{root}: no image has both a depth map and a pose within max_delay={max_delay} s. Raise max_delay."
+        )
     for image in late:  # The sensor drops a few frames in every sequence.
         reason = f"have no depth map or pose within max_delay={max_delay} s"
         notes.leave_out("image", image, reason, is_expected=len(late) < _USUAL_LOSS * len(images))

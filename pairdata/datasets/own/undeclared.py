@@ -64,7 +64,7 @@ def refuse_likely_truth(
             f"columns={{{shown}: NAME}}. NAME is 'flow', 'disparity', 'homography', 'corres', an entry from 'h11' "
             "to 'h33' (a shift is 'h13' and 'h23'), 'mask' (set where the ground truth is valid), 'invalid' (set where "
             "it is not), 'occluded', or 'mask2' (set where image 2 is usable). For a map to carry, NAME is the "
-            "column's own name, which must end in 1 or 2."
+            "column's own name, which ends in 1 or 2."
         )
 
 

@@ -40,7 +40,7 @@ def read_description(folder: str) -> Record:
 def check_whole(folder: str, description: Record) -> None:
     """Refuse a pack that is unfinished, or that has a file which is missing or of the wrong size."""
     if not description["is_finished"]:
-        raise DataError(f"{folder}: the pack is unfinished. Run the same `pairdata pack` again, and it will go on.")
+        raise DataError(f"{folder}: the pack is unfinished. Run the same `pairdata pack` again to resume it.")
     for name, expected in description["files"].items():
         found = size_of_zip(f"{folder}/{name}")
         if found != expected:
@@ -72,7 +72,7 @@ class Records:
 
 
 class PackIndex:
-    """The tables of one part of a pack, or with `part=None` those of the whole."""
+    """The tables of one part of a pack. With `part=None`, the tables that describe the whole pack."""
 
     def __init__(self, folder: str, part: int | None = None) -> None:
         self._folder = folder

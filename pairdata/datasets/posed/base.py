@@ -395,6 +395,7 @@ class PosedPairs(ListedPairs):
         return self._opened(frame, self._view_of_file(frame.image, Store(), self._image_options()).size, Store())
 
     def _opened(self, frame: PosedFrame, size: Size, store: Store) -> Frame:
+        """Return a frame's camera and depth, for an image that has turned out to be of `size`."""
         path = self._path(frame.image)
         if frame.size is not None and tuple(frame.size) != size:
             sizes = f"{size[0]} x {size[1]}, but its camera is for {frame.size[0]} x {frame.size[1]}"
@@ -409,7 +410,10 @@ class PosedPairs(ListedPairs):
             return Frame(camera, size)
 
         name, reader = path_and_reader(frame.depth, read_depth)
-        samples, remedy = ((), "") if frame.is_depth_resized else ((1,), self._misfit_remedy)
+        samples: tuple[int, ...] = ()  # Any resolution is allowed.
+        remedy = ""
+        if not frame.is_depth_resized:
+            samples, remedy = (1,), self._misfit_remedy
         depth = MapFile(self._path(name), "depth", reader, store, "its image", size, samples, remedy)
         depth_from_image = None
         if frame.depth_intrinsics is not None:

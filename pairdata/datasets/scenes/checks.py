@@ -34,6 +34,7 @@ def check_stated_intrinsics(name: str, intrinsics: Matrix, size: Size) -> str:
 
 
 def _impossibility(intrinsics: Matrix, size: Size) -> str:
+    """Return why no real pinhole camera has this K, or ''."""
     (fx, skew, _), (_, fy, _), _ = intrinsics.tolist()
     if 2 * math.degrees(math.atan(max(size[0] / fx, size[1] / fy) / 2)) > _WIDEST:
         return f"a focal length of {min(fx, fy):g} is not in pixels, or the camera is no pinhole"
@@ -43,6 +44,7 @@ def _impossibility(intrinsics: Matrix, size: Size) -> str:
 
 
 def _misfit(intrinsics: Matrix, size: Size) -> str:
+    """Return why the principal point seems to belong to an image of another size, or ''."""
     (cx, cy), (width, height) = intrinsics[:2, 2].tolist(), size
     across, down = (cx + 0.5) / (width / 2), (cy + 0.5) / (height / 2)  # 1 at the centre, and 2 at the far edge.
     turned = (cx + 0.5) / (height / 2), (cy + 0.5) / (width / 2)

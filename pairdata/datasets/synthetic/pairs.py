@@ -182,7 +182,10 @@ class StillPairDataset(_OverImages):
         if isinstance(view2.source, ImageFile):  # A turned file probably has a wrong or lost EXIF orientation.
             check_not_turned(view2.source.path, view2.size, view1.size, NOT_ALIGNED)
         elif is_turned(view1.size, view2.size):
-            warn_once(f"{self._origin()}: some aligned pairs have one image upright and the other on its side")
+            warn_once(
+                f"{self._origin()}: some aligned pairs have one image upright and the other on its side, so their "
+                "labels are probably wrong. Check the images' orientation."
+            )
         return Pair(view1, view2, Homography(resizing(view1.size, view2.size)))
 
     def images_in_item(self, i: int) -> Iterable[Hashable]:
@@ -268,6 +271,9 @@ def _swapped(pair: Pair, change: str) -> Pair:
     maps1, maps2 = ({name for name, _ in view.maps} for view in pair.views)
     if maps1 != maps2:
         lone = min(maps1 ^ maps2)
-        warn_once(f"pairs are not {change}, since that swaps the images and {lone!r} is carried for one only")
+        warn_once(
+            f"pairs are not {change}, since that swaps the images and {lone!r} is carried for one only. Carry the map "
+            "for both images."
+        )
         return pair
     return swapped

@@ -81,7 +81,7 @@ class ParallaxPairs(SyntheticPairDataset):
         super().__init__(ImgFolder(images, recursive=True) if isinstance(images, str | os.PathLike) else images)
         self._kind = check.one_of("depth", depth, get_args(DepthMapKind))
         if depths is None and depth != "inverse":
-            raise ValueError(f"depth={depth!r} would have no effect, since there are no depths")
+            raise ValueError(f"depth={depth!r} would have no effect, since there are no depths. Pass depths too.")
         self._baseline = check.fixed_or_interval("baseline", baseline, 0, 0.5)
         self._turn = check.number("turn", turn, 0, 45)
         self._focal = check.fixed_or_interval("focal", focal, 0.3, 10)
@@ -121,11 +121,11 @@ class ParallaxPairs(SyntheticPairDataset):
         notes = Notes()
         if self._depths is not None:
             notes.convention("depth", self._kind, "passed" if "depth" in self._passed_names else "assumed")
-        return Contents(
-            notes, {"made-up depth" if self._depths is None else "depth, seen by a made-up camera": self.npairs}
-        )
+        kind = "made-up depth" if self._depths is None else "depth, seen by a made-up camera"
+        return Contents(notes, {kind: self.npairs})
 
     def _relief(self, path: str, size: Size, request: Request) -> Array:
+        """Return the inverse depth of one image. The unknown shift of a relative map is drawn at random."""
         is_relative = self._kind != "z"
         relief = request.store.map_plane(path, f"relief {is_relative}", partial(read_relief, path, is_relative))[:]
         check_not_turned(path, (relief.shape[1], relief.shape[0]), size, "Try the other `exif`, or turn the maps.")
@@ -137,6 +137,7 @@ class ParallaxPairs(SyntheticPairDataset):
         return farthest + (1 - farthest) * relief
 
     def _cameras(self, size: Size, nearest: float, usual: float, rng: Rng) -> tuple[Camera, Camera]:
+        """Draw both cameras, for a scene with that `nearest` depth and that `usual` depth."""
         focal = log_uniform(rng, *self._focal) * max(size)
         intrinsics = np.array([[focal, 0, (size[0] - 1) / 2], [0, focal, (size[1] - 1) / 2], [0, 0, 1]])
         # Mostly sideways, since moving along the axis gives little parallax in the middle of the picture.

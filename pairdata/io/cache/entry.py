@@ -45,7 +45,8 @@ def encode(facts: dict[str, Any], arrays: Sequence[Array]) -> Iterator[Array | b
     header = json.dumps({**facts, "arrays": described}).encode()
     yield _PREFIX.pack(_MAGIC, VERSION, len(header), zlib.crc32(header)) + header
     for array in arrays:
-        blocks = np.zeros(array.nbytes + -array.nbytes % _BLOCK, np.uint8)
+        padding = -array.nbytes % _BLOCK
+        blocks = np.zeros(array.nbytes + padding, np.uint8)
         blocks[: array.nbytes] = array.ravel().view(np.uint8)
         yield _checksums(blocks).view(np.uint8)
         yield blocks

@@ -81,7 +81,7 @@ class ImageFile(Source):
                 return decode_bands(data, self.options.bands)
             unused = unused_parts(io.BytesIO(data), header)
             if unused:
-                warn_once(f"the TIFFs in {self._folder} have more than is used: {unused}. Choose the bands by bands=.")
+                warn_once(f"the TIFFs in {self._folder} have more than is used: {unused}. Pass bands= to choose.")
             is_jpeg = header.format == "JPEG" and header.mode != "CMYK"
             return decode_jpeg(data, self.size, 0, self.size[1], self.path) if is_jpeg else decode_image(data, header)
 
@@ -104,7 +104,7 @@ class ImageFile(Source):
     def _whole(self) -> Array:
         header, intensity_range = self.header, self.options.intensity_range
         if isinstance(intensity_range, tuple) and intensity_range[0] >= 255 and self._stored.dtype == np.uint8:
-            intensity_range = None  # It is meant for deeper images, and would make this one black.
+            intensity_range = None  # These levels are meant for images of over 8 bits, and would make this one black.
         if intensity_range is None and header.white:
             intensity_range = 0, header.white
         with reading(self.path, self.options.error):

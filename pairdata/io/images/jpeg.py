@@ -5,6 +5,7 @@ decodes to the very same upper rows. Decoding is most of a pair's cost, and this
 docs/performance.md.
 """
 
+import math
 import struct
 
 import cv2
@@ -32,7 +33,8 @@ def decode_jpeg(data: bytes, size: Size, reduction: int, rows: int, name: str) -
     try:
         return _turbo(data, size, reduction)
     except ValueError as complaint:  # Most complaints are about harmless stray bytes.
-        if data.find(bytes([0xFF, _END]), _segments(data).get(_SCAN, slice(0)).stop) < 0:
+        scan_header = _segments(data).get(_SCAN, slice(0))
+        if data.find(bytes([0xFF, _END]), scan_header.stop) < 0:
             raise ValueError("the JPEG data is truncated or damaged") from complaint
         pixels = _lenient(data, size, reduction)
         if any(words in str(complaint) for words in _LOST_DATA):
@@ -71,8 +73,11 @@ def shortened(data: bytes, height: int) -> bytearray | None:
 
     # Markers divide the scan into runs of so many blocks; the last of them ends the image.
     sampling = data[facts][7::3] if channels > 1 else b"\x11"
-    block_width, block_height = 8 * max(1, *(s >> 4 for s in sampling)), 8 * max(1, *(s & 15 for s in sampling))
-    needed, total = (-(-width // block_width) * -(-rows // block_height) for rows in (height, full_height))
+    block_width = 8 * max(1, *(factors >> 4 for factors in sampling))
+    block_height = 8 * max(1, *(factors & 15 for factors in sampling))
+    blocks_per_row = math.ceil(width / block_width)
+    needed = blocks_per_row * math.ceil(height / block_height)
+    total = blocks_per_row * math.ceil(full_height / block_height)
     run = int.from_bytes(data[segments.get(_RESTART_INTERVAL, slice(0))]) or max(total, 1)
     coded = np.frombuffer(data, np.uint8)[scan.stop :]
     # In coded data, a byte 0xFF that is no marker is followed by a zero.

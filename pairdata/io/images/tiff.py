@@ -132,7 +132,10 @@ def decode_deep(data: bytes) -> Array:
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
         if pixels is None:
             raise ValueError("the TIFF data is truncated or damaged")
-        return pixels if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+        if pixels.ndim == 2:
+            return pixels
+        rgb_order = [2, 1, 0, 3][: pixels.shape[2]]
+        return pixels[..., rgb_order]
     return _by_tifffile(data, tags, 0)
 
 

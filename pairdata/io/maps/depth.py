@@ -84,8 +84,8 @@ def read_disparity(
         >>> np.save("left.npy", np.array([[8.0, 2.5, 500.0]]))
         >>> read_disparity("left.npy", no_data=500).tolist()
         [[-8.0, -2.5, nan]]
-    """
-    if markers is not None:
+    """  # noqa: DOC101, DOC103
+    if markers is not None:  # This is the former name of `no_data`.
         if no_data is not None:
             raise TypeError("read_disparity got both no_data and markers, which is its old name. Pass only no_data.")
         no_data = markers
@@ -146,7 +146,10 @@ def _stored_disparity(path: str, scale: float | None, scales_floats: bool) -> tu
             )
         return values, True, scale or 1
     if scale is None and (stored.dtype != np.uint16 or container_of(path) != "png"):
-        raise DataError(f"{path}: the unit of a {stored.dtype} disparity is not known; pass disparity_scale")
+        raise DataError(
+            f"{path}: the unit of a {stored.dtype} disparity is not known; pass disparity_scale (or read_disparity's "
+            "scale), which is the number of stored units in one pixel"
+        )
     if scale is None and (stored == _WRAPPED_HOLE).mean() > _FEWEST_HOLES:
         raise DataError(f"{path}: its holes are OpenCV's, so its unit is not KITTI's; pass disparity_scale=16")
     ends = (_WRAPPED_HOLE, 65535) if stored.dtype == np.uint16 else (-32768, -9999, 32767)
@@ -166,7 +169,7 @@ def _is_negated(values: Array) -> bool:
 
 
 def _whole_holes(values: Array, scale: float) -> list[float]:
-    """Holes are zero, unless they are -1 or, as in OpenCV, one pixel below the range of disparities searched."""
+    """Guess the hole marker of integer disparities: 0, or -1, or OpenCV's value one pixel below the search range."""
     lowest = float(np.fmin.reduce(values, axis=None, initial=0))
     gap = np.fmin.reduce(values[values > lowest], initial=np.inf) - lowest
     is_marker = (lowest == -1 and gap >= 1) or (lowest < 0 and lowest % scale == 0 and gap >= scale)
@@ -174,7 +177,11 @@ def _whole_holes(values: Array, scale: float) -> list[float]:
 
 
 def _float_holes(values: Array, scale: float) -> list[float]:
-    """-1 marks holes if it is the only negative value. A lone zero or other lone negative value could be either."""
+    """Guess the hole marker of float disparities.
+
+    It is -1 if that is the only negative value. A frequent, isolated zero or other negative value is ambiguous, and
+    raises an error.
+    """
     lowest = float(np.fmin.reduce(values, axis=None, initial=np.inf))
     if lowest > 0:
         return []

@@ -86,7 +86,7 @@ def decode_flow_png(pixels: Array, encoding: str | None, path: str) -> tuple[Arr
     if pixels.dtype == np.uint8 and pixels.shape[2:] == (4,) and encoding not in _RGB16:
         flow = _RGBA8[encoding or "aachen"](pixels)
         if encoding is None and not _could_be_aachen(pixels, flow):
-            raise _refusal(path, "as Aachen's, this RGBA PNG is no plausible motion", _RGBA8)
+            raise _refusal(path, "read in Aachen's encoding, this RGBA PNG shows no plausible motion", _RGBA8)
         return flow, encoding or "aachen"
     if pixels.dtype == np.uint16 and pixels.shape[2:] == (3,) and encoding not in _RGBA8:
         blue, green, red = cv2.split(pixels)

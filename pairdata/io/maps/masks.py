@@ -118,7 +118,9 @@ def _from_palette(image: Image.Image, encoding: str | None) -> Array | None:
         return indices != 0
     if len(used) == 1:
         return None
-    raise _unclear("its palette has not one black, so its colours and its indices may disagree", "index", "bright")
+    raise _unclear(
+        "its palette does not have exactly one black, so its colours and its indices may disagree", "index", "bright"
+    )
 
 
 def _from_channels(values: Array, encoding: str | None, is_lossy: bool, usual: str | None) -> Read:
@@ -127,7 +129,9 @@ def _from_channels(values: Array, encoding: str | None, is_lossy: bool, usual: s
     channels = list(np.moveaxis(np.atleast_3d(values), 2, 0))
     alpha = channels.pop() if len(channels) in (2, 4) else None
     if encoding == "index" or (encoding == "alpha" and alpha is None):
-        raise ValueError(f"mask_encoding={encoding!r} does not fit this file, which has no such part")
+        raise ValueError(
+            f"mask_encoding={encoding!r} does not fit this file, which has no such part (palette or alpha channel)"
+        )
     if alpha is not None and encoding == "alpha":
         return _upper_half(alpha), encoding
     if encoding == "bright":
@@ -153,6 +157,7 @@ def _from_channels(values: Array, encoding: str | None, is_lossy: bool, usual: s
 
 
 def _from_brightness(brightness: Array, channels: list[Array], is_lossy: bool, usual: str | None) -> Read:
+    """Decide from the histogram whether a mask is set where it is not zero, or only where it is bright."""
     if brightness.dtype != np.uint8:
         return is_set(brightness), GRADED if _is_graded(brightness) else None
     counts = cv2.calcHist([np.ascontiguousarray(brightness)], [0], None, [256], [0, 256]).ravel() / brightness.size
@@ -166,7 +171,8 @@ def _from_brightness(brightness: Array, channels: list[Array], is_lossy: bool, u
     if usual == "bright" and top >= 200:
         return brightness > top / 2, usual
     # Regions of a label map are flat. Soft edges, and the ripples of a JPEG that was saved again, are not.
-    if usual != "nonzero" and top >= 200 and len(used) > 3 and min(counts[:40].sum(), counts[top - 40 :].sum()) > 0.001:
+    has_both_ends = top >= 200 and min(counts[:40].sum(), counts[top - 40 :].sum()) > 0.001
+    if usual != "nonzero" and has_both_ends and len(used) > 3:
         plane, square = np.ascontiguousarray(brightness), np.ones((3, 3), np.uint8)
         between = (plane > 0) & (plane < top)
         is_flat = cv2.dilate(plane, square) == cv2.erode(plane, square)
