@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from numpy.typing import ArrayLike
+import numpy as np
+import torch
 from PIL import Image
 
-ImageLike = Image.Image | ArrayLike
+ImageLike = Image.Image | np.ndarray | torch.Tensor
 
 
 class PairSource(Protocol):

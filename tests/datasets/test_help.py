@@ -15,7 +15,7 @@ from pairdata.extend import Notes
 def test_internal_methods_say_that_they_are_internal(cls):
     members = {name: getattr(cls, name) for name in INTERNAL.split() if hasattr(cls, name)}
     docstrings = {
-        name: inspect.getdoc(member) or "" for name, member in members.items() if not isinstance(member, bool)
+        name: inspect.getdoc(member) or "" for name, member in members.items() if not isinstance(member, bool | tuple)
     }
     assert docstrings
     assert [name for name, docstring in docstrings.items() if not docstring.startswith("Internal.")] == []

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
+import torch
 
 from ...errors import StrPath
 from ...io.cache.disk import Cache
@@ -28,6 +28,7 @@ from ..specified import made_by
 from ..summary import warn_of
 from .tum import read_tum
 
+Numbers = np.ndarray | torch.Tensor | Sequence[Any]  # NumPy's `ArrayLike` would fill a screen of `help()`.
 PoseDirection = Literal["camera_to_world", "world_to_camera"]
 LensModel = Literal["opencv", "fisheye"]
 DepthKind = Literal["z", "distance"]
@@ -116,8 +117,8 @@ class PosedFrames(PosedPairs):
         self,
         images: Sequence[StrPath],
         depths: Sequence[StrPath | None] | None,
-        poses: ArrayLike | Sequence[ArrayLike | None],
-        intrinsics: ArrayLike,
+        poses: Numbers,
+        intrinsics: Numbers,
         *,
         depth_scale: float | None = None,
         pose: PoseDirection = "camera_to_world",
@@ -133,8 +134,8 @@ class PosedFrames(PosedPairs):
         max_depth: float | None = None,
         depth: DepthKind = "z",
         axes: Axes = "opencv",
-        depth_intrinsics: ArrayLike | None = None,
-        pairs: ArrayLike | None = None,
+        depth_intrinsics: Numbers | None = None,
+        pairs: Numbers | None = None,
         cache: Cache | StrPath | None = None,
         bands: PairBands = None,
     ) -> None:
@@ -190,7 +191,7 @@ class PosedFrames(PosedPairs):
         super().__init__(root or ".", exif=exif, levels=levels, bands=bands, **options)
 
     @classmethod
-    def from_tum(cls, root: StrPath, intrinsics: ArrayLike, max_delay: float = 0.02, **options: Any) -> "PosedFrames":
+    def from_tum(cls, root: StrPath, intrinsics: Numbers, max_delay: float = 0.02, **options: Any) -> "PosedFrames":
         """Read one sequence in the TUM RGB-D format. Each image gets the depth map and the pose nearest in time.
 
         ```text

@@ -8,7 +8,6 @@ from typing import Any, Literal, get_args
 import cv2
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 
 from ...errors import DataError, StrPath
 from ...transforms.core.arguments import one_of
@@ -98,7 +97,7 @@ def _finite_max(values: Array) -> float:
     return float(values.max(initial=-np.inf, where=np.isfinite(values)))
 
 
-def write_flow(path: StrPath, flow: ArrayLike, mask: ArrayLike | None = None) -> None:
+def write_flow(path: StrPath, flow: np.ndarray | torch.Tensor, mask: np.ndarray | torch.Tensor | None = None) -> None:
     """Write an optical flow as .flo, .pfm, .flo5, .npy or KITTI's .png. A crash never leaves a partial file.
 
     Args:
