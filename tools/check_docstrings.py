@@ -19,9 +19,6 @@ from pairdata.docstrings import REFERENCE
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from test_public_api import RETURNED, methods, public  # type: ignore[import-not-found]
 
-# These arguments still work, and are documented under another name.
-OLD_NAMES = {"ScanNet": "step", "threaded_loader": "threads", "extend.read_disparity": "markers"}
-
 
 def described_arguments(docstring: str) -> set[str]:
     section = re.search(r"^Args:\n((?:    .*\n?|\n)+)", docstring, re.MULTILINE)
@@ -46,7 +43,7 @@ def faults(name: str, value: Any) -> Iterator[str]:
         return
 
     signature = inspect.signature(value.__init__ if value is pairdata.Mix else value)
-    expected = set(signature.parameters) - {"self", "cls", OLD_NAMES.get(name)}
+    expected = set(signature.parameters) - {"self", "cls"}
     missing = expected - described_arguments(docstring)
     if missing:
         yield f"does not describe {', '.join(sorted(missing))}"

@@ -135,6 +135,8 @@ def unused_clauses(notes: Notes) -> list[str]:
 
 def described(note: Note, tally: Occurrences) -> str:
     """Return a caution, or what was left out, as a clause."""
+    if note.section == "left out" and tally.times == 1:
+        return f"{note.subject}s that {note.text} are left out, which here is only {tally.example}"
     if note.section == "left out":
         return f"{tally.times:,} {note.subject}s {note.text} and are left out, such as {tally.example}"
     if not tally.example:

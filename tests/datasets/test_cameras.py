@@ -99,7 +99,7 @@ def test_depth_and_second_images_that_are_turned(wall, tmp_path):
     "lost", [None, *(np.full((4, 4), marker) for marker in (np.nan, -np.inf, 0, -1)), moved(-9999)]
 )
 def test_a_frame_with_no_pose_is_left_out(wall, lost):
-    with pytest.warns(match="1 frames have no pose") as caught:
+    with pytest.warns(match="frames that have no pose") as caught:
         pairs = wall(poses=[moved(0), lost, moved(0.2)])
     assert len(caught) == 1
     assert len(pairs) == 2

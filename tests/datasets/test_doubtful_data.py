@@ -77,7 +77,7 @@ def test_a_pose_that_is_mirrored_against_its_scene_is_left_out(tmp_path):
     def pose(k):
         return opengl_pose(k) * (-1 if k == 1 else 1, 1, 1, 1)
 
-    assert_right(warned("1 frames .* mirrored .*images/1.png", p.NerfStudio, nerf(tmp_path, pose=pose)), 2)
+    assert_right(warned("frames that .* mirrored .*images/1.png", p.NerfStudio, nerf(tmp_path, pose=pose)), 2)
     files = [[tmp_path / f"{kind}/{k}.png" for k in range(3)] for kind in ("images", "depths")]
     options = {"depth_scale": 1000, "axes": "opengl", "pairs": [(0, 1), (0, 2)]}
     assert_right(warned("mirrored", p.PosedFrames, *files, [pose(k) for k in range(3)], K, **options), 1)
@@ -139,7 +139,7 @@ def test_what_cannot_bear_on_a_label_gives_no_warning(tmp_path):
 
 def test_depth_maps_that_are_empty_or_of_another_shape(tmp_path):
     save(nerf(tmp_path) / "depths/1.png", np.zeros((96, 128), np.uint16))
-    assert_right(warned(r"1 frames have an empty depth map.*images/1\.png", p.NerfStudio, tmp_path), 2)
+    assert_right(warned(r"frames that have an empty depth map.*images/1\.png", p.NerfStudio, tmp_path), 2)
     save(tmp_path / "depths/1.png", np.full((96, 96), 2000, np.uint16))
     warned(r"aspect ratio.*depths/1\.png: 96 x 96 for 128 x 96", p.NerfStudio, tmp_path)
     save(tmp_path / "depths/1.png", np.full((48, 64), 2000, np.uint16))
@@ -242,7 +242,7 @@ def test_a_scene_within_a_scene_is_reported(tmp_path, inner):
 def test_a_scene_with_no_frames_is_reported(tmp_path):
     layouts.wai(tmp_path / "a", views())
     layouts.edit(layouts.wai(tmp_path / "b", views()), lambda meta: meta.update(frames=[]))
-    warned(r"1 scenes have no frames.*b/scene_meta\.json", p.WAI, tmp_path)
+    warned(r"scenes that have no frames.*b/scene_meta\.json", p.WAI, tmp_path)
 
 
 def test_a_zip_file_with_two_members_of_one_name(tmp_path):

@@ -31,7 +31,7 @@ def test_one_warning_names_all_that_is_lost(tmp_path):
     save(tmp_path / "of_colmap/sparse/cameras.txt", "")
     save(tmp_path / "good/sky/0.png", WALL)
     with pytest.warns(
-        UserWarning, match="1 scenes .*in_metres.*'from_na'.*'of_colmap', 'sky'.*pairdata info"
+        UserWarning, match="scenes that .*in_metres.*'from_na'.*'of_colmap', 'sky'.*pairdata info"
     ) as warned:
         summary = p.NerfStudio(tmp_path).summary()
     assert len(warned) == 1

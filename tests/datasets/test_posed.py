@@ -125,7 +125,7 @@ def test_scannet(tmp_path, resized):
         save(root / f"color/{number}.jpg", trace(k, colour_k)[0])
         save(root / f"depth/{number}.png", np.rint(trace(k, depth_k, (160, 120))[1] * 1000).astype(np.uint16))
         save(root / f"pose/{number}.txt", np.full((4, 4), -np.inf) if number == 9 else pose(k))
-    with pytest.warns(match=r"1 frames have no pose .*color/9\.jpg"):
+    with pytest.warns(match=r"frames that have no pose .*color/9\.jpg"):
         pairs = ScanNet(tmp_path)
     assert [pairs.get_key(i).split("/")[-1] for i in range(4)] == ["2.jpg", "10.jpg", "10.jpg", "100.jpg"]
     assert_exact(pairs)

@@ -109,7 +109,7 @@ def test_a_folder_of_scenes_is_exact(tmp_path, layout):
     # Half a pixel in both cameras nearly cancels in the flow, so it is looked for here.
     np.testing.assert_allclose(PairLoader(pairs, what="K1")[0]["K1"], K, atol=1e-3)
     next((tmp_path / "all/b").glob("**/*1*.[jp][pn]g" if layout != "blendedmvs" else "*/*1.pfm")).unlink()
-    with pytest.warns(match="1 frames are listed, but lack a file"):
+    with pytest.warns(match="frames that are listed, but lack a file"):
         assert len(adapter(tmp_path)) == 2
 
 

@@ -85,7 +85,7 @@ def test_an_adapters_overlaps_stay_with_their_pairs_when_frames_are_left_out(tmp
             yield [posed, posed], [(0, 1)]
             yield extend.Scene([posed, replace(posed, pose=None), posed], [(0, 1), (2, 0)], [0.25, 0.75], True)
 
-    with pytest.warns(UserWarning, match="1 frames have no pose"):
+    with pytest.warns(UserWarning, match="frames that have no pose"):
         table = Listed(tmp_path).scene_table
     assert table.edges.tolist() == [[0, 1], [4, 2]]
     np.testing.assert_equal(table.overlaps, [np.nan, 0.75])

@@ -25,7 +25,7 @@ def test_scene_flow_both_ways(tmp_path):
     for sample in loader:
         assert is_exact(label_errors(sample["img2"], sample["img1"], sample["aflow21"], sample["visible21"]))
     (tmp_path / "monkaa/frames_cleanpass/rain/right/0006.png").unlink()
-    with pytest.warns(match=r"1 pairs lack an image .*rain/right/0006\.png"):
+    with pytest.warns(match=r"pairs that lack an image .*rain/right/0006\.png"):
         assert len(SceneFlow(tmp_path)) == 2
 
 

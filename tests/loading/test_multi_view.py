@@ -140,7 +140,7 @@ def test_a_subset_uses_only_its_own_frames_and_small_scenes_are_counted(tmp_path
                 ]
                 yield p.extend.Scene(listed, pairs.scene_table.edges)
 
-    with pytest.warns(UserWarning, match="1 scenes have too few connected frames for 4 views"):
+    with pytest.warns(UserWarning, match="scenes that have too few connected frames for 4 views"):
         loader = MultiViewLoader(p.Mix([Both(tmp_path).balanced(3)]), (2, 4), 16, what="scene")
     assert {sample["scene"] for sample in loader} == {traced.root}
     assert loader.summary().left_out[0]["count"] == 1

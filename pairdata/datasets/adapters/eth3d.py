@@ -9,7 +9,7 @@ from ...extend import Folder, IntensityRange, ListedPairs, StrPath, absolute, re
 from .middlebury import read_not_white
 from .names import first_of, parts, present, with_images
 
-_read_pfm = partial(read_disparity, markers=())
+_read_pfm = partial(read_disparity, no_data=())
 
 
 class ETH3DStereo(ListedPairs):

@@ -111,7 +111,7 @@ class MegaDepth(PosedPairs):
             found = folder.find(
                 "scene_info/*.npz", "scene_info_0.1_0.7/*.npz", "prep_scene_info/*.npy", "scene_info*/*.npz"
             )
-            paths = [folder.path(name) for name in found]
+            paths = [folder.watched(name) for name in found]
         else:
             paths = files_at(folder, self._index, (".npz", ".npy"))
         by_scene: dict[str, list[str]] = {}

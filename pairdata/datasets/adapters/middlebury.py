@@ -52,7 +52,7 @@ def _read_pfm(path: str, sign: int, has_vertical: bool) -> np.ndarray:
     `sign` is 1 for the left image and -1 for the right image. It does not apply to the vertical disparity, which is
     stored with its sign.
     """
-    flow = read_disparity(path, markers=()) * np.float32(sign)
+    flow = read_disparity(path, no_data=()) * np.float32(sign)
     if not has_vertical:
         return flow
     vertical = read_array(_vertical(path))[..., 0]

@@ -229,7 +229,7 @@ class NerfStudio(PosedPairs):
             note_two_focal_lengths(folder.notes, entry if "fl_x" in entry else content, made_for[0], image)
         intrinsics = intrinsics_of(camera, made_for)
         pose = pose_of(entry)
-        axes = self._axes or "opengl"
+        axes: CameraAxes = self._axes or "opengl"
         if self._axes is None and _MITSUBA_KEY in content and pose is not None:
             pose, axes = pose * (-1, -1, 1, 1), "opencv"
         depth, depth_scale = self._depth_of(content, entry)

@@ -1,9 +1,5 @@
 """ScanNet, as its Python tool exports it."""
 
-# The former name `step` is not documented. pydoclint reads an exemption only from the docstring of `__init__`, which
-# therefore has an empty one. Ruff does not know the codes, and would remove them.
-# ruff: noqa: RUF100, RUF102
-
 import os
 from collections.abc import Iterator
 from itertools import pairwise
@@ -63,6 +59,7 @@ class ScanNet(PosedPairs):
         exif: As in `ListedPairs`.
         levels: As in `ListedPairs`.
         cache: A folder or a `Cache` that keeps the scenes and their pairs, so that a second start reads no pose file.
+        step: The former name of `gap`, for older programs.
 
     Example:
         >>> from pairdata import PairLoader, ScanNet
@@ -86,9 +83,8 @@ class ScanNet(PosedPairs):
         exif: bool = False,
         levels: IntensityRange = None,
         cache: Cache | StrPath | None = None,
-        step: int = _DEFAULT_GAP,  # The former name of `gap`.
+        step: int = _DEFAULT_GAP,
     ) -> None:
-        """"""  # noqa: DOC101, DOC103
         # `_passed_names` lacks the arguments that a subclass supplies, so the values are compared as well.
         if {"gap", "step"} <= set(self._passed_names) or _DEFAULT_GAP not in (gap, step):
             raise TypeError("ScanNet got both `gap` and `step`, which is the former name of `gap`. Pass only `gap`.")

@@ -18,7 +18,7 @@ def _read_shift(path: str, sign: int) -> np.ndarray:
     The releases store different signs, so only the magnitude is used. The cameras are parallel, so a point always lies
     further left in the right image.
     """
-    return np.abs(read_disparity(path, scale=1, markers=())) * np.float32(sign)
+    return np.abs(read_disparity(path, scale=1, no_data=())) * np.float32(sign)
 
 
 _read_left, _read_right = partial(_read_shift, sign=-1), partial(_read_shift, sign=1)

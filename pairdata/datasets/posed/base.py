@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ...errors import SizeError, StrPath, reading
+from ...errors import DataError, SizeError, StrPath, reading
 from ...io.cache.disk import Cache
 from ...io.cache.reader_names import reader_name
 from ...io.maps.depth import read_depth
@@ -428,8 +428,17 @@ class PosedPairs(ListedPairs):
     def _fitted(self, intrinsics: Any, size: Size, path: str, made_for: Size | None = None) -> Matrix:
         """Return K in the pixels of an image of `size`. `made_for` is the size that K was calibrated for, if known."""
         matrix = np.array(intrinsics)
-        with reading(path):
-            made_for = self.calibrated_size(matrix, size) if made_for is None else (made_for[0], made_for[1])
+        if made_for is None:
+            with reading(path):
+                made_for = self.calibrated_size(matrix, size)
+            # `corner_origin` has moved the principal point by half a pixel, which here is half the image.
+            if made_for == (1, 1) and matrix[:2, 2].max() < 0.25:
+                raise DataError(
+                    f"{path}: the normalised principal point is near the image's corner. If the frame has "
+                    "corner_origin=True, remove that: it does not apply to a normalised K."
+                )
+        else:
+            made_for = made_for[0], made_for[1]
         if made_for is None:
             check_intrinsics(path, matrix, size, self._misfit_remedy)
             return matrix

@@ -59,10 +59,10 @@ def _inverses_of_shorts() -> Array:
 def read_disparity(
     path: str,
     scale: float | None = None,
-    no_data: float | Collection[float] | None = None,
+    markers: Collection[float] | None = None,
     scales_floats: bool = True,
     *,
-    markers: Collection[float] | None = None,
+    no_data: float | Collection[float] | None = None,
 ) -> Array:
     """Read the disparity of a left image as horizontal flow, so that a disparity of 8 pixels gives -8.
 
@@ -70,10 +70,11 @@ def read_disparity(
         path: A PNG, a PFM or any other file of `read_array`. It may be in a zip file, or at a URL.
         scale: The number of stored units in one pixel of disparity. With None, it is 256 for a 16-bit PNG, as in KITTI,
             and 1 for floats. Other files of integers need a scale. A negative scale reverses the sign.
+        markers: The former name of `no_data`, for older programs.
+        scales_floats: Whether `scale` also applies to a file of floats. With False, floats are taken as pixels.
         no_data: One or more stored values that mean unknown, besides NaN, infinity and markers such as 65535. With
             None, the file's content decides whether 0 or a negative value means unknown. Passing values replaces that
             guess, so `()` says that zero and negative disparities are all real.
-        scales_floats: Whether `scale` also applies to a file of floats. With False, floats are taken as pixels.
 
     Returns:
         The flow along x in pixels, as float32 (H, W), with NaN where it is unknown.
@@ -84,8 +85,8 @@ def read_disparity(
         >>> np.save("left.npy", np.array([[8.0, 2.5, 500.0]]))
         >>> read_disparity("left.npy", no_data=500).tolist()
         [[-8.0, -2.5, nan]]
-    """  # noqa: DOC101, DOC103
-    if markers is not None:  # This is the former name of `no_data`.
+    """
+    if markers is not None:
         if no_data is not None:
             raise TypeError("read_disparity got both no_data and markers, which is its old name. Pass only no_data.")
         no_data = markers
