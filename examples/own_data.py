@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-import pairdata
+from pairdata import DemoImages, PairLoader, check, show
 
 
 class Panning:
     """A camera that pans over a scene. Any object with `npairs` and `get_pair` is a pair dataset."""
 
     def __init__(self, backwards: bool = False) -> None:
-        self.scenes, self.npairs = pairdata.DemoImages(4), 4
-        self.sign = -1 if backwards else 1  # To see what the audit makes of a mistake.
+        self.scenes, self.npairs = DemoImages(4), 4
+        self.sign = -1 if backwards else 1  # A wrong sign shows how `check` reports a mistake.
 
     def get_pair(self, i: int, output: Any = ()) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
         scene, dx, dy = np.asarray(self.scenes.get_image(i)), 10 + 5 * i, 7
@@ -26,12 +26,12 @@ class Panning:
 
 
 def main() -> None:
-    print(pairdata.check(Panning()))
+    print(check(Panning()))
     print("\nWith the flow's sign wrong:")
-    print(pairdata.check(Panning(backwards=True)))
+    print(check(Panning(backwards=True)))
 
-    loader = pairdata.PairLoader(Panning(), crop=192, distort="RandomRotation(20), PixelNoise()", seed=0)
-    pairdata.show(list(loader)).save("pairdata-own-data.png")
+    loader = PairLoader(Panning(), crop=192, distort="RandomRotation(20), PixelNoise()", seed=0)
+    show(list(loader)).save("pairdata-own-data.png")
     print("\nWhat the network sees is in pairdata-own-data.png")
 
 

@@ -1,4 +1,4 @@
-"""A plug-in: a dataset, a posed dataset, a geometric transform, an effect and a kind of truth, by `pairdata.extend`.
+"""A plug-in that uses `pairdata.extend` to add two datasets, a transform, an effect and a kind of ground truth.
 
 python examples/plugin.py [FOLDER]    writes a small dataset in these formats, checks it and draws a few samples
 pairdata viz "PairLoader(Slides('FOLDER'), 128, distort='Lean(), Fog()')" --import examples/plugin.py
@@ -15,8 +15,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-import pairdata
-from pairdata import extend
+from pairdata import CatPairDataset, DemoImages, PairLoader, check, extend, show
 
 
 def read_sixteenths(path: str) -> np.ndarray:
@@ -77,7 +76,7 @@ class Fog(extend.Effect):
 
 
 class RowShift(extend.Truth):
-    """A kind of truth: each row has moved sideways by its own amount, as under a rolling shutter."""
+    """A kind of ground truth: each row has moved sideways by its own amount, as under a rolling shutter."""
 
     def __init__(self, shifts: np.ndarray) -> None:
         self.shifts = shifts
@@ -94,7 +93,7 @@ def read_row_shift(path: str) -> RowShift:
 
 
 class Scans(extend.ListedPairs):
-    """A dataset that has that kind of truth."""
+    """A dataset that has `RowShift` as its ground truth."""
 
     layout = "<scene>/a.jpg, <scene>/rolled.jpg and <scene>/rows.txt"
 
@@ -120,12 +119,12 @@ def write_scene(folder: Path, picture: np.ndarray) -> None:
 
 def main(root: Path) -> None:
     for k in range(2):
-        write_scene(root / f"scene{k}", np.asarray(pairdata.DemoImages().get_image(k)))
-    pairs = pairdata.CatPairDataset(Slides(root), Rail(root), Scans(root))
-    print(pairdata.check(pairs, workers=0, progress=False))
-    loader = pairdata.PairLoader(pairs, 160, distort="Lean(), Fog()", seed=0, cache=root / "cache")
+        write_scene(root / f"scene{k}", np.asarray(DemoImages().get_image(k)))
+    pairs = CatPairDataset(Slides(root), Rail(root), Scans(root))
+    print(check(pairs, workers=0, progress=False))
+    loader = PairLoader(pairs, 160, distort="Lean(), Fog()", seed=0, cache=root / "cache")
     print(loader.plan(0))
-    pairdata.show([loader[i] for i in (0, 2, 4)]).save("pairdata-plugin.png")
+    show([loader[i] for i in (0, 2, 4)]).save("pairdata-plugin.png")
 
 
 if __name__ == "__main__":

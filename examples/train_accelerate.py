@@ -13,7 +13,8 @@ from omegaconf import DictConfig
 from torch import nn
 from torch.nn.functional import cross_entropy, normalize
 
-import pairdata
+from pairdata import PairLoader, from_spec, gather, masked_mean, sample_matches, threaded_loader
+from pairdata.types import Batch
 
 
 class Progress:
@@ -28,20 +29,20 @@ class Progress:
         self.steps = state["steps"]
 
 
-def matching_loss(net: nn.Module, batch: dict[str, torch.Tensor]) -> torch.Tensor:
-    """Each of some points of image 1 must pick out its match among those of image 2."""
-    xy1, xy2, valid = pairdata.sample_matches(batch, 64)
+def matching_loss(net: nn.Module, batch: Batch) -> torch.Tensor:
+    """Each sampled point of image 1 must pick out its match among the sampled points of image 2."""
+    xy1, xy2, valid = sample_matches(batch, 64)
     features1, features2 = normalize(net(torch.cat([batch["img1"], batch["img2"]]))).chunk(2)
-    scores = pairdata.gather(features1, xy1) @ pairdata.gather(features2, xy2).mT / 0.1
+    scores = gather(features1, xy1) @ gather(features2, xy2).mT / 0.1
     own = torch.arange(scores.shape[1], device=scores.device).expand(len(scores), -1)
-    return pairdata.masked_mean(cross_entropy(scores.mT, own, reduction="none"), valid)
+    return masked_mean(cross_entropy(scores.mT, own, reduction="none"), valid)
 
 
 @hydra.main(".", "train_accelerate", version_base=None)
 def main(config: DictConfig) -> None:
     accelerator, progress = Accelerator(), Progress()
-    loader = pairdata.PairLoader(pairdata.from_spec(config.data), **config.loader)
-    batches = pairdata.threaded_loader(loader, threads=config.workers, batch_size=config.batch_size)
+    loader = PairLoader(from_spec(config.data), **config.loader)
+    batches = threaded_loader(loader, workers=config.workers, batch_size=config.batch_size)
 
     torch.manual_seed(0)
     net = nn.Sequential(nn.Conv2d(3, 16, 5, padding=2), nn.ReLU(), nn.Conv2d(16, 32, 3, padding=3, dilation=3))

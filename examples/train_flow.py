@@ -9,8 +9,7 @@ import argparse
 import torch
 from torchvision.models.optical_flow import raft_small
 
-import pairdata
-from pairdata.device import masked_mean
+from pairdata import Mix, Sintel, masked_mean, profile, recipes, threaded_loader, to_raft
 from pairdata.metrics import end_point_error
 
 
@@ -25,15 +24,15 @@ def main() -> None:
     args = parser.parse_args()
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    loader = pairdata.recipes.raft(pairdata.Sintel(args.sintel) if args.sintel else args.images, crop=args.crop, seed=0)
-    one_long_epoch = pairdata.Mix([loader], length=args.steps * args.batch_size)
-    batches = pairdata.threaded_loader(one_long_epoch, threads=args.workers, batch_size=args.batch_size, device=device)
+    loader = recipes.raft(Sintel(args.sintel) if args.sintel else args.images, crop=args.crop, seed=0)
+    one_long_epoch = Mix([loader], length=args.steps * args.batch_size)
+    batches = threaded_loader(one_long_epoch, workers=args.workers, batch_size=args.batch_size, device=device)
 
     torch.manual_seed(0)
     model = raft_small().to(device)
     optimizer, errors = torch.optim.AdamW(model.parameters(), 4e-4, weight_decay=1e-4), []
-    for step, batch in enumerate(pairdata.profile(batches), 1):
-        img1, img2, flow, valid = pairdata.to_raft(batch, torchvision=True)
+    for step, batch in enumerate(profile(batches), 1):
+        img1, img2, flow, valid = to_raft(batch, torchvision=True)
         estimates = model(img1, img2, num_flow_updates=6)
         losses = [
             0.8**age * masked_mean((estimate - flow).abs(), valid) for age, estimate in enumerate(estimates[::-1])

@@ -16,8 +16,23 @@ from torch import distributed as dist
 from torch.nn import functional as F
 from torchvision.transforms.functional import normalize
 
-import pairdata
-from pairdata.device import gather, masked_mean, sample_matches, warp
+from pairdata import (
+    DemoImages,
+    HPatches,
+    ImgFolder,
+    Mix,
+    PairLoader,
+    RGB_mean,
+    RGB_std,
+    SyntheticPairDataset,
+    evaluate,
+    gather,
+    masked_mean,
+    sample_matches,
+    threaded_loader,
+    warp,
+)
+from pairdata.types import Batch
 
 STRIDE, KEYPOINTS = 4, 1000
 SCALE = "RandomScale(400, 900, can_upscale=True)"
@@ -51,7 +66,7 @@ def descriptors_at(maps: Tensor, xy: Tensor) -> Tensor:
     return F.normalize(gather(maps, (xy + 0.5) / STRIDE - 0.5), dim=-1)
 
 
-def loss_of(net: nn.Module, batch: dict[str, Any]) -> Tensor:
+def loss_of(net: nn.Module, batch: Batch) -> Tensor:
     scores, maps = net(torch.cat([batch["img1"], batch["img2"]]))
 
     # Descriptors: each sampled point must pick its match among the others, leaving out those right beside it.
@@ -71,7 +86,7 @@ def loss_of(net: nn.Module, batch: dict[str, Any]) -> Tensor:
 
 
 def extract(net: Net, image: Tensor) -> tuple[Tensor, Tensor]:
-    scores, maps = net(normalize(image[None], pairdata.RGB_mean, pairdata.RGB_std))
+    scores, maps = net(normalize(image[None], RGB_mean, RGB_std))
     peaks = torch.where(scores == F.max_pool2d(scores, 7, 1, 3), scores, -torch.inf)[0, 0, 8:-8, 8:-8]
     best = peaks.flatten().topk(min(KEYPOINTS, int(peaks.isfinite().sum()))).indices
     xy = torch.stack([best % peaks.shape[1], best // peaks.shape[1]], 1).float() + 8
@@ -94,10 +109,10 @@ def matcher_of(net: Net) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
 
 
 def train(net: Net, args: argparse.Namespace, device: torch.device, is_main: bool) -> None:
-    images = pairdata.ImgFolder(args.images, recursive=True) if args.images else pairdata.DemoImages()
-    pairs = pairdata.SyntheticPairDataset(images, SCALE, JITTER)
-    loader = pairdata.PairLoader(pairdata.Mix([pairs], length=4096), 96, what="aflow visible", seed=0, cache=args.cache)
-    batches = pairdata.threaded_loader(loader, threads=args.workers, batch_size=8, device=device)
+    images = ImgFolder(args.images, recursive=True) if args.images else DemoImages()
+    pairs = SyntheticPairDataset(images, SCALE, JITTER)
+    loader = PairLoader(Mix([pairs], length=4096), 96, what="aflow visible", seed=0, cache=args.cache)
+    batches = threaded_loader(loader, workers=args.workers, batch_size=8, device=device)
 
     optimizer, step = torch.optim.AdamW(net.parameters(), 3e-3), 0
     if args.checkpoint and os.path.exists(args.checkpoint):
@@ -147,8 +162,8 @@ def main() -> None:
     if "RANK" in os.environ:
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     is_main = not dist.is_initialized() or dist.get_rank() == 0
-    unseen = pairdata.SyntheticPairDataset(pairdata.DemoImages(4, seed=1), "Scale(320)", "RandomHomography(0.3)")
-    test_pairs = pairdata.HPatches(args.eval) if args.eval else unseen
+    unseen = SyntheticPairDataset(DemoImages(4, seed=1), "Scale(320)", "RandomHomography(0.3)")
+    test_pairs = HPatches(args.eval) if args.eval else unseen
 
     torch.manual_seed(0)
     net, untrained = Net().to(device, memory_format=torch.channels_last), Net().to(device)  # type: ignore[call-overload]
@@ -159,7 +174,7 @@ def main() -> None:
         "trained": matcher_of(net.eval()),
         "SIFT": "sift",
     }
-    results = {name: pairdata.evaluate(test_pairs, model, device=device) for name, model in models.items()}
+    results = {name: evaluate(test_pairs, model, device=device) for name, model in models.items()}
     if dist.is_initialized():
         dist.destroy_process_group()
     if is_main:

@@ -7,15 +7,14 @@ torchrun --nproc-per-node 4 examples/train_tracker.py --data "ImgFolder('photos'
 import argparse
 import os
 from itertools import chain, islice, repeat
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch import distributed as dist
 from torch.nn import functional as F
 
-import pairdata
-from pairdata.device import gather, masked_mean
+from pairdata import MultiViewLoader, from_spec, gather, masked_mean, threaded_loader
+from pairdata.types import MultiViewBatch
 
 STRIDE = 4
 
@@ -40,8 +39,8 @@ class Tracker(nn.Module):
         return (20 * queries[:, None] @ maps[:, 1:].flatten(3)).log_softmax(-1)
 
 
-def loss_and_accuracy(model: nn.Module, batch: dict[str, Any]) -> tuple[Tensor, Tensor]:
-    """Return the loss, and the share of visible points that are found within 8 px."""
+def loss_and_accuracy(model: nn.Module, batch: MultiViewBatch) -> tuple[Tensor, Tensor]:
+    """Return the loss, and the fraction of visible points that are found within 8 px."""
     visible = batch["track_visible"][:, 1:]
     tracks = torch.where(batch["track_visible"][..., None], batch["tracks"], 0)  # Unknown positions are NaN.
     log_probabilities = model(batch["images"], tracks[:, 0])
@@ -59,7 +58,7 @@ def loss_and_accuracy(model: nn.Module, batch: dict[str, Any]) -> tuple[Tensor, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", default="DemoImages()", help="posed scenes, clips or photographs, as a spec")
-    parser.add_argument("--views", type=int, nargs=2, default=(2, 4), metavar=("LEAST", "MOST"))
+    parser.add_argument("--views", type=int, nargs=2, default=(2, 4), metavar=("MIN", "MAX"))
     parser.add_argument("--images-per-batch", type=int, default=12)
     parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--workers", type=int, default=1)
@@ -68,8 +67,8 @@ def main() -> None:
     device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
     if "RANK" in os.environ:
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    loader = pairdata.MultiViewLoader(
-        pairdata.from_spec(args.data),
+    loader = MultiViewLoader(
+        from_spec(args.data),
         views=args.views,
         crop=[(96, 128), (112, 112), (128, 96)],
         distort="RandomRotation(10), ColorJitter(0.3, 0.3, 0.2, 0.05)",
@@ -77,9 +76,7 @@ def main() -> None:
         tracks=128,
         seed=0,
     )
-    batches = pairdata.threaded_loader(
-        loader, threads=args.workers, images_per_batch=args.images_per_batch, device=device
-    )
+    batches = threaded_loader(loader, workers=args.workers, images_per_batch=args.images_per_batch, device=device)
 
     torch.manual_seed(0)
     tracker = Tracker().to(device)

@@ -6,6 +6,7 @@ After adding to the interface, rewrite the pin with `python tests/test_public_ap
 import inspect
 from operator import attrgetter
 from pathlib import Path
+from typing import Protocol
 
 import pairdata
 from pairdata.cli.arguments import make_parser
@@ -22,6 +23,8 @@ RETURNED = {
     "check()": "audit.report.Report",
     "check().pairs[]": "audit.examine.Finding",
 }
+# Like the classes above, the types are only named by a user, and never called.
+RETURNED |= {f"types.{name}": f"types.{name}" for name in pairdata.types.__all__}
 
 
 # How the stages call one another. These have no underscore because other modules use them, but are no promise.
@@ -56,6 +59,8 @@ def both_kinds_of_mix():
 
 def methods(cls):
     """The public methods and properties that pairdata gives a class; of transforms, only the bases' are for users."""
+    if Protocol in cls.__bases__:  # Its methods are the user's.
+        return {}
     bases = pairdata.Effect, pairdata.StillTransform, pairdata.extend.GeometricTransform
     if issubclass(cls, pairdata.transforms.base.Transform) and cls not in bases:
         return {}

@@ -3,12 +3,12 @@
 import torch
 
 from ..loading.transfer import together
-from .sampling import Batch, check_shape, exact, require
+from .sampling import BatchLike, check_shape, exact, require
 
 Tensor = torch.Tensor
 
 
-def epipolar_distance(xy1: Tensor, xy2: Tensor, batch: Batch) -> Tensor:
+def epipolar_distance(xy1: Tensor, xy2: Tensor, batch: BatchLike) -> Tensor:
     """Return how far each match is from satisfying the epipolar constraint, in pixels.
 
     Each of a match's two points has a distance from the other point's epipolar line. The result is their mean.

@@ -9,7 +9,7 @@ from ..samples.labels import is_hidden
 from ..transforms.geometry.matrices import inside
 from ..truth.labels import FORWARD, Link
 from .local_motion import labels_at, moved_by
-from .sampling import Batch, as_flags, check_shape, exact, size_of, visible_flow
+from .sampling import BatchLike, as_flags, check_shape, exact, size_of, visible_flow
 
 
 class Direction(NamedTuple):
@@ -28,7 +28,7 @@ class Landing(NamedTuple):
     visible: torch.Tensor  # (B, n).
 
 
-def direction(batch: Batch, link: Link = FORWARD) -> Direction:
+def direction(batch: BatchLike, link: Link = FORWARD) -> Direction:
     """Return the labels from image 1 to image 2, or for `BACKWARD` from image 2 to image 1."""
     aflow, visible = visible_flow(batch, link)
     aflow, visible, mask = together(aflow, visible, batch.get(link.key("mask"), True))

@@ -1,7 +1,7 @@
 """Labels for matchers: which keypoints, and which coarse cells, belong together."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import torch
 from torch.nn.functional import pad
@@ -13,7 +13,9 @@ from ..transforms.geometry.matrices import inside
 from ..truth.labels import BACKWARD
 from .following import Direction, Landing, direction, land
 from .local_motion import labels_at, shared_slope, times
-from .sampling import Batch, check_shape, exact, index_to_xy, size_of
+from .sampling import BatchLike, check_shape, exact, index_to_xy, size_of
+
+CellAnchor = Literal["centre", "corner"]
 
 NO_MATCH = -1
 IGNORE = -2
@@ -32,7 +34,7 @@ def distances(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
 
 
 def match_keypoints(
-    kpts1: torch.Tensor, kpts2: torch.Tensor, batch: Batch, threshold: float = 3, margin: float = 5
+    kpts1: torch.Tensor, kpts2: torch.Tensor, batch: BatchLike, threshold: float = 3, margin: float = 5
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Return the ground-truth match of each keypoint, as labels for a matcher's loss.
 
@@ -205,7 +207,7 @@ class CoarseMatches(NamedTuple):
     xy2: torch.Tensor
 
 
-def coarse_matches(batch: Batch, stride: int = 8, anchor: str = "centre") -> CoarseMatches:
+def coarse_matches(batch: BatchLike, stride: int = 8, anchor: CellAnchor = "centre") -> CoarseMatches:
     """Match the L cells of image 1 one to one with the cells of image 2. Cells are numbered row by row.
 
     If several cells land nearest to one anchor of image 2, the closest cell gets the match. Where the ground truth is
@@ -221,7 +223,7 @@ def coarse_matches(batch: Batch, stride: int = 8, anchor: str = "centre") -> Coa
         `xy1`, (B, L, 2), is each cell's anchor. `xy2`, (B, L, 2), is the anchor's exact position in image 2, or zero.
     """
     stride = whole_number("stride", stride, 1)
-    anchor = one_of("anchor", anchor, ("centre", "corner"))
+    one_of("anchor", anchor, get_args(CellAnchor))
     offset = (stride - 1) / 2 if anchor == "centre" else 0
     labels = direction(batch)
     aflow = labels.aflow

@@ -13,7 +13,7 @@ from ..transforms.core.torch_modes import full_precision
 from ..transforms.geometry.matrices import inside
 from ..truth.labels import FORWARD, Link, key_of
 
-Batch = Mapping[str, Any]
+BatchLike = Mapping[str, Any]  # A `Batch` or `MultiViewBatch` of `pairdata.types`, or a user's dict with such keys.
 
 _DRAW_RANGE = 1 << 24  # Each random integer has 24 bits.
 
@@ -39,7 +39,7 @@ def _fits_axes(shape: Sequence[int], axes: list[str]) -> bool:
     return all(int(axis) == length for axis, length in zip(axes, shape, strict=True) if axis.isdigit())
 
 
-def require(batch: Batch, *keys: str) -> None:
+def require(batch: BatchLike, *keys: str) -> None:
     """Raise an error if the batch lacks one of the keys."""
     for key in keys:
         if key not in batch:
@@ -85,7 +85,7 @@ def as_flags(mask: torch.Tensor, flow: torch.Tensor) -> torch.Tensor:
     return mask != 0
 
 
-def visible_flow(batch: Batch, link: Link = FORWARD) -> tuple[torch.Tensor, torch.Tensor]:
+def visible_flow(batch: BatchLike, link: Link = FORWARD) -> tuple[torch.Tensor, torch.Tensor]:
     """Return a link's `aflow`, and the mask of pixels that are visible in the other image, both on one device."""
     require(batch, link.key("aflow"))
     masks = [batch[key] for key in (link.key("visible"), link.key("mask")) if key in batch]
@@ -102,7 +102,7 @@ def visible_flow(batch: Batch, link: Link = FORWARD) -> tuple[torch.Tensor, torc
     return aflow, visible
 
 
-def sample_matches(batch: Batch, n: int, generator: torch.Generator | None = None) -> Matches:
+def sample_matches(batch: BatchLike, n: int, generator: torch.Generator | None = None) -> Matches:
     """Draw `n` matches per pair, uniformly and with replacement, from the pixels that are `visible`.
 
     If the batch has no `visible`, matches are drawn where `aflow` is finite, unmasked and inside `img2`.

@@ -5,7 +5,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeGuard
+from typing import Any, Generic, Self, SupportsIndex, TypeGuard, TypeVar, cast
 
 import cv2
 import torch
@@ -19,7 +19,7 @@ from ..planning.plan import Plan, SampleSpec
 from ..planning.several_views import ViewsSpec
 from ..samples.compact import finish_batch, render_compact
 from ..samples.deferred import Effects
-from ..samples.sample import Sample, render_sample
+from ..samples.sample import SampleDict, render_sample
 from ..samples.views.compact import finish_views, render_compact_views
 from ..samples.views.sample import render_views
 from ..seeding import draw_seed
@@ -34,10 +34,14 @@ from .keys import BatchStep, Shape, Shapes, step_of
 from .recovery import Attempt, SkippedPairs, with_retries
 from .sampler import EpochSampler
 
+SampleT = TypeVar("SampleT")
+BatchT = TypeVar("BatchT")
+SampleKey = SupportsIndex | tuple[int, int]  # An index, or (epoch, index).
+
 _prepared_worker_pid = 0
 
 
-class Loader(Specified, torch.utils.data.Dataset[Sample]):
+class Loader(Specified, torch.utils.data.Dataset[SampleT], Generic[SampleT, BatchT]):
     """A map-style dataset that plans each sample and then renders it."""
 
     spec_methods: tuple[str, ...] = ("compact",)
@@ -72,13 +76,13 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         """Return the records of warnings that workers leave for the main process to emit."""
         raise NotImplementedError
 
-    def __getitem__(self, key: Any) -> Sample:
+    def __getitem__(self, key: SampleKey) -> SampleT:
         """Return the sample at `index`, or at `(epoch, index)`. It is `render(plan(key))`."""
         first = self._first_attempt_for(key)
         with on_cpu(), building_sample(first.epoch):
             return with_retries(first, self._build)
 
-    def __getitems__(self, keys: Sequence[Any]) -> list[Sample]:
+    def __getitems__(self, keys: Sequence[SampleKey]) -> list[SampleT]:
         """Return the samples of one batch, all of one shape. A plain DataLoader calls this."""
         epoch, step = current_moment()
         if step is None and len(keys) and self.shapes.vary:
@@ -101,11 +105,11 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         """Bring up to date what follows from the options, before a pass over the batches begins."""
         self.effects = effects_of(self)
 
-    def _build(self, attempt: Attempt) -> Sample:
+    def _build(self, attempt: Attempt) -> SampleT:
         plan = stage(self, "plan")(self, attempt)
         return rendered(self, plan)
 
-    def plan(self, key: Any) -> Plan:
+    def plan(self, key: SampleKey) -> Plan:
         """Return the plan of the sample at `index` or `(epoch, index)`: its files, warps, effects and ground truth."""
         if isinstance(key, Attempt):  # An attempt comes from `loader[key]`, which does the retries itself.
             return key.plan()
@@ -113,7 +117,7 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         with on_cpu(), building_sample(first.epoch):
             return with_retries(first, Attempt.plan)
 
-    def render(self, plan: Plan) -> Sample:
+    def render(self, plan: Plan) -> SampleT:
         """Return the sample that a plan describes, with the keys and `norm` of the loader that made the plan.
 
         A file that cannot be decoded is always an error here, whatever the loader's `on_error` says.
@@ -121,11 +125,14 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         if not isinstance(plan, Plan):
             raise TypeError(f"render takes what loader.plan(key) returns, got {plan!r:.80}")
         with on_cpu():
-            if isinstance(plan.output, ViewsSpec):
-                return render_compact_views(plan, self.effects) if self.is_compact else render_views(plan)
-            if self.is_compact:
-                return render_compact(plan, self.effects)
-            return render_sample(plan)
+            return cast(SampleT, self._render_dict(plan))
+
+    def _render_dict(self, plan: Plan) -> SampleDict:
+        if isinstance(plan.output, ViewsSpec):
+            return render_compact_views(plan, self.effects) if self.is_compact else render_views(plan)
+        if self.is_compact:
+            return render_compact(plan, self.effects)
+        return render_sample(plan)
 
     def _first_attempt_for(self, key: Any) -> Attempt:
         moment = current_moment()
@@ -169,7 +176,7 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
     def member_datasets(self) -> list[Any]:
         return [self.dataset]
 
-    def __iter__(self) -> Iterator[Sample]:
+    def __iter__(self) -> Iterator[SampleT]:
         # Python's fallback would mistake an IndexError inside a user's dataset for the end of the data.
         return (self[i] for i in range(len(self)))
 
@@ -191,12 +198,12 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         compact.is_compact = True
         return made_by(f"{self!r}.compact()", compact)
 
-    def finish(self, batch: Mapping[str, Any]) -> Sample:
+    def finish(self, batch: Mapping[str, Any]) -> BatchT:
         """Turn a collated batch of `compact()` samples into the ordinary batch, on the same device."""
         with on_cpu():  # Helper tensors are made on the CPU and then uploaded, whatever the default device.
             if isinstance(self.output_spec, ViewsSpec):
-                return finish_views(batch, self.output_spec, self.effects)
-            return finish_batch(batch, self.output_spec, self.effects)
+                return cast(BatchT, finish_views(batch, self.output_spec, self.effects))
+            return cast(BatchT, finish_batch(batch, self.output_spec, self.effects))
 
     @property
     def skipped(self) -> list[str]:
@@ -208,7 +215,7 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         return lines
 
 
-def rendered(loader: Loader, plan: Plan) -> Sample:
+def rendered(loader: Loader[SampleT, Any], plan: Plan) -> SampleT:
     """Call the loader's `render`. In a user's own, only a `DataError` counts as a bad pair, and any other as a bug."""
     render = stage(loader, "render")
     try:

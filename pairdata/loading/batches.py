@@ -1,10 +1,10 @@
 """`threaded_loader`: a DataLoader that keeps track of epochs, with workers as processes or threads."""
 
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from typing import Any
+from typing import Any, Generic, Literal, Protocol, TypedDict, Unpack, get_args, overload
 from weakref import WeakKeyDictionary
 
 import torch
@@ -17,18 +17,20 @@ from ..seeding import draw_seed, entropy_from
 from ..transforms.core.arguments import one_of, whole_number
 from ..transforms.core.plain import lazy
 from . import resume
-from .base import Loader, is_loader
+from .base import BatchT, Loader, is_loader
 from .frameworks import load_pending_lightning_state
 from .image_budget import ImageBudgetSampler, StepBatches
 from .jobs import LocalJobs, Orders, WorkerJobs, all_notices
 from .memory import Pool, pool_of
-from .mix import check_one_crop, has_epochs_that_differ
+from .mix import Mix, check_one_crop, has_epochs_that_differ
 from .packing import PackedBatch
 from .parallel import started, unchanged
 from .passes import BatchKeys, Passes
 from .sampler import EpochSampler
 from .transfer import Device, checked_device, prefetched
 from .wrapped import WithEpochs, loaders_in, unwrapped
+
+Backend = Literal["process", "thread"]
 
 _PROCESS_OPTIONS = ("multiprocessing_context", "timeout", "worker_init_fn")
 _TORCH_OPTIONS = (
@@ -42,20 +44,77 @@ _BATCHES_IN_USE = 3  # Besides those in flight: the current batch, the next, and
 _kept_pools: WeakKeyDictionary[Loader, Pool] = WeakKeyDictionary()
 
 
+class MapStyleDataset(Protocol):
+    """Any dataset that is read by index."""
+
+    def __getitem__(self, index: Any, /) -> Any: ...
+
+
+class DataLoaderOptions(TypedDict, total=False):
+    """The arguments of torch's DataLoader that `threaded_loader` passes on."""
+
+    sampler: Iterable[Any] | None
+    batch_sampler: Iterable[Any] | None
+    collate_fn: Callable[[Any], Any] | None
+    num_workers: int
+    pin_memory: bool
+    pin_memory_device: str
+    timeout: float
+    worker_init_fn: Callable[[int], None] | None
+    multiprocessing_context: Any
+    generator: torch.Generator | None
+    prefetch_factor: int | None
+    persistent_workers: bool
+    in_order: bool
+
+
+@overload
 def threaded_loader(
-    loader: Any,
+    loader: Loader[Any, BatchT] | Mix[Any, BatchT],
     iscuda: bool = False,
-    threads: int = 0,
+    threads: int | None = None,
     batch_size: int = 1,
     shuffle: bool = True,
     *,
+    workers: int | None = None,
     device: Device | None = None,
-    backend: str = "process",
+    backend: Backend = "process",
+    drop_last: bool = False,
+    keep_float32: bool = False,
+    images_per_batch: int | None = None,
+    **dataloader_options: Unpack[DataLoaderOptions],
+) -> "Batches[BatchT]": ...
+@overload
+def threaded_loader(
+    loader: MapStyleDataset,
+    iscuda: bool = False,
+    threads: int | None = None,
+    batch_size: int = 1,
+    shuffle: bool = True,
+    *,
+    workers: int | None = None,
+    device: Device | None = None,
+    backend: Backend = "process",
+    drop_last: bool = False,
+    keep_float32: bool = False,
+    images_per_batch: int | None = None,
+    **dataloader_options: Unpack[DataLoaderOptions],
+) -> "Batches[Any]": ...
+def threaded_loader(
+    loader: Any,
+    iscuda: bool = False,
+    threads: int | None = None,
+    batch_size: int = 1,
+    shuffle: bool = True,
+    *,
+    workers: int | None = None,
+    device: Device | None = None,
+    backend: Backend = "process",
     drop_last: bool = False,
     keep_float32: bool = False,
     images_per_batch: int | None = None,
     **dataloader_options: Any,
-) -> "Batches":
+) -> "Batches[Any]":
     """Return a `torch.utils.data.DataLoader` over `loader` that moves to the next epoch on each pass.
 
     In a distributed run it yields only this rank's batches. It has `state_dict`, `load_state_dict` and `set_epoch`.
@@ -77,8 +136,8 @@ def threaded_loader(
         dataloader_options: further arguments of the DataLoader.
     """
     options = dataloader_options
-    workers = whole_number("threads", options.pop("num_workers", threads))
-    in_threads = one_of("backend", backend, ("process", "thread")) == "thread"
+    workers = _worker_count(workers, threads, options.pop("num_workers", None))
+    in_threads = one_of("backend", backend, get_args(Backend)) == "thread"
     if not len(loader):
         raise ValueError(f"{loader} has no pairs")
     target = None
@@ -117,6 +176,19 @@ def threaded_loader(
     )
 
 
+def _worker_count(workers: int | None, threads: int | None, num_workers: int | None) -> int:
+    """Return the number of workers, under whichever of its three names it was given. The default is 0."""
+    for name, count in (("num_workers", num_workers), ("threads", threads)):
+        if count is None:
+            continue
+        if workers is not None:
+            raise TypeError(
+                f"threaded_loader got both `workers` and `{name}`, which mean the same. Pass only `workers`."
+            )
+        return whole_number("workers", count)
+    return 0 if workers is None else whole_number("workers", workers)
+
+
 def _default_sampler(dataset: Any, loaders: list[Loader], shuffle: bool) -> EpochSampler:
     """Return the sampler for a dataset, given the `loaders` that the dataset is or holds."""
     if is_loader(dataset):
@@ -138,7 +210,7 @@ def _refuse_process_options(options: Mapping[str, Any]) -> None:
             raise ValueError(f"{name} needs backend='process'")
 
 
-class Batches(DataLoader[Any]):
+class Batches(DataLoader[Any], Generic[BatchT]):
     """The DataLoader that `threaded_loader` returns.
 
     Frameworks rebuild a DataLoader from its public attributes. So `dataset`, `sampler` and `collate_fn` must give
@@ -173,7 +245,7 @@ class Batches(DataLoader[Any]):
         self._passes = Passes(self.batch_sampler or (), self._epoch_sampler, epochs_differ)
         self._pool: Pool | None = None
 
-    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+    def __iter__(self) -> Iterator[BatchT]:  # type: ignore[override]
         load_pending_lightning_state()
         self._follow_options()
         current = self._passes.begin()
@@ -181,7 +253,9 @@ class Batches(DataLoader[Any]):
             with closing(self._load()) as loaded:
                 for batch in self._on_device(loaded):
                     self._passes.count_batch(current)
-                    yield SealedBatch(batch) if self.keep_float32 else batch
+                    if self.keep_float32:
+                        batch = SealedBatch(batch)
+                    yield batch
         finally:
             self._passes.end(current)
 

@@ -3,8 +3,9 @@
 import copy
 import difflib
 import inspect
+from collections.abc import Callable, Sequence
 from multiprocessing.context import get_spawning_popen
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -23,17 +24,25 @@ from ..transforms.core.compiled import compile_all, compile_before_forks
 from ..transforms.core.printing import call_text
 from ..transforms.core.torch_modes import on_cpu
 from ..transforms.geometric.resizing import RandomCrop
-from .base import Loader, effects_of
+from .base import BatchT, Loader, SampleT, effects_of
 from .keys import BatchStep, Shape
 from .recovery import Attempt, SkippedPairs
+
+OnError = Literal["raise", "resample"]
+CropOption = int | Sequence[int] | Sequence[Sequence[int]] | str | Transform | None
+TransformOption = str | Transform | Callable[..., Any] | Sequence[Any] | None  # The callable is torchvision's Compose.
+NormOption = Callable[[Any], Any] | None
 
 # These became attributes after 0.2.0, so a subclass may use their names for something else.
 _NEWER_ATTRIBUTES = "crop", "valid", "cache", "carry"
 
 
-class DatasetLoader(Loader):
+class DatasetLoader(Loader[SampleT, BatchT]):
     """A loader of one dataset. Each argument of its constructor is also an attribute, and can be assigned."""
 
+    crop: CropOption
+    norm: NormOption
+    cache: Cache | StrPath | None
     idx_as_rng_seed: bool
     on_error: str
     on_empty = "resample"
@@ -58,7 +67,7 @@ class DatasetLoader(Loader):
             "idx_as_rng_seed": is_fixed,
             "seed": _checked_seed(seed, is_fixed),
             "follows_epoch": seed is not None and not is_fixed,
-            "on_error": check.one_of("on_error", options["on_error"], ("raise", "resample")),
+            "on_error": check.one_of("on_error", options["on_error"], get_args(OnError)),
             "cache": store if isinstance(store, Cache) else None,
             "_store": store,
         }

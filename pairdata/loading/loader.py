@@ -1,7 +1,7 @@
 """`PairLoader`: describe a pair, jitter it, search for windows, and only then touch pixels."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal, TypedDict, get_args
 
 from ..datasets.base import Request
 from ..datasets.pairs import describe, identify
@@ -10,23 +10,45 @@ from ..io.cache.disk import Cache
 from ..planning.plan import Plan
 from ..planning.planner import Recipe, blank_pair, plan_windows
 from ..planning.windows import BestWindow, Search, checked_search
+from ..samples.carried import CarryMethod
 from ..samples.norm_check import UsersNorm
 from ..samples.normalize import norm_RGB
-from ..samples.sample import checked_output
-from ..transforms.base import Transform
+from ..samples.sample import ValidPixels, checked_output
 from ..transforms.chain import instanciate_transformation
 from ..transforms.core import arguments as check
 from ..transforms.core.arrays import Size
 from ..transforms.core.randomness import FrozenRng
 from ..truth.pair import Pair
-from .dataset_loader import DatasetLoader, as_crop_option, crop_sizes
+from ..types import Batch, PairSource, Sample
+from .dataset_loader import CropOption, DatasetLoader, NormOption, OnError, TransformOption, as_crop_option, crop_sizes
 from .keys import Shapes
 from .recovery import Attempt, NoWindowError
+
+OnEmpty = Literal["resample", "blank", "raise"]
 
 _BEST_WINDOW = BestWindow()
 
 
-class PairLoader(DatasetLoader):
+class PairLoaderOptions(TypedDict, total=False):
+    """The optional arguments of `PairLoader`, for functions that pass them on."""
+
+    crop: CropOption
+    scale: TransformOption
+    distort: TransformOption
+    norm: NormOption
+    what: str | Iterable[str]
+    idx_as_rng_seed: bool
+    seed: int | None
+    search: Search | str
+    valid: ValidPixels
+    on_empty: OnEmpty
+    on_error: OnError
+    cache: Cache | StrPath | None
+    carry: Mapping[str, CarryMethod] | None
+    n_samples: int
+
+
+class PairLoader(DatasetLoader[Sample, Batch]):
     """A map-style torch dataset of cropped image pairs with exact labels.
 
     `loader[i]`, or `loader[epoch, i]`, is a dict. It holds `img1` and `img2`, float32 (3, H, W) tensors, and the keys
@@ -55,30 +77,32 @@ class PairLoader(DatasetLoader):
     Each argument is also an attribute. Assigning to it takes effect, at the latest from the next pass over the batches.
     """
 
-    scale: Transform
-    distort: Transform
-    search: Search
+    # An option may be assigned as text, and is read back as the object that the text describes.
+    scale: Any
+    distort: Any
+    search: Any
+    what: Any
+    valid: ValidPixels
+    carry: Mapping[str, CarryMethod] | None
     n_samples: int
-    what: tuple[str, ...]
-    norm: Any
 
     def __init__(
         self,
-        dataset: Any,
-        crop: Any = "",
-        scale: Any = "",
-        distort: Any = "",
-        norm: Any = norm_RGB,
+        dataset: PairSource,
+        crop: CropOption = "",
+        scale: TransformOption = "",
+        distort: TransformOption = "",
+        norm: NormOption = norm_RGB,
         what: str | Iterable[str] = "aflow mask",
         idx_as_rng_seed: bool = False,
         *,
         seed: int | None = None,
         search: Search | str = _BEST_WINDOW,
-        valid: str = "known",
-        on_empty: str = "resample",
-        on_error: str = "raise",
+        valid: ValidPixels = "known",
+        on_empty: OnEmpty = "resample",
+        on_error: OnError = "raise",
         cache: Cache | StrPath | None = None,
-        carry: Mapping[str, str] | None = None,
+        carry: Mapping[str, CarryMethod] | None = None,
         n_samples: int = 5,
     ) -> None:
         self._start(
@@ -108,7 +132,7 @@ class PairLoader(DatasetLoader):
             "distort": instanciate_transformation(options["distort"]),
             "search": checked_search(options["search"]),
             "n_samples": check.whole_number("n_samples", options["n_samples"], 1),
-            "on_empty": check.one_of("on_empty", options["on_empty"], ("resample", "blank", "raise")),
+            "on_empty": check.one_of("on_empty", options["on_empty"], get_args(OnEmpty)),
             "crop": as_crop_option(crops),
             "what": output.what,
             "valid": output.valid,

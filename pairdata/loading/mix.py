@@ -3,9 +3,9 @@
 import copy
 import functools
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Generic, Self, overload
 
 from ..datasets.balanced import Balanced
 from ..datasets.base import summary_of
@@ -17,13 +17,14 @@ from ..errors import Notices, warn
 from ..io.storage.paths import without_credentials
 from ..planning.plan import Plan
 from ..planning.several_views import ViewsSpec
-from ..samples.sample import Sample
 from ..seeding import draw_seed
 from ..transforms.core.arguments import is_sequence
-from .base import Loader, effects_of, is_loader, rendered, stage, with_all_members
+from ..types import PairSource
+from .base import BatchT, Loader, SampleKey, SampleT, effects_of, is_loader, rendered, stage, with_all_members
 from .dataset_loader import as_crop_option
 from .keys import Shape
 from .recovery import Attempt
+from .sampler import EpochSampler
 from .schedule import Schedule
 
 
@@ -44,7 +45,7 @@ class _MixType(type):
         raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
 
 
-class Mix(Specified, metaclass=_MixType):
+class Mix(Specified, Generic[SampleT, BatchT], metaclass=_MixType):
     """Mix pair datasets into one pair dataset, or `PairLoader`s, each with its own recipe, into one loader.
 
     Each epoch has `length` items (by default, as many as the members together), shared out by `weights` (by default,
@@ -55,6 +56,20 @@ class Mix(Specified, metaclass=_MixType):
     a loader, such as `sampler` and `compact`.
     """
 
+    @overload
+    def __init__(
+        self,
+        members: Sequence["Loader[SampleT, BatchT] | Mix[SampleT, BatchT]"],
+        weights: Sequence[float] | None = None,
+        length: int | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "Mix[Any, Any]",
+        members: Sequence[PairSource],
+        weights: Sequence[float] | None = None,
+        length: int | None = None,
+    ) -> None: ...
     def __init__(
         self, members: Sequence[Any], weights: Sequence[float] | None = None, length: int | None = None
     ) -> None:
@@ -91,6 +106,20 @@ class Mix(Specified, metaclass=_MixType):
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickle cannot find a class from `_kind_of_mix` by its name, but it can find that class's first base.
         return _blank_mix, (type(self).__bases__[0], self.is_loader), vars(self)
+
+    if TYPE_CHECKING:  # A type checker cannot see the base class that `_MixType` adds, so its methods are declared.
+
+        def __getitem__(self, key: SampleKey) -> SampleT: ...
+        def __iter__(self) -> Iterator[SampleT]: ...
+        def plan(self, key: SampleKey) -> Plan: ...
+        def render(self, plan: Plan) -> SampleT: ...
+        def compact(self) -> Self: ...
+        def finish(self, batch: Mapping[str, Any]) -> BatchT: ...
+        def sampler(
+            self, shuffle: bool = True, *, rank: int | None = None, world_size: int | None = None
+        ) -> EpochSampler: ...
+        def summary(self) -> Summary: ...
+        def __getattr__(self, name: str) -> Any: ...
 
 
 class _OfDatasets(Routed):
@@ -199,13 +228,13 @@ class _OfLoaders(Loader):
             raise ValueError("a batch is finished as a whole, so mixed loaders must have the same `norm` and `valid`")
         return super().compact()
 
-    def plan(self, key: Any) -> Plan:
+    def plan(self, key: SampleKey) -> Plan:
         """Return the plan of the sample at `index` or `(epoch, index)`, as the member that has it makes it."""
         if isinstance(key, Attempt) and isinstance(key.loader, Loader):
             return stage(key.loader, "plan")(key.loader, key)
         return super().plan(key)
 
-    def _build(self, attempt: Attempt) -> Sample:
+    def _build(self, attempt: Attempt) -> Any:
         plan = stage(self, "plan")(self, attempt)
         member: Any = attempt.loader
         if stage(self, "render") is not Loader.render or stage(member, "render") is Loader.render:

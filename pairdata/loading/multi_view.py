@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, get_args
 
 from ..datasets.base import summary_of
 from ..datasets.pairs import checked_pairs, identify, requested
@@ -13,26 +13,36 @@ from ..errors import StrPath, warn
 from ..io.cache.disk import Cache
 from ..io.text.lines import counted
 from ..planning.plan import Plan
-from ..planning.several_views import LINK_PATTERNS, OCCLUDERS_REFUSED, ViewsRecipe, ViewsSpec, cropped_views
+from ..planning.several_views import (
+    LINK_PATTERNS,
+    OCCLUDERS_REFUSED,
+    LinkPattern,
+    ViewsRecipe,
+    ViewsSpec,
+    cropped_views,
+)
 from ..samples.norm_check import UsersNorm
 from ..samples.normalize import norm_RGB
 from ..samples.sample import checked_norm
 from ..samples.views.sample import KEYS, LINK_KEYS, TRACK_KEYS, sample_bytes
-from ..transforms.base import Transform
 from ..transforms.chain import instanciate_transformation
 from ..transforms.core import arguments as check
 from ..transforms.core.randomness import FrozenRng
-from .dataset_loader import DatasetLoader, as_crop_option, crop_sizes
+from ..types import ImageSource, MultiViewBatch, MultiViewSample, PairSource
+from .dataset_loader import CropOption, DatasetLoader, NormOption, OnError, TransformOption, as_crop_option, crop_sizes
 from .keys import Shapes
 from .recovery import Attempt
 
-MOST_VIEWS = 32
-MOST_SAMPLE_BYTES = 2_000_000_000
+ViewOrder = Literal["overlap", "sequence"]
+CropCentre = Literal["image", "principal_point"]
+
+MAX_VIEWS = 32
+MAX_SAMPLE_BYTES = 2_000_000_000
 
 _PHOTO_WARP = "RandomHomography(0.4, 20)"
 
 
-class MultiViewLoader(DatasetLoader):
+class MultiViewLoader(DatasetLoader[MultiViewSample, MultiViewBatch]):
     """A map-style torch dataset of several views of one scene, with exact cameras and correspondences.
 
     `loader[i]`, or `loader[epoch, i]`, is a dict. For S views it holds `images`, float32 (S, 3, H, W), and the keys
@@ -67,31 +77,36 @@ class MultiViewLoader(DatasetLoader):
         ((3, 2, 48, 64), (4, 16, 2))
     """
 
-    distort: Transform
-    shared: Transform
-    what: tuple[str, ...]
-    centre: str
-    links: str
+    # An option may be assigned as text, and is read back as the object that the text describes.
+    distort: Any
+    shared: Any
+    what: Any
+    views: int | Sequence[int]
+    links: LinkPattern
+    tracks: int
+    order: ViewOrder
+    gap: int
+    centre: CropCentre
     _chooser: ViewChooser
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: PairSource | ImageSource,
         views: int | Sequence[int],
-        crop: Any,
+        crop: CropOption,
         *,
-        distort: Any = "",
-        shared: Any = "",
+        distort: TransformOption = "",
+        shared: TransformOption = "",
         what: str | Iterable[str] = "aflow visible",
-        links: str = "first",
+        links: LinkPattern = "first",
         tracks: int = 0,
-        order: str = "overlap",
+        order: ViewOrder = "overlap",
         gap: int = 1,
-        centre: str = "image",
-        norm: Any = norm_RGB,
+        centre: CropCentre = "image",
+        norm: NormOption = norm_RGB,
         seed: int | None = None,
         idx_as_rng_seed: bool = False,
-        on_error: str = "raise",
+        on_error: OnError = "raise",
         cache: Cache | StrPath | None = None,
     ) -> None:
         self._start(
@@ -116,12 +131,12 @@ class MultiViewLoader(DatasetLoader):
     def _checked(self, options: dict[str, Any]) -> dict[str, Any]:
         shapes = Shapes(crop_sizes(options["crop"]), _view_counts(options["views"]))
         spec = _checked_spec(options, shapes)
-        order = check.one_of("order", options["order"], ("overlap", "sequence"))
+        order = check.one_of("order", options["order"], get_args(ViewOrder))
         gap = check.whole_number("gap", options["gap"], 1, 1000)
         own = {
             "distort": instanciate_transformation(options["distort"]),
             "shared": instanciate_transformation(options["shared"]),
-            "centre": check.one_of("centre", options["centre"], ("image", "principal_point")),
+            "centre": check.one_of("centre", options["centre"], get_args(CropCentre)),
             "views": options["views"],
             "crop": as_crop_option(shapes.crops),
             "what": spec.what,
@@ -195,8 +210,8 @@ def _view_counts(views: Any) -> range:
     ends = list(views) if check.is_sequence(views) else [views, views]
     if len(ends) != 2:
         raise ValueError(f"views must be a number or a range (least, most), got {views!r:.80}")
-    least = check.whole_number("views", ends[0], 2, MOST_VIEWS)
-    return range(least, check.whole_number("the upper end of views", ends[1], least, MOST_VIEWS) + 1)
+    least = check.whole_number("views", ends[0], 2, MAX_VIEWS)
+    return range(least, check.whole_number("the upper end of views", ends[1], least, MAX_VIEWS) + 1)
 
 
 def _checked_spec(options: dict[str, Any], shapes: Shapes) -> ViewsSpec:
@@ -211,9 +226,9 @@ def _checked_spec(options: dict[str, Any], shapes: Shapes) -> ViewsSpec:
     spec = ViewsSpec(what, "known", None, (), links, tracks)
     most = shapes.view_counts[-1]
     needed = max(sample_bytes(spec, most, crop) for crop in crops)
-    if needed > MOST_SAMPLE_BYTES:
+    if needed > MAX_SAMPLE_BYTES:
         raise ValueError(
             f"one sample of {most} views with links={links!r} would need {needed / 1e9:.1f} GB, over the limit of "
-            f"{MOST_SAMPLE_BYTES / 1e9:g} GB. Ask for fewer views, links or keys, or for a smaller crop."
+            f"{MAX_SAMPLE_BYTES / 1e9:g} GB. Ask for fewer views, links or keys, or for a smaller crop."
         )
     return replace(spec, norm=checked_norm(options["norm"], crops[0]))

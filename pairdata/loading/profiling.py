@@ -4,16 +4,17 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import torch
 
 from ..samples.sealed import SealedBatch
 
-_END = object()
+_END: Any = object()
+_BatchT = TypeVar("_BatchT")
 
 
-class profile:
+class profile(Generic[_BatchT]):
     """Wrap the batches of a training loop, and print after each pass the percentage of time spent waiting for them.
 
     Once CUDA is in use, time is read from events on the batch's GPU. So the time that the host waits while the GPU
@@ -22,7 +23,7 @@ class profile:
     The attributes `waiting` and `total` are in seconds, and `share` is their ratio. They accumulate over all passes.
     """
 
-    def __init__(self, batches: Iterable[Any]) -> None:
+    def __init__(self, batches: Iterable[_BatchT]) -> None:
         self._batches = batches
         self.steps = 0
         self.waiting = 0.0
@@ -40,7 +41,7 @@ class profile:
         amounts = f"{self.waiting:.2f} of {self.total:.2f} s, {self.steps} batches"
         return f"{self.share:.0%} of the time was spent waiting for data ({amounts})"
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[_BatchT]:
         marks = deque([_Mark(waited=False, gpu=None)])
         batches = iter(self._batches)
         try:

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable, Generator, Iterable, Mapping
-from typing import Any
+from typing import Any, overload
 
 import torch
 
 from ..samples.collation import as_tensor
 from ..samples.sealed import SealedBatch
 from ..transforms.core.arguments import one_of
+from ..types import Batch, MultiViewBatch
 
 Device = torch.device | str | int
 
@@ -71,6 +72,12 @@ def each_tensor(batch: Any, change: Callable[[torch.Tensor], Any]) -> Any:
     return change(batch) if isinstance(batch, torch.Tensor) else batch
 
 
+@overload
+def to_device(batch: Batch, device: Device, keep_on_cpu: str | Iterable[str] = ()) -> Batch: ...
+@overload
+def to_device(batch: MultiViewBatch, device: Device, keep_on_cpu: str | Iterable[str] = ()) -> MultiViewBatch: ...
+@overload
+def to_device(batch: Any, device: Device, keep_on_cpu: str | Iterable[str] = ()) -> Any: ...
 def to_device(batch: Any, device: Device, keep_on_cpu: str | Iterable[str] = ()) -> Any:
     """Return the batch with its tensors and arrays, at any depth, on `device`.
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import permutations
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -25,7 +25,8 @@ from .plan import SampleSpec
 from .probes import Window
 from .windows import WholeView
 
-LINK_PATTERNS = "first", "next", "all"
+LinkPattern = Literal["first", "next", "all"]
+LINK_PATTERNS = get_args(LinkPattern)
 OCCLUDERS_REFUSED = "RandomOccluders works on pairs, and not in a MultiViewLoader"
 
 _COVER = WholeView("cover")

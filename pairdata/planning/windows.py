@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from ..transforms.rendering.view import View
 from ..transforms.spec import parse
 from ..truth.pair import Pair
 from .probes import Anchor, Window, evidence, surveyed_scales
+
+Fit = Literal["pad", "cover", "stretch"]
 
 _USUAL_SCALE = 5
 _TRIES_PER_SAMPLE = 50
@@ -128,10 +130,10 @@ class WholeView(Search):
             the crop, and cuts off both ends of the side that is too long. 'stretch' changes its aspect ratio.
     """
 
-    fit: str = "pad"
+    fit: Fit = "pad"
 
     def __post_init__(self) -> None:
-        check.one_of("WholeView: fit", self.fit, ("pad", "cover", "stretch"))
+        check.one_of("WholeView: fit", self.fit, get_args(Fit))
 
     def choose_windows(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
         windows = self.window(pair.view1.size, crop), self.window(pair.view2.size, crop)
@@ -166,8 +168,8 @@ def checked_search(search: Any) -> Search:
 
 
 def whole_overlap(pair: Pair) -> float:
-    """Return the overlap of the two whole views, or NaN if only their cameras are known."""
-    if pair.has_only_cameras:
+    """Return the overlap of the two whole views, or NaN if the pair has only cameras, or no ground truth at all."""
+    if not pair.truth.is_known:
         return np.nan
     windows = (0, 0, *pair.view1.size), (0, 0, *pair.view2.size)
     scores = evidence(pair).score([windows])

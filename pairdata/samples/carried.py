@@ -1,16 +1,18 @@
 """Further maps, such as segment ids or weights, that are cropped along with an image."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from ..planning.plan import CarriedMap
 from ..transforms.core.arguments import one_of
 from ..transforms.core.arrays import Array
-from ..transforms.rendering.maps import METHODS, cut_map
+from ..transforms.rendering.maps import cut_map
 from ..truth.labels import CARRIED_KEY, carried_label
 from ..truth.pair import Pair
+
+CarryMethod = Literal["nearest", "linear"]
 
 
 def checked_carry(carry: Any, taken: Collection[str]) -> tuple[CarriedMap, ...]:
@@ -23,7 +25,7 @@ def checked_carry(carry: Any, taken: Collection[str]) -> tuple[CarriedMap, ...]:
             raise ValueError(f"carry: a map's name ends in 1 or 2, for its image, as in 'seg1'; got {key!r:.80}")
         if key in taken:
             raise ValueError(f"carry: {key!r} is one of pairdata's own keys. Name it in `what`, or rename the map.")
-        maps.append(CarriedMap(key, carried_label(key), one_of(f"carry[{key!r}]", method, METHODS)))
+        maps.append(CarriedMap(key, carried_label(key), one_of(f"carry[{key!r}]", method, get_args(CarryMethod))))
     return tuple(maps)
 
 

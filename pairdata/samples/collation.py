@@ -1,11 +1,13 @@
 """From a list of samples to a batch."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import torch
 from torch.utils.data import default_collate
+
+from ..types import Batch, MultiViewBatch, MultiViewSample, Sample
 
 FIELDS = "_fields"  # Under this key, each compact sample has one row or none. A batch concatenates the rows.
 _NEVER_STACKED = "corres"  # This key stays a list, since the number of matches differs from pair to pair.
@@ -14,6 +16,12 @@ Stack = Callable[[list[torch.Tensor]], torch.Tensor]
 Empty = Callable[[Sequence[int], torch.dtype], torch.Tensor]
 
 
+@overload
+def collate(samples: Sequence[Sample]) -> Batch: ...
+@overload
+def collate(samples: Sequence[MultiViewSample]) -> MultiViewBatch: ...
+@overload
+def collate(samples: Sequence[Any]) -> Any: ...
 def collate(samples: Sequence[Any]) -> Any:
     """Stack tensors, arrays and numbers along a new first axis, recursing into dicts and lists.
 

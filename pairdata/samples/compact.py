@@ -34,12 +34,12 @@ from .deferred import (
 )
 from .labels import Maps, derive, map_shape, needed_maps, true_maps
 from .norm_check import UsersNorm
-from .sample import Sample, facts_of, render_images, wanted_maps, with_pair_keys
+from .sample import SampleDict, facts_of, render_images, wanted_maps, with_pair_keys
 
 PACKED = "_packed"
 
 
-def render_compact(plan: Plan, effects: Effects) -> Sample:
+def render_compact(plan: Plan, effects: Effects) -> SampleDict:
     """Return the compact sample that a plan describes. `effects` are the effect classes that the device may run."""
     views = plan.pair.views
     sample = facts_of(plan)
@@ -72,14 +72,14 @@ def _needed_maps_of(output: SampleSpec) -> tuple[Label, ...]:
     return needed_maps(wanted_maps(output.what), output.valid)
 
 
-def finish_batch(batch: Mapping[str, Any], output: SampleSpec, effects: Effects) -> Sample:
+def finish_batch(batch: Mapping[str, Any], output: SampleSpec, effects: Effects) -> SampleDict:
     """Turn a collated batch of compact samples into the ordinary batch, on the same device."""
     layout = read_layout(batch, PACKED, effects)
     needed = _needed_maps_of(output)
     has_users_norm = isinstance(output.norm, UsersNorm)
     packed, fields = _buffer_layouts(layout.sizes, needed, has_users_norm)
     parts = packed.split(batch[PACKED])
-    result: Sample = {}
+    result: SampleDict = {}
     with full_precision(batch[PACKED].device):
         if not has_users_norm:
             # Images of one size go through the effects as one batch, which halves the kernel launches.
@@ -93,7 +93,7 @@ def finish_batch(batch: Mapping[str, Any], output: SampleSpec, effects: Effects)
     return result | already_finished
 
 
-def _finish_images(parts: dict[Any, torch.Tensor], layout: BatchLayout, numbers: list[int], norm: Any) -> Sample:
+def _finish_images(parts: dict[Any, torch.Tensor], layout: BatchLayout, numbers: list[int], norm: Any) -> SampleDict:
     """Apply the effects and the norm to the images of the views in `numbers`, which must have one size."""
     crops = torch.cat([parts[Label("image", number)] for number in numbers])
     params = torch.cat([parts[Label("steps", number)] for number in numbers])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
@@ -22,7 +22,9 @@ from .labels import Maps, derive, needed_maps, true_maps
 from .norm_check import UsersNorm
 from .normalize import Normalize, normalised_crop, recognised
 
-Sample = dict[str, Any]
+SampleDict = dict[str, Any]  # A sample or batch while it is being built. Users see the types of `pairdata.types`.
+Sample = SampleDict
+ValidPixels = Literal["known", "visible"]
 
 
 def _scaled_to_one(matrix: Array | None) -> Array:
@@ -86,7 +88,7 @@ def checked_output(what: str | Iterable[str], valid: str, norm: Any, crop: Size 
     """Check the loader's arguments that say what a sample holds, and return them as a `SampleSpec`."""
     names = [one_of("what", name, KEYS) for name in requested(what)]
     keys = tuple(dict.fromkeys(names))
-    valid = one_of("valid", valid, ("known", "visible"))
+    valid = one_of("valid", valid, get_args(ValidPixels))
     reserved_keys = (*KEYS, *META_KEYS, "flow21")
     carried = checked_carry({} if carry is None else carry, reserved_keys)
     return SampleSpec(keys, valid, checked_norm(norm, crop), carried)
@@ -111,12 +113,12 @@ def wanted_maps(what: tuple[str, ...]) -> tuple[Label, ...]:
     return tuple(PAIR_LABELS[key] for key in what if key in MAP_KEYS)
 
 
-def with_pair_keys(maps: Maps) -> Sample:
+def with_pair_keys(maps: Maps) -> SampleDict:
     """Return the maps under the keys that a pair's sample gives them, such as 'aflow21'."""
     return {PAIR_KEYS[label]: value for label, value in maps.items()}
 
 
-def render_sample(plan: Plan) -> Sample:
+def render_sample(plan: Plan) -> SampleDict:
     """Return the finished sample. It depends on the plan and on its files, and on nothing else."""
     images = list(render_images(plan))
     wanted = wanted_maps(plan.output.what)
@@ -138,7 +140,7 @@ def render_images(plan: Plan) -> Iterator[torch.Tensor]:
             yield normalised_crop(crop, norm)
 
 
-def facts_of(plan: Plan) -> Sample:
+def facts_of(plan: Plan) -> SampleDict:
     """Return the entries of a sample that are neither images nor per-pixel maps of its correspondences."""
     facts = {key: _FACTS[key](plan) for key in plan.output.what if key in _FACTS}
     facts |= carried_maps(plan.pair, plan.output.carry)

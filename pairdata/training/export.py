@@ -6,12 +6,12 @@ A batch that the other project would mislabel is refused: by a ValueError on the
 
 from collections.abc import Callable
 from textwrap import shorten
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import torch
 from torch.nn import functional
 
-from ..device.sampling import Batch, exact, require, size_of, to_grid, visible_flow, warp
+from ..device.sampling import BatchLike, exact, require, size_of, to_grid, visible_flow, warp
 from ..loading.transfer import together
 from ..samples.normalize import Normalize, norm_RGB
 from ..transforms.core.arguments import one_of
@@ -21,6 +21,7 @@ from ..truth.labels import POSE_KEYS, key_of
 from .metrics import known_flow
 
 Tensor = torch.Tensor
+RaftPadding = Literal["sintel", "kitti"]
 
 
 class _GroundTruthKind(NamedTuple):
@@ -52,14 +53,14 @@ def assert_without_waiting(condition: Tensor, message: str) -> None:
         raise ValueError(message)
 
 
-def _require_exact(batch: Batch) -> None:
+def _require_exact(batch: BatchLike) -> None:
     """Refuse a batch whose cameras, depths or homographies were cast to half precision."""
     for key in (*POSE_KEYS, "homography"):
         if isinstance(batch.get(key), Tensor):
             exact(key, batch[key])
 
 
-def _require_ground_truth(batch: Batch, exporter: str, *kinds: _GroundTruthKind) -> None:
+def _require_ground_truth(batch: BatchLike, exporter: str, *kinds: _GroundTruthKind) -> None:
     """Refuse a batch unless one of these kinds of ground truth is present for all of its pairs."""
     is_complete = []
     for kind in kinds:
@@ -79,7 +80,7 @@ def shift_by_skew(intrinsics: Tensor, height: int) -> Tensor:
     return (skew / fy).abs() * torch.maximum(cy.abs(), (height - 1 - cy).abs())
 
 
-def _require_no_skew(batch: Batch, view: int) -> None:
+def _require_no_skew(batch: BatchLike, view: int) -> None:
     key = key_of("K", view)
     shift = shift_by_skew(batch[key], batch[key_of("image", view)].shape[2])
     assert_without_waiting(
@@ -90,7 +91,7 @@ def _require_no_skew(batch: Batch, view: int) -> None:
     )
 
 
-def _images(batch: Batch, norm: Normalize) -> list[Tensor]:
+def _images(batch: BatchLike, norm: Normalize) -> list[Tensor]:
     """Return both images as float32 (B, 3, H, W), from 0 to 255."""
     require(batch, "img1", "img2")
     if not all(isinstance(batch[key], Tensor) and batch[key].ndim == 4 for key in ("img1", "img2")):
@@ -128,7 +129,7 @@ def _inverse_pose(pose: Tensor) -> Tensor:
     return torch.cat([top_rows, pose[:, 3:]], 1)
 
 
-def _names_and_indices(batch: Batch) -> tuple[list[str], Tensor]:
+def _names_and_indices(batch: BatchLike) -> tuple[list[str], Tensor]:
     """Return the batch's `name` and `index`. Empty names and 0, 1, 2... replace a key that is missing."""
     count = len(batch["img1"])
     names = batch.get("name", ["" for _ in range(count)])
@@ -136,11 +137,11 @@ def _names_and_indices(batch: Batch) -> tuple[list[str], Tensor]:
     return names, indices
 
 
-def _raft_margins(size: Size, pad: bool | str) -> tuple[int, int, int, int]:
+def _raft_margins(size: Size, pad: bool | RaftPadding) -> tuple[int, int, int, int]:
     """Return how many pixels `pad` adds on the left, right, top and bottom."""
     if pad is False:
         return 0, 0, 0, 0
-    mode = "sintel" if pad is True else one_of("pad, if not True or False", pad, ("sintel", "kitti"))
+    mode = "sintel" if pad is True else one_of("pad, if not True or False", pad, get_args(RaftPadding))
     width, height = size
     new_columns = -width % _RAFT_STRIDE
     new_rows = -height % _RAFT_STRIDE
@@ -150,7 +151,7 @@ def _raft_margins(size: Size, pad: bool | str) -> tuple[int, int, int, int]:
 
 
 def to_raft(
-    batch: Batch, torchvision: bool = False, norm: Normalize = norm_RGB, *, pad: bool | str = False
+    batch: BatchLike, torchvision: bool = False, norm: Normalize = norm_RGB, *, pad: bool | RaftPadding = False
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Return RAFT's (img1, img2, flow, valid), from a batch with `flow` or `aflow`.
 
@@ -185,7 +186,7 @@ def to_raft(
     return img1, img2, flow, known.float()
 
 
-def unpad_raft(prediction: Tensor, batch: Batch, pad: bool | str) -> Tensor:
+def unpad_raft(prediction: Tensor, batch: BatchLike, pad: bool | RaftPadding) -> Tensor:
     """Cut a (..., H, W) prediction back to the size of the batch's images. Pass the same `pad` as to `to_raft`."""
     require(batch, "img1")
     if not isinstance(prediction, Tensor):
@@ -210,7 +211,7 @@ def _with_image_size(camera: Any, size: Size) -> Any:
 
 
 def to_gluefactory(
-    batch: Batch,
+    batch: BatchLike,
     norm: Normalize = norm_RGB,
     camera: Callable[[Tensor], Any] = Tensor.clone,
     pose: Callable[[Tensor], Any] = Tensor.clone,
@@ -265,7 +266,7 @@ def _gluefactory_view(image: Tensor) -> dict[str, Any]:
     return {"image": image / 255, "image_size": size, "scales": image.new_ones(size.shape)}
 
 
-def to_loftr(batch: Batch, norm: Normalize = norm_RGB) -> dict[str, Any]:
+def to_loftr(batch: BatchLike, norm: Normalize = norm_RGB) -> dict[str, Any]:
     """Return LoFTR's dict, from a batch with the pose keys: grey (B, 1, H, W) images from 0 to 1, depth, K and poses.
 
     K and depth are at the images' size, so the scales are 1. If the batch has `real1` and `real2`, the dict also has
@@ -297,7 +298,7 @@ def to_loftr(batch: Batch, norm: Normalize = norm_RGB) -> dict[str, Any]:
     return result
 
 
-def _confirmed(batch: Batch, aflow: torch.Tensor, visible: torch.Tensor) -> torch.Tensor:
+def _confirmed(batch: BatchLike, aflow: torch.Tensor, visible: torch.Tensor) -> torch.Tensor:
     """Return the visible pixels, less those that have a depth which image 2 has no depth to confirm."""
     if "depth1" in batch and "depth2" in batch:
         aflow, visible, depth1, depth2 = together(aflow, visible, batch["depth1"], batch["depth2"])
@@ -310,7 +311,7 @@ def _confirmed(batch: Batch, aflow: torch.Tensor, visible: torch.Tensor) -> torc
     return visible
 
 
-def to_roma(batch: Batch, norm: Normalize = norm_RGB) -> dict[str, Any]:
+def to_roma(batch: BatchLike, norm: Normalize = norm_RGB) -> dict[str, Any]:
     """Return RoMa's dict, with ImageNet-normalised images.
 
     If the batch has the pose keys, the dict has depth, pose and K, with pixel corners at integers. If the batch has

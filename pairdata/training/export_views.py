@@ -1,23 +1,26 @@
 """Batches of several views in the forms that other code expects."""
 
-from typing import Any
+from typing import Any, Literal, cast, get_args
 
 import torch
 from torch import Tensor
 
-from ..device.sampling import Batch, exact, require
+from ..device.sampling import BatchLike, exact, require
 from ..planning.several_views import LINK_PATTERNS, links_among
 from ..samples.normalize import Normalize, norm_RGB
 from ..samples.views.sample import LINK_KEYS
 from ..transforms.core.arguments import one_of, whole_number
 from ..transforms.core.torch_modes import full_precision
 from ..truth.labels import BACKWARD, FORWARD, Link, key_of
+from ..types import Batch
 from .export import MAX_SKEW, assert_without_waiting, shift_by_skew
+
+DataNormType = Literal["dinov2", "identity"]
 
 _PAIR_KINDS = {"images": "image", "real": "real", "K": "K", "depth": "depth"}
 
 
-def pair_of_link(batch: Batch, link: int) -> dict[str, Any]:
+def pair_of_link(batch: BatchLike, link: int) -> Batch:
     """Return one link of a batch of several views as a batch of pairs, on which all helpers for pairs work.
 
     Args:
@@ -49,7 +52,7 @@ def pair_of_link(batch: Batch, link: int) -> dict[str, Any]:
     if "cam_from_world" in batch:
         poses = exact("cam_from_world", batch["cam_from_world"])
         pair["T_1to2"] = _product(poses[:, chosen.other], _inverse(poses[:, chosen.view]))
-    return pair
+    return cast(Batch, pair)
 
 
 def _links_on_host(views: int, count: int) -> tuple[Link, ...]:
@@ -61,10 +64,10 @@ def _links_on_host(views: int, count: int) -> tuple[Link, ...]:
 
 
 def to_mapanything(
-    batch: Batch,
+    batch: BatchLike,
     norm: Normalize = norm_RGB,
     *,
-    data_norm_type: str = "dinov2",
+    data_norm_type: DataNormType = "dinov2",
     is_metric_scale: bool = False,
     is_synthetic: bool = False,
 ) -> list[dict[str, Any]]:
@@ -78,7 +81,7 @@ def to_mapanything(
         is_metric_scale: Whether depth and poses are in metres. pairdata cannot know that.
         is_synthetic: Whether the data is rendered.
     """
-    one_of("data_norm_type", data_norm_type, ("dinov2", "identity"))
+    one_of("data_norm_type", data_norm_type, get_args(DataNormType))
     images, intrinsics, cam_from_world, depth = _checked_views(batch, norm, "to_mapanything")
     size, views = len(images), images.shape[1]
     if data_norm_type == "identity":
@@ -122,7 +125,7 @@ def to_mapanything(
     return result
 
 
-def to_vggt(batch: Batch, norm: Normalize = norm_RGB, *, normalise: bool = False) -> dict[str, Any]:
+def to_vggt(batch: BatchLike, norm: Normalize = norm_RGB, *, normalise: bool = False) -> dict[str, Any]:
     """Return VGGT's batch: one dict, with images from 0 to 1, and world-to-camera `extrinsics` of shape (B, S, 3, 4).
 
     VGGT takes the principal point for the middle of the image, so give the loader `centre='principal_point'`.
@@ -167,12 +170,12 @@ def to_vggt(batch: Batch, norm: Normalize = norm_RGB, *, normalise: bool = False
     return result
 
 
-def _require_batch(batch: Batch) -> None:
+def _require_batch(batch: BatchLike) -> None:
     if not isinstance(batch["images"], Tensor) or batch["images"].ndim != 5:
         raise ValueError("expected a batch whose images are (B, S, C, H, W): collate the samples of a MultiViewLoader")
 
 
-def _checked_views(batch: Batch, norm: Normalize, exporter: str) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _checked_views(batch: BatchLike, norm: Normalize, exporter: str) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Return the images as float32 from 0 to 255, K, the poses and the depth."""
     require(batch, "images", "K", "cam_from_world", "depth")
     _require_batch(batch)

@@ -1,17 +1,19 @@
 """Loaders for flow and stereo networks, which take one window at the same place in both images."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Unpack
 
 import numpy as np
 
 from ..datasets.synthetic.pairs import SyntheticPairDataset, TransformedPairs
 from ..errors import warn
-from ..loading.loader import PairLoader
+from ..loading.loader import PairLoader, PairLoaderOptions
 from ..planning.windows import SameWindow
 from ..transforms.core import arguments as check
 from ..transforms.geometry.matrices import pixel_grid
 from ..truth.pair import Pair
-from .recipes import pairs_from
+from ..types import PairSource
+from .recipes import RecipeData, pairs_from
 
 # Rectified pairs may be this many pixels apart vertically. Real rigs leave a few pixels, and some trainers add a few.
 _MAX_VERTICAL_MOTION = 8
@@ -19,7 +21,13 @@ _COLOUR = "ColorJitter(0.4,0.4,0.4,0.15)"
 _SECOND_IMAGE = "RandomApply(ColorJitter(0.2,0.2,0.2,0.05), 0.2), RandomErasing()"
 
 
-def raft(data: Any = None, *, zoom: Any = (0.87, 1.5), flip: Any = True, **options: Any) -> PairLoader:
+def raft(
+    data: RecipeData = None,
+    *,
+    zoom: float | Sequence[float] = (0.87, 1.5),
+    flip: bool | Sequence[float] = True,
+    **options: Unpack[PairLoaderOptions],
+) -> PairLoader:
     """Return a loader of 496 x 368 crops, taken at the same place in both frames, for `to_raft`.
 
     Args:
@@ -36,7 +44,13 @@ def raft(data: Any = None, *, zoom: Any = (0.87, 1.5), flip: Any = True, **optio
     return _loader(TransformedPairs(pairs, both=both), (368, 496), options)
 
 
-def stereo(data: Any, *, zoom: Any = (0.87, 1.32), flip: Any = True, **options: Any) -> PairLoader:
+def stereo(
+    data: PairSource,
+    *,
+    zoom: float | Sequence[float] = (0.87, 1.32),
+    flip: bool | Sequence[float] = True,
+    **options: Unpack[PairLoaderOptions],
+) -> PairLoader:
     """Return a loader of 720 x 320 crops of rectified pairs, which stay rectified with the left image first.
 
     The disparity is `-flow[0]`.
@@ -87,6 +101,6 @@ def _flip_probabilities(flip: Any, default: tuple[float, float]) -> tuple[float,
     return check.number("flip", flip[0], 0, 1), check.number("flip", flip[1], 0, 1)
 
 
-def _loader(pairs: Any, crop: tuple[int, int], options: dict[str, Any]) -> PairLoader:
-    recipe: dict[str, Any] = {"crop": crop, "search": SameWindow(), "distort": _SECOND_IMAGE, "what": "flow mask"}
+def _loader(pairs: Any, crop: tuple[int, int], options: PairLoaderOptions) -> PairLoader:
+    recipe: PairLoaderOptions = {"crop": crop, "search": SameWindow(), "distort": _SECOND_IMAGE, "what": "flow mask"}
     return PairLoader(pairs, **(recipe | options))

@@ -6,7 +6,7 @@ import torch
 
 from ..device.following import direction, land
 from ..device.matching import distances
-from ..device.sampling import Batch, as_flags, at_least_float32, check_shape, exact, masked_mean, require, size_of
+from ..device.sampling import BatchLike, as_flags, at_least_float32, check_shape, exact, masked_mean, require, size_of
 from ..loading.transfer import together
 from ..samples.labels import displacements
 from ..transforms.core.arguments import number, sides
@@ -14,7 +14,9 @@ from ..transforms.geometry.matrices import inside
 from ..truth.labels import BACKWARD, FORWARD
 
 
-def mean_matching_accuracy(xy1: torch.Tensor, xy2: torch.Tensor, batch: Batch, threshold: float = 3) -> torch.Tensor:
+def mean_matching_accuracy(
+    xy1: torch.Tensor, xy2: torch.Tensor, batch: BatchLike, threshold: float = 3
+) -> torch.Tensor:
     """Return the fraction of matches that are within `threshold` pixels of the ground truth in image 2.
 
     `xy1` and `xy2` are the matches' positions in each image, (B, n, 2). Matches with unknown ground truth do not count.
@@ -35,7 +37,7 @@ def mean_matching_accuracy(xy1: torch.Tensor, xy2: torch.Tensor, batch: Batch, t
     return masked_mean(accuracy, is_scored)
 
 
-def repeatability(kpts1: torch.Tensor, kpts2: torch.Tensor, batch: Batch, threshold: float = 3) -> torch.Tensor:
+def repeatability(kpts1: torch.Tensor, kpts2: torch.Tensor, batch: BatchLike, threshold: float = 3) -> torch.Tensor:
     """Return the fraction of keypoints that land within `threshold` pixels of a keypoint of the other image.
 
     `kpts1` is (B, N, 2) and `kpts2` is (B, M, 2). Only keypoints that are visible in the other image count, and the
@@ -86,7 +88,7 @@ def _mapped_corners(name: str, homography: torch.Tensor, width: int, height: int
     return points[..., :2] / points[..., 2:]
 
 
-def end_point_error(flow: torch.Tensor, batch: Batch) -> torch.Tensor:
+def end_point_error(flow: torch.Tensor, batch: BatchLike) -> torch.Tensor:
     """Return the mean end-point error in pixels of a predicted `flow`, (B, 2, H, W), over the labelled pixels.
 
     The prediction holds displacements. The ground truth is the batch's `flow`, or is derived from its `aflow`.
@@ -97,7 +99,7 @@ def end_point_error(flow: torch.Tensor, batch: Batch) -> torch.Tensor:
     return masked_mean(errors, known)
 
 
-def known_flow(batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+def known_flow(batch: BatchLike) -> tuple[torch.Tensor, torch.Tensor]:
     """Return a batch's flow, (B, 2, H, W) and zero where unknown, and the mask of where it is known, (B, H, W)."""
     key = "flow" if "flow" in batch else "aflow"
     require(batch, key)

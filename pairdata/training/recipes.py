@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -10,23 +10,27 @@ from ..datasets.base import Request
 from ..datasets.images import ImgFolder
 from ..datasets.synthetic.demo import DemoImages
 from ..datasets.synthetic.pairs import SyntheticPairDataset, TransformedPairs, auto_pairs
+from ..errors import StrPath
 from ..loading.base import Loader, is_loader
-from ..loading.loader import PairLoader
+from ..loading.loader import PairLoader, PairLoaderOptions
 from ..planning.windows import BestWindow, WholeView
 from ..transforms.geometry.matrices import about_centre
 from ..transforms.rendering.view import View
 from ..truth.frame import Frame
 from ..truth.pair import Pair
+from ..types import ImageSource, PairSource
+
+RecipeData = PairSource | ImageSource | StrPath | None
 
 
-def r2d2(data: Any = None, **options: Any) -> PairLoader:
+def r2d2(data: RecipeData = None, **options: Unpack[PairLoaderOptions]) -> PairLoader:
     """Return the reference recipe: a loader of 192 px crops, both at one scale, with `aflow` and `mask`.
 
     Args:
         data: a pair dataset, an image dataset or a folder of images. The default is the demo images.
         options: arguments of `PairLoader`, which override the recipe's.
     """
-    recipe: dict[str, Any] = {
+    recipe: PairLoaderOptions = {
         "scale": "RandomScale(256,1024,can_upscale=True)",
         "distort": "ColorJitter(0.2,0.2,0.2,0.1)",
         "crop": 192,
@@ -34,7 +38,7 @@ def r2d2(data: Any = None, **options: Any) -> PairLoader:
     return PairLoader(pairs_from(data, auto_pairs), **(recipe | options))
 
 
-def lightglue(data: Any = None, **options: Any) -> PairLoader:
+def lightglue(data: RecipeData = None, **options: Unpack[PairLoaderOptions]) -> PairLoader:
     """Return a loader of 640 x 480 pairs, for `match_keypoints` or `to_gluefactory`.
 
     Each image gets its own homography and strong changes of light.
@@ -48,7 +52,7 @@ def lightglue(data: Any = None, **options: Any) -> PairLoader:
     )
     jitter = f"RandomHomography(0.6, 30), {light}, GaussianNoise((0, 6))"
     pairs = SkewFreePairs(pairs_from(data, SyntheticPairDataset), jitter, first=jitter, both="Scale(480)")
-    recipe: dict[str, Any] = {
+    recipe: PairLoaderOptions = {
         "crop": (480, 640),
         "search": BestWindow(match_scale=False),
         "what": "aflow visible aflow21 visible21 homography",
@@ -56,7 +60,7 @@ def lightglue(data: Any = None, **options: Any) -> PairLoader:
     return PairLoader(pairs, **(recipe | options))
 
 
-def dense(data: Any = None, *, swap: float = 0.5, **options: Any) -> PairLoader:
+def dense(data: RecipeData = None, *, swap: float = 0.5, **options: Unpack[PairLoaderOptions]) -> PairLoader:
     """Return a loader for dense matchers such as RoMa and UFM, with flow and covisibility in both directions.
 
     Each batch has one of five aspect ratios, with sides that are multiples of 14. Each image is scaled to cover the
@@ -74,7 +78,7 @@ def dense(data: Any = None, *, swap: float = 0.5, **options: Any) -> PairLoader:
     """
     light = "ColorJitter(0.2,0.2,0.2,0.05)"
     pairs = pairs_from(data, lambda images: SyntheticPairDataset(images, distort="RandomHomography(0.4, 20)"))
-    recipe: dict[str, Any] = {
+    recipe: PairLoaderOptions = {
         "crop": [(448, 448), (392, 518), (336, 588), (518, 392), (588, 336)],
         "search": WholeView("cover"),
         "what": "aflow visible occlusion_known aflow21 visible21 occlusion_known21",

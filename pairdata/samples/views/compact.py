@@ -24,7 +24,7 @@ from ..compact import PACKED
 from ..deferred import LAYOUT, STEPS_SHAPE, Effects, deferred_images, layout_text, normalised, read_layout, with_effects
 from ..labels import Maps, derive, map_shape, needed_maps, true_maps
 from ..norm_check import UsersNorm
-from ..sample import Sample
+from ..sample import SampleDict
 from .rigid import BEYOND_IMAGE, IGNORED, link_maps, transformed_pixels
 from .sample import (
     LINK_KEYS,
@@ -38,7 +38,7 @@ from .sample import (
 )
 
 
-def render_compact_views(plan: Plan, effects: Effects) -> Sample:
+def render_compact_views(plan: Plan, effects: Effects) -> SampleDict:
     spec: Any = plan.output
     views, cameras = plan.views.views, cameras_of(plan)
     links = links_among(len(views), spec.links)
@@ -89,13 +89,13 @@ def _marked_depths(plan: Plan) -> Array:
     return depths
 
 
-def finish_views(batch: Mapping[str, Any], spec: ViewsSpec, effects: Effects) -> Sample:
+def finish_views(batch: Mapping[str, Any], spec: ViewsSpec, effects: Effects) -> SampleDict:
     """Turn a collated batch of compact samples into the ordinary batch, on the same device."""
     layout = read_layout(batch, PACKED, effects)
     count, has_crops = len(layout.sizes), not isinstance(spec.norm, UsersNorm)
     packed, fields = _buffer_layouts(spec.what, spec.links, count, layout.sizes[0], has_crops)
     parts = packed.split(batch[PACKED])
-    result: Sample = {}
+    result: SampleDict = {}
     with full_precision(batch[PACKED].device):
         if has_crops:
             chains = [chain for sample in layout.chains for chain in sample]

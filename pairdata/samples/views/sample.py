@@ -15,7 +15,7 @@ from ...transforms.geometry.matrices import Matrix
 from ...truth.labels import Label, Link
 from ...truth.poses import CropCamera, crop_camera, crop_depth
 from ..labels import derive, needed_maps, true_maps
-from ..sample import Sample, render_images
+from ..sample import SampleDict, render_images
 from .tracks import follow_tracks
 
 LINK_KEYS = "aflow", "flow", "mask", "visible", "occlusion_known"
@@ -79,11 +79,11 @@ def world_from_pixel(camera: CropCamera) -> Matrix:
     return np.column_stack([world_from_camera[:, :3] @ np.linalg.inv(camera.intrinsics), world_from_camera[:, 3]])
 
 
-def render_views(plan: Plan) -> Sample:
+def render_views(plan: Plan) -> SampleDict:
     """Return the finished sample. It depends on the plan and on its files, and on nothing else."""
     spec: Any = plan.output
     views, cameras = plan.views.views, cameras_of(plan)
-    sample: Sample = {"images": images_of(plan)}
+    sample: SampleDict = {"images": images_of(plan)}
     if "real" in spec.what:
         sample["real"] = np.array([view.real_pixels() for view in views])
     if "depth" in spec.what or "points" in spec.what:
@@ -102,10 +102,10 @@ def render_views(plan: Plan) -> Sample:
     return sample | facts_of_views(plan, cameras)
 
 
-def facts_of_views(plan: Plan, cameras: Sequence[CropCamera]) -> Sample:
+def facts_of_views(plan: Plan, cameras: Sequence[CropCamera]) -> SampleDict:
     """Return the keys that are small, and so are always made in the worker."""
     spec: Any = plan.output
-    facts: Sample = {key: getattr(plan, key) for key in _FACT_KEYS if key in spec.what}
+    facts: SampleDict = {key: getattr(plan, key) for key in _FACT_KEYS if key in spec.what}
     if "K" in spec.what:
         facts["K"] = np.array([camera.intrinsics for camera in cameras], np.float32)
     if "cam_from_world" in spec.what:
