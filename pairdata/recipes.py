@@ -1,6 +1,6 @@
-"""Loaders for well-known ways of training. Copy one and change it, or pass `PairLoader` options to override it.
+"""Loaders for well-known ways of training. They follow the spirit of those projects, not their exact augmentation.
 
-`data` is a folder of images, an image dataset or a pair dataset; by default, `DemoImages()`.
+Each recipe returns a `PairLoader`, and takes the options of `PairLoader` to override its own.
 """
 
 from .training.flow_recipes import raft, stereo

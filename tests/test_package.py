@@ -1,12 +1,15 @@
 import ast
 import inspect
 import pickle
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
 from collections import Counter
 from pathlib import Path
+
+import pytest
 
 import pairdata
 
@@ -40,12 +43,19 @@ print(main(["viz", "-n", "1", "--out", "page.html"]), net.weight.grad.isfinite()
 """
 
 
-def test_the_wheel_works_beside_a_users_own_modules(tmp_path):
-    source, site, project = tmp_path / "source", tmp_path / "site", tmp_path / "project"
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A folder in which the wheel is installed."""
+    source, site = tmp_path_factory.mktemp("source") / "pairdata", tmp_path_factory.mktemp("site")
     shutil.copytree(ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "*.egg-info", "build"))
     build = "from setuptools import build_meta; build_meta.build_wheel('dist')"
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     zipfile.ZipFile(next(source.glob("dist/*.whl"))).extractall(site)
+    return site
+
+
+def test_the_wheel_works_beside_a_users_own_modules(site, tmp_path):
+    project = tmp_path / "project"
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"pairdata"}
     for folder, installed in (
         (ROOT / "pairdata", site / "pairdata"),
@@ -62,6 +72,77 @@ def test_the_wheel_works_beside_a_users_own_modules(tmp_path):
         [sys.executable, "train.py", site], cwd=project, env={"PYTHONPATH": str(site)}, capture_output=True, text=True
     )
     assert done.stdout.endswith("page.html\n0 True\n"), done.stderr
+
+
+RIGHT_SCRIPT = """
+from typing import Any, assert_type
+
+from pairdata import (
+    DemoImages, Mix, MultiViewLoader, PairLoader, Sintel, WholeView, auto_pairs, collate, metrics, pair_of_link,
+    profile, recipes, sample_matches, threaded_loader, to_device, to_raft, to_vggt,
+)
+from pairdata.types import Batch, MultiViewBatch, MultiViewSample, Sample
+
+
+class OwnPairs:
+    npairs = 1
+
+    def get_pair(self, i: int, output: Any = ()) -> Any: ...
+
+
+pairs = Mix([Sintel("MPI-Sintel"), auto_pairs(DemoImages()), OwnPairs()], weights=[1, 2, 3])
+loader = PairLoader(pairs, crop=(96, 128), valid="visible", search=WholeView("cover"), carry={"seg1": "nearest"})
+loader.distort = "RandomTilting(0.5)"
+assert_type(loader[0], Sample)
+assert_type(loader[1, 0]["name"], str)
+assert_type(collate([loader[0]]), Batch)
+assert_type(loader.finish(collate([loader.compact()[0]])), Batch)
+for batch in profile(threaded_loader(loader, workers=2, backend="thread", pin_memory=True)):
+    assert_type(to_device(batch, "cpu"), Batch)
+    metrics.end_point_error(to_raft(batch, pad="kitti")[2], batch)
+
+mixed = Mix([loader, Mix([recipes.raft("photos", seed=0)])])
+assert_type(mixed[0], Sample)
+assert_type(next(iter(threaded_loader(mixed))), Batch)
+
+views = MultiViewLoader(DemoImages(), views=(2, 4), crop=64, links="all")
+assert_type(views[0], MultiViewSample)
+for clips in threaded_loader(Mix([views]), images_per_batch=8):
+    assert_type(clips, MultiViewBatch)
+    to_vggt(clips)
+    sample_matches(pair_of_link(clips, 0), 10)
+"""
+
+# Each mistake is one line, with a part of the message that it must give.
+MISTAKES = {
+    'loader[0]["aflwo"]': 'has no key "aflwo"',
+    'batch["visble"]': 'has no key "visble"',
+    'clips["img1"]': 'has no key "img1"',
+    'PairLoader(pairs, valid="visble")': 'Argument "valid"',
+    "PairLoader(pairs, corp=64)": 'Unexpected keyword argument "corp"',
+    "recipes.raft(corp=64)": 'Unexpected keyword argument "corp"',
+    'threaded_loader(loader, backend="threads")': "threaded_loader",
+    "threaded_loader(loader, wokers=2)": "threaded_loader",
+    "PairLoader(DemoImages())": 'expected "PairSource"',
+    'PairLoader("MPI-Sintel")': 'expected "PairSource"',
+}
+
+
+def test_mypy_accepts_a_right_script_and_finds_each_mistake(site, tmp_path):
+    (tmp_path / "train.py").write_text(RIGHT_SCRIPT + "\n".join(MISTAKES))
+    done = subprocess.run(
+        [sys.executable, "-m", "mypy", "train.py"],
+        cwd=tmp_path,
+        env={"PYTHONPATH": str(site)},
+        capture_output=True,
+        text=True,
+    )
+    errors = re.findall(r"^(.+?):(\d+): error: (.*)", done.stdout, re.MULTILINE)
+    first_mistake = RIGHT_SCRIPT.count("\n") + 1
+    expected = dict(enumerate(MISTAKES.values(), first_mistake))
+    assert {(file, int(line)) for file, line, _ in errors} == {("train.py", line) for line in expected}, done.stdout
+    for _, line, message in errors:
+        assert expected[int(line)] in message
 
 
 def source_trees():

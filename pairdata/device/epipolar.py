@@ -9,18 +9,27 @@ Tensor = torch.Tensor
 
 
 def epipolar_distance(xy1: Tensor, xy2: Tensor, batch: BatchLike) -> Tensor:
-    """Return how far each match is from satisfying the epipolar constraint, in pixels.
+    """Measure how far each match is from satisfying the epipolar constraint. This needs cameras, but no depth.
 
     Each of a match's two points has a distance from the other point's epipolar line. The result is their mean.
 
     Args:
-        xy1: the matches' (x, y) in image 1, (B, n, 2).
-        xy2: the matches' (x, y) in image 2, (B, n, 2).
-        batch: a batch with `K1`, `K2` and `T_1to2`.
+        xy1: The matches' positions (x, y) in image 1, in pixels, (B, n, 2).
+        xy2: The matches' positions in image 2, (B, n, 2).
+        batch: A batch with `K1`, `K2` and `T_1to2`.
 
     Returns:
-        The distances, (B, n). A distance is NaN, with no gradient, if a point is NaN or if the pair has no pose or no
-        baseline. Average them with `masked_mean(distance, distance.isfinite())`.
+        The distances in pixels, float (B, n). A distance is NaN, with no gradient, if a point is NaN or if the pair has
+        no pose or no baseline. Average them with `masked_mean(distance, distance.isfinite())`.
+
+    Example:
+        >>> import torch
+        >>> from pairdata import epipolar_distance
+        >>> sideways = torch.eye(4)[None]
+        >>> sideways[0, 0, 3] = 1  # As in a stereo rig, the epipolar lines are the rows.
+        >>> batch = {"K1": torch.eye(3)[None], "K2": torch.eye(3)[None], "T_1to2": sideways}
+        >>> epipolar_distance(torch.tensor([[[5.0, 10.0]]]), torch.tensor([[[9.0, 13.0]]]), batch)
+        tensor([[3.]])
     """
     require(batch, "K1", "K2", "T_1to2")
     names = ("xy1", "xy2", "K1", "K2", "T_1to2")

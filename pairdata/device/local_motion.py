@@ -25,7 +25,7 @@ class _Fit(NamedTuple):
 
     slope: Tensor  # (..., 2, 2); NaN if the labels lie on one line.
     tilt: Tensor  # (..., 2).
-    misfit: Tensor  # (...), as a fraction of what is allowed; NaN if the fit cannot be checked.
+    misfit: Tensor  # (...), as a fraction of the allowed misfit; NaN if the fit cannot be checked.
 
 
 def labels_at(aflow: Tensor, pixels: Tensor) -> Tensor:

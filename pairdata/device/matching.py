@@ -36,25 +36,35 @@ def distances(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
 def match_keypoints(
     kpts1: torch.Tensor, kpts2: torch.Tensor, batch: BatchLike, threshold: float = 3, margin: float = 5
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return the ground-truth match of each keypoint, as labels for a matcher's loss.
+    """Find the ground-truth match of each detected keypoint, as labels for the loss of a matcher such as LightGlue.
 
     A keypoint's label is one of these:
 
-    - the index of a keypoint in the other image, if the two are each other's nearest and within `threshold` pixels;
-    - -1 if it has no match: it is occluded, out of view, or over `margin` pixels from every candidate;
-    - -2, to be ignored, if its distance is between `threshold` and `margin`, or its ground truth is unknown.
+    - The index of a keypoint in the other image, if the two are mutual nearest neighbours within `threshold` pixels.
+    - -1 if the keypoint has no match: it is occluded, out of view, or over `margin` pixels from every candidate.
+    - -2, to be ignored, if the distance is between `threshold` and `margin`, or if the ground truth is unknown.
 
     With `aflow21` in the batch, the distances must hold in both images, and fewer keypoints of image 2 are ignored.
 
     Args:
-        kpts1: the keypoints of image 1, (B, N, 2), as (x, y) in pixels. Pad them with NaN.
-        kpts2: the keypoints of image 2, (B, M, 2), likewise.
-        batch: a batch with `aflow`.
-        threshold: the greatest distance of a match, in pixels.
-        margin: the distance in pixels beyond which a candidate is certainly no match. It is at least `threshold`.
+        kpts1: The keypoints of image 1, (B, N, 2), as (x, y) in pixels. Pad shorter lists with NaN.
+        kpts2: The keypoints of image 2, (B, M, 2), in the same form.
+        batch: A batch with `aflow`, and with `visible` if occlusion is to count.
+        threshold: The greatest distance of a match, in pixels.
+        margin: The distance in pixels beyond which a candidate is certainly not a match. It is at least `threshold`.
 
     Returns:
         The labels of image 1, int64 (B, N), and the labels of image 2, int64 (B, M).
+
+    Example:
+        >>> import torch
+        >>> from pairdata import PairList, PairLoader, collate, match_keypoints
+        >>> pairs = PairList("pairs.csv")  # In this pair, everything moves 8 px to the left.
+        >>> batch = collate([PairLoader(pairs, crop=64, search="SameWindow()", what="aflow visible")[0]])
+        >>> kpts1 = torch.tensor([[[30.0, 20.0], [2.0, 50.0]]])  # The second keypoint leaves the image.
+        >>> kpts2 = torch.tensor([[[50.0, 50.0], [22.0, 20.0]]])
+        >>> match_keypoints(kpts1, kpts2, batch)
+        (tensor([[ 1, -1]]), tensor([[-1,  0]]))
     """
     least_margin = number("threshold", threshold)
     number("margin", margin, least_margin)
@@ -208,19 +218,28 @@ class CoarseMatches(NamedTuple):
 
 
 def coarse_matches(batch: BatchLike, stride: int = 8, anchor: CellAnchor = "centre") -> CoarseMatches:
-    """Match the L cells of image 1 one to one with the cells of image 2. Cells are numbered row by row.
+    """Match the grid cells of image 1 one to one with those of image 2, as labels for a matcher such as LoFTR.
 
-    If several cells land nearest to one anchor of image 2, the closest cell gets the match. Where the ground truth is
-    sparse, the cell's labelled pixel that is nearest to the anchor replaces the anchor, also in `xy1`.
+    Image 1 has L = (H // stride) * (W // stride) cells, which are numbered row by row. Each cell is represented by one
+    point, its anchor. If several cells land nearest to one anchor of image 2, the closest cell gets the match. Where
+    the ground truth is sparse, the cell's labelled pixel nearest to the anchor replaces the anchor, also in `xy1`.
 
     Args:
-        batch: a batch with `aflow`.
-        stride: the side of a cell, in pixels.
-        anchor: the point that represents a cell: its 'centre', or its first pixel ('corner') as in LoFTR.
+        batch: A batch with `aflow`, and with `visible` if occlusion is to count.
+        stride: The side of a cell, in pixels.
+        anchor: The point that represents a cell: its "centre", or its top-left pixel ("corner") as in LoFTR.
 
     Returns:
-        `cell2`, int64 (B, L), is the matching cell of image 2, or -1. `valid`, (B, L), says which cells have a match.
-        `xy1`, (B, L, 2), is each cell's anchor. `xy2`, (B, L, 2), is the anchor's exact position in image 2, or zero.
+        A named tuple `(cell2, valid, xy1, xy2)`. `cell2`, int64 (B, L), is the matching cell of image 2, or -1.
+        `valid`, bool (B, L), says which cells have a match. `xy1`, float (B, L, 2), is each cell's anchor. `xy2`, float
+        (B, L, 2), is the anchor's exact position in image 2, or zero if the cell has no match.
+
+    Example:
+        >>> from pairdata import PairList, PairLoader, coarse_matches, collate
+        >>> pairs = PairList("pairs.csv")  # In this pair, everything moves 8 px to the left.
+        >>> batch = collate([PairLoader(pairs, crop=64, search="SameWindow()", what="aflow visible")[0]])
+        >>> coarse_matches(batch, stride=8).cell2[0, :8]  # Each cell of the first row matches its left neighbour.
+        tensor([-1,  0,  1,  2,  3,  4,  5,  6])
     """
     stride = whole_number("stride", stride, 1)
     one_of("anchor", anchor, get_args(CellAnchor))

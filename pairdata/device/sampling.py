@@ -43,7 +43,7 @@ def require(batch: BatchLike, *keys: str) -> None:
     """Raise an error if the batch lacks one of the keys."""
     for key in keys:
         if key not in batch:
-            raise ValueError(f"the batch has no {key!r}: add it to the loader's `what`")
+            raise ValueError(f"The batch has no {key!r}: add it to the loader's `what`.")
 
 
 def size_of(maps: Any) -> Size:
@@ -103,13 +103,27 @@ def visible_flow(batch: BatchLike, link: Link = FORWARD) -> tuple[torch.Tensor, 
 
 
 def sample_matches(batch: BatchLike, n: int, generator: torch.Generator | None = None) -> Matches:
-    """Draw `n` matches per pair, uniformly and with replacement, from the pixels that are `visible`.
+    """Draw a fixed number of ground-truth matches from each pair of a batch.
 
-    If the batch has no `visible`, matches are drawn where `aflow` is finite, unmasked and inside `img2`.
+    The matches are drawn uniformly, with replacement, from the pixels that are `visible`. If the batch has no
+    `visible`, they are drawn where `aflow` is finite, unmasked and inside `img2`.
+
+    Args:
+        batch: A batch with `aflow`, and preferably with `visible`.
+        n: The number of matches for each pair.
+        generator: The source of random numbers, on any device. The default is torch's global generator.
 
     Returns:
-        `xy1` and `xy2`, (B, n, 2), and `valid`, (B, n). For a pair with nothing visible, `valid` is false and the
-        positions are zero.
+        A named tuple `(xy1, xy2, valid)`. `xy1` and `xy2` are float (B, n, 2): the positions (x, y) in pixels in each
+        image. `valid` is bool (B, n). For a pair with no visible pixel, `valid` is false and the positions are zero.
+
+    Example:
+        >>> from pairdata import PairList, PairLoader, collate, sample_matches
+        >>> pairs = PairList("pairs.csv")  # In this pair, everything moves 8 px to the left.
+        >>> batch = collate([PairLoader(pairs, crop=64, search="SameWindow()", what="aflow visible")[0]])
+        >>> xy1, xy2, valid = sample_matches(batch, 2)
+        >>> (xy2 - xy1).tolist()
+        [[[-8.0, 0.0], [-8.0, 0.0]]]
     """
     aflow, visible = visible_flow(batch)
     running_count = visible.flatten(1).cumsum(1)
@@ -128,9 +142,23 @@ def sample_matches(batch: BatchLike, n: int, generator: torch.Generator | None =
 
 
 def to_grid(aflow: torch.Tensor, size: Sequence[int] | int, align_corners: bool = False) -> torch.Tensor:
-    """Turn `aflow`, (B, 2, H, W), into a (B, H, W, 2) grid for `grid_sample` on maps whose `size` is (height, width).
+    """Convert `aflow` to a grid for torch's `grid_sample`.
 
-    Unknown positions go outside the map, where `grid_sample` reads zero.
+    Args:
+        aflow: Positions (x, y) in pixels, (B, 2, H, W), with NaN where a position is unknown.
+        size: The (height, width) of the maps that will be sampled, or one number for a square.
+        align_corners: The value that you will pass to `grid_sample`.
+
+    Returns:
+        Normalised coordinates, float (B, H, W, 2), in which the maps span -1 to 1. An unknown position lies outside the
+        maps, where `grid_sample` reads zero.
+
+    Example:
+        >>> import torch
+        >>> from pairdata import to_grid
+        >>> top_right = torch.tensor([3.0, 0.0]).view(1, 2, 1, 1)
+        >>> to_grid(top_right, size=(2, 4)).flatten().tolist()
+        [0.75, -0.5]
     """
     (aflow,) = together(aflow)
     check_shape("aflow", aflow, "B 2 H W")
@@ -148,10 +176,25 @@ def to_grid(aflow: torch.Tensor, size: Sequence[int] | int, align_corners: bool 
 
 
 def warp(maps: torch.Tensor, aflow: torch.Tensor) -> torch.Tensor:
-    """Warp (B, C, H2, W2) maps of image 2 onto image 1 by `aflow`, (B, 2, H, W), bilinearly. Return (B, C, H, W).
+    """Warp maps of image 2, such as features or the image itself, onto image 1 by bilinear interpolation.
 
-    The result is zero, with finite gradients, where `aflow` is unknown or points outside the maps. In the maps' outer
-    half pixel the edge value is repeated, so every `visible` pixel gets a full value.
+    In the outer half pixel of the maps the edge value is repeated, so every `visible` pixel gets a full value.
+
+    Args:
+        maps: The maps of image 2, (B, C, H2, W2), at the resolution to which `aflow` refers.
+        aflow: The position (x, y) in `maps` of each pixel of image 1, (B, 2, H, W).
+
+    Returns:
+        The warped maps, (B, C, H, W), in the dtype of `maps`, or in float32 if `maps` holds integers. They are zero,
+        with finite gradients, where `aflow` is unknown or points outside the maps.
+
+    Example:
+        >>> import torch
+        >>> from pairdata import warp
+        >>> maps = torch.tensor([[[[10.0, 20.0, 30.0]]]])
+        >>> aflow = torch.tensor([[[[1.0, 2.0, 3.0]], [[0.0, 0.0, 0.0]]]])  # Three pixels that move 1 px to the right.
+        >>> warp(maps, aflow).flatten()
+        tensor([20., 30.,  0.])
     """
     maps, aflow = together(maps, aflow)
     check_shape("maps", maps, "B C H W")
@@ -169,9 +212,23 @@ def warp(maps: torch.Tensor, aflow: torch.Tensor) -> torch.Tensor:
 
 
 def gather(maps: torch.Tensor, xy: torch.Tensor) -> torch.Tensor:
-    """Sample (B, C, H, W) maps at `xy`, (B, n, 2), as `warp` does. Return (B, n, C) on the device of `xy`.
+    """Read maps, such as dense descriptors, at a list of points by bilinear interpolation.
 
     Maps that were left on the CPU are read there, to spare the device's memory. The host then has to wait for `xy`.
+
+    Args:
+        maps: The maps, (B, C, H, W).
+        xy: The positions (x, y) in pixels of `maps`, (B, n, 2). The centre of the top-left pixel is (0, 0).
+
+    Returns:
+        The values, (B, n, C), on the device of `xy`. They are zero for a point that is NaN or outside the maps.
+
+    Example:
+        >>> import torch
+        >>> from pairdata import gather
+        >>> maps = torch.tensor([[[[10.0, 20.0]]]])
+        >>> gather(maps, torch.tensor([[[0.5, 0.0]]]))
+        tensor([[[15.]]])
     """
     # Each is converted to a tensor by itself, so that neither moves to the other's device.
     (maps,) = together(maps)
@@ -186,10 +243,21 @@ def gather(maps: torch.Tensor, xy: torch.Tensor) -> torch.Tensor:
 
 
 def masked_mean(values: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-    """Return the mean of `values` where `mask` is non-zero, or 0 if the mask is empty.
+    """Average a loss over the valid entries. Unlike `values[mask].mean()`, this does not wait for the device.
 
-    Values outside the mask may be NaN, and get no gradient. The mask broadcasts, and may lack the channel axis:
-    (B, H, W) for values of shape (B, C, H, W), or (B, n) for (B, n, C).
+    Args:
+        values: A tensor of any shape. Entries outside the mask may be NaN, and get no gradient.
+        mask: Non-zero where an entry counts. The mask broadcasts, and may lack the channel axis: (B, H, W) for values
+            of shape (B, C, H, W), or (B, n) for values of shape (B, n, C).
+
+    Returns:
+        The mean as a scalar tensor of at least float32, or 0 if the mask is empty.
+
+    Example:
+        >>> import torch
+        >>> from pairdata import masked_mean
+        >>> masked_mean(torch.tensor([1.0, 3.0, torch.nan]), torch.tensor([True, True, False]))
+        tensor(2.)
     """
     values, mask = together(values, mask)
     if values.ndim == 4 and mask.shape == (values.shape[0], *values.shape[2:]):

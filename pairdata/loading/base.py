@@ -50,7 +50,7 @@ class Loader(Specified, torch.utils.data.Dataset[SampleT], Generic[SampleT, Batc
     output_spec: SampleSpec
     effects: Effects
     shapes: Shapes
-    revision = 0  # It rises whenever an option is assigned, so that workers can be started anew.
+    revision = 0  # It rises whenever an option is assigned, so that workers can be restarted.
     is_loader = True
     is_compact = False
     follows_epoch = False  # If true, the epoch determines the jitter, so a bare index repeats the same samples.
@@ -62,18 +62,18 @@ class Loader(Specified, torch.utils.data.Dataset[SampleT], Generic[SampleT, Batc
     def first_attempt(
         self, epoch: int | None, index: int, shape: Shape | None = None, seed: int | None = None
     ) -> Attempt:
-        """Return the attempt at a sample's own pair, with the generator for its seed, epoch and index.
+        """Internal. Return the attempt at a sample's own pair, with the generator for its seed, epoch and index.
 
-        Without a `shape`, one is drawn for the sample alone. A `seed` takes the place of the loader's.
+        Without a `shape`, a shape is drawn for this sample alone. A `seed` replaces the loader's seed.
         """
         raise NotImplementedError
 
     def with_seed(self, seed: int) -> Self:
-        """Return a copy of the loader that has another seed."""
+        """Internal. Return a copy of the loader that has another seed."""
         raise NotImplementedError
 
     def all_notices(self) -> list[Notices]:
-        """Return the records of warnings that workers leave for the main process to emit."""
+        """Internal. Return the records of warnings that workers leave for the main process to emit."""
         raise NotImplementedError
 
     def __getitem__(self, key: SampleKey) -> SampleT:
@@ -97,12 +97,12 @@ class Loader(Specified, torch.utils.data.Dataset[SampleT], Generic[SampleT, Batc
         return BatchStep(self.seed, whole_number("epoch", epoch), checked_index(index, len(self)))
 
     def shape_at(self, step: BatchStep) -> Shape:
-        """Return the shape of a step's batch. A loader that is the same in each epoch keeps its shapes too."""
+        """Internal. Return the shape of a step's batch. With `idx_as_rng_seed`, it is the same in every epoch."""
         is_fixed = self.seed is not None and not self.follows_epoch
         return self.shapes.at(step._replace(epoch=0) if is_fixed else step)
 
     def prepare_pass(self) -> None:
-        """Bring up to date what follows from the options, before a pass over the batches begins."""
+        """Internal. Update the attributes that depend on the options, before a pass over the batches begins."""
         self.effects = effects_of(self)
 
     def _build(self, attempt: Attempt) -> SampleT:
@@ -110,7 +110,18 @@ class Loader(Specified, torch.utils.data.Dataset[SampleT], Generic[SampleT, Batc
         return rendered(self, plan)
 
     def plan(self, key: SampleKey) -> Plan:
-        """Return the plan of the sample at `index` or `(epoch, index)`: its files, warps, effects and ground truth."""
+        """Choose a sample's files, jitter and windows, without rendering the sample.
+
+        `loader[key]` is `loader.render(loader.plan(key))`, and a subclass may override either method. Planning reads
+        the ground truth that the window search needs, such as flow and depth maps. It also decodes the images that a
+        cache does not hold yet.
+
+        Args:
+            key: The sample's index, or (epoch, index).
+
+        Returns:
+            The plan, which can be printed, compared, pickled and passed to `render`.
+        """
         if isinstance(key, Attempt):  # An attempt comes from `loader[key]`, which does the retries itself.
             return key.plan()
         first = self._first_attempt_for(key)
@@ -118,12 +129,18 @@ class Loader(Specified, torch.utils.data.Dataset[SampleT], Generic[SampleT, Batc
             return with_retries(first, Attempt.plan)
 
     def render(self, plan: Plan) -> SampleT:
-        """Return the sample that a plan describes, with the keys and `norm` of the loader that made the plan.
+        """Make the sample that a plan describes.
 
         A file that cannot be decoded is always an error here, whatever the loader's `on_error` says.
+
+        Args:
+            plan: A result of `plan`.
+
+        Returns:
+            The sample, with the keys and the `norm` of the loader that made the plan.
         """
         if not isinstance(plan, Plan):
-            raise TypeError(f"render takes what loader.plan(key) returns, got {plan!r:.80}")
+            raise TypeError(f"render takes what loader.plan(key) returns, but got {plan!r:.80}.")
         with on_cpu():
             return cast(SampleT, self._render_dict(plan))
 
@@ -167,13 +184,19 @@ class Loader(Specified, torch.utils.data.Dataset[SampleT], Generic[SampleT, Batc
             )
 
     def summary(self) -> Summary:
-        """Return the summary of the loader's dataset: what it holds, how it is read, and what is left out."""
+        """Describe the loader's dataset.
+
+        Returns:
+            A summary that can be printed. It says what the dataset holds, how it is read, and what was left out.
+        """
         return summary_of(self.dataset)
 
     def option_names(self) -> Collection[str]:
+        """Internal. Return the names of the options that can be assigned."""
         return vars(self).get("_options", ())
 
     def member_datasets(self) -> list[Any]:
+        """Internal. Return the datasets or loaders that this loader reads."""
         return [self.dataset]
 
     def __iter__(self) -> Iterator[SampleT]:
@@ -181,10 +204,19 @@ class Loader(Specified, torch.utils.data.Dataset[SampleT], Generic[SampleT, Batc
         return (self[i] for i in range(len(self)))
 
     def sampler(self, shuffle: bool = True, *, rank: int | None = None, world_size: int | None = None) -> EpochSampler:
-        """Return a sampler of (epoch, index) keys. Each pass is the next epoch, unless `set_epoch` chooses another.
+        """Make a sampler for a plain torch `DataLoader`, so that a seeded loader draws new jitter in each epoch.
 
-        In a distributed run the sampler yields only this rank's keys. Pass `rank` and `world_size` to override those
-        of the run.
+        `threaded_loader` does this for you. In a distributed run, the sampler yields only this rank's samples.
+
+        Args:
+            shuffle: Whether each epoch has a new random order.
+            rank: This process's rank, from 0. By default it is taken from the distributed run. Pass `rank` and
+                `world_size` together.
+            world_size: The number of ranks. By default it is taken from the distributed run.
+
+        Returns:
+            A `DistributedSampler` that yields (epoch, index) keys. Each pass is the next epoch, unless you choose
+            another epoch with `set_epoch`.
         """
         if rank is None and world_size is None:
             return EpochSampler(len(self), shuffle, self.seed)
@@ -193,13 +225,27 @@ class Loader(Specified, torch.utils.data.Dataset[SampleT], Generic[SampleT, Batc
         return EpochSampler(len(self), shuffle, self.seed, (rank, world_size))
 
     def compact(self) -> Self:
-        """Return a copy of the loader whose samples are uint8 crops and a few numbers. Pass its batches to `finish`."""
+        """Make a copy of the loader that leaves the floating-point work to the device.
+
+        `threaded_loader(device=...)` does this for you. With a DataLoader of your own, collate the compact samples with
+        `pairdata.collate`, move the batch to the device, and pass the batch to `finish`.
+
+        Returns:
+            A loader whose samples hold uint8 crops and a few numbers, under private keys.
+        """
         compact = copy.copy(self)
         compact.is_compact = True
         return made_by(f"{self!r}.compact()", compact)
 
     def finish(self, batch: Mapping[str, Any]) -> BatchT:
-        """Turn a collated batch of `compact()` samples into the ordinary batch, on the same device."""
+        """Turn a batch of compact samples into an ordinary batch, by applying colour effects and making the labels.
+
+        Args:
+            batch: Collated samples of `loader.compact()`, on any device.
+
+        Returns:
+            The batch with the images and the keys of `what`, on the same device.
+        """
         with on_cpu():  # Helper tensors are made on the CPU and then uploaded, whatever the default device.
             if isinstance(self.output_spec, ViewsSpec):
                 return cast(BatchT, finish_views(batch, self.output_spec, self.effects))
@@ -216,7 +262,7 @@ class Loader(Specified, torch.utils.data.Dataset[SampleT], Generic[SampleT, Batc
 
 
 def rendered(loader: Loader[SampleT, Any], plan: Plan) -> SampleT:
-    """Call the loader's `render`. In a user's own, only a `DataError` counts as a bad pair, and any other as a bug."""
+    """Call the loader's `render`. In a user's override, a `DataError` means a bad pair, and other errors are bugs."""
     render = stage(loader, "render")
     try:
         return render(loader, plan)
@@ -240,8 +286,8 @@ def _stage_of_class(loader_class: type, name: str) -> Callable[[Loader, Any], An
     if callable(method) and len(inspect.signature(method).parameters) == 2:
         argument = "key" if name == "plan" else "plan"
         warn(
-            f"{loader_class.__name__}.{name} is not called by loader[key], since it may have another purpose. If it "
-            f"is meant to be, name its argument `{argument}`."
+            f"{loader_class.__name__}.{name} is not called by loader[key], since the method may have another purpose. "
+            f"If it is meant to override the loader's {name}, name its argument `{argument}`."
         )
     return getattr(Loader, name)
 
@@ -264,7 +310,7 @@ def _is_override(method: Any, name: str) -> bool:
 
 
 def members_of(dataset: Any) -> list[Any]:
-    """Return the datasets or loaders whose pairs a dataset hands on. There are none if its pairs are its own."""
+    """Return the datasets or loaders that a dataset takes its pairs from. A dataset with its own pairs has none."""
     return dataset.member_datasets() if isinstance(dataset, Routed | Loader) else []
 
 
@@ -274,7 +320,7 @@ def with_all_members(dataset: Any) -> list[Any]:
 
 
 def effects_of(loader: Loader) -> Effects:
-    """Return pairdata's own classes of effect, and then those of a user's that the loader or its datasets hold."""
+    """Return the built-in effect classes, followed by the user's effect classes in the loader and its datasets."""
     held = [effect for part in with_all_members(loader) for effect in effects_in(part)]
     return tuple(dict.fromkeys([*built_in_effects(), *held]))
 

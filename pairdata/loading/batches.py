@@ -115,31 +115,47 @@ def threaded_loader(
     images_per_batch: int | None = None,
     **dataloader_options: Any,
 ) -> "Batches[Any]":
-    """Return a `torch.utils.data.DataLoader` over `loader` that moves to the next epoch on each pass.
+    """Make a torch `DataLoader` that shuffles, batches and keeps track of epochs.
 
-    In a distributed run it yields only this rank's batches. It has `state_dict`, `load_state_dict` and `set_epoch`.
+    Each pass over the result is the next epoch. In a distributed run, it yields only this rank's batches. Despite the
+    function's name, the workers are processes by default.
 
     Args:
-        loader: a `PairLoader`, a `Mix` of loaders, or any other map-style dataset, such as a `Subset` of a loader.
-        iscuda: pin the batches' memory, if there is a GPU.
-        threads: the number of workers, which are processes unless `backend='thread'`. 0 loads in the calling thread.
-        batch_size: the number of samples in a batch, on each rank.
-        shuffle: draw a new order for each epoch.
-        device: yield finished batches on this device. Workers then send compact samples, and the device does the
-            floating-point work.
-        backend: 'process', or 'thread', which needs no shared memory.
-        drop_last: leave out an epoch's last batch if it is incomplete.
-        keep_float32: yield each batch in a wrapper that is read like a dict, but that Lightning, FSDP and DeepSpeed do
-            not cast to half precision. The labels then stay exact, and the model casts the images itself.
-        images_per_batch: for a `MultiViewLoader`, in place of `batch_size`. Each batch has as many samples as fit in
-            this many images on each rank, and at least one.
-        dataloader_options: further arguments of the DataLoader.
-    """
+        loader: A `PairLoader`, a `MultiViewLoader`, a `Mix` of loaders, or any other map-style dataset, such as a
+            `Subset` of a loader.
+        iscuda: Whether to pin the batches' memory, if there is a GPU. This does not move the batches: `device` does.
+        batch_size: The number of samples in a batch, on each rank.
+        shuffle: Whether each epoch has a new random order.
+        workers: The number of workers that make batches in parallel. They are processes, unless `backend="thread"`.
+            By default, or with 0, batches are made in the calling thread.
+        device: The device on which to yield the batches, such as "cuda". Workers then send uint8 crops, and the device
+            does the floating-point work. By default the workers finish the batches, on the CPU.
+        backend: Whether each worker is a "process" or a "thread". Threads need no shared memory.
+        drop_last: Whether to leave out an epoch's last batch if it is incomplete.
+        keep_float32: Whether to wrap each batch in an object that is read like a dict, but that Lightning, FSDP and
+            DeepSpeed do not cast to half precision. The labels then stay exact, and your model casts the images itself.
+        images_per_batch: For a `MultiViewLoader`, a number of images that replaces `batch_size`. Each batch has as
+            many samples as fit in this many images on each rank, and at least one sample.
+        **dataloader_options: Further arguments of torch's `DataLoader`, such as `persistent_workers` or `collate_fn`.
+
+    Returns:
+        A `DataLoader` that also has `set_epoch`, and `state_dict` and `load_state_dict` to resume within an epoch. Each
+        batch is a dict of tensors, which `pairdata.types.Batch` or `pairdata.types.MultiViewBatch` describes.
+
+    Example:
+        >>> from pairdata import DemoImages, PairLoader, auto_pairs, threaded_loader
+        >>> loader = PairLoader(auto_pairs(DemoImages(3)), crop=(48, 64), seed=0)
+        >>> batches = threaded_loader(loader, workers=1, batch_size=2)
+        >>> [tuple(batch["aflow"].shape) for batch in batches]
+        [(2, 2, 48, 64), (1, 2, 48, 64)]
+    """  # noqa: DOC101, DOC103  `threads` is the former name of `workers`.
     options = dataloader_options
     workers = _worker_count(workers, threads, options.pop("num_workers", None))
     in_threads = one_of("backend", backend, get_args(Backend)) == "thread"
     if not len(loader):
-        raise ValueError(f"{loader} has no pairs")
+        raise ValueError(
+            f"{loader} has no pairs, so there is nothing to batch. Check its dataset's folder and filters."
+        )
     target = None
     if device is not None:
         target = checked_device(device)
@@ -200,23 +216,47 @@ def _default_sampler(dataset: Any, loaders: list[Loader], shuffle: bool) -> Epoc
 
 def _budget_sampler(options: Mapping[str, Any], loaders: list[Loader], images: int) -> ImageBudgetSampler:
     if not loaders or not isinstance(options.get("sampler"), EpochSampler) or options["batch_size"] != 1:
-        raise ValueError("images_per_batch needs a pairdata loader, and takes the place of batch_size and of a sampler")
+        raise ValueError(
+            "images_per_batch needs a pairdata loader, and takes the place of batch_size and of a sampler. "
+            "Leave out batch_size, sampler and batch_sampler."
+        )
     return ImageBudgetSampler(options["sampler"], whole_number("images_per_batch", images, 1), loaders[0].shape_at)
 
 
 def _refuse_process_options(options: Mapping[str, Any]) -> None:
     for name in _PROCESS_OPTIONS:
         if options.get(name):
-            raise ValueError(f"{name} needs backend='process'")
+            raise ValueError(f"{name} needs backend='process'. Leave it out, or use worker processes.")
 
 
 class Batches(DataLoader[Any], Generic[BatchT]):
-    """The DataLoader that `threaded_loader` returns.
+    """The `DataLoader` that `threaded_loader` returns. Each pass over it is the next epoch, and can be resumed.
 
-    Frameworks rebuild a DataLoader from its public attributes. So `dataset`, `sampler` and `collate_fn` must give
-    finished batches by themselves, and each other argument is kept in an attribute of the same name.
+    Do not construct this class yourself: call `threaded_loader`.
+
+    Args:
+        dataset: The loader, or any other map-style dataset.
+        device: The device on which batches are finished, or None to finish them in the workers.
+        threads: The number of worker threads. It is 0 if the workers are processes.
+        depth: The number of batches in flight for each worker thread.
+        keep_float32: Whether each batch is wrapped, so that trainers do not cast it to half precision.
+        **options: The arguments of torch's `DataLoader`.
+
+    Example:
+        >>> from pairdata import DemoImages, PairLoader, auto_pairs, threaded_loader
+        >>> loader = PairLoader(auto_pairs(DemoImages(3)), crop=32, what="index", seed=0)
+        >>> batches = threaded_loader(loader, shuffle=False)
+        >>> for batch in batches:
+        ...     state = batches.state_dict()  # Save this with the model.
+        ...     break
+        >>> resumed = threaded_loader(loader, shuffle=False)
+        >>> resumed.load_state_dict(state)
+        >>> [batch["index"].item() for batch in resumed]
+        [1, 2]
     """
 
+    # Frameworks rebuild a DataLoader from its public attributes. So `dataset`, `sampler` and `collate_fn` must give
+    # finished batches by themselves, and each other argument is kept in an attribute of the same name.
     def __init__(
         self,
         dataset: Any,
@@ -227,7 +267,6 @@ class Batches(DataLoader[Any], Generic[BatchT]):
         keep_float32: bool = False,
         **options: Any,
     ) -> None:
-        """Set up the batches. `depth` is the number of batches in flight for each of the `threads`."""
         super().__init__(dataset, **options)
         if isinstance(self.sampler, ImageBudgetSampler):
             # A DataLoader takes no sampler beside a batch sampler, but frameworks must find ours in its usual place.
@@ -271,7 +310,7 @@ class Batches(DataLoader[Any], Generic[BatchT]):
         if not is_loader(self.dataset):
             return
         if self._epoch_sampler is not None and self._length != len(self.dataset):
-            raise ValueError("the loader's dataset now has another length: call threaded_loader again")
+            raise ValueError("The loader's dataset now has another length. Call threaded_loader again.")
         stacks_samples = (self.batch_size or 1) > 1 or isinstance(self.sampler, ImageBudgetSampler)
         if self.collate_fn is collate and stacks_samples and None not in self.dataset.shapes.crops:
             check_one_crop(self.dataset)
@@ -288,36 +327,49 @@ class Batches(DataLoader[Any], Generic[BatchT]):
         return self._from_calling_thread()
 
     def set_epoch(self, epoch: int) -> None:
-        """Set the epoch of the next pass."""
+        """Choose the epoch of the next pass. Without this call, the passes are epochs 0, 1, 2 and so on.
+
+        Args:
+            epoch: The epoch, counted from 0.
+        """
         self._passes.next_epoch = whole_number("epoch", epoch)
         if hasattr(self.sampler, "set_epoch"):
             self.sampler.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, int]:
-        """Return a few integers that count the batches consumed. They are the same on every rank.
+        """Record how many samples the training loop has consumed, for a checkpoint.
 
-        With a sampler that is not pairdata's, the state holds only the number of passes.
+        Returns:
+            A dict of a few integers, which is the same on every rank. With a sampler that is not pairdata's, the dict
+            holds only the number of passes.
         """
         if self._epoch_sampler is None:
             return {"version": resume.VERSION, "passes": self._passes.next_epoch}
         if not self._epoch_sampler.is_counted:
             raise ValueError(
-                "Accelerate reads these batches through a loader of its own, so their state does not follow it. "
+                "Accelerate reads these batches through a loader of its own, so pairdata cannot count them. "
                 "Save the epoch and the step, and resume with set_epoch and accelerator.skip_first_batches."
             )
         return self._state(self._epoch_sampler)
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
-        """Make the next pass yield the samples that had not been consumed when `state` was saved.
+        """Resume: make the next pass yield the samples that had not been consumed when the state was saved.
 
-        The number of workers, the batch size and the world size may have changed since then.
+        The number of workers, the batch size and the world size may have changed since then. The dataset, the seed and
+        `shuffle` must be the same. The state does not hold the loader's options.
+
+        Args:
+            state: A result of `state_dict`.
         """
         if self._epoch_sampler is not None:
             resume.restore(self._epoch_sampler, state, self._state(self._epoch_sampler))
         elif isinstance(state, Mapping) and "passes" in state:
             self._passes.next_epoch = whole_number("the state's 'passes'", state["passes"])
         else:
-            raise ValueError("resuming within an epoch needs pairdata's sampler: pass no sampler, or loader.sampler()")
+            raise ValueError(
+                "Resuming within an epoch needs pairdata's sampler. "
+                "Give threaded_loader no sampler, or sampler=loader.sampler()."
+            )
 
     def _state(self, sampler: EpochSampler) -> dict[str, int]:
         seed = getattr(unwrapped(self.dataset), "seed", None)

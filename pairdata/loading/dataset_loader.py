@@ -46,7 +46,7 @@ class DatasetLoader(Loader[SampleT, BatchT]):
     idx_as_rng_seed: bool
     on_error: str
     on_empty = "resample"
-    _options: dict[str, Any]  # As they were given, or as they were checked.
+    _options: dict[str, Any]  # The constructor's arguments, with text replaced by the objects that it describes.
     _store: Store
 
     def _start(self, **options: Any) -> None:
@@ -59,7 +59,7 @@ class DatasetLoader(Loader[SampleT, BatchT]):
         compile_before_forks()
 
     def _checked(self, options: dict[str, Any]) -> dict[str, Any]:
-        """Return the attributes that follow from the options, or raise. A subclass adds those of its own options."""
+        """Check the options, and return the attributes that they determine. A subclass adds its own attributes."""
         seed, is_fixed = options["seed"], bool(options["idx_as_rng_seed"])
         store = _store_for(options["cache"])
         return {
@@ -73,9 +73,9 @@ class DatasetLoader(Loader[SampleT, BatchT]):
         }
 
     def _apply(self, options: dict[str, Any]) -> None:
-        with on_cpu():  # A user's norm is tried here.
+        with on_cpu():  # This calls a user's norm on a test image.
             attributes = self._checked(options)
-        # What has been built from text is kept, so that assigning one option builds no other anew.
+        # Keep the objects that were built from text, so that assigning one option does not rebuild the others.
         built = {name: attributes[name] for name in options if name in attributes and name not in ("seed", "dataset")}
         vars(self).update(attributes, _options=options | built, revision=self.revision + 1)
 
@@ -84,7 +84,7 @@ class DatasetLoader(Loader[SampleT, BatchT]):
         if name not in options:
             if type(self).__module__.startswith("pairdata.") and not hasattr(self, name):
                 for meant in difflib.get_close_matches(name, options, n=1, cutoff=0.8):
-                    warn(f"{name!r} is no option of the loader, and has no effect. Did you mean {meant!r}?")
+                    warn(f"{name!r} is not an option of the loader, and has no effect. Did you mean {meant!r}?")
             super().__setattr__(name, value)
             return
         shadowed = {key: vars(self)[key] for key in _NEWER_ATTRIBUTES if key in options and key != name}
@@ -100,7 +100,7 @@ class DatasetLoader(Loader[SampleT, BatchT]):
         return int(self.dataset.npairs)
 
     def _spec_of(self, kind: type, **shown: Any) -> str:
-        """Return the call that makes this loader. `shown` has the options that are not written as they are held."""
+        """Return the call that makes this loader, as text. `shown` gives the printed form of some options."""
         parameters = inspect.signature(kind.__init__).parameters  # type: ignore[misc]
         options = {**self._options, "seed": self.seed, **shown}
         changed = {}
@@ -148,7 +148,8 @@ class DatasetLoader(Loader[SampleT, BatchT]):
             if epoch is None:
                 epoch = int(rng.integers(1 << 31))
         if shape is None and self.shapes.vary:
-            shape = self.shapes.at(BatchStep(int(rng.integers(1 << 31)) if seed is None else seed, epoch, index))
+            shape_seed = int(rng.integers(1 << 31)) if seed is None else seed
+            shape = self.shapes.at(BatchStep(shape_seed, epoch, index))
         maps = frozenset(carried.key for carried in self.output_spec.carry)
         return Attempt(self, index, Request(rng, self._store, epoch, self._wanted(), maps), shape or self.shapes.first)
 
@@ -157,6 +158,7 @@ class DatasetLoader(Loader[SampleT, BatchT]):
         raise NotImplementedError
 
     def plan_attempt(self, attempt: Attempt) -> Plan:
+        """Internal. Return the plan of an attempt, or raise an error if its pair cannot be used."""
         raise NotImplementedError
 
 
@@ -175,7 +177,7 @@ def _store_for(cache: Cache | StrPath | None) -> Store:
 
 
 def crop_sizes(crop: Any) -> tuple[Size | None, ...]:
-    """Return each (width, height) that the `crop` argument lists. That is a single None if it asks for no crop."""
+    """Return each (width, height) that the `crop` argument lists, or `(None,)` if it asks for no crop."""
     if check.is_sequence(crop) and len(crop) and all(map(_is_sequence_of_numbers, crop)):
         return tuple(map(_crop_size, crop))
     if check.is_sequence(crop) and any(map(check.is_sequence, crop)):
@@ -184,6 +186,7 @@ def crop_sizes(crop: Any) -> tuple[Size | None, ...]:
 
 
 def as_crop_option(crops: tuple[Size | None, ...]) -> Any:
+    """Turn the result of `crop_sizes` back into a `crop` argument, whose sizes are (height, width)."""
     sizes = [crop[::-1] for crop in crops if crop is not None]
     if len(sizes) > 1:
         return sizes
@@ -202,7 +205,8 @@ def _crop_size(crop: Any) -> Size | None:
         if isinstance(transform, RandomCrop):
             return transform.output_size
     raise ValueError(
-        f"crop gives only the output size, as 'RandomCrop(192)', 192, (h, w) or a list of (h, w); got {crop!r}"
+        f"crop gives only the output size, but got {crop!r}. Pass (height, width), a list of such sizes, one number "
+        "or 'RandomCrop(192)', and put other transforms in `scale` or `distort`."
     )
 
 

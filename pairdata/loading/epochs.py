@@ -10,7 +10,7 @@ from .keys import BatchStep
 
 
 class Moment(NamedTuple):
-    """What is known of the sample or batch that is being built."""
+    """The epoch and the step of the sample or batch that is being built, if they are known."""
 
     epoch: int | None = None
     step: BatchStep | None = None

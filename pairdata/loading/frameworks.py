@@ -129,5 +129,5 @@ def load_pending_lightning_state() -> None:
             try:
                 loader.load_state_dict(state)
             except ValueError as error:  # Resuming with other data is common, and Lightning itself allows it here.
-                warn(f"the batches do not go on from Lightning's checkpoint: {error}")
+                warn(f"The batches cannot resume from Lightning's checkpoint, and start afresh. {error}")
     states.clear()

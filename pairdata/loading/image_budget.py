@@ -20,7 +20,7 @@ class ImageBudgetSampler(EpochSampler):
         return max(1, self._images // self._shape_at(BatchStep(self.seed, 0, place)).views)
 
     def _step_ends(self, start: int) -> Iterator[int]:
-        """Yield where each step of a pass would end, if the last one were whole."""
+        """Yield where each step of a pass would end, if the last step were complete."""
         world_size = self.num_replicas
         while start < self.length:
             start += self.batch_size_at(start) * world_size
@@ -30,7 +30,8 @@ class ImageBudgetSampler(EpochSampler):
         if self.drop_last:
             return max((end for end in self._step_ends(start) if end <= self.length), default=start)
         # In training, the last step is filled up until all ranks have equally many samples.
-        return self.length + (start - self.length) % self.num_replicas if self.shuffle else self.length
+        padding = (start - self.length) % self.num_replicas if self.shuffle else 0
+        return self.length + padding
 
     def after_batch(self, position: Position) -> Position:
         ends = list(islice(self._step_ends(position.consumed), 2))
@@ -52,9 +53,12 @@ class StepBatches:
     batch_size = None
 
     def __init__(self, sampler: ImageBudgetSampler, batch_size: None = None, drop_last: bool = False) -> None:
-        """Lightning rebuilds a batch sampler with the last two arguments. They are not used."""
+        # Lightning rebuilds a batch sampler with `batch_size` and `drop_last`, which are not used.
         if not isinstance(sampler, ImageBudgetSampler):
-            raise ValueError("images_per_batch needs pairdata's own sampler, which overfit_batches would replace")
+            raise ValueError(
+                "images_per_batch needs pairdata's own sampler, which Lightning's overfit_batches would replace. "
+                "Use limit_train_batches instead."
+            )
         self.sampler = sampler
         self.drop_last = sampler.drop_last
 

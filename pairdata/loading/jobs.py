@@ -116,7 +116,7 @@ class WorkerJobs(_Jobs):
 
 
 class Orders:
-    """Pairs each batch of keys with an idle block, for a worker to write the batch in.
+    """Pairs each batch of keys with an idle block of shared memory, in which a worker writes the batch.
 
     A block returns to the pool only with its packed batch, so the blocks of abandoned batches are freed.
     """

@@ -54,7 +54,7 @@ def _draw(purpose: str, *numbers: int) -> int:
 class Key(tuple[int, int]):
     """Says which sample a loader is to build. It is a tuple of the epoch and the index.
 
-    The key of a sampler also has the `step` whose batch it belongs to.
+    A key that comes from a sampler also has the `step` whose batch it belongs to.
     """
 
     step: BatchStep | None

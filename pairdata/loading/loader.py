@@ -49,32 +49,81 @@ class PairLoaderOptions(TypedDict, total=False):
 
 
 class PairLoader(DatasetLoader[Sample, Batch]):
-    """A map-style torch dataset of cropped image pairs with exact labels.
+    """A map-style torch dataset of cropped image pairs with exact dense correspondences.
 
-    `loader[i]`, or `loader[epoch, i]`, is a dict. It holds `img1` and `img2`, float32 (3, H, W) tensors, and the keys
-    that `what` names. By default those are `aflow` and `mask`. `aflow`, float32 (2, H, W), is the position (x, y) in
-    `img2` of each pixel of `img1`, or NaN where that is unknown. `mask`, bool (H, W), is true where `aflow` is finite.
-    docs/loader.md lists all keys.
+    For each sample, the loader jitters image 2 with `scale` and `distort`, chooses a window in each image, and renders
+    both windows at the size of `crop`. `loader[i]`, or `loader[epoch, i]`, is a dict with the images and the keys that
+    `what` names. Pass the loader to `threaded_loader` for batches.
+
+    Positions are (x, y) in pixels, and the centre of the top-left pixel is (0, 0). The images are tensors, and the
+    other arrays are NumPy's. These are the keys, which `pairdata.types.Sample` describes in full:
+
+    - `img1`, `img2`: float32 (3, H, W). The images in RGB, after `norm`. They are always present.
+    - `aflow`: float32 (2, H, W). The position in `img2` of each pixel of `img1`, or NaN where it is unknown.
+    - `flow`: float32 (2, H, W). Optical flow: `aflow` minus the pixel's own position.
+    - `mask`: bool (H, W). True where `aflow` is finite.
+    - `visible`: bool (H, W). True where the pixel lands in `img2`, and is not known to be occluded.
+    - `no_match`: bool (H, W). True where the pixel is known to be occluded or out of view.
+    - `occlusion_known`: bool (H, W). True where the ground truth settles whether the pixel is visible.
+    - `aflow21`, `mask21`, `visible21`, `no_match21`, `occlusion_known21`: The same maps from `img2` to `img1`.
+    - `real1`, `real2`: bool (H, W). True where a pixel is neither black fill nor marked to be ignored.
+    - `homography`: float32 (3, 3). Maps `img1` to `img2`, or is NaN if the pair has no homography.
+    - `corres`: float32 (N, 2, 2). The sparse matches inside both crops, indexed as `[match, image, xy]`.
+    - `K1`, `K2`: float32 (3, 3). The crops' intrinsics, or NaN without cameras.
+    - `T_1to2`: float32 (4, 4). The pose that maps camera 1's coordinates to camera 2's, or NaN without cameras.
+    - `depth1`, `depth2`: float32 (H, W). The depth along the optical axis, or 0 where it is unknown.
+    - `overlap`: float. The overlap of the crops, from 0 to 1, or NaN without pixel-wise ground truth.
+    - `index`, `name`, `source`, `scene`: The delivered pair's index, its images' names, its dataset and its scene.
+    - `source_from_img1`, `source_from_img2`: float32 (3, 3). The homography from a crop to its image file.
+    - `size1`, `size2`: int64 (2,). The (width, height) of the image files.
+
+    `K1`, `K2`, `T_1to2`, `depth1` and `depth2` are called the pose keys. Asking for any pose key also removes lens
+    distortion from the images.
+
+    Each argument is also an attribute that you can assign, as in `loader.crop = 256` for a curriculum. The new value
+    takes effect at the latest from the next pass over the batches of `threaded_loader`.
 
     Args:
-        dataset: any object with `npairs` and `get_pair`.
-        crop: the output size, as 'RandomCrop(192)', 192 or (h, w). With a list of (h, w), each batch has one of them.
-            Without a crop, the whole views come back.
-        scale: the first transform of image 2.
-        distort: the transform of image 2 that follows `scale`.
-        norm: a callable on an (H, W, 3) uint8 array that moves no pixel. None gives uint8 (3, H, W) tensors.
-        what: the keys to deliver besides the images.
-        idx_as_rng_seed: make each sample a function of its index alone, for validation.
-        seed: make each sample a function of (seed, epoch, index). With None, every access draws new jitter.
-        search: how windows are chosen: `BestWindow()`, `SameWindow()` or `WholeView()`, as an object or as text.
-        valid: 'visible' narrows `mask` and the finite part of `aflow` to pixels that can be seen in `img2`.
-        on_empty: what to do with a pair that has no usable window: 'resample', 'blank' or 'raise'.
-        on_error: what to do with a pair that cannot be read: 'raise' or 'resample'.
-        cache: a folder on local disk, or a `Cache`, that keeps files decoded.
-        carry: further maps to crop along with image 1 or 2, as {'seg1': 'nearest', 'weight2': 'linear'}.
-        n_samples: how many windows the search tries.
+        dataset: A pair dataset: any object with `npairs` and `get_pair`. For single images, use `auto_pairs(images)`.
+        crop: The size of both images in pixels: (height, width), one number for a square, or text such as
+            "RandomCrop(192)". With a list of (height, width), each batch draws one of the sizes. By default nothing is
+            cropped, and the whole images come back.
+        scale: The first transform of image 2, as an object or as text such as "RandomScale(256, 1024)". The default is
+            no transform. To jitter image 1 too, wrap the dataset in `TransformedPairs`.
+        distort: The transform of image 2 that follows `scale`, such as "RandomRotation(20), ColorJitter(0.2)". The
+            default is no transform.
+        norm: Turns each (H, W, 3) uint8 crop into the network's input: a `Normalize`, or any callable that moves no
+            pixel. The default uses ImageNet's mean and standard deviation. None gives uint8 (3, H, W) tensors.
+        what: The keys to deliver besides the images, as a list or as one string with spaces between the keys.
+        idx_as_rng_seed: If true, each sample depends only on its index and `seed`, and so is the same in every epoch.
+            Use this for validation.
+        seed: Makes each sample a function of (seed, epoch, index). Read a seeded loader with `threaded_loader` or with
+            `sampler=loader.sampler()`, since `loader[i]` is always epoch 0. With the default, None, every access draws
+            new jitter from torch's global generator.
+        search: How the windows are chosen: `BestWindow()`, `SameWindow()` or `WholeView()`, as an object or as text.
+            The default finds windows that overlap well and show the scene at the same scale.
+        valid: Which pixels keep their `aflow` and `mask`. "known" keeps every pixel that has ground truth, even if it
+            is occluded or out of view. "visible" keeps only the pixels that can be seen in the other image.
+        on_empty: What happens if a pair has no windows that overlap. "resample" delivers another pair, "blank"
+            delivers black images with no ground truth, and "raise" raises a `DataError`.
+        on_error: What happens if a file cannot be read. "raise" raises a `DataError`. "resample" delivers another
+            sample, and lists the failure in `skipped`.
+        cache: A folder on local disk, or a `Cache`, that keeps decoded files for later epochs. By default each file is
+            decoded every time.
+        carry: Further maps to crop along with the images, each with its interpolation, as in
+            `{"seg1": "nearest", "weight2": "linear"}`. A name's last digit says which image the map belongs to. The
+            dataset must provide a map of that name, and the sample holds it as (H, W) or (C, H, W).
+        n_samples: How many pairs of windows the search tries for each sample.
 
-    Each argument is also an attribute. Assigning to it takes effect, at the latest from the next pass over the batches.
+    Example:
+        >>> from pairdata import PairList, PairLoader
+        >>> pairs = PairList("pairs.csv")  # In this pair, everything moves 8 px to the left.
+        >>> loader = PairLoader(pairs, crop=(96, 128), search="SameWindow()", what="flow mask", seed=0)
+        >>> sample = loader[0]
+        >>> sample["img1"].shape
+        torch.Size([3, 96, 128])
+        >>> sample["flow"][:, 40, 60].tolist()
+        [-8.0, 0.0]
     """
 
     # An option may be assigned as text, and is read back as the object that the text describes.
@@ -147,10 +196,12 @@ class PairLoader(DatasetLoader[Sample, Batch]):
 
     def _wanted(self) -> frozenset[str]:
         output = self.output_spec
-        return frozenset([*output.what, "visible"] if output.valid == "visible" else output.what)
+        if output.valid == "visible":
+            return frozenset([*output.what, "visible"])
+        return frozenset(output.what)
 
     def plan_attempt(self, attempt: Attempt) -> Plan:
-        """Return the plan of the attempt's pair. Raise an error if that pair cannot be used."""
+        """Internal. Return the plan of the attempt's pair, or raise an error if that pair cannot be used."""
         index = attempt.number
         request = attempt.request
         pair, overlap = self._windows(index, request, attempt.shape.crop)
@@ -184,5 +235,7 @@ class PairLoader(DatasetLoader[Sample, Batch]):
             described = describe(self.dataset, index, request) if request.maps else None
             return blank_pair(crop, described), 0.0
         limit = getattr(self.search, "max_scale", None)
-        scales = "" if limit is None else f", at scales within 1:{limit:g} (BestWindow's max_scale)"
-        raise NoWindowError(f"no window in which the images overlap{scales}")
+        message = "there is no window in which the images overlap"
+        if limit is not None:
+            message += f" at relative scales within 1:{limit:g} (BestWindow's max_scale)"
+        raise NoWindowError(message)

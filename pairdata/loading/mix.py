@@ -29,11 +29,12 @@ from .schedule import Schedule
 
 
 class _MixType(type):
-    """Makes `Mix(...)`, and a user's subclass of it, a pair dataset or a loader, as its members are."""
+    """Makes `Mix(...)`, or a user's subclass, a pair dataset if its members are datasets, and otherwise a loader."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         members = args[0] if args else kwargs.get("members")
-        kind: Any = _kind_of_mix(cls, is_sequence(members) and any(map(is_loader, members or ())))
+        of_loaders = is_sequence(members) and any(map(is_loader, members or ()))
+        kind: Any = _kind_of_mix(cls, of_loaders)
         return type.__call__(kind, *args, **kwargs)
 
     def __getattr__(cls, name: str) -> Any:
@@ -46,14 +47,29 @@ class _MixType(type):
 
 
 class Mix(Specified, Generic[SampleT, BatchT], metaclass=_MixType):
-    """Mix pair datasets into one pair dataset, or `PairLoader`s, each with its own recipe, into one loader.
+    """Combine several pair datasets, or several loaders, in chosen proportions.
 
-    Each epoch has `length` items (by default, as many as the members together), shared out by `weights` (by default,
-    the members' sizes). A member goes on where it left off in the epoch before, so all its pairs come in turn.
-    What is left over of a share is carried to the next epoch, so even the smallest weight has its turns.
+    A mix of pair datasets is a `PairDataset`, with `get_pair` and `split`, and goes into a loader. A mix of loaders is
+    a loader, with `sampler` and `compact`, and goes into `threaded_loader`. Mix loaders when each dataset needs its own
+    augmentation. Mixed loaders must have the same `what`, `carry` and `crop`, and assigning an option to the mix
+    assigns the option to every member.
 
-    A mix of datasets is a `PairDataset`, with `get_pair` and `split`. A mix of loaders is not: it has the methods of
-    a loader, such as `sampler` and `compact`.
+    In each epoch, a member continues where it stopped in the previous epoch, so all of its pairs come in turn.
+    Fractions of a sample are carried over to the next epoch, so even the member with the smallest weight is used.
+
+    Args:
+        members: A list of pair datasets, a list of `PairLoader`s, or a list of `MultiViewLoader`s.
+        weights: Each member's relative part of an epoch, whatever the member's size. The weights need not add up to 1.
+            By default they are the members' sizes.
+        length: The number of samples in an epoch. The default is the sum of the members' sizes.
+
+    Example:
+        >>> from pairdata import DemoImages, Mix, PairList, PairLoader, auto_pairs
+        >>> real = PairList("pairs.csv").named("real")
+        >>> synthetic = auto_pairs(DemoImages(2)).named("synthetic")
+        >>> loader = PairLoader(Mix([real, synthetic], weights=[3, 1], length=4), crop=32, what="source")
+        >>> [sample["source"] for sample in loader]
+        ['real', 'real', 'real', 'synthetic']
     """
 
     @overload
@@ -77,7 +93,9 @@ class Mix(Specified, Generic[SampleT, BatchT], metaclass=_MixType):
             raise TypeError(f"Mix takes a list of pair datasets or of loaders, got {members!r}")
         self.members, self.is_loader = list(members), is_loader(members[0])
         if any(is_loader(member) != self.is_loader for member in members):
-            raise TypeError("Mix takes either pair datasets or loaders, not some of each")
+            raise TypeError(
+                "Mix takes either pair datasets or loaders, not some of each. Put each dataset in a loader."
+            )
         if self.is_loader != isinstance(self, Loader):
             raise TypeError(f"a {type(self).__name__} of loaders must take the list of them as its first argument")
         sizes = [len(member) if self.is_loader else int(checked_pairs(member).npairs) for member in members]
@@ -91,17 +109,18 @@ class Mix(Specified, Generic[SampleT, BatchT], metaclass=_MixType):
 
     @property
     def differs_by_epoch(self) -> bool:
+        """Internal. Whether one epoch can have other pairs than the next epoch."""
         return self.schedule.differs_by_epoch
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("weights", "length") and type(self).__module__.startswith("pairdata."):
-            raise AttributeError(f"the {name} of a Mix cannot be assigned: make a new Mix of the same members")
+            raise AttributeError(f"The {name} of a Mix cannot be assigned. Make a new Mix of the same members.")
         super().__setattr__(name, value)
 
     def _summary(self) -> str:
         weights = self.schedule.weights
-        shares = ", ".join(f"{weight * len(self) / sum(weights):.10g}" for weight in weights)
-        return f"Mix([{', '.join(map(str, self.members))}], weights=[{shares}], length={len(self)})"
+        counts = ", ".join(f"{weight * len(self) / sum(weights):.10g}" for weight in weights)
+        return f"Mix([{', '.join(map(str, self.members))}], weights=[{counts}], length={len(self)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickle cannot find a class from `_kind_of_mix` by its name, but it can find that class's first base.
@@ -130,6 +149,7 @@ class _OfDatasets(Routed):
     has_fixed_pairs = False
 
     def with_members(self, members: list[Any]) -> Any:
+        """Internal. Return a mix of other members, with the same weights and length."""
         return Mix(members, self.schedule.weights, len(self))
 
     def _route(self, i: int, epoch: int) -> tuple[Any, int, int]:
@@ -137,7 +157,14 @@ class _OfDatasets(Routed):
         return self.members[member], index, lap
 
     def subset(self, indices: Iterable[int]) -> PairDataset:
-        """Return the pairs that are at `indices` in the first epoch."""
+        """Select pairs of the first epoch by index.
+
+        Args:
+            indices: The pairs' positions in the first epoch.
+
+        Returns:
+            A pair dataset that has these pairs in every epoch.
+        """
         for member, weight, count in zip(self.members, self.schedule.weights, self.schedule.counts, strict=True):
             if weight and not count:
                 warn(
@@ -154,8 +181,9 @@ class _OfLoaders(Loader):
     schedule: Schedule
 
     def join_loaders(self) -> None:
+        """Internal. Derive the mix's seeds and output from its members."""
         seeds = [member.seed for member in self.members]
-        # With equal seeds, the members would draw equal jitter. So a later one is read with a seed of its own.
+        # With equal seeds, the members would draw equal jitter. So a repeated seed is replaced by a new seed.
         self._seeds = [
             zlib.crc32(f"{seed} {k}".encode()) if seed is not None and seed in seeds[:k] else None
             for k, seed in enumerate(seeds)
@@ -167,16 +195,16 @@ class _OfLoaders(Loader):
         members, first = self.members, self.members[0]
         for member in members:
             if type(member.output_spec) is not type(first.output_spec):
-                raise TypeError("a Mix takes either loaders of pairs or loaders of several views, not some of each")
+                raise TypeError("A Mix takes either PairLoaders or MultiViewLoaders, not some of each.")
             if _links_and_tracks(member) != _links_and_tracks(first):
-                raise ValueError("mixed loaders must have the same `links` and `tracks`")
+                raise ValueError("Mixed loaders must have the same `links` and `tracks`, since they share batches.")
             if set(member.output_spec.what) != set(first.output_spec.what):
                 raise ValueError(
                     "mixed loaders must have the same `what`, "
                     f"got {first.output_spec.what} and {member.output_spec.what}"
                 )
             if set(member.output_spec.carry) != set(first.output_spec.carry):
-                raise ValueError("mixed loaders must have the same `carry`")
+                raise ValueError("Mixed loaders must have the same `carry`, since they share batches.")
         if any(member.shapes.vary for member in members):
             check_one_crop(self)
         seeds = [member.seed for member in members]
@@ -197,14 +225,14 @@ class _OfLoaders(Loader):
             self._take_from_members()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """Assign one of the members' options to them all. In a user's subclass, such a name may be its own."""
+        """Assign an option to all members. A user's subclass is exempt, since it may use the name for itself."""
         is_option = (
             "shapes" in vars(self) and name in self.option_names() and type(self).__module__.startswith("pairdata.")
         )
         if not is_option:
             super().__setattr__(name, value)
         elif name == "dataset":
-            raise AttributeError("a Mix has no dataset of its own: make a new Mix")
+            raise AttributeError("A Mix has no dataset of its own to assign. Make a new Mix of other members.")
         else:
             for member in self.members:
                 setattr(member, name, value)
@@ -217,19 +245,36 @@ class _OfLoaders(Loader):
         return self.members
 
     def summary(self) -> Summary:
-        """Return the counts of the first epoch, followed by the summary of each member."""
+        """Describe the mix and its members.
+
+        Returns:
+            A summary that can be printed, with the counts of the first epoch and then the summary of each member.
+        """
         counted = summary_of(_as_datasets(self))
         return replace(counted, name=without_credentials(str(self)), members=[each.summary() for each in self.members])
 
     def compact(self) -> Self:
-        """Return the same mix with samples of uint8 crops and a few numbers. `finish` completes their batches."""
+        """Make a copy of the mix that leaves the floating-point work to the device, as `PairLoader.compact` does.
+
+        The members must have the same `norm` and `valid`.
+
+        Returns:
+            A mix whose samples hold uint8 crops and a few numbers. Pass its batches to `finish`.
+        """
         own = self.output_spec
         if any((m.output_spec.norm, m.output_spec.valid) != (own.norm, own.valid) for m in self.members):
             raise ValueError("a batch is finished as a whole, so mixed loaders must have the same `norm` and `valid`")
         return super().compact()
 
     def plan(self, key: SampleKey) -> Plan:
-        """Return the plan of the sample at `index` or `(epoch, index)`, as the member that has it makes it."""
+        """Let the member that supplies a sample choose its files, jitter and windows, as `PairLoader.plan` does.
+
+        Args:
+            key: The sample's index in the mix, or (epoch, index).
+
+        Returns:
+            The plan, which can be printed, compared, pickled and passed to `render`.
+        """
         if isinstance(key, Attempt) and isinstance(key.loader, Loader):
             return stage(key.loader, "plan")(key.loader, key)
         return super().plan(key)
@@ -248,7 +293,8 @@ class _OfLoaders(Loader):
         self, epoch: int | None, index: int, shape: Shape | None = None, seed: int | None = None
     ) -> Attempt:
         if epoch is None:
-            epoch = draw_seed() >> 32 if self.seed is None and seed is None else 0
+            is_unseeded = self.seed is None and seed is None
+            epoch = draw_seed() >> 32 if is_unseeded else 0
         member, lap, pair = self.schedule.place(epoch, index)
         own_seed = self._seeds[member] if seed is None else seed + member
         return self.members[member].first_attempt(lap, pair, shape if self.shapes.vary else None, own_seed)
@@ -289,9 +335,8 @@ def _links_and_tracks(loader: Loader) -> tuple[str, int] | None:
 
 def check_one_crop(loader: Loader) -> None:
     """Refuse a mix whose members would put crops of different sizes into one batch."""
-    shapes = list(
-        dict.fromkeys(part.shapes for part in with_all_members(loader) if is_loader(part) and not isinstance(part, Mix))
-    )
+    plain_loaders = [part for part in with_all_members(loader) if is_loader(part) and not isinstance(part, Mix)]
+    shapes = list(dict.fromkeys(part.shapes for part in plain_loaders))
     if len(shapes) > 1:
         first, second = (as_crop_option(each.crops) or None for each in shapes[:2])
         if first == second:
@@ -303,15 +348,16 @@ def check_one_crop(loader: Loader) -> None:
 
 
 def has_epochs_that_differ(loader: Loader) -> bool:
-    """Whether an epoch can have other pairs than the next."""
+    """Return whether one epoch can have other pairs than the next epoch."""
     return any(isinstance(part, Routed | Mix) and part.differs_by_epoch for part in with_all_members(loader))
 
 
 def pairs_of(given: Any) -> Any:
-    """Every pair that a loader or dataset can deliver in any epoch. Single images are paired with themselves."""
+    """Return every pair that a loader or dataset can deliver in any epoch. A single image is paired with itself."""
     given = given.dataset if is_loader(given) else given
     if isinstance(given, Mix) or type(given) is CatPairDataset:
-        return CatPairDataset(*map(pairs_of, given.members if isinstance(given, Mix) else given.datasets))
+        members = given.members if isinstance(given, Mix) else given.datasets
+        return CatPairDataset(*map(pairs_of, members))
     if isinstance(given, Repeated | Balanced):
         return pairs_of(given.dataset)
     if isinstance(given, Named):

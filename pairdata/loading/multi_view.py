@@ -1,4 +1,4 @@
-"""`MultiViewLoader`: samples of several views, on the machinery of `PairLoader`."""
+"""`MultiViewLoader`: samples of several views of one scene."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -43,37 +43,63 @@ _PHOTO_WARP = "RandomHomography(0.4, 20)"
 
 
 class MultiViewLoader(DatasetLoader[MultiViewSample, MultiViewBatch]):
-    """A map-style torch dataset of several views of one scene, with exact cameras and correspondences.
+    """A map-style torch dataset of several views of one scene, for multi-view models, multi-frame flow and tracking.
 
-    `loader[i]`, or `loader[epoch, i]`, is a dict. For S views it holds `images`, float32 (S, 3, H, W), and the keys
-    that `what` names. docs/multiview.md lists them. Each pair of the dataset begins one sample. Scenes with too few
-    frames are left out, and named in `summary()`.
+    `loader[i]`, or `loader[epoch, i]`, is a dict with the images and the keys that `what` names. Each pair or
+    photograph of the dataset begins one sample, and no view is repeated within a sample. Scenes with too few frames
+    are left out, and `summary()` names them. Lens distortion is always removed.
+
+    Below, S is the number of views, L the number of links and N the number of tracks. A link is an ordered pair of
+    views that has dense labels. These are the keys, which `pairdata.types.MultiViewSample` describes in full:
+
+    - `images`: float32 (S, 3, H, W). The views in RGB, after `norm`. They are always present.
+    - `real`: bool (S, H, W). True where a pixel is neither black fill nor marked to be ignored.
+    - `depth`: float32 (S, H, W). The depth along the optical axis, or 0 where it is unknown.
+    - `points`: float32 (S, H, W, 3). Each pixel's 3D point in the dataset's world, or NaN where it is unknown.
+    - `K`: float32 (S, 3, 3). The crops' intrinsics, or NaN without cameras.
+    - `cam_from_world`: float32 (S, 4, 4). The world-to-camera poses, or NaN without cameras.
+    - `links`: int64 (L, 2). The two views of each link. It comes with any of the next five keys.
+    - `aflow`: float32 (L, 2, H, W). The position (x, y) in a link's second view of each pixel of its first, or NaN.
+    - `flow`: float32 (L, 2, H, W). Optical flow: `aflow` minus the pixel's own position.
+    - `mask`: bool (L, H, W). True where `aflow` is finite.
+    - `visible`: bool (L, H, W). True where the pixel lands in the second view, and is not known to be occluded.
+    - `occlusion_known`: bool (L, H, W). True where the ground truth settles whether the pixel is visible.
+    - `tracks`: float32 (S, N, 2). The position (x, y) of each track in each view, or NaN. It comes with `tracks=N`.
+    - `track_visible`: bool (S, N). True where a track's point is visible. It comes with `tracks=N`.
+    - `track_occlusion_known`: bool (S, N). True where the ground truth settles whether a track's point is visible.
+    - `index`, `name`, `source`, `scene`: The sample's index, its images' names, its dataset and its scene.
+
+    Each argument is also an attribute that you can assign, as with `PairLoader`.
 
     Args:
-        dataset: Posed scenes, a flow dataset whose pairs form clips, or a dataset of photographs. It may be split,
-            balanced or mixed.
-        views: The number of views, from 2 to 32, or a range (least, most) from which each batch draws its number.
-        crop: The size of each view as (height, width), or a list of sizes from which each batch draws one. Each image
-            is scaled to cover it.
-        distort: A transform that is drawn anew for each view.
-        shared: A transform with one draw for all views. It comes before `distort`.
-        what: The keys to deliver besides the images.
-        links: The ordered pairs of views that get `aflow` and its kin: 'first' for view 0 to each other, 'next' for
-            neighbours in both directions, or 'all'.
-        tracks: The number of points of view 0 to follow through all views, as `tracks` and `track_visible`.
-        order: For posed scenes, 'overlap' walks from a pair's frames along overlapping ones, and 'sequence' takes
-            frames in their order. Clips are always in order.
-        gap: How many frames apart the views of a sequence or clip are.
-        centre: 'image' crops the middle of each image. 'principal_point' puts that point in the middle of the crop.
-        norm: A callable on an (H, W, 3) uint8 array that moves no pixel. None gives uint8 images.
-        seed: Make each sample a function of (seed, epoch, index). With None, every access draws anew.
-        idx_as_rng_seed: Make each sample a function of its index alone, for validation.
-        on_error: What to do with a sample that cannot be read: 'raise' or 'resample'.
-        cache: A folder on local disk, or a `Cache`, that keeps files decoded.
+        dataset: Posed scenes, a flow dataset whose pairs form clips (such as `Sintel`), or an image dataset, whose
+            photographs are warped by random homographies. The dataset may be split, balanced or mixed.
+        views: The number of views, from 2 to 32. With a range (min, max), each batch draws its own number.
+        crop: The size of each view in pixels: (height, width), or one number for a square. With a list of
+            (height, width), each batch draws one of the sizes. Each image is scaled to cover the crop.
+        distort: A transform that is drawn anew for each view, as an object or as text. The default is no transform.
+        shared: A transform that is drawn once for all views, and applied before `distort`. Pass
+            "RandomCrop((368, 496))" with that size as `crop` for one random window through a clip.
+        what: As in `PairLoader`.
+        links: Which ordered pairs of views are links. "first" leads from view 0 to each other view, "next" joins
+            neighbouring views in both directions, and "all" gives all S(S - 1) pairs.
+        tracks: How many pixels of view 0 to follow through all views. The default, 0, gives no tracks.
+        order: How the views of a posed scene are chosen. "overlap" starts with a pair's two frames, and walks at
+            random along the scene's pairs. "sequence" takes frames in their order. Clips are always in order.
+        gap: How many frames apart the views of a sequence or a clip are.
+        centre: Which point lies in the middle of each crop: the middle of the "image", or its "principal_point".
+        norm: As in `PairLoader`.
+        seed: As in `PairLoader`.
+        idx_as_rng_seed: As in `PairLoader`.
+        on_error: As in `PairLoader`.
+        cache: As in `PairLoader`.
 
     Example:
-        >>> loader = MultiViewLoader(DemoImages(2), views=4, crop=(48, 64), tracks=16)
-        >>> loader[0]["aflow"].shape, loader[0]["tracks"].shape
+        >>> from pairdata import DemoImages, MultiViewLoader
+        >>> sample = MultiViewLoader(DemoImages(2), views=4, crop=(48, 64), tracks=16)[0]
+        >>> sample["links"].tolist()
+        [[0, 1], [0, 2], [0, 3]]
+        >>> sample["aflow"].shape, sample["tracks"].shape
         ((3, 2, 48, 64), (4, 16, 2))
     """
 
@@ -160,7 +186,7 @@ class MultiViewLoader(DatasetLoader[MultiViewSample, MultiViewBatch]):
         return super()._checked({**options, "dataset": chooser.dataset}) | own | {"_chooser": chooser}
 
     def _chooser_for(self, dataset: Any, settings: tuple[int, str, int]) -> ViewChooser:
-        """Return the present chooser, unless an option that it depends on has changed."""
+        """Return the current `ViewChooser`, or a new chooser if an option that it depends on has changed."""
         if "_chooser" in vars(self) and self._options["dataset"] is dataset and self._chooser.settings == settings:
             return self._chooser
         if hasattr(dataset, "get_image") and not hasattr(dataset, "get_pair"):
@@ -174,16 +200,21 @@ class MultiViewLoader(DatasetLoader[MultiViewSample, MultiViewBatch]):
         return self._spec_of(MultiViewLoader, **shown)
 
     def summary(self) -> Summary:
-        """Return the summary of the loader's dataset, with the scenes that are too small for its views."""
+        """Describe the loader's dataset, including the scenes that have too few frames for its views.
+
+        Returns:
+            A summary that can be printed, with the counts of scenes, frames and samples, and what was left out.
+        """
         used = summary_of(self._chooser.used_pairs())
         counts = used.scenes, used.frames, len(self)
         return new_summary(str(self), counts, Contents(self._chooser.notes), [summary_of(self._chooser.given)])
 
     def _wanted(self) -> frozenset[str]:
-        # Asking for K1 takes out lens distortion, and asking for aflow21 finds a clip's backward flow.
+        # Asking for K1 removes lens distortion, and asking for aflow21 finds a clip's backward flow.
         return frozenset(["K1"] if self.links == "first" else ["K1", "aflow21"])
 
     def plan_attempt(self, attempt: Attempt) -> Plan:
+        """Internal. Return the plan of the attempt's views, or raise an error if they cannot be used."""
         request, (crop, count) = attempt.request, attempt.shape
         scene, names = self._chooser.describe(attempt.number, count, request)
         recipe = ViewsRecipe(self.shared, self.distort, crop, self.centre)  # type: ignore[arg-type]
@@ -209,19 +240,19 @@ def _view_counts(views: Any) -> range:
         views = views[0], views[-1]
     ends = list(views) if check.is_sequence(views) else [views, views]
     if len(ends) != 2:
-        raise ValueError(f"views must be a number or a range (least, most), got {views!r:.80}")
-    least = check.whole_number("views", ends[0], 2, MAX_VIEWS)
-    return range(least, check.whole_number("the upper end of views", ends[1], least, MAX_VIEWS) + 1)
+        raise ValueError(f"views must be a number or a range (min, max), got {views!r:.80}")
+    fewest = check.whole_number("views", ends[0], 2, MAX_VIEWS)
+    return range(fewest, check.whole_number("the upper end of views", ends[1], fewest, MAX_VIEWS) + 1)
 
 
 def _checked_spec(options: dict[str, Any], shapes: Shapes) -> ViewsSpec:
     crops = [crop for crop in shapes.crops if crop is not None]
     if not crops:
-        raise ValueError("MultiViewLoader needs a crop, since its views are stacked")
+        raise ValueError("MultiViewLoader needs a crop, since its views are stacked. Pass crop=(height, width).")
     what = tuple(dict.fromkeys(check.one_of("what", key, KEYS) for key in requested(options["what"])))
     tracks = check.whole_number("tracks", options["tracks"])
     if not tracks and any(key in what for key in TRACK_KEYS):
-        raise ValueError("`what` names the tracks, so pass their number too, as in tracks=256")
+        raise ValueError("`what` asks for tracks, but `tracks` is 0. Pass their number too, as in tracks=256.")
     links = check.one_of("links", options["links"], LINK_PATTERNS)
     spec = ViewsSpec(what, "known", None, (), links, tracks)
     most = shapes.view_counts[-1]

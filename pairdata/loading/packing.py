@@ -42,7 +42,7 @@ class PackedBatch:
         """Return the batch. Call this method once, in the process that owns the pool."""
         if self.block is None:
             if self.buffers:
-                warn(f"batches are taking a slower way, since {SHORTAGE}")
+                warn(f"Batches are being copied through a pipe, which is slower, since {SHORTAGE}")
             return pickle.loads(self.pickled, buffers=self.buffers)
         pool = pool_of(shared=True) if can_reuse_shared_memory() else Pool()  # A new pool keeps no block.
         may_stay_in_block = can_lend()  # Ask first, since `lend` adds this block to those in use.

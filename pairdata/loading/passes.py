@@ -39,11 +39,11 @@ class Pass:
 class Passes:
     """Keeps track of the passes. Iterating over this object gives the `BatchKeys` of the pass that began last.
 
-    With a user's own sampler, `sampler` is None and only whole passes are counted.
+    With a user's own sampler, `sampler` is None and only whole passes are counted. `epochs_differ` says that the
+    pairs change between epochs, as they can in a `Mix`.
     """
 
     def __init__(self, batch_sampler: Iterable[Any], sampler: EpochSampler | None, epochs_differ: bool) -> None:
-        """Start with no pass. `epochs_differ` says that the pairs change between epochs, as they can in a `Mix`."""
         self._batch_sampler = batch_sampler
         self._sampler = sampler
         self._epochs_differ = epochs_differ
@@ -129,7 +129,7 @@ class Passes:
             self._peeks_at_restored = 0
             warn(
                 f"{_MAX_PEEKS} passes since load_state_dict have each taken only the first batch, as "
-                "next(iter(batches)) does. After this one, each pass starts a new epoch. Keep one iterator.",
+                "next(iter(batches)) does. From now on, each pass starts a new epoch. Keep one iterator.",
                 stacklevel=4,
             )
 
@@ -139,6 +139,7 @@ class Passes:
         if self._epochs_differ and peeked == current.start.epoch - 1 and current is self._latest:
             warn(
                 f"the last pass took one batch, as next(iter(batches)) does, and used up epoch {peeked}. A Mix has "
-                f"other pairs in each epoch, so those are skipped. Call batches.set_epoch({peeked}) after such a peek.",
+                f"other pairs in each epoch, so that epoch's pairs are skipped. "
+                f"Call batches.set_epoch({peeked}) after such a peek.",
                 stacklevel=4,
             )

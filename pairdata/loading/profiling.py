@@ -15,12 +15,28 @@ _BatchT = TypeVar("_BatchT")
 
 
 class profile(Generic[_BatchT]):
-    """Wrap the batches of a training loop, and print after each pass the percentage of time spent waiting for them.
+    """Measure how much of a training loop is spent waiting for data.
 
-    Once CUDA is in use, time is read from events on the batch's GPU. So the time that the host waits while the GPU
-    still has work does not count as waiting.
+    Iterate over `profile(batches)` in place of `batches`. After each pass, it prints the percentage of the time that
+    was spent waiting. Once CUDA is in use, time is measured on the batch's GPU, so the host's wait does not count while
+    the GPU still has work.
 
-    The attributes `waiting` and `total` are in seconds, and `share` is their ratio. They accumulate over all passes.
+    Args:
+        batches: Any iterable of batches, such as the result of `threaded_loader`.
+
+    Attributes:
+        waiting: The seconds spent waiting for batches, over all passes.
+        total: The seconds spent waiting and training, over all passes.
+        steps: The number of batches, over all passes.
+
+    Example:
+        >>> from pairdata import DemoImages, PairLoader, auto_pairs, profile, threaded_loader
+        >>> batches = threaded_loader(PairLoader(auto_pairs(DemoImages(2)), crop=32))
+        >>> for batch in profile(batches):
+        ...     print(batch["img1"].shape)  # The training step goes here.
+        torch.Size([1, 3, 32, 32])
+        torch.Size([1, 3, 32, 32])
+        ...% of the time was spent waiting for data (... s, 2 batches)
     """
 
     def __init__(self, batches: Iterable[_BatchT]) -> None:

@@ -75,11 +75,13 @@ def with_retries(first: Attempt, build: Callable[[Attempt], _Result]) -> _Result
         else:
             first.loader.skipped_pairs.count_sample(failures)
             return result
-    raise DataError(f"no usable pair among the {len(failures)} tried. The first was {failures[first.number]}")
+    raise DataError(
+        f"There is no usable pair among the {len(failures)} that were tried. The first was {failures[first.number]}"
+    )
 
 
 def _attempts(first: Attempt) -> Iterator[Attempt]:
-    """Yield the sample's own pair, and then its replacements, which are drawn only once the own pair has failed."""
+    """Yield the sample's own pair, and then its replacements, which are drawn only after that pair has failed."""
     yield first
     length = len(first.loader)
     other_pairs = length - 1
@@ -130,5 +132,6 @@ class SkippedPairs(Notices):
         if bad_pairs >= _MIN_BAD_PAIRS and self._failed > _MAX_FAILED_FRACTION * self._asked:
             example = next(iter(failures.values()))
             raise DataError(
-                f"most of the dataset is unusable: {self._failed} of {self._asked} pairs so far, such as {example}"
+                f"Loading stops, since most of the dataset is unusable: {self._failed} of {self._asked} pairs have "
+                f"failed so far. One of them is {example}"
             )

@@ -14,9 +14,9 @@ VERSION = 1
 
 _MAX_NAMES = 2048  # A dataset's fingerprint is made from the names of at most this many pairs.
 _MUST_MATCH = {
-    "length": "a different dataset: it has {saved} pairs, and this one {own}",
+    "length": "a different dataset: it has {saved} pairs, and this dataset has {own}",
     "dataset": "a different dataset: its pairs have other names",
-    "seed": "a loader with seed {saved}, but this one has {own} (-1 is none)",
+    "seed": "a loader with seed {saved}, but this loader has seed {own} (-1 means no seed)",
     "shuffle": "batches with shuffle={saved}, but these have shuffle={own}",
 }
 
@@ -51,18 +51,23 @@ def save(sampler: EpochSampler, dataset: int, seed: int | None) -> dict[str, int
 def restore(sampler: EpochSampler, state: Any, own: Mapping[str, int]) -> None:
     """Move the sampler to a saved `state`.
 
-    `own` is the current state. If the saved state is of other data, raise an error and change nothing.
+    `own` is the current state. If the state was saved for other data, raise an error and change nothing.
     """
     if not isinstance(state, Mapping) or "version" not in state:
-        raise ValueError("load_state_dict takes what state_dict() returned")
+        raise ValueError("load_state_dict takes what state_dict() returned: a dict with a 'version'.")
     if state["version"] != VERSION:
-        raise ValueError(f"the state has version {state['version']!r}, and this pairdata reads {VERSION}: upgrade it")
+        raise ValueError(
+            f"The state has version {state['version']!r}, but this pairdata reads version {VERSION}. Upgrade pairdata."
+        )
     missing = sorted(own.keys() - state.keys())
     if missing:
-        raise ValueError(f"the state has no {missing[0]!r}")
+        raise ValueError(f"The state has no {missing[0]!r}. Pass the whole dict that state_dict() returned.")
     for key, message in _MUST_MATCH.items():
         if state[key] != own[key]:
-            raise ValueError(f"the state is of {message.format(saved=state[key], own=own[key])}")
+            difference = message.format(saved=state[key], own=own[key])
+            raise ValueError(
+                f"The state was saved for {difference}. Resume with the same settings, or do not load the state."
+            )
     consumed = whole_number("the state's 'consumed'", state["consumed"], 0, sampler.length)
     epoch = whole_number("the state's 'epoch'", state["epoch"])
     order_seed = whole_number("the state's 'order'", state["order"])

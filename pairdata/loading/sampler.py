@@ -33,11 +33,11 @@ class EpochSampler(DistributedSampler[Any]):
     It is a `DistributedSampler` so that frameworks leave it in place; none of that class's code is used.
 
     Args:
-        length: the number of samples in an epoch, over all ranks.
-        shuffle: draw a new order for each epoch.
-        seed: the seed of the order, or None to draw a seed.
+        length: The number of samples in an epoch, over all ranks.
+        shuffle: Draw a new order for each epoch.
+        seed: The seed of the order, or None to draw a seed.
         place: (rank, world size), or None for those of the distributed run.
-        keyed: yield (epoch, index) keys. If false, yield bare indices.
+        keyed: Yield (epoch, index) keys. If false, yield bare indices.
     """
 
     def __init__(
@@ -94,7 +94,7 @@ class EpochSampler(DistributedSampler[Any]):
             if self.restored is not None and self.restored.consumed:
                 warn(
                     f"set_epoch({epoch}) drops the restored position, so the rest of epoch {self.restored.epoch} is "
-                    f"skipped. To go on from there, call set_epoch({self.restored.epoch}), or do not call it."
+                    f"skipped. To resume from that position, call set_epoch({self.restored.epoch}), or do not call it."
                 )
             self.restored = None
             self.seek(Position(epoch, 0))
@@ -106,9 +106,9 @@ class EpochSampler(DistributedSampler[Any]):
             position = Position(position.epoch + 1, 0)
         elif batches_done and lightning_epoch > position.epoch and self.restored is not None:
             warn(
-                "Lightning has counted an epoch as done that was stopped early. pairdata goes on after batch "
+                "Lightning has counted an epoch as done that was stopped early. pairdata resumes after batch "
                 f"{batches_done:.0f} of epoch {position.epoch}, so no pair is skipped. But Lightning's count is ahead, "
-                "and reaches max_epochs too soon. Go by max_steps, or raise max_epochs by one for each stop.",
+                "and reaches max_epochs too soon. Stop by max_steps, or raise max_epochs by one for each stop.",
                 stacklevel=3,
             )
         self.seek(position)

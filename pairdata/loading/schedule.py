@@ -15,11 +15,17 @@ _GOLDEN_FRACTION = 0.618
 
 
 class Schedule:
-    """Divides each epoch of `length` items among the members of a mix, in proportion to their weights.
+    """Divides each epoch among the members of a mix, in proportion to their weights.
+
+    Args:
+        members: The datasets or loaders, which error messages name.
+        sizes: The number of pairs of each member.
+        weights: Each member's weight, or None to use the sizes.
+        length: The number of items in an epoch, or None for the sum of the sizes.
 
     Attributes:
-        counts: the number of items of each member in the first epoch. Saved states are recognised by these counts.
-        weights: the weights scaled to integers, so that the arithmetic stays exact in late epochs.
+        counts: The number of items of each member in the first epoch. Saved states are recognised by these counts.
+        weights: The weights scaled to integers, so that the arithmetic stays exact in late epochs.
     """
 
     def __init__(
@@ -60,7 +66,7 @@ def _checked_weights(members: Sequence[Any], sizes: list[int], weights: Sequence
         raise ValueError(f"weights must be {len(members)} numbers that are not all zero, got {checked.tolist()}")
     for member, size, weight in zip(members, sizes, checked, strict=True):
         if weight and not size:
-            raise ValueError(f"{member} has a weight but no pairs")
+            raise ValueError(f"{member} has a weight but no pairs. Leave it out of the Mix, or give it the weight 0.")
     return checked
 
 

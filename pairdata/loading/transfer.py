@@ -21,7 +21,7 @@ def checked_device(device: Device) -> torch.device:
     try:
         device = torch.device(device)
     except RuntimeError as error:
-        raise ValueError(f"device={device!r} is not a torch device; try 'cpu', 'cuda' or 'mps'") from error
+        raise ValueError(f"device={device!r} is not a torch device. Try 'cpu', 'cuda' or 'mps'.") from error
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise RuntimeError(
             f"device={str(device)!r} was asked for, but torch finds {torch.cuda.device_count() or 'no'} CUDA devices. "
@@ -79,9 +79,25 @@ def to_device(batch: MultiViewBatch, device: Device, keep_on_cpu: str | Iterable
 @overload
 def to_device(batch: Any, device: Device, keep_on_cpu: str | Iterable[str] = ()) -> Any: ...
 def to_device(batch: Any, device: Device, keep_on_cpu: str | Iterable[str] = ()) -> Any:
-    """Return the batch with its tensors and arrays, at any depth, on `device`.
+    """Move a batch to a device, without blocking where that is safe.
 
-    `keep_on_cpu` names the keys to put on the CPU instead, as a list or as one string with spaces between them.
+    Args:
+        batch: A tensor or a NumPy array, or dicts, lists and tuples that hold them at any depth.
+        device: The device, such as "cuda" or "mps". A number means the CUDA device with that index.
+        keep_on_cpu: The keys to put on the CPU instead, as a list or as one string with spaces between the keys. This
+            spares the device's memory for maps that only `gather` reads.
+
+    Returns:
+        The same structure, with each tensor and numeric array as a tensor on the device. Other values are unchanged.
+        On MPS, float64 becomes float32.
+
+    Example:
+        >>> import torch
+        >>> from pairdata import to_device
+        >>> batch = {"img1": torch.zeros(1, 3, 8, 8), "aflow": torch.zeros(1, 2, 8, 8)}
+        >>> moved = to_device(batch, "meta", keep_on_cpu="aflow")  # Use "cuda" if you have a GPU.
+        >>> moved["img1"].device.type, moved["aflow"].device.type
+        ('meta', 'cpu')
     """
     target = checked_device(device)
     kept = keep_on_cpu.split() if isinstance(keep_on_cpu, str) else list(keep_on_cpu)

@@ -31,9 +31,26 @@ class SampleSpec:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan(Plain):
-    """The files, warps, effects and ground truth of one sample. A plan can be printed, compared and pickled.
+    """The files, warps, effects and ground truth of one sample, as `loader.plan(key)` returns them.
 
-    `index`, `name`, `source` and `scene` are as in a sample, and `overlap` is None if no windows were searched.
+    A plan can be printed, compared and pickled. `loader.render(plan)` makes its sample.
+
+    Attributes:
+        index: The index of the pair that the sample shows.
+        name: The names of the images, joined by " -> ".
+        source: The name of the pair's dataset.
+        overlap: The overlap of the windows, from 0 to 1. It is None if no windows were searched, and may be NaN if the
+            pair has no pixel-wise ground truth.
+        scene: The pair's scene.
+
+    Example:
+        >>> from pairdata import PairList, PairLoader
+        >>> loader = PairLoader(PairList("pairs.csv"), crop=64, seed=0)
+        >>> plan = loader.plan(0)
+        >>> plan.name
+        'a.png -> b.png'
+        >>> loader.render(plan)["img1"].equal(loader[0]["img1"])
+        True
     """
 
     index: int
@@ -45,12 +62,12 @@ class Plan(Plain):
     norm_rngs: tuple[FrozenRng, ...] = ()  # The randomness for a user's norm, for each image.
     scene: str = ""
     labelled_by: str = ""  # The model whose estimates are the labels, if the labels are not ground truth.
-    shrunk_to: int = 0  # The longest side that the pair's pack allowed, if that has shrunk images.
-    track_seed: int = 0  # It chooses the points of a sample with tracks.
+    shrunk_to: int = 0  # If the pair comes from a pack that shrank its images, their longest side in pixels.
+    track_seed: int = 0  # The seed that chooses the points of a sample's tracks.
 
     @property
     def pair(self) -> Pair:
-        """Return the first two views, with the ground truth from the first to the second."""
+        """The first two views, with the ground truth from the first to the second."""
         return self.views.pair(0, 1)
 
     def __eq__(self, other: object) -> bool:

@@ -64,7 +64,10 @@ def _check_carried_maps(pair: Pair, request: Request) -> None:
     for key in request.maps:
         label = carried_label(key)
         if label.kind not in dict(pair.views[label.view].maps):
-            raise DataError(f"it has no {key!r} to carry, as a key of get_pair's dict or a column of its table")
+            raise DataError(
+                f"it has no {key!r} to carry. Provide that map as a key of get_pair's dict or as a column of the "
+                "table, or remove it from `carry`."
+            )
 
 
 def _without_truth(pair: Pair, crop: Size, recipe: Recipe, rng: Rng) -> Pair:

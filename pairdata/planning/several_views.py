@@ -27,7 +27,7 @@ from .windows import WholeView
 
 LinkPattern = Literal["first", "next", "all"]
 LINK_PATTERNS = get_args(LinkPattern)
-OCCLUDERS_REFUSED = "RandomOccluders works on pairs, and not in a MultiViewLoader"
+OCCLUDERS_REFUSED = "RandomOccluders works on pairs, and not in a MultiViewLoader. Remove it from the transforms."
 
 _COVER = WholeView("cover")
 
@@ -52,13 +52,16 @@ def links_among(count: int, pattern: str) -> tuple[Link, ...]:
     """Return the ordered pairs of `count` views that get labels."""
     if pattern == "first":
         return tuple(Link(0, other) for other in range(1, count))
-    everyone = (Link(view, other) for view, other in permutations(range(count), 2))
-    return tuple(link for link in everyone if pattern == "all" or abs(link.view - link.other) == 1)
+    all_links = tuple(Link(view, other) for view, other in permutations(range(count), 2))
+    if pattern == "all":
+        return all_links
+    return tuple(link for link in all_links if abs(link.view - link.other) == 1)
 
 
 def cropped_views(scene: Views, recipe: ViewsRecipe, rng: Rng) -> Views:
     """Return the views, jittered and then cut to the crop."""
-    views = [recipe.distort.apply(view, rng) for view in apply_to_all(recipe.shared, scene.views, rng)]
+    with_shared_jitter = apply_to_all(recipe.shared, scene.views, rng)
+    views = [recipe.distort.apply(view, rng) for view in with_shared_jitter]
     if any(view.sprites for view in views):
         with users_bugs():
             raise ValueError(OCCLUDERS_REFUSED)
@@ -75,10 +78,13 @@ def _window(view: View, frame: Frame | None, recipe: ViewsRecipe) -> Window:
     """Return the largest window of the crop's aspect ratio that has the wanted centre."""
     if recipe.centre == "image" or frame is None:
         return _COVER.window(view.size, recipe.crop)
-    centre = crop_camera(view, frame).intrinsics[:2, 2] + 0.5  # From the view's corner.
+    centre = crop_camera(view, frame).intrinsics[:2, 2] + 0.5  # This is measured from the view's corner.
     room = 2 * np.minimum(centre, view.size - centre)
     if not (room >= 1).all():
-        raise DataError("a view's principal point is outside it, or it is no pinhole's, so it cannot be centred")
+        raise DataError(
+            "a view cannot be centred, since its principal point is outside the image, or since the view no longer "
+            "has a pinhole camera. Pass centre='image', or use milder transforms."
+        )
     size = np.multiply(recipe.crop, (room / recipe.crop).min())
     left, top = (centre - size / 2).tolist()
     return left, top, float(size[0]), float(size[1])

@@ -33,19 +33,32 @@ class Search:
     """Base of the strategies that choose a window in each view."""
 
     def choose_windows(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
-        """Cut both views to `crop`, or return None if no pair of windows is suitable."""
+        """Internal. Cut both views to `crop`, or return None if no pair of windows is suitable."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class BestWindow(Search):
-    """Centre pairs of windows on random matches, and keep the pair of windows that overlaps most.
+    """The default `search` of `PairLoader`, for keypoints and matching: crop both images around the same content.
+
+    It centres the loader's `n_samples` pairs of windows on random matches, and keeps the pair that overlaps most. The
+    overlap is the smaller of two fractions: the part of window 1 that lands in window 2, and the part of window 2 that
+    is hit. With sparse matches, the windows that hold the most matches win.
 
     Args:
-        match_scale: Whether the windows are sized so that both crops show the scene at the same scale.
-        overlap: A range (low, high) within 0 to 1. If it is given, window 2 is displaced so that the overlap comes
-            near a value drawn from this range.
-        max_scale: Places where one image is zoomed in by more than this factor, relative to the other, are skipped.
+        match_scale: Whether to size the windows so that both crops show the scene at the same scale. If false, the
+            crops keep the zoom between the two images.
+        overlap: A range (low, high) within 0 to 1. Window 2 is then displaced, so that the overlap comes near a value
+            drawn from this range. By default the overlap is as large as possible.
+        max_scale: The largest zoom factor between the images, from 1.01 to 100. Matches where one image is zoomed in
+            further are skipped. Raise this limit for aerial and zoom pairs.
+
+    Example:
+        >>> from pairdata import BestWindow, PairList, PairLoader
+        >>> search = BestWindow(overlap=(0.5, 0.5))
+        >>> sample = PairLoader(PairList("pairs.csv"), crop=64, search=search, what="overlap", seed=0)[0]
+        >>> round(sample["overlap"], 1)
+        0.5
     """
 
     match_scale: bool = True
@@ -103,7 +116,16 @@ class BestWindow(Search):
 
 @dataclass(frozen=True)
 class SameWindow(Search):
-    """Cut one random whole-pixel window at the same place in both views, as flow networks are trained."""
+    """A `search` of `PairLoader` for flow and stereo: crop both images at the same random place.
+
+    The window lies on whole pixels, so the flow keeps its values. Images that are smaller than the crop are enlarged.
+
+    Example:
+        >>> from pairdata import PairList, PairLoader, SameWindow
+        >>> pairs = PairList("pairs.csv")  # In this pair, everything moves 8 px to the left.
+        >>> PairLoader(pairs, crop=64, search=SameWindow(), what="flow")[0]["flow"][:, 32, 32].tolist()
+        [-8.0, 0.0]
+    """
 
     def choose_windows(self, pair: Pair, crop: Size, n_samples: int, rng: Rng) -> Choice | None:
         shared_width = min(pair.view1.size[0], pair.view2.size[0])
@@ -123,11 +145,19 @@ class SameWindow(Search):
 
 @dataclass(frozen=True)
 class WholeView(Search):
-    """Bring each whole view to the crop's size.
+    """A `search` of `PairLoader` for dense matchers: resize each whole image to the crop, with no random window.
 
     Args:
-        fit: 'pad' shrinks the view to fit in the crop, and pads it on the right or at the bottom. 'cover' makes it fill
-            the crop, and cuts off both ends of the side that is too long. 'stretch' changes its aspect ratio.
+        fit: What happens if the aspect ratios differ. "pad" scales the image to fit in the crop, and pads it on the
+            right or at the bottom. "cover" scales the image to fill the crop, and cuts both ends off the side that is
+            too long. "stretch" changes the image's aspect ratio.
+
+    Example:
+        >>> from pairdata import PairList, PairLoader, WholeView
+        >>> squares = PairList("pairs.csv")
+        >>> sample = PairLoader(squares, crop=(50, 100), search=WholeView("pad"), what="real1")[0]
+        >>> float(sample["real1"].mean())  # The right half is padding.
+        0.5
     """
 
     fit: Fit = "pad"
@@ -142,6 +172,7 @@ class WholeView(Search):
         return _cut(pair, windows, crop, evidence(pair).score([windows]).overlap[0])
 
     def window(self, size: Size, crop: Size) -> Window:
+        """Internal. Return the window of a view. `size` and `crop` are (width, height)."""
         if self.fit == "stretch":
             return 0, 0, *size
         if self.fit == "cover":

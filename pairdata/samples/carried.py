@@ -22,7 +22,7 @@ def checked_carry(carry: Any, taken: Collection[str]) -> tuple[CarriedMap, ...]:
     maps = []
     for key, method in carry.items():
         if not isinstance(key, str) or not CARRIED_KEY.fullmatch(key):
-            raise ValueError(f"carry: a map's name ends in 1 or 2, for its image, as in 'seg1'; got {key!r:.80}")
+            raise ValueError(f"carry: a map's name must end in 1 or 2 to name its image, as in 'seg1', got {key!r:.80}")
         if key in taken:
             raise ValueError(f"carry: {key!r} is one of pairdata's own keys. Name it in `what`, or rename the map.")
         maps.append(CarriedMap(key, carried_label(key), one_of(f"carry[{key!r}]", method, get_args(CarryMethod))))

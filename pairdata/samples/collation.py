@@ -23,9 +23,21 @@ def collate(samples: Sequence[MultiViewSample]) -> MultiViewBatch: ...
 @overload
 def collate(samples: Sequence[Any]) -> Any: ...
 def collate(samples: Sequence[Any]) -> Any:
-    """Stack tensors, arrays and numbers along a new first axis, recursing into dicts and lists.
+    """Combine samples into a batch. Use this as the `collate_fn` of a DataLoader of your own.
 
-    Strings and None stay as lists. `corres` is always a list of tensors, as is any key whose shapes differ.
+    Args:
+        samples: Dicts that have the same keys. They may hold tensors, arrays, numbers, and further dicts and lists.
+
+    Returns:
+        A dict whose tensors, arrays and numbers are stacked as tensors along a new first axis. Strings and None become
+        lists. `corres` is always a list of tensors, and so is any key whose shapes differ between the samples.
+
+    Example:
+        >>> from pairdata import DemoImages, PairLoader, auto_pairs, collate
+        >>> loader = PairLoader(auto_pairs(DemoImages(2)), crop=(48, 64), what="aflow index")
+        >>> batch = collate([loader[0], loader[1]])
+        >>> batch["aflow"].shape, batch["index"]
+        (torch.Size([2, 2, 48, 64]), tensor([0, 1]))
     """
     return _collate(samples, default_collate)  # In a worker, torch's function stacks straight into shared memory.
 
@@ -54,7 +66,7 @@ def collate_into(samples: Iterable[Any], count: int, empty: Empty) -> Any:
 class _Column:
     """Collects the values of one key.
 
-    The values are rows of one tensor while they have one shape and type. From the first that differs, all are a list.
+    The values are rows of one tensor while they have one shape and type. Once a value differs, all become a list.
     """
 
     def __init__(self, key: Any, count: int, empty: Empty) -> None:

@@ -70,9 +70,9 @@ def read_layout(batch: Any, packed_key: str, effects: Effects) -> BatchLayout:
     layouts = [json.loads(text) for text in batch[LAYOUT]]
     sizes, chains = zip(*layouts, strict=True)
     if any(sample_sizes != sizes[0] for sample_sizes in sizes):
-        raise ValueError("the images of a compact batch must have one size: give the loader a crop")
+        raise ValueError("The images of a compact batch must have one size, so give the loader a crop.")
     if len(sizes) != len(batch[packed_key]):
-        raise ValueError("the keys of a compact batch have different lengths: finish it before you split it")
+        raise ValueError("The keys of a compact batch have different lengths. Finish the batch before you split it.")
     classes = []
     for sample_chains in chains:
         classes.append([_effect_classes(chain, effects) for chain in sample_chains])
@@ -83,7 +83,9 @@ def read_layout(batch: Any, packed_key: str, effects: Effects) -> BatchLayout:
 def _effect_classes(chain: list[tuple[int, str]], effects: Effects) -> EffectChain:
     for index, name in chain:
         if index >= len(effects) or effects[index].__name__ != name:
-            raise ValueError(f"the batch needs the effect {name}: finish it with the loader that made it")
+            raise ValueError(
+                f"The batch needs the effect {name}, which this loader lacks. Finish it with the loader that made it."
+            )
     return tuple(effects[index] for index, _ in chain)
 
 

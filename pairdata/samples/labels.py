@@ -98,7 +98,7 @@ def _is_known(aflow: Any) -> Any:
 
 
 def _mark_hidden(aflow: Any, visible: Any) -> Any:
-    """Return `aflow`, float32 (..., 2, H, W), marked as hidden where it is known but not `visible`."""
+    """Return `aflow`, float32 (..., 2, H, W), with the no-match NaN where it is known but not `visible`."""
     library = _library(aflow)
     hidden = _is_known(aflow) & ~visible
     bits = library.where(hidden[..., None, :, :], _HIDDEN_BITS, aflow.view(library.int32))

@@ -17,8 +17,8 @@ from ..transforms.core.user_code import user_code, users_bugs
 from ..transforms.photometric.stillness import orientations
 
 _REMEDY = (
-    "The labels would not follow. Let norm change values only: set the size with crop=, and put flips and warps in "
-    "distort= or TransformedPairs(both=...), as pairdata transforms such as 'RandomFlip()'."
+    "The labels would no longer fit the images. Let norm change only values. Set the size with crop=, and put flips "
+    "and warps in distort= or TransformedPairs(both=...), as pairdata transforms such as 'RandomFlip()'."
 )
 _COLOURS = np.array([[70, 40, 55], [215, 190, 165]], np.uint8)  # With two colours, any colour change is linear.
 _TILE = 24  # The side of a tile of the test picture, in pixels.
@@ -76,7 +76,7 @@ def probe_norm(norm: Callable[[Array], Any], size: Size) -> None:
         planes = np.nan_to_num(_as_float_array(image), posinf=0, neginf=0).reshape(-1, *blobs.shape)
         is_new_result = not np.array_equal(planes, previous_planes)
         if is_new_result and _has_moved(blobs.astype(np.float32), planes):
-            raise TypeError(f"norm moves pixels: it flips, turns, shifts or zooms the image. {_REMEDY}")
+            raise TypeError(f"norm moves pixels: it flips, rotates, shifts or zooms the image. {_REMEDY}")
         previous_planes = planes
 
 

@@ -21,9 +21,22 @@ RGB_std = [0.229, 0.224, 0.225]
 
 @dataclass(frozen=True)
 class Normalize:
-    """Turn an (H, W, 3) uint8 image into float32 (3, H, W), as (value / 255 - mean) / std; with `gray`, (1, H, W).
+    """A `norm` for a loader, which computes `(value / 255 - mean) / std`.
 
-    `mean` and `std` are each one number, or three numbers for R, G and B. With `gray`, three numbers are averaged.
+    Calling it turns an (H, W, 3) uint8 image into a float32 (3, H, W) tensor. The loaders' default, `norm_RGB`, is a
+    `Normalize` with ImageNet's mean and standard deviation.
+
+    Args:
+        mean: The mean, on a scale of 0 to 1: one number, or three numbers for R, G and B.
+        std: The standard deviation, in the same form.
+        gray: Whether to convert the image to one grey channel, (1, H, W). Three means or deviations are then averaged.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata import Normalize
+        >>> black_and_white = np.array([[[0, 0, 0], [255, 255, 255]]], np.uint8)
+        >>> Normalize(0.5, 0.5, gray=True)(black_and_white).round(decimals=3)
+        tensor([[[-1.,  1.]]])
     """
 
     mean: float | Sequence[float]
@@ -40,7 +53,7 @@ class Normalize:
         return normalised_crop(as_rgb(image), self)
 
     def apply_to_batch(self, images: torch.Tensor) -> torch.Tensor:
-        """Normalise (B, 3, H, W) images with values from 0 to 255, uint8 or float."""
+        """Internal. Normalise (B, 3, H, W) images with values from 0 to 255, uint8 or float."""
         table = uploaded(_gain_offset_table(self.mean, self.std), images.device)
         gains, offsets = table[:, :, None, None].unbind(1)
         if self.gray:
@@ -48,7 +61,7 @@ class Normalize:
         return torch.addcmul(offsets, images, gains)
 
     def undo_on_batch(self, images: torch.Tensor) -> torch.Tensor:
-        """Return normalised (B, C, H, W) images as floats from 0 to 255."""
+        """Internal. Return normalised (B, C, H, W) images as floats from 0 to 255."""
         if images.shape[1] == 1:
             channels = _gains_and_offsets(np.mean(self.mean), np.mean(self.std))
         else:
@@ -112,12 +125,23 @@ def _torchvision_name(step: Any) -> str:
 
 
 def tensor2img(tensor: Any, model: Any = None) -> Image.Image:
-    """Undo the normalisation of an image, and return it as a PIL image.
+    """Undo the normalisation of an image, so that you can look at the image or save it.
 
     Args:
-        tensor: a tensor on any device, or an array, of shape (3, H, W) or (1, H, W). A uint8 image is taken as it is.
-        model: the `Normalize` that was used, or an object whose `preprocess` dict has `mean` and `std`. By default,
-            `norm_RGB` is undone.
+        tensor: A tensor on any device, or an array, of shape (3, H, W) or (1, H, W). A batch of one image also works.
+            A uint8 image is not changed.
+        model: The `Normalize` that was applied, or an object whose `preprocess` dict has `mean` and `std`. The default
+            is `norm_RGB`.
+
+    Returns:
+        An RGB PIL image.
+
+    Example:
+        >>> import numpy as np
+        >>> from pairdata import norm_RGB, tensor2img
+        >>> orange = np.full((4, 6, 3), (255, 128, 0), np.uint8)
+        >>> tensor2img(norm_RGB(orange)).getpixel((0, 0))
+        (255, 128, 0)
     """
     if isinstance(tensor, torch.Tensor):
         image = tensor.detach().cpu()

@@ -21,7 +21,7 @@ class SealedBatch:
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "SealedBatch":
         """Return the batch on a device."""
         if isinstance(device, torch.dtype):
-            raise TypeError("this batch keeps its labels in float32. Cast the images alone: batch['img1'].to(dtype).")
+            raise TypeError("This batch keeps its labels in float32. Cast only the images: batch['img1'].to(dtype).")
 
         def moved(value: Any) -> Any:
             if isinstance(value, list):

@@ -35,8 +35,8 @@ _POSE = _GroundTruthKind(
 )
 _HOMOGRAPHY = _GroundTruthKind(
     ("homography",),
-    "a pair has no homography (it is NaN): its truth is flow, matches or depth (which needs the pose keys in `what`), "
-    "or it has an elastic warp or occluders",
+    "a pair has no homography (it is NaN): its ground truth is flow, matches or depth (which needs the pose keys in "
+    "`what`), or it has an elastic warp or occluders",
 )
 
 _MAX_MESSAGE_LENGTH = 249  # CUDA and MPS refuse an assertion with a longer message, even if it holds.
@@ -96,7 +96,7 @@ def _images(batch: BatchLike, norm: Normalize) -> list[Tensor]:
     require(batch, "img1", "img2")
     if not all(isinstance(batch[key], Tensor) and batch[key].ndim == 4 for key in ("img1", "img2")):
         raise ValueError(
-            "expected a batch whose images are (B, C, H, W): collate the samples, and give the loader a crop"
+            "The images must be a batch of shape (B, C, H, W). Collate the samples, and give the loader a crop."
         )
     images = []
     for key in ("img1", "img2"):
@@ -153,16 +153,29 @@ def _raft_margins(size: Size, pad: bool | RaftPadding) -> tuple[int, int, int, i
 def to_raft(
     batch: BatchLike, torchvision: bool = False, norm: Normalize = norm_RGB, *, pad: bool | RaftPadding = False
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Return RAFT's (img1, img2, flow, valid), from a batch with `flow` or `aflow`.
-
-    Images are (B, 3, H, W) from 0 to 255, flow is (B, 2, H, W) and zero where unknown, and valid is float (B, H, W).
+    """Convert a batch to the inputs and labels of RAFT and similar flow networks.
 
     Args:
-        batch: a collated batch whose two images have one size.
-        torchvision: follow torchvision's RAFT, for which images go from -1 to 1 and valid is bool.
-        norm: the loader's `norm`, which is undone.
-        pad: repeat the images' borders up to a multiple of 8 pixels. True or 'sintel' pads all sides evenly, and
-            'kitti' puts all new rows at the bottom. The padding is not valid; `unpad_raft` cuts it from a prediction.
+        batch: A batch with `flow` or `aflow`, whose two images have one size. Without `pad`, the height and the width
+            must be multiples of 8.
+        torchvision: Whether to follow torchvision's RAFT, whose images go from -1 to 1 and whose `valid` is bool.
+        norm: The loader's `norm`, which is undone. Pass it if the loader has a `Normalize` other than the default.
+            It is not used for uint8 images.
+        pad: Whether to repeat the images' borders up to a multiple of 8 pixels. True or "sintel" pads all sides evenly,
+            and "kitti" puts all new rows at the bottom. The padding is not valid. `unpad_raft` removes the padding from
+            a prediction.
+
+    Returns:
+        `(img1, img2, flow, valid)`. The images are float32 (B, 3, H, W), from 0 to 255. `flow` is float32 (B, 2, H, W),
+        and is zero where it is unknown. `valid` is float32 (B, H, W), and is 1 where the flow is known.
+
+    Example:
+        >>> from pairdata import PairList, PairLoader, collate, to_raft
+        >>> pairs = PairList("pairs.csv")  # In this pair, everything moves 8 px to the left.
+        >>> batch = collate([PairLoader(pairs, crop=64, search="SameWindow()", what="flow mask")[0]])
+        >>> img1, img2, flow, valid = to_raft(batch)
+        >>> flow[0, :, 10, 10], valid.mean()
+        (tensor([-8.,  0.]), tensor(1.))
     """
     img1, img2 = _images(batch, norm)
     flow, known = known_flow(batch)
@@ -170,7 +183,7 @@ def to_raft(
     if img1.shape != img2.shape:
         raise ValueError(
             f"RAFT needs one image size that is divisible by 8, got {tuple(img1.shape[2:])} and {tuple(img2.shape[2:])}"
-            ": give the loader a crop"
+            ", so give the loader a crop."
         )
     if any(margins):
         img1 = functional.pad(img1, margins, mode="replicate")
@@ -179,7 +192,8 @@ def to_raft(
         known = functional.pad(known, margins)
     if any(side % _RAFT_STRIDE for side in size_of(img1)):
         raise ValueError(
-            f"RAFT needs an image size that is divisible by 8, got {tuple(img1.shape[2:])}: crop, or pass pad=True"
+            f"RAFT needs an image size that is divisible by 8, got {tuple(img1.shape[2:])}. "
+            "Choose such a crop, or pass pad=True."
         )
     if torchvision:
         return img1 / 127.5 - 1, img2 / 127.5 - 1, flow, known
@@ -187,7 +201,23 @@ def to_raft(
 
 
 def unpad_raft(prediction: Tensor, batch: BatchLike, pad: bool | RaftPadding) -> Tensor:
-    """Cut a (..., H, W) prediction back to the size of the batch's images. Pass the same `pad` as to `to_raft`."""
+    """Remove the padding of `to_raft` from a prediction.
+
+    Args:
+        prediction: The network's output at the padded size, (..., H, W).
+        batch: The batch that was passed to `to_raft`.
+        pad: The `pad` that was passed to `to_raft`.
+
+    Returns:
+        A view of the prediction, with the height and the width of the batch's images.
+
+    Example:
+        >>> from pairdata import PairList, PairLoader, collate, to_raft, unpad_raft
+        >>> batch = collate([PairLoader(PairList("pairs.csv"), what="flow")[0]])
+        >>> img1, img2, flow, valid = to_raft(batch, pad=True)
+        >>> flow.shape, unpad_raft(flow, batch, pad=True).shape
+        (torch.Size([1, 2, 304, 304]), torch.Size([1, 2, 300, 300]))
+    """
     require(batch, "img1")
     if not isinstance(prediction, Tensor):
         raise TypeError(f"prediction must be one tensor, such as RAFT's last, got a {type(prediction).__name__}")
@@ -216,15 +246,30 @@ def to_gluefactory(
     camera: Callable[[Tensor], Any] = Tensor.clone,
     pose: Callable[[Tensor], Any] = Tensor.clone,
 ) -> dict[str, Any]:
-    """Return Glue Factory's dict, which has pixel corners at integers.
+    """Convert a batch to the dict on which Glue Factory trains LightGlue and other matchers.
+
+    The matrices are converted to Glue Factory's convention, which has pixel corners at integers. The batch is refused
+    unless all pairs have a homography or all pairs have cameras. A K with skew is refused too, since Glue Factory's
+    camera drops skew. A refusal is a `ValueError` on the CPU. On a GPU it is a device-side assertion.
 
     Args:
-        batch: a collated batch with `homography` or the pose keys. Glue Factory's camera cannot hold skew, so a K with
-            skew is refused.
-        norm: the loader's `norm`, which is undone.
-        camera: wraps each (B, 3, 3) K in Glue Factory's class: pass `Camera.from_calibration_matrix`. The camera is
-            then given its image's size.
-        pose: wraps each (B, 4, 4) pose in Glue Factory's class: pass `Pose.from_4x4mat`.
+        batch: A batch with `homography`, or with `K1`, `K2`, `T_1to2`, `depth1` and `depth2`.
+        norm: As in `to_raft`.
+        camera: Wraps each (B, 3, 3) K in Glue Factory's class: pass `Camera.from_calibration_matrix`. The camera is
+            then given its image's size. By default, K stays a tensor.
+        pose: Wraps each (B, 4, 4) pose in Glue Factory's class: pass `Pose.from_4x4mat`. By default, it stays a tensor.
+
+    Returns:
+        A dict with `view0`, `view1`, `name` and `idx`. Each view has `image`, float32 (B, 3, H, W) from 0 to 1,
+        `image_size`, (B, 2) as (width, height), and `scales`. A homography adds `H_0to1`, (B, 3, 3). Cameras add
+        `T_0to1` and `T_1to0`, and in each view `camera`, `T_w2cam` and `depth`, (B, H, W). The key `overlap` adds
+        `overlap_0to1`.
+
+    Example:
+        >>> from pairdata import collate, recipes, to_gluefactory
+        >>> data = to_gluefactory(collate([recipes.lightglue(crop=(48, 64), seed=0)[0]]))
+        >>> data["view0"]["image_size"], data["H_0to1"].shape
+        (tensor([[64, 48]]), torch.Size([1, 3, 3]))
     """
     _require_exact(batch)
     names, indices = _names_and_indices(batch)
@@ -267,10 +312,27 @@ def _gluefactory_view(image: Tensor) -> dict[str, Any]:
 
 
 def to_loftr(batch: BatchLike, norm: Normalize = norm_RGB) -> dict[str, Any]:
-    """Return LoFTR's dict, from a batch with the pose keys: grey (B, 1, H, W) images from 0 to 1, depth, K and poses.
+    """Convert a batch of posed pairs to the dict on which LoFTR trains.
 
-    K and depth are at the images' size, so the scales are 1. If the batch has `real1` and `real2`, the dict also has
-    masks at 1/8 of that size.
+    Pixel centres stay at integers. The batch is refused if a pair has no cameras.
+    A refusal is a `ValueError` on the CPU. On a GPU it is a device-side assertion, which ends the run.
+
+    Args:
+        batch: A batch with `K1`, `K2`, `T_1to2`, `depth1` and `depth2`. Add `real1` and `real2` for padding masks.
+        norm: As in `to_raft`.
+
+    Returns:
+        A dict with the grey images `image0` and `image1`, float32 (B, 1, H, W) from 0 to 1; `depth0` and `depth1`,
+        (B, H, W); `K0` and `K1`, (B, 3, 3); `T_0to1` and `T_1to0`, (B, 4, 4); and LoFTR's names and ids. K and depth
+        are at the images' size, so `scale0` and `scale1`, (B, 2), are 1. With `real1` and `real2`, the dict also has
+        `mask0` and `mask1`, bool at 1/8 of the images' size.
+
+    Example:
+        >>> from pairdata import NerfStudio, PairLoader, collate, to_loftr
+        >>> loader = PairLoader(NerfStudio("nerf_scene"), crop=(48, 64), what="K1 K2 T_1to2 depth1 depth2", seed=0)
+        >>> data = to_loftr(collate([loader[0]]))
+        >>> data["image0"].shape, data["T_0to1"].shape
+        (torch.Size([1, 1, 48, 64]), torch.Size([1, 4, 4]))
     """
     require(batch, *POSE_KEYS)
     _require_exact(batch)
@@ -299,7 +361,7 @@ def to_loftr(batch: BatchLike, norm: Normalize = norm_RGB) -> dict[str, Any]:
 
 
 def _confirmed(batch: BatchLike, aflow: torch.Tensor, visible: torch.Tensor) -> torch.Tensor:
-    """Return the visible pixels, less those that have a depth which image 2 has no depth to confirm."""
+    """Return the visible pixels, except those whose depth cannot be checked because image 2 has no depth there."""
     if "depth1" in batch and "depth2" in batch:
         aflow, visible, depth1, depth2 = together(aflow, visible, batch["depth1"], batch["depth2"])
         # RoMa interpolates depth 2, so a hole among the four pixels around a match spoils it.
@@ -312,11 +374,28 @@ def _confirmed(batch: BatchLike, aflow: torch.Tensor, visible: torch.Tensor) -> 
 
 
 def to_roma(batch: BatchLike, norm: Normalize = norm_RGB) -> dict[str, Any]:
-    """Return RoMa's dict, with ImageNet-normalised images.
+    """Convert a batch to the dict on which RoMa trains.
 
-    If the batch has the pose keys, the dict has depth, pose and K, with pixel corners at integers. If the batch has
-    `aflow`, the dict has the labels that RoMa would derive: `warp`, (B, H, W, 2) within ±1, and `prob`, (B, H, W).
-    As in RoMa, `prob` is 0 where image 2 has no depth. That needs `depth1` and `depth2`, or `occlusion_known`.
+    K is converted to RoMa's convention, which has pixel corners at integers. A batch without `aflow` is refused if a
+    pair has no cameras. The refusal is a `ValueError` on the CPU, and a device-side assertion on a GPU.
+
+    Args:
+        batch: A batch with `aflow`, or with `K1`, `K2`, `T_1to2`, `depth1` and `depth2`, or with both.
+        norm: As in `to_raft`.
+
+    Returns:
+        A dict with `im_A` and `im_B`, float32 (B, 3, H, W) with ImageNet's normalisation. Cameras add `K1`, `K2`,
+        `T_1to2`, `im_A_depth` and `im_B_depth`. `aflow` adds the labels that RoMa would derive: `warp`, (B, H, W, 2) in
+        normalised coordinates from -1 to 1, and `prob`, (B, H, W), which is 1 where a pixel is visible. As in RoMa,
+        `prob` is 0 where image 2 has no depth, provided that the batch has both depths or `occlusion_known`.
+
+    Example:
+        >>> from pairdata import PairList, PairLoader, collate, to_roma
+        >>> pairs = PairList("pairs.csv")  # In this pair, everything moves 8 px to the left.
+        >>> batch = collate([PairLoader(pairs, crop=64, search="SameWindow()", what="aflow visible")[0]])
+        >>> data = to_roma(batch)
+        >>> data["warp"].shape, data["prob"].mean()  # 8 of the 64 columns leave the image.
+        (torch.Size([1, 64, 64, 2]), tensor(0.8750))
     """
     _require_exact(batch)
     img1, img2 = _images(batch, norm)

@@ -21,20 +21,22 @@ _PAIR_KINDS = {"images": "image", "real": "real", "K": "K", "depth": "depth"}
 
 
 def pair_of_link(batch: BatchLike, link: int) -> Batch:
-    """Return one link of a batch of several views as a batch of pairs, on which all helpers for pairs work.
+    """Take one link out of a multi-view batch as a batch of pairs, on which all helpers and metrics for pairs work.
 
     Args:
-        batch: A batch of a `MultiViewLoader` with `links`.
-        link: The link's place in `links`.
+        batch: A batch of a `MultiViewLoader` that has `links`.
+        link: The link's index in `links`, from 0 to L - 1.
 
     Returns:
-        `img1`, `img2`, and under their names for pairs all labels and cameras that the batch has of those two views.
-        The keys that end in 21 are there if the batch has the opposite link too.
+        A dict with `img1` and `img2`, (B, 3, H, W), and with the labels and cameras that the batch has for those two
+        views, under the keys of a `PairLoader`. The keys that end in 21 are present if the batch has the opposite link.
 
     Example:
-        >>> batch = collate([MultiViewLoader(DemoImages(1), 3, 32)[0]])
-        >>> sample_matches(pair_of_link(batch, 1), 10).xy2.shape
-        torch.Size([1, 10, 2])
+        >>> from pairdata import DemoImages, MultiViewLoader, collate, pair_of_link
+        >>> batch = collate([MultiViewLoader(DemoImages(1), views=3, crop=32)[0]])
+        >>> pair = pair_of_link(batch, 1)  # This link leads from view 0 to view 2.
+        >>> pair["img2"].equal(batch["images"][:, 2]), pair["aflow"].shape
+        (True, torch.Size([1, 2, 32, 32]))
     """
     require(batch, "images", "links")
     _require_batch(batch)
@@ -42,8 +44,7 @@ def pair_of_link(batch: BatchLike, link: int) -> Batch:
     chosen = links[whole_number("link", link, 0, len(links) - 1)]
     pair = {key: batch[key] for key in ("index", "scene", "source") if key in batch}
     if "name" in batch:
-        names = [name.split(" -> ") for name in batch["name"]]
-        pair["name"] = [own[0] if len(own) == 1 else f"{own[chosen.view]} -> {own[chosen.other]}" for own in names]
+        pair["name"] = [_name_of_link(name, chosen) for name in batch["name"]]
     for side, view in enumerate(chosen):
         pair |= {key_of(kind, side): batch[key][:, view] for key, kind in _PAIR_KINDS.items() if key in batch}
     for direction, own in ((FORWARD, chosen), (BACKWARD, chosen.reversed())):
@@ -55,12 +56,22 @@ def pair_of_link(batch: BatchLike, link: int) -> Batch:
     return cast(Batch, pair)
 
 
+def _name_of_link(name: str, link: Link) -> str:
+    """Return the names of a link's two images, given the name of the whole sample."""
+    images = name.split(" -> ")
+    if len(images) == 1:  # All views are warps of one photograph.
+        return name
+    return f"{images[link.view]} -> {images[link.other]}"
+
+
 def _links_on_host(views: int, count: int) -> tuple[Link, ...]:
-    """Tell the links from their number, since reading them would wait for the device."""
+    """Infer the links from their number, since reading `links` would wait for the device."""
     for pattern in LINK_PATTERNS:
         if len(links_among(views, pattern)) == count:
             return links_among(views, pattern)
-    raise ValueError(f"a batch of {views} views cannot have {count} links")
+    raise ValueError(
+        f"A batch of {views} views cannot have {count} links. Pass the batch with all its views and links."
+    )
 
 
 def to_mapanything(
@@ -71,15 +82,31 @@ def to_mapanything(
     is_metric_scale: bool = False,
     is_synthetic: bool = False,
 ) -> list[dict[str, Any]]:
-    """Return MapAnything's batch: a list with a dict for each view.
+    """Convert a multi-view batch to the list of views on which MapAnything trains.
+
+    Cameras that are missing, skewed or mirrored are refused, so leave out flips, tilts and shears.
+    A refusal is a `ValueError` on the CPU. On a GPU it is a device-side assertion, which ends the run.
 
     Args:
-        batch: A batch of a `MultiViewLoader` with `K`, `cam_from_world` and `depth`. Skewed or mirrored cameras are
-            refused.
-        norm: The loader's norm, which is undone.
-        data_norm_type: 'dinov2' for images with ImageNet's mean and deviation, or 'identity' for values from 0 to 1.
-        is_metric_scale: Whether depth and poses are in metres. pairdata cannot know that.
-        is_synthetic: Whether the data is rendered.
+        batch: A batch of a `MultiViewLoader` with `K`, `cam_from_world` and `depth`.
+        norm: As in `to_raft`.
+        data_norm_type: "dinov2" for images with ImageNet's normalisation, or "identity" for values from 0 to 1.
+        is_metric_scale: Whether your depths and poses are in metres. MapAnything's losses read this flag.
+        is_synthetic: Whether your data is rendered. MapAnything's losses read this flag too.
+
+    Returns:
+        A list with one dict for each view. A dict has `img`, (B, 3, H, W); `depthmap` and `depth_along_ray`,
+        (B, H, W, 1); `pts3d`, `pts3d_cam` and `ray_directions_cam`, (B, H, W, 3); `valid_mask` and
+        `non_ambiguous_mask`, bool (B, H, W); `camera_intrinsics`, (B, 3, 3); the camera-to-world `camera_pose`,
+        (B, 4, 4), also as `camera_pose_quats` (x, y, z, w) and `camera_pose_trans`; `true_shape`, (B, 2) as
+        (height, width); and MapAnything's flags and names.
+
+    Example:
+        >>> from pairdata import MultiViewLoader, NerfStudio, collate, to_mapanything
+        >>> loader = MultiViewLoader(NerfStudio("nerf_scene"), views=3, crop=(42, 56), what="K cam_from_world depth")
+        >>> views = to_mapanything(collate([loader[0]]), is_synthetic=True)
+        >>> len(views), views[0]["pts3d"].shape
+        (3, torch.Size([1, 42, 56, 3]))
     """
     one_of("data_norm_type", data_norm_type, get_args(DataNormType))
     images, intrinsics, cam_from_world, depth = _checked_views(batch, norm, "to_mapanything")
@@ -126,16 +153,31 @@ def to_mapanything(
 
 
 def to_vggt(batch: BatchLike, norm: Normalize = norm_RGB, *, normalise: bool = False) -> dict[str, Any]:
-    """Return VGGT's batch: one dict, with images from 0 to 1, and world-to-camera `extrinsics` of shape (B, S, 3, 4).
+    """Convert a multi-view batch to the dict on which VGGT trains.
 
-    VGGT takes the principal point for the middle of the image, so give the loader `centre='principal_point'`.
+    VGGT assumes that the principal point is the middle of the image, so give the loader `centre="principal_point"`.
+    Cameras that are missing, skewed or mirrored are refused, as by `to_mapanything`. This function follows a
+    description of VGGT's batch, and has not been tested with VGGT's code.
 
     Args:
-        batch: A batch of a `MultiViewLoader` with `K`, `cam_from_world` and `depth`, and perhaps with tracks. Skewed or
-            mirrored cameras are refused.
-        norm: The loader's norm, which is undone.
-        normalise: Make camera 0 the world, and scale each sample so that its points are 1 from there on average.
-            A sample with no depth keeps its scale.
+        batch: A batch of a `MultiViewLoader` with `K`, `cam_from_world` and `depth`, and optionally with tracks.
+        norm: As in `to_raft`.
+        normalise: Whether to make camera 0 the world frame, and to scale each sample so that the mean distance of its
+            points from that camera is 1. A sample with no depth keeps its scale.
+
+    Returns:
+        A dict with `images`, (B, S, 3, H, W) from 0 to 1; `depths` and `point_masks`, (B, S, H, W); the world-to-camera
+        `extrinsics`, (B, S, 3, 4); `intrinsics`, (B, S, 3, 3); `cam_points` and `world_points`, (B, S, H, W, 3);
+        `seq_name`; and `ids`, (B, S), which counts the views. Tracks add `tracks`, (B, S, N, 2), `track_vis_mask`,
+        (B, S, N), and `track_positive_mask`, (B, N).
+
+    Example:
+        >>> from pairdata import MultiViewLoader, NerfStudio, collate, to_vggt
+        >>> loader = MultiViewLoader(NerfStudio("nerf_scene"), views=3, crop=(42, 56), what="K cam_from_world depth")
+        >>> loader.centre = "principal_point"
+        >>> data = to_vggt(collate([loader[0]]), normalise=True)
+        >>> data["extrinsics"].shape, data["world_points"].shape
+        (torch.Size([1, 3, 3, 4]), torch.Size([1, 3, 42, 56, 3]))
     """
     images, intrinsics, cam_from_world, depth = _checked_views(batch, norm, "to_vggt")
     is_valid = depth > 0
@@ -172,7 +214,7 @@ def to_vggt(batch: BatchLike, norm: Normalize = norm_RGB, *, normalise: bool = F
 
 def _require_batch(batch: BatchLike) -> None:
     if not isinstance(batch["images"], Tensor) or batch["images"].ndim != 5:
-        raise ValueError("expected a batch whose images are (B, S, C, H, W): collate the samples of a MultiViewLoader")
+        raise ValueError("The images must have shape (B, S, C, H, W), so collate the samples of a MultiViewLoader.")
 
 
 def _checked_views(batch: BatchLike, norm: Normalize, exporter: str) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -189,8 +231,8 @@ def _checked_views(batch: BatchLike, norm: Normalize, exporter: str) -> tuple[Te
     )
     assert_without_waiting(
         (shift_by_skew(intrinsics, depth.shape[-2]) <= MAX_SKEW).all(),
-        f"{exporter}: some cameras have skew, which that model cannot describe. It comes from a tilt, a shear, a "
-        "homography, or a rotation where fx and fy differ. Leave those out.",
+        f"{exporter}: some cameras have skew, which the model cannot describe. Skew comes from a tilt, a shear, "
+        "a homography, or a rotation where fx and fy differ. Leave those out.",
     )
     images = batch["images"].flatten(0, 1)
     images = images.float() if images.dtype == torch.uint8 else norm.undo_on_batch(images)
@@ -212,7 +254,7 @@ def _inverse(poses: Tensor) -> Tensor:
 
 def _moved(poses: Tensor, points: Tensor) -> Tensor:
     """Apply (B, S, 4, 4) poses to (B, S, H, W, 3) points."""
-    x, y, z = points.movedim(-1, 0).contiguous()  # Whole planes are several times as fast as triples.
+    x, y, z = points.movedim(-1, 0).contiguous()  # Arithmetic on whole planes is several times as fast.
     results = []
     for row in poses[:, :, None, None, :3].unbind(-2):
         of_x, of_y, of_z, offset = row.unbind(-1)

@@ -28,14 +28,27 @@ def raft(
     flip: bool | Sequence[float] = True,
     **options: Unpack[PairLoaderOptions],
 ) -> PairLoader:
-    """Return a loader of 496 x 368 crops, taken at the same place in both frames, for `to_raft`.
+    """Make a loader for optical flow networks such as RAFT, for use with `to_raft`.
+
+    Both frames are zoomed, flipped and colour-jittered together, and cropped at the same place to
+    (height, width) = (368, 496). Rectangles of image 2 are erased at random.
 
     Args:
-        data: a pair dataset, an image dataset or a folder of images. Single images get synthetic motion. The default
-            is the demo images.
-        zoom: a range of zoom factors. An image that is then smaller than the crop is enlarged to fit.
-        flip: the probabilities of a left-right and of a top-bottom flip. True means (0.5, 0.1), and False no flips.
-        options: arguments of `PairLoader`, which override the recipe's.
+        data: As in `r2d2`.
+        zoom: A range (low, high) of zoom factors, or one fixed factor. These are not logarithms, as RAFT's scales are.
+            An image that is then smaller than the crop is enlarged to fit.
+        flip: The probabilities of a (left-right, top-bottom) flip. True means (0.5, 0.1), and False means no flips.
+        **options: Arguments of `PairLoader`, such as `crop` or `seed`, which override the recipe's own.
+
+    Returns:
+        A `PairLoader` whose samples have `img1`, `img2`, `flow` and `mask`.
+
+    Example:
+        >>> from pairdata import PairList, recipes
+        >>> pairs = PairList("pairs.csv")  # In this pair, everything moves 8 px to the left.
+        >>> sample = recipes.raft(pairs, zoom=2, flip=False, seed=0)[0]
+        >>> sample["flow"].shape, round(float(sample["flow"][0].mean()))
+        ((2, 368, 496), -16)
     """
     motion = "RandomAffine(4, 0.03, 1.06, 2), RandomElastic(0.008), RandomOccluders(6, motion=0.04)"
     left_right, top_bottom = _flip_probabilities(flip, (0.5, 0.1))
@@ -51,16 +64,28 @@ def stereo(
     flip: bool | Sequence[float] = True,
     **options: Unpack[PairLoaderOptions],
 ) -> PairLoader:
-    """Return a loader of 720 x 320 crops of rectified pairs, which stay rectified with the left image first.
+    """Make a loader for stereo networks. The pairs stay rectified, with the left image first.
 
-    The disparity is `-flow[0]`.
+    Both images are zoomed, flipped and colour-jittered together, and cropped at the same place to
+    (height, width) = (320, 720). The recipe warns if the first pair is not rectified.
 
     Args:
-        data: a dataset of rectified pairs, such as `KittiStereo(folder)`.
-        zoom: a range of zoom factors, as for `raft`.
-        flip: as for `raft`, but True means (0.5, 0). A left-right flip also swaps the views. So it happens only if the
-            right view has ground truth, and the same maps are carried for both views.
-        options: arguments of `PairLoader`, which override the recipe's.
+        data: A dataset of rectified pairs, such as `KittiStereo(folder)`.
+        zoom: As in `raft`.
+        flip: The probabilities of a (left-right, top-bottom) flip. True means (0.5, 0), and False means no flips. A
+            left-right flip also swaps the views. So it happens only if the right view has ground truth, and if the same
+            maps are carried for both views.
+        **options: Arguments of `PairLoader`, such as `crop` or `seed`, which override the recipe's own.
+
+    Returns:
+        A `PairLoader` whose samples have `img1`, `img2`, `flow` and `mask`. The disparity is `-flow[0]`.
+
+    Example:
+        >>> from pairdata import PairList, recipes
+        >>> sample = recipes.stereo(PairList("stereo.csv"), zoom=1, crop=(64, 128), seed=0)[0]
+        >>> disparity = -sample["flow"][0]
+        >>> float(disparity.mean())
+        8.0
     """
     if not hasattr(data, "get_pair"):
         raise TypeError(f"stereo takes a dataset of rectified pairs, such as KittiStereo(folder); got {data!r:.80}")
@@ -73,7 +98,8 @@ def stereo(
     rise = _vertical_motion(first_plan.pair)
     if rise > _MAX_VERTICAL_MOTION:
         warn(
-            f"the first pair is not rectified: its matches are up to {rise:.0f} px higher or lower. Is it stereo? "
+            f"the first pair is not rectified: its matches are up to {rise:.0f} px higher or lower. "
+            "Check that the dataset holds stereo pairs. "
             "`scale` and `distort` move image 2 alone, so keep them to colour, and resize by `zoom`."
         )
     return loader
@@ -97,7 +123,7 @@ def _flip_probabilities(flip: Any, default: tuple[float, float]) -> tuple[float,
     if isinstance(flip, bool):
         return default if flip else (0, 0)
     if not check.is_sequence(flip) or len(flip) != 2:
-        raise TypeError(f"flip must be True, False or the chances (left-right, top-bottom), got {flip!r}")
+        raise TypeError(f"flip must be True, False or the probabilities (left-right, top-bottom), got {flip!r}")
     return check.number("flip", flip[0], 0, 1), check.number("flip", flip[1], 0, 1)
 
 

@@ -17,19 +17,36 @@ from ..truth.labels import BACKWARD, FORWARD
 def mean_matching_accuracy(
     xy1: torch.Tensor, xy2: torch.Tensor, batch: BatchLike, threshold: float = 3
 ) -> torch.Tensor:
-    """Return the fraction of matches that are within `threshold` pixels of the ground truth in image 2.
+    """Compute the fraction of predicted matches that are within `threshold` pixels of the ground truth in image 2.
 
-    `xy1` and `xy2` are the matches' positions in each image, (B, n, 2). Matches with unknown ground truth do not count.
-    A match is wrong if `valid='visible'` left out its point.
+    Matches with unknown ground truth do not count. If the loader has `valid="visible"`, any match of a point that is
+    occluded or out of view is wrong.
 
-    The result is the mean over the pairs. A pair with no match scores 0, and a pair whose matches all have unknown
-    ground truth is left out.
+    Args:
+        xy1: The matches' positions (x, y) in image 1, in pixels, (B, n, 2). Pad shorter lists with NaN.
+        xy2: The matches' positions in image 2, (B, n, 2).
+        batch: A batch with `aflow`.
+        threshold: The greatest error of a correct match, in pixels.
+
+    Returns:
+        The mean over the pairs, a scalar tensor from 0 to 1. A pair with no match scores 0, and a pair whose matches
+        all have unknown ground truth is left out.
+
+    Example:
+        >>> import torch
+        >>> from pairdata import PairList, PairLoader, collate, metrics
+        >>> pairs = PairList("pairs.csv")  # In this pair, everything moves 8 px to the left.
+        >>> batch = collate([PairLoader(pairs, crop=64, search="SameWindow()", what="aflow visible")[0]])
+        >>> xy1 = torch.tensor([[[30.0, 20.0], [40.0, 40.0]]])
+        >>> xy2 = torch.tensor([[[22.0, 20.0], [40.0, 40.0]]])  # The second match is 8 px off.
+        >>> metrics.mean_matching_accuracy(xy1, xy2, batch)
+        tensor(0.5000)
     """
     xy1, xy2 = together(xy1, xy2)
     xy1, xy2 = exact("xy1", xy1), exact("xy2", xy2)
-    truth, known, _ = land(xy1, direction(batch))
-    truth, xy1, xy2 = together(truth, xy1, xy2)
-    is_correct = (truth - xy2).norm(dim=-1) <= number("threshold", threshold)
+    true_xy2, known, _ = land(xy1, direction(batch))
+    true_xy2, xy1, xy2 = together(true_xy2, xy1, xy2)
+    is_correct = (true_xy2 - xy2).norm(dim=-1) <= number("threshold", threshold)
     is_given = (xy1.isfinite() & xy2.isfinite()).all(-1)
     judged_count = (known & is_given).sum(1)
     accuracy = is_correct.sum(1, dtype=torch.float32) / judged_count.clamp(min=1)
@@ -38,13 +55,30 @@ def mean_matching_accuracy(
 
 
 def repeatability(kpts1: torch.Tensor, kpts2: torch.Tensor, batch: BatchLike, threshold: float = 3) -> torch.Tensor:
-    """Return the fraction of keypoints that land within `threshold` pixels of a keypoint of the other image.
+    """Compute the fraction of keypoints that land within `threshold` pixels of a keypoint of the other image.
 
-    `kpts1` is (B, N, 2) and `kpts2` is (B, M, 2). Only keypoints that are visible in the other image count, and the
-    keypoints of image 2 count only if the batch has `aflow21`.
+    Only keypoints that are visible in the other image count. The keypoints of image 2 count only if the batch has
+    `aflow21`.
 
-    The result is the mean over the pairs. A pair with no keypoint scores 0, and a pair whose keypoints all have unknown
-    ground truth is left out.
+    Args:
+        kpts1: The keypoints of image 1, (B, N, 2), as (x, y) in pixels. Pad shorter lists with NaN.
+        kpts2: The keypoints of image 2, (B, M, 2), in the same form.
+        batch: A batch with `aflow`, and with `visible` if occlusion is to count.
+        threshold: The greatest distance at which a keypoint counts as repeated, in pixels.
+
+    Returns:
+        The mean over the pairs, a scalar tensor from 0 to 1. A pair with no keypoint scores 0, and a pair whose
+        keypoints all have unknown ground truth is left out.
+
+    Example:
+        >>> import torch
+        >>> from pairdata import PairList, PairLoader, collate, metrics
+        >>> pairs = PairList("pairs.csv")  # In this pair, everything moves 8 px to the left.
+        >>> batch = collate([PairLoader(pairs, crop=64, search="SameWindow()", what="aflow visible")[0]])
+        >>> kpts1 = torch.tensor([[[30.0, 20.0], [40.0, 40.0]]])
+        >>> kpts2 = torch.tensor([[[22.0, 21.0]]])  # Only the first keypoint is detected again.
+        >>> metrics.repeatability(kpts1, kpts2, batch)
+        tensor(0.5000)
     """
     require(batch, "aflow")
     kpts1, kpts2, aflow = together(kpts1, kpts2, batch["aflow"])
@@ -68,9 +102,22 @@ def repeatability(kpts1: torch.Tensor, kpts2: torch.Tensor, batch: BatchLike, th
 
 
 def corner_error(estimated: torch.Tensor, true: torch.Tensor, size: Sequence[int] | int) -> torch.Tensor:
-    """Return the mean distance in pixels, (B,), between where two (B, 3, 3) homographies put image 1's corner pixels.
+    """Compute how far estimated homographies put the four corner pixels of image 1 from their true positions.
 
-    `size` is the (height, width) of image 1.
+    Args:
+        estimated: The estimated homographies from image 1 to image 2, (B, 3, 3).
+        true: The ground-truth homographies, (B, 3, 3), such as `batch["homography"]`.
+        size: The (height, width) of image 1 in pixels, or one number for a square.
+
+    Returns:
+        The mean distance over the four corners, in pixels, float (B,).
+
+    Example:
+        >>> import torch
+        >>> from pairdata import metrics
+        >>> shifted = torch.tensor([[[1.0, 0.0, 3.0], [0.0, 1.0, 4.0], [0.0, 0.0, 1.0]]])
+        >>> metrics.corner_error(shifted, torch.eye(3)[None], size=(480, 640))
+        tensor([5.])
     """
     height, width = sides("size", size)
     estimated, true = together(estimated, true)
@@ -89,9 +136,22 @@ def _mapped_corners(name: str, homography: torch.Tensor, width: int, height: int
 
 
 def end_point_error(flow: torch.Tensor, batch: BatchLike) -> torch.Tensor:
-    """Return the mean end-point error in pixels of a predicted `flow`, (B, 2, H, W), over the labelled pixels.
+    """Compute the mean end-point error (EPE) of a predicted flow.
 
-    The prediction holds displacements. The ground truth is the batch's `flow`, or is derived from its `aflow`.
+    Args:
+        flow: The predicted displacements (x, y) in pixels, (B, 2, H, W).
+        batch: A batch with `flow` or `aflow`.
+
+    Returns:
+        The mean error in pixels over all labelled pixels of the batch, as a scalar tensor. It is 0 if there are none.
+
+    Example:
+        >>> import torch
+        >>> from pairdata import PairList, PairLoader, collate, metrics
+        >>> pairs = PairList("pairs.csv")  # In this pair, everything moves 8 px to the left.
+        >>> batch = collate([PairLoader(pairs, crop=64, search="SameWindow()", what="flow")[0]])
+        >>> metrics.end_point_error(torch.zeros(1, 2, 64, 64), batch)
+        tensor(8.)
     """
     flow, truth, known = together(flow, *known_flow(batch))
     check_shape("flow", flow, " ".join(map(str, truth.shape)))

@@ -24,11 +24,23 @@ RecipeData = PairSource | ImageSource | StrPath | None
 
 
 def r2d2(data: RecipeData = None, **options: Unpack[PairLoaderOptions]) -> PairLoader:
-    """Return the reference recipe: a loader of 192 px crops, both at one scale, with `aflow` and `mask`.
+    """Make a loader for keypoint detectors and descriptors, in the manner of R2D2.
+
+    Image 2 is rescaled at random and has its colours jittered. Both crops are 192 x 192 pixels, and show the scene at
+    the same scale.
 
     Args:
-        data: a pair dataset, an image dataset or a folder of images. The default is the demo images.
-        options: arguments of `PairLoader`, which override the recipe's.
+        data: A pair dataset, an image dataset, or a folder of images, which is searched recursively. Single images are
+            made into synthetic pairs. The default is `DemoImages()`.
+        **options: Arguments of `PairLoader`, such as `crop` or `seed`, which override the recipe's own.
+
+    Returns:
+        A `PairLoader` whose samples have `img1`, `img2`, `aflow` and `mask`.
+
+    Example:
+        >>> from pairdata import recipes
+        >>> recipes.r2d2("photos", seed=0)[0]["aflow"].shape
+        (2, 192, 192)
     """
     recipe: PairLoaderOptions = {
         "scale": "RandomScale(256,1024,can_upscale=True)",
@@ -39,13 +51,23 @@ def r2d2(data: RecipeData = None, **options: Unpack[PairLoaderOptions]) -> PairL
 
 
 def lightglue(data: RecipeData = None, **options: Unpack[PairLoaderOptions]) -> PairLoader:
-    """Return a loader of 640 x 480 pairs, for `match_keypoints` or `to_gluefactory`.
+    """Make a loader for sparse matchers such as LightGlue, for use with `match_keypoints` or `to_gluefactory`.
 
-    Each image gets its own homography and strong changes of light.
+    Each image gets its own homography and strong changes of light. The crops are (height, width) = (480, 640). If
+    `what` asks for cameras, the views are sheared so that K has no skew.
 
     Args:
-        data: a pair dataset, an image dataset or a folder of images. The default is the demo images.
-        options: arguments of `PairLoader`, which override the recipe's.
+        data: As in `r2d2`.
+        **options: Arguments of `PairLoader`, such as `crop` or `seed`, which override the recipe's own.
+
+    Returns:
+        A `PairLoader` whose samples have the images, `aflow`, `visible`, `aflow21`, `visible21` and `homography`.
+
+    Example:
+        >>> from pairdata import recipes
+        >>> sample = recipes.lightglue("photos", crop=(120, 160), seed=0)[0]
+        >>> sample["aflow21"].shape, sample["homography"].shape
+        ((2, 120, 160), (3, 3))
     """
     light = (
         "RandomGamma(), ColorJitter(0.3,0.3,0.3,0.05), RandomApply(RandomBlur(), 0.3), RandomApply(RandomShade(), 0.3)"
@@ -61,19 +83,24 @@ def lightglue(data: RecipeData = None, **options: Unpack[PairLoaderOptions]) -> 
 
 
 def dense(data: RecipeData = None, *, swap: float = 0.5, **options: Unpack[PairLoaderOptions]) -> PairLoader:
-    """Return a loader for dense matchers such as RoMa and UFM, with flow and covisibility in both directions.
+    """Make a loader for dense matchers such as RoMa and UFM, with flow and covisibility in both directions.
 
-    Each batch has one of five aspect ratios, with sides that are multiples of 14. Each image is scaled to cover the
-    crop, and its middle is taken.
+    Each batch has one of five aspect ratios, from (height, width) = (336, 588) to (588, 336), with sides that are
+    multiples of 14. Each image is scaled to cover the crop, and its middle is taken.
 
     Args:
-        data: a pair dataset or a `Mix` of them, an image dataset or a folder of images. The default is the demo images.
-        swap: the share of the pairs whose images are exchanged, among those with labels in both directions.
-        options: arguments of `PairLoader`, which override the recipe's.
+        data: As in `r2d2`.
+        swap: The probability of exchanging the two images, for pairs that have labels in both directions.
+        **options: Arguments of `PairLoader`, such as `crop` or `seed`, which override the recipe's own.
+
+    Returns:
+        A `PairLoader` whose samples have the images, `aflow`, `visible` and `occlusion_known`, and the same three maps
+        from image 2 to image 1, whose keys end in 21.
 
     Example:
-        >>> batch = next(iter(threaded_loader(recipes.dense(seed=0), batch_size=2)))
-        >>> [side % 14 for side in batch["occlusion_known"].shape[1:]]
+        >>> from pairdata import recipes
+        >>> sample = recipes.dense(seed=0)[0]
+        >>> [side % 14 for side in sample["occlusion_known"].shape]
         [0, 0]
     """
     light = "ColorJitter(0.2,0.2,0.2,0.05)"

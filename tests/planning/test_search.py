@@ -4,6 +4,12 @@ from helpers import Images, Pairs, dense_score, reference, warped_scene, waves
 
 from pairdata import BestWindow, DataError, DemoImages, ImgFolder, PairLoader, SyntheticPairDataset, WholeView
 from pairdata.planning.probes import Probed, Projected
+from pairdata.planning.windows import whole_overlap
+from pairdata.transforms.rendering.pixels import Blank
+from pairdata.transforms.rendering.view import View
+from pairdata.truth.base import Truth
+from pairdata.truth.homography import Homography
+from pairdata.truth.pair import Pair
 
 
 def zoom(aflow):
@@ -144,3 +150,9 @@ def test_a_hopeless_search_at_the_largest_max_scale_draws_no_tries(zoom, truth, 
     pairs = Pairs((image, image, {truth: matrix if truth == "homography" else aflow}))
     with pytest.raises(DataError, match="no window"):
         PairLoader(pairs, 64, search=BestWindow(max_scale=100), on_empty="raise")[0]
+
+
+def test_the_overlap_of_a_pair_without_ground_truth_is_unknown():
+    view = View.of(Blank((32, 24)))
+    assert np.isnan(whole_overlap(Pair(view, view, Truth())))
+    assert whole_overlap(Pair(view, view, Homography(np.eye(3)))) == 1

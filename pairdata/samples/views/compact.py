@@ -44,14 +44,15 @@ def render_compact_views(plan: Plan, effects: Effects) -> SampleDict:
     links = links_among(len(views), spec.links)
     needed = needed_maps(link_labels(spec.what, links), "known")
     to_world = [world_from_pixel(camera) for camera in cameras]
+    link_matrices = [_link_matrix(to_world[view], cameras[other]) for view, other in links]
     has_field = bool(needed) and bool(np.isnan(to_world).any())
     parts: dict[Any, Any] = {
         "world_from_pixel": np.array(to_world, np.float32),
-        "link_matrices": np.array([_link_matrix(to_world[view], cameras[other]) for view, other in links], np.float32),
+        "link_matrices": np.array(link_matrices, np.float32),
         "has_field": np.array(has_field),
     }
     sample, images = facts_of_views(plan, cameras), []
-    if isinstance(spec.norm, UsersNorm):  # It runs here and comes last, so no work on the images is left.
+    if isinstance(spec.norm, UsersNorm):  # A user's norm runs here and comes last, so the device gets finished images.
         sample["images"] = images_of(plan)
     else:
         images = deferred_images(views, effects)
@@ -69,7 +70,7 @@ def render_compact_views(plan: Plan, effects: Effects) -> SampleDict:
 
 
 def _link_matrix(to_world: Array, other: CropCamera) -> Array:
-    """Multiply in double precision, so that cameras far from the world's origin lose nothing."""
+    """Return a link's (3, 4) matrix. It is computed in float64, so cameras far from the origin lose no precision."""
     return other.intrinsics @ other.camera_from_world[:3] @ np.vstack([to_world, (0, 0, 0, 1)])
 
 
@@ -108,7 +109,8 @@ def finish_views(batch: Mapping[str, Any], spec: ViewsSpec, effects: Effects) ->
         if "points" in spec.what:
             result["points"] = transformed_pixels(parts["world_from_pixel"], parts["depth"], -1)
         links = links_among(count, spec.links)
-        if wanted := link_labels(spec.what, links):
+        wanted = link_labels(spec.what, links)
+        if wanted:
             maps = _link_maps(parts, links, needed_maps(wanted, "known"), fields, batch[FIELDS].flatten(0, -2))
             maps = derive(maps, frozenset(wanted), "known")
             for kind in LINK_KEYS:
@@ -160,5 +162,6 @@ def _buffer_layouts(
         packed["depth"] = torch.float32, (count, height, width)
     fields: dict[Any, Slot] = {}
     for label in needed_maps(link_labels(what, links), "known"):
-        fields[label] = torch.float32 if label.kind == "aflow" else torch.bool, map_shape(label, [size] * count)
+        dtype = torch.float32 if label.kind == "aflow" else torch.bool
+        fields[label] = dtype, map_shape(label, [size] * count)
     return BufferLayout(packed), BufferLayout(fields)

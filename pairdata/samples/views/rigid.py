@@ -10,7 +10,7 @@ import torch
 from ...transforms.geometry.matrices import inside
 from ...truth.depth import AGREEMENT
 
-# What a shipped depth map holds for a pixel that is not real: one that is beyond the image, or is to be ignored.
+# In the depth maps that workers send, these values mark pixels that lie beyond the image or are to be ignored.
 BEYOND_IMAGE, IGNORED = -1.0, -2.0
 
 
@@ -36,10 +36,13 @@ def link_maps(
     """Return `aflow`, and `visible` and `occlusion_known` if they are among `kinds`, for one link of a batch.
 
     Args:
-        matrix: (B, 3, 4), from (x z, y z, z, 1) in the link's first view to the same in the other.
+        matrix: (B, 3, 4), from (x z, y z, z, 1) in the link's first view to the same form in its second view.
         depth: (B, H, W), of the first view. It is 0 where unknown, and negative where a pixel is not real.
         other_depth: The same for the other view.
         kinds: The kinds of map that are needed.
+
+    Returns:
+        The maps by kind: `aflow` is (B, 2, H, W), and the other maps are (B, H, W).
     """
     projected = transformed_pixels(matrix, depth, 1)
     z = projected[:, 2]

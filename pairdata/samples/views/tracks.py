@@ -14,25 +14,27 @@ _CANDIDATES_PER_TRACK = 3
 class Tracks(NamedTuple):
     positions: Array  # (S, N, 2) float32, with NaN where unknown.
     visible: Array  # (S, N).
-    occlusion_known: Array  # (S, N): where `visible` is a fact.
+    occlusion_known: Array  # (S, N): where the ground truth settles `visible`.
 
 
 def follow_tracks(views: Views, count: int, rng: Rng) -> Tracks:
-    """Return `count` tracks that start at distinct pixels. Those that some other view sees are preferred.
+    """Return `count` tracks that start at distinct pixels. Pixels that another view sees are preferred.
 
     If fewer than `count` pixels have any ground truth, the last tracks are unknown in every view.
     """
     width, height = views.views[0].size
     candidates = rng.choice(width * height, min(width * height, _CANDIDATES_PER_TRACK * count), replace=False)
     found = _follow(views, candidates)
-    if found.visible[1:].any(axis=0).sum() < count:  # The truth is sparse or the overlap small, so try every pixel.
-        labelled = np.flatnonzero(np.isfinite(views.pair(0, 1).dense(occlusion=False)[0][0]))
-        further = rng.permutation(np.setdiff1d(labelled, candidates))[: 4 * _CANDIDATES_PER_TRACK * count]
+    if found.visible[1:].any(axis=0).sum() < count:  # Labels are sparse or the overlap is small: try more.
+        aflow = views.pair(0, 1).dense(occlusion=False)[0]
+        labelled = np.flatnonzero(np.isfinite(aflow[0]))
+        untried = np.setdiff1d(labelled, candidates)
+        further = rng.permutation(untried)[: 4 * _CANDIDATES_PER_TRACK * count]
         found = _follow(views, np.concatenate([candidates, further]))
 
     is_known = np.isfinite(found.positions[1:, :, 0]).any(axis=0)
-    merit = is_known.astype(int) + found.visible[1:].any(axis=0)
-    best = np.argsort(-merit, kind="stable")[: min(count, int(is_known.sum()))]
+    priority = is_known.astype(int) + found.visible[1:].any(axis=0)
+    best = np.argsort(-priority, kind="stable")[: min(count, int(is_known.sum()))]
     shape = len(views.views), count
     tracks = Tracks(np.full((*shape, 2), np.nan, np.float32), np.zeros(shape, bool), np.zeros(shape, bool))
     for chosen, values in zip(tracks, found, strict=True):
@@ -46,7 +48,7 @@ def _follow(views: Views, pixels: Array) -> Tracks:
     y, x = (axis.astype(np.float32) for axis in np.divmod(pixels, first.size[0]))
     is_real = first.real(x, y)
     on_original = first.view_from_original.inverse()(x, y)
-    positions, visible, is_fact = [np.stack([x, y], axis=1)], [is_real], [is_real]
+    positions, visible, occlusion_known = [np.stack([x, y], axis=1)], [is_real], [is_real]
     for other in range(1, len(views.views)):
         pair = views.pair(0, other)
         landed = pair.truth.map(*on_original)
@@ -56,5 +58,5 @@ def _follow(views: Views, pixels: Array) -> Tracks:
         positions.append(np.where(is_real[:, None], in_view.T, np.nan))
         visible.append(is_seen if occluded is None else is_seen & ~occluded)
         knows_occlusion = pair.truth.knows_occlusion(*on_original, *landed)
-        is_fact.append(is_real & pair.with_what_is_out_of_view(knows_occlusion, in_view))
-    return Tracks(np.array(positions), np.array(visible), np.array(is_fact))
+        occlusion_known.append(is_real & pair.with_what_is_out_of_view(knows_occlusion, in_view))
+    return Tracks(np.array(positions), np.array(visible), np.array(occlusion_known))
