@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from helpers import save
 
 import pairdata
 
@@ -78,8 +79,8 @@ RIGHT_SCRIPT = """
 from typing import Any, assert_type
 
 from pairdata import (
-    DemoImages, Mix, MultiViewLoader, PairLoader, Sintel, WholeView, auto_pairs, collate, metrics, pair_of_link,
-    profile, recipes, sample_matches, threaded_loader, to_device, to_raft, to_vggt,
+    DemoImages, Mix, MultiViewLoader, PairLoader, RandomTilting, Sintel, WholeView, auto_pairs, collate, metrics,
+    pair_of_link, profile, recipes, sample_matches, threaded_loader, to_device, to_raft, to_vggt,
 )
 from pairdata.types import Batch, MultiViewBatch, MultiViewSample, Sample
 
@@ -101,7 +102,8 @@ for batch in profile(threaded_loader(loader, workers=2, backend="thread", pin_me
     assert_type(to_device(batch, "cpu"), Batch)
     metrics.end_point_error(to_raft(batch, pad="kitti")[2], batch)
 
-mixed = Mix([loader, Mix([recipes.raft("photos", seed=0)])])
+mixed = Mix([loader, recipes.raft("photos", seed=0)])
+threaded_loader(Mix([loader, mixed]))
 assert_type(mixed[0], Sample)
 assert_type(next(iter(threaded_loader(mixed))), Batch)
 
@@ -113,6 +115,31 @@ for clips in threaded_loader(Mix([views]), images_per_batch=8):
     sample_matches(pair_of_link(clips, 0), 10)
 """
 
+# Reading the large libraries would take most of the time. So they are skipped, and a few lines stand for torch.
+TORCH_STUB = """
+from typing import Any, Generic, TypeVar
+T = TypeVar("T", covariant=True)
+class Tensor: ...
+class device: ...
+class Dataset(Generic[T]): ...
+class DataLoader(Generic[T]): ...
+def __getattr__(name: str) -> Any: ...
+"""
+MYPY_FILES = {
+    "mypy.ini": """
+[mypy]
+cache_dir = /dev/null
+[mypy-torch.*,torchvision.*,numba.*,cv2.*,PIL.*,tifffile.*,imagecodecs.*,pycolmap.*,poselib.*,fsspec.*]
+follow_imports = skip
+follow_imports_for_stubs = True
+[mypy-torch,torch.utils,torch.utils.data]
+follow_imports = silent
+""",
+    "torch/__init__.pyi": f"from . import utils as utils{TORCH_STUB}",
+    "torch/utils/__init__.pyi": "from . import data as data",
+    "torch/utils/data/__init__.pyi": TORCH_STUB,
+}
+
 # Each mistake is one line, with a part of the message that it must give.
 MISTAKES = {
     'loader[0]["aflwo"]': 'has no key "aflwo"',
@@ -123,6 +150,7 @@ MISTAKES = {
     "recipes.raft(corp=64)": 'Unexpected keyword argument "corp"',
     'threaded_loader(loader, backend="threads")': "threaded_loader",
     "threaded_loader(loader, wokers=2)": "threaded_loader",
+    "RandomTilting(magnitud=0.5)": 'Unexpected keyword argument "magnitud"',
     "PairLoader(DemoImages())": 'expected "PairSource"',
     'PairLoader("MPI-Sintel")': 'expected "PairSource"',
 }
@@ -130,6 +158,8 @@ MISTAKES = {
 
 def test_mypy_accepts_a_right_script_and_finds_each_mistake(site, tmp_path):
     (tmp_path / "train.py").write_text(RIGHT_SCRIPT + "\n".join(MISTAKES))
+    for name, text in MYPY_FILES.items():
+        save(tmp_path / name, text)
     done = subprocess.run(
         [sys.executable, "-m", "mypy", "train.py"],
         cwd=tmp_path,

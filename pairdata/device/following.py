@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 
 from ..loading.transfer import together
-from ..samples.labels import is_hidden
+from ..samples.labels import is_marked_no_match
 from ..transforms.geometry.matrices import inside
 from ..truth.labels import FORWARD, Link
 from .local_motion import labels_at, moved_by
@@ -39,7 +39,7 @@ def direction(batch: BatchLike, link: Link = FORWARD) -> Direction:
         known = has_position | no_match
         visible = visible & ~no_match
     else:
-        known = has_position | is_hidden(aflow)
+        known = has_position | is_marked_no_match(aflow)
     return Direction(torch.where(has_position[:, None], aflow, torch.nan), known, visible)
 
 

@@ -86,6 +86,13 @@ class Mix(Specified, Generic[SampleT, BatchT], metaclass=_MixType):
         weights: Sequence[float] | None = None,
         length: int | None = None,
     ) -> None: ...
+    @overload
+    def __init__(  # For a list of both loaders and mixes, a type checker cannot infer the type of the samples.
+        self: "Mix[Any, Any]",
+        members: Sequence["Loader[Any, Any] | Mix[Any, Any]"],
+        weights: Sequence[float] | None = None,
+        length: int | None = None,
+    ) -> None: ...
     def __init__(
         self, members: Sequence[Any], weights: Sequence[float] | None = None, length: int | None = None
     ) -> None:

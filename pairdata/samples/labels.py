@@ -28,7 +28,7 @@ MAP_KINDS = {
 # `valid='visible'` makes `aflow` NaN where a pixel is occluded or out of view. A metric must still tell "has no match"
 # from "unknown", which the key `no_match` does. For batches without that key, such pixels get a float32 NaN
 # with these bits, which arithmetic never gives. The bits are written as integers, since a GPU may rewrite a NaN.
-_HIDDEN_BITS = 0x7FC0_1DDE
+_NO_MATCH_BITS = 0x7FC0_1DDE
 
 
 def map_shape(label: Label, sizes: Sequence[Size]) -> tuple[int, ...]:
@@ -84,7 +84,7 @@ def derive(maps: Maps, wanted: Collection[Label], valid: str) -> Maps:
         if link.label("no_match") in wanted:
             maps[link.label("no_match")] = _is_known(aflow) & ~visible  # type: ignore[operator]
         if valid == "visible":
-            aflow = _mark_hidden(aflow, visible)
+            aflow = _mark_no_match(aflow, visible)
             maps[link.label("aflow")] = aflow
         if link.label("mask") in wanted:
             maps[link.label("mask")] = _is_known(aflow)
@@ -97,17 +97,17 @@ def _is_known(aflow: Any) -> Any:
     return _library(aflow).isfinite(aflow[..., 0, :, :])
 
 
-def _mark_hidden(aflow: Any, visible: Any) -> Any:
+def _mark_no_match(aflow: Any, visible: Any) -> Any:
     """Return `aflow`, float32 (..., 2, H, W), with the no-match NaN where it is known but not `visible`."""
     library = _library(aflow)
-    hidden = _is_known(aflow) & ~visible
-    bits = library.where(hidden[..., None, :, :], _HIDDEN_BITS, aflow.view(library.int32))
+    no_match = _is_known(aflow) & ~visible
+    bits = library.where(no_match[..., None, :, :], _NO_MATCH_BITS, aflow.view(library.int32))
     return bits.view(library.float32)
 
 
-def is_hidden(aflow: torch.Tensor) -> torch.Tensor:
+def is_marked_no_match(aflow: torch.Tensor) -> torch.Tensor:
     """Return where `valid='visible'` took a known position out of a (B, 2, H, W) `aflow`."""
-    return aflow[:, 0].float().view(torch.int32) == _HIDDEN_BITS
+    return aflow[:, 0].float().view(torch.int32) == _NO_MATCH_BITS
 
 
 def displacements(aflow: Any, in_place: bool = False) -> Any:

@@ -180,7 +180,7 @@ def test_manual_seed_repeats_an_unseeded_run(make, backend):
     runs = []
     for seed in (1, 1, 2):
         torch.manual_seed(seed)
-        batches = threaded_loader(make(), threads=2, backend=backend)
+        batches = threaded_loader(make(), workers=2, backend=backend)
         runs.append(jitters([*batches, *batches]))
     assert runs[0] == runs[1]
     assert len(set(runs[1] + runs[2])) == 24
@@ -191,10 +191,10 @@ def test_bad_files_from_inside_a_worker(photos, tmp_path, backend, caplog):
     shutil.copytree(photos, tmp_path, dirs_exist_ok=True)
     (tmp_path / "3.jpg").write_bytes((photos / "3.jpg").read_bytes()[:5000])
     with pytest.raises(DataError, match=r"pair 3 .*3\.jpg: the JPEG data is truncated"):
-        list(threaded_loader(reference(ImgFolder(tmp_path)), threads=2, backend=backend))
+        list(threaded_loader(reference(ImgFolder(tmp_path)), workers=2, backend=backend))
 
     loader = reference(ImgFolder(tmp_path), on_error="resample", what="index")
-    batches = threaded_loader(loader, threads=2, batch_size=6, backend=backend)
+    batches = threaded_loader(loader, workers=2, batch_size=6, backend=backend)
     assert all(len(batch["index"]) == 6 and 3 not in batch["index"] for batch in [*batches, *batches])
     assert len(caplog.records) == len(loader.skipped) == 1
     assert "3.jpg" in loader.skipped[0]

@@ -44,9 +44,9 @@ def as_rank(monkeypatch):
     return become
 
 
-@pytest.mark.parametrize("workers", [{}, {"threads": 2}, {"threads": 3, "backend": "thread"}])
+@pytest.mark.parametrize("workers", [{}, {"workers": 2}, {"workers": 3, "backend": "thread"}])
 def test_resuming_from_every_step_of_two_epochs(workers):
-    original = threaded_loader(make(), threads=1, batch_size=3, device="cpu")
+    original = threaded_loader(make(), workers=1, batch_size=3, device="cpu")
     states, history = [original.state_dict()], []
     for _ in range(4):
         for batch in original:
@@ -133,7 +133,7 @@ RANK_SCRIPT = """
 import sys, torch, pairdata
 torch.distributed.init_process_group("gloo")
 loader = pairdata.PairLoader(pairdata.auto_pairs(pairdata.DemoImages(12)), 16, what="index homography", seed=0)
-batches, steps = pairdata.threaded_loader(loader, threads=1, batch_size=2), []
+batches, steps = pairdata.threaded_loader(loader, workers=1, batch_size=2), []
 for epoch in range(2):
     for batch in batches:
         torch.distributed.barrier()
@@ -176,7 +176,7 @@ class Fatal(Images):
 
 def test_a_killed_worker_ends_in_an_error():
     with pytest.raises(RuntimeError, match="worker"):
-        list(threaded_loader(reference(Fatal(None)), threads=1, timeout=60))
+        list(threaded_loader(reference(Fatal(None)), workers=1, timeout=60))
 
 
 @pytest.mark.parametrize("backend", ["process", "thread"])
@@ -188,7 +188,7 @@ def test_leaving_a_loop_early_leaks_nothing(photos, tmp_path, backend):
     def held():
         return threading.active_count(), len(multiprocessing.active_children()), len(os.listdir("/dev/fd"))
 
-    batches = threaded_loader(reference(ImgFolder(photos), cache=tmp_path), threads=2, backend=backend, device="cpu")
+    batches = threaded_loader(reference(ImgFolder(photos), cache=tmp_path), workers=2, backend=backend, device="cpu")
     leave_early()
     leave_early()  # Sending the first block to a worker starts one thread of multiprocessing, which stays.
     gc.collect()
@@ -210,7 +210,7 @@ def test_an_epoch_with_corrupt_files_has_full_batches(tmp_path):
     for k in range(60):
         save(tmp_path / f"{k:02d}.jpg", "corrupt" if k % 20 == 7 else waves((64, 64)))
     loader = reference(ImgFolder(tmp_path), crop=16, on_error="resample", cache=tmp_path / "cache")
-    assert [len(batch["img1"]) for batch in threaded_loader(loader, threads=2, batch_size=10)] == [10] * 6
+    assert [len(batch["img1"]) for batch in threaded_loader(loader, workers=2, batch_size=10)] == [10] * 6
     assert [f"{k:02d}.jpg" in line for k, line in zip((7, 27, 47), loader.skipped, strict=True)] == [True] * 3
 
 
@@ -290,7 +290,7 @@ def test_a_mix_of_loaders_keeps_compact_and_resume():
             **options,
         )
 
-    original, resumed = batches(), batches(device="cpu", threads=1)
+    original, resumed = batches(), batches(device="cpu", workers=1)
     running = iter(original)
     next(running)
     resumed.load_state_dict(original.state_dict())

@@ -25,9 +25,9 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /p
 
 ROUTES = {
     "here": {},
-    "threads": {"threads": 2, "backend": "thread"},
-    "processes": {"threads": 2},
-    "persistent": {"threads": 2, "persistent_workers": True},
+    "threads": {"workers": 2, "backend": "thread"},
+    "processes": {"workers": 2},
+    "persistent": {"workers": 2, "persistent_workers": True},
 }
 every_route = pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
 SIDE = 128
@@ -205,7 +205,7 @@ class Length(Numbered):
 
 
 def test_worker_init_fn_sees_the_dataset():
-    assert next(iter(threaded_loader(Length(), threads=1, worker_init_fn=shorten))).tolist() == [7]
+    assert next(iter(threaded_loader(Length(), workers=1, worker_init_fn=shorten))).tolist() == [7]
 
 
 @every_route
@@ -271,7 +271,7 @@ def test_open_files_are_bounded_and_closed_with_the_loader():
 @on_linux
 def test_a_loader_keeps_the_blocks_until_it_is_dropped():
     before, loader = len(shared_files()), PairLoader(auto_pairs(DemoImages(4)), 96)
-    assert len(list(threaded_loader(loader, threads=1))) == 4
+    assert len(list(threaded_loader(loader, workers=1))) == 4
     assert len(shared_files()) > before
     del loader
     assert len(shared_files()) == before

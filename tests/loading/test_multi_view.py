@@ -300,7 +300,7 @@ def test_a_budget_of_images_gives_all_ranks_the_same_steps(varied, drop_last):
 
 
 def test_a_budget_of_images_resumes_from_every_step(varied):
-    batches = threaded_loader(varied, images_per_batch=24, threads=1, device="cpu")
+    batches = threaded_loader(varied, images_per_batch=24, workers=1, device="cpu")
     history = [(shapes_and_indices([batch])[0], batches.state_dict()) for batch in batches]
     for step, (_, state) in enumerate(history[:-1], start=1):
         resumed = threaded_loader(varied, images_per_batch=24)

@@ -45,7 +45,7 @@ def resumed_after(steps, **options):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"threads": 1, "persistent_workers": True}, {"threads": 1, "backend": "thread"}], ids=str
+    "options", [{}, {"workers": 1, "persistent_workers": True}, {"workers": 1, "backend": "thread"}], ids=str
 )
 def test_a_peek_within_a_pass_leaves_no_trace(stream, options):
     batches, seen = threaded_loader(small(), **options), []
@@ -213,7 +213,7 @@ class Wrapper:
         return self.read(index)
 
 
-@pytest.mark.parametrize("options", [{}, {"threads": 1}, {"threads": 2, "backend": "thread"}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"workers": 1}, {"workers": 2, "backend": "thread"}], ids=str)
 @pytest.mark.parametrize(
     "hold",
     [lambda loader: loader.__getitem__, lambda _: lambda i: small()[i], in_own_thread],
@@ -249,7 +249,7 @@ FILE_SYSTEM = """
 import os, torch, pairdata as p
 torch.multiprocessing.set_sharing_strategy("file_system")
 loader = p.PairLoader(8 * p.auto_pairs(p.DemoImages(2)), 128, seed=0)
-batches = p.threaded_loader(loader, threads=3, batch_size=2, multiprocessing_context="fork", timeout=120)
+batches = p.threaded_loader(loader, workers=3, batch_size=2, multiprocessing_context="fork", timeout=120)
 in_this_process = p.threaded_loader(loader, batch_size=2)
 for epoch in range(3):
     for batch, expected in zip(batches, in_this_process, strict=True):

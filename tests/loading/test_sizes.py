@@ -29,7 +29,7 @@ def sizes_of(batches):
 
 
 @pytest.mark.parametrize(
-    "options", [{"threads": 2}, {"threads": 2, "backend": "thread"}, {"threads": 1, "device": "cpu"}]
+    "options", [{"workers": 2}, {"workers": 2, "backend": "thread"}, {"workers": 1, "device": "cpu"}]
 )
 def test_the_sizes_do_not_depend_on_who_builds_the_batches(options):
     expected = stream(threaded_loader(sized(), batch_size=4))
@@ -117,7 +117,7 @@ def test_members_with_different_crops_are_refused():
 
 
 @pytest.mark.parametrize("wrap", [lambda loader: loader, lambda loader: Mix([sized(), loader], [0, 1], 48)])
-@pytest.mark.parametrize("options", [{}, {"device": "cpu"}, {"threads": 1, "persistent_workers": True}])
+@pytest.mark.parametrize("options", [{}, {"device": "cpu"}, {"workers": 1, "persistent_workers": True}])
 def test_an_assigned_option_takes_effect_in_the_next_pass(wrap, options):
     loader = sized()
     batches = threaded_loader(wrap(loader), batch_size=24, **options)
@@ -211,7 +211,7 @@ def test_an_option_that_is_assigned_while_threads_load_does_not_split_a_batch():
     calls = []
     loader = sized(crop=16)
     loader.distort = assign
-    batch = next(iter(threaded_loader(loader, threads=1, backend="thread", batch_size=6)))
+    batch = next(iter(threaded_loader(loader, workers=1, backend="thread", batch_size=6)))
     assert batch["img1"].shape == (6, 3, 8, 8)
 
 

@@ -153,7 +153,7 @@ def test_a_tables_columns_are_carried(tmp_path, cached):
     ("options", "message"),
     [
         ({"carry": ["seg1"]}, "carry must be a dict"),
-        ({"carry": {"seg": "nearest"}}, "ends in 1 or 2"),
+        ({"carry": {"seg": "nearest"}}, "must end in 1 or 2"),
         ({"carry": {"depth1": "linear"}}, "own keys"),
         ({"carry": {"seg1": "bilinear"}}, "Did you mean 'linear'"),
         ({"carry": {"seg2": "linear"}}, "no 'seg2' to carry"),
