@@ -44,6 +44,13 @@ _BATCHES_IN_USE = 3  # Besides those in flight: the current batch, the next, and
 _kept_pools: WeakKeyDictionary[Loader, Pool] = WeakKeyDictionary()
 
 
+class _DefaultCount(int):
+    """A default that prints as a number, but that `is` can tell from the same number when a user passes it."""
+
+
+_NOT_GIVEN = _DefaultCount(0)
+
+
 class MapStyleDataset(Protocol):
     """Any dataset that is read by index."""
 
@@ -72,11 +79,11 @@ class DataLoaderOptions(TypedDict, total=False):
 def threaded_loader(
     loader: Loader[Any, BatchT] | Mix[Any, BatchT],
     iscuda: bool = False,
-    threads: int | None = None,
+    threads: int = _NOT_GIVEN,
     batch_size: int = 1,
     shuffle: bool = True,
     *,
-    workers: int | None = None,
+    workers: int = _NOT_GIVEN,
     device: Device | None = None,
     backend: Backend = "process",
     drop_last: bool = False,
@@ -88,11 +95,11 @@ def threaded_loader(
 def threaded_loader(
     loader: MapStyleDataset,
     iscuda: bool = False,
-    threads: int | None = None,
+    threads: int = _NOT_GIVEN,
     batch_size: int = 1,
     shuffle: bool = True,
     *,
-    workers: int | None = None,
+    workers: int = _NOT_GIVEN,
     device: Device | None = None,
     backend: Backend = "process",
     drop_last: bool = False,
@@ -103,11 +110,11 @@ def threaded_loader(
 def threaded_loader(
     loader: Any,
     iscuda: bool = False,
-    threads: int | None = None,
+    threads: int = _NOT_GIVEN,
     batch_size: int = 1,
     shuffle: bool = True,
     *,
-    workers: int | None = None,
+    workers: int = _NOT_GIVEN,
     device: Device | None = None,
     backend: Backend = "process",
     drop_last: bool = False,
@@ -127,7 +134,7 @@ def threaded_loader(
         batch_size: The number of samples in a batch, on each rank.
         shuffle: Whether each epoch has a new random order.
         workers: The number of workers that make batches in parallel. They are processes, unless `backend="thread"`.
-            By default, or with 0, batches are made in the calling thread.
+            With 0, batches are made in the calling thread.
         device: The device on which to yield the batches, such as "cuda". Workers then send uint8 crops, and the device
             does the floating-point work. By default the workers finish the batches, on the CPU.
         backend: Whether each worker is a "process" or a "thread". Threads need no shared memory.
@@ -150,7 +157,7 @@ def threaded_loader(
         [(2, 2, 48, 64), (1, 2, 48, 64)]
     """  # noqa: DOC101, DOC103  `threads` is the former name of `workers`.
     options = dataloader_options
-    workers = _worker_count(workers, threads, options.pop("num_workers", None))
+    workers = _worker_count(workers, threads, options.pop("num_workers", _NOT_GIVEN))
     in_threads = one_of("backend", backend, get_args(Backend)) == "thread"
     if not len(loader):
         raise ValueError(
@@ -192,17 +199,17 @@ def threaded_loader(
     )
 
 
-def _worker_count(workers: int | None, threads: int | None, num_workers: int | None) -> int:
+def _worker_count(workers: int, threads: int, num_workers: int) -> int:
     """Return the number of workers, under whichever of its three names it was given. The default is 0."""
     for name, count in (("num_workers", num_workers), ("threads", threads)):
-        if count is None:
+        if count is _NOT_GIVEN:
             continue
-        if workers is not None:
+        if workers is not _NOT_GIVEN:
             raise TypeError(
                 f"threaded_loader got both `workers` and `{name}`, which mean the same. Pass only `workers`."
             )
         return whole_number("workers", count)
-    return 0 if workers is None else whole_number("workers", workers)
+    return whole_number("workers", workers)
 
 
 def _default_sampler(dataset: Any, loaders: list[Loader], shuffle: bool) -> EpochSampler:

@@ -65,7 +65,7 @@ def test_lightning_predicts_and_overfits_with_checkpoints(tmp_path):
 
 
 @pytest.mark.parametrize("wrap", [lambda a: a, lambda a: Subset(a, range(4))])
-@pytest.mark.parametrize("options", [{"device": "cpu"}, {"threads": 1}, {"threads": 1, "backend": "thread"}])
+@pytest.mark.parametrize("options", [{"device": "cpu"}, {"workers": 1}, {"workers": 1, "backend": "thread"}])
 def test_a_rebuilt_loader_gives_finished_batches_and_moves_on(wrap, options):
     ours = threaded_loader(wrap(small()), batch_size=2, shuffle=False, **options)
     theirs = DataLoader(ours.dataset, 2, sampler=ours.sampler, collate_fn=ours.collate_fn)
@@ -89,7 +89,7 @@ WRAPPERS = [lambda a: Subset(a + a, [5, 2]), lambda a: random_split(a, [2, 2])[0
 
 @pytest.mark.parametrize("wrap", WRAPPERS)
 @pytest.mark.parametrize(
-    "options", [{}, {"threads": 1, "persistent_workers": True}, {"threads": 2, "backend": "thread"}]
+    "options", [{}, {"workers": 1, "persistent_workers": True}, {"workers": 2, "backend": "thread"}]
 )
 def test_wrappers_pass_the_epoch_on(wrap, options):
     batches = threaded_loader(wrap(small()), **options)
@@ -110,7 +110,7 @@ def test_a_sampler_of_your_own_gets_epochs_and_a_state():
         resumed.load_state_dict(threaded_loader(small()).state_dict())
 
 
-@pytest.mark.parametrize("options", [{}, {"threads": 1}, {"device": "cpu"}, {"threads": 1, "backend": "thread"}])
+@pytest.mark.parametrize("options", [{}, {"workers": 1}, {"device": "cpu"}, {"workers": 1, "backend": "thread"}])
 def test_a_default_device_reaches_no_sample(options):
     def load():
         effects = "RandomShade(), RandomBlur(), RandomGamma(), RandomJPEG(), RandomErasing(1), GaussianNoise()"
@@ -133,7 +133,7 @@ def make(data=loader, **options):
 def read(batches):
     return [[int(i), float(x.sum()), x.ndim] for b in batches for i, x in zip(b["index"], b["img2"])]
 
-prepared = accelerator.prepare(original := make(threads=1))
+prepared = accelerator.prepare(original := make(workers=1))
 ways = {
     "prepared": prepared,
     "device": accelerator.prepare(make(device="cpu")),
@@ -182,5 +182,5 @@ def test_the_readme_survives_spawned_workers(tmp_path, photos):
     code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     (tmp_path / "photos").symlink_to(photos)
     start = "import multiprocessing\nmultiprocessing.set_start_method('spawn', force=True)\n"
-    (tmp_path / "script.py").write_text(start + code.replace("threads=2", "threads=1") + "    print(loss.isfinite())")
+    (tmp_path / "script.py").write_text(start + code.replace("workers=2", "workers=1") + "    print(loss.isfinite())")
     assert "True" in run(tmp_path, "script.py")
