@@ -5,11 +5,11 @@ from typing import NamedTuple
 import torch
 
 from ..loading.transfer import together
-from ..samples.labels import is_hidden
+from ..samples.labels import is_marked_no_match
 from ..transforms.geometry.matrices import inside
 from ..truth.labels import FORWARD, Link
 from .local_motion import labels_at, moved_by
-from .sampling import Batch, as_flags, check_shape, exact, size_of, visible_flow
+from .sampling import BatchLike, as_flags, check_shape, exact, size_of, visible_flow
 
 
 class Direction(NamedTuple):
@@ -28,7 +28,7 @@ class Landing(NamedTuple):
     visible: torch.Tensor  # (B, n).
 
 
-def direction(batch: Batch, link: Link = FORWARD) -> Direction:
+def direction(batch: BatchLike, link: Link = FORWARD) -> Direction:
     """Return the labels from image 1 to image 2, or for `BACKWARD` from image 2 to image 1."""
     aflow, visible = visible_flow(batch, link)
     aflow, visible, mask = together(aflow, visible, batch.get(link.key("mask"), True))
@@ -39,7 +39,7 @@ def direction(batch: Batch, link: Link = FORWARD) -> Direction:
         known = has_position | no_match
         visible = visible & ~no_match
     else:
-        known = has_position | is_hidden(aflow)
+        known = has_position | is_marked_no_match(aflow)
     return Direction(torch.where(has_position[:, None], aflow, torch.nan), known, visible)
 
 

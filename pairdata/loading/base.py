@@ -5,7 +5,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeGuard
+from typing import Any, Generic, Self, SupportsIndex, TypeGuard, TypeVar, cast
 
 import cv2
 import torch
@@ -19,7 +19,7 @@ from ..planning.plan import Plan, SampleSpec
 from ..planning.several_views import ViewsSpec
 from ..samples.compact import finish_batch, render_compact
 from ..samples.deferred import Effects
-from ..samples.sample import Sample, render_sample
+from ..samples.sample import SampleDict, render_sample
 from ..samples.views.compact import finish_views, render_compact_views
 from ..samples.views.sample import render_views
 from ..seeding import draw_seed
@@ -34,10 +34,14 @@ from .keys import BatchStep, Shape, Shapes, step_of
 from .recovery import Attempt, SkippedPairs, with_retries
 from .sampler import EpochSampler
 
+SampleT = TypeVar("SampleT")
+BatchT = TypeVar("BatchT")
+SampleKey = SupportsIndex | tuple[int, int]  # An index, or (epoch, index).
+
 _prepared_worker_pid = 0
 
 
-class Loader(Specified, torch.utils.data.Dataset[Sample]):
+class Loader(Specified, torch.utils.data.Dataset[SampleT], Generic[SampleT, BatchT]):
     """A map-style dataset that plans each sample and then renders it."""
 
     spec_methods: tuple[str, ...] = ("compact",)
@@ -46,7 +50,7 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
     output_spec: SampleSpec
     effects: Effects
     shapes: Shapes
-    revision = 0  # It rises whenever an option is assigned, so that workers can be started anew.
+    revision = 0  # It rises whenever an option is assigned, so that workers can be restarted.
     is_loader = True
     is_compact = False
     follows_epoch = False  # If true, the epoch determines the jitter, so a bare index repeats the same samples.
@@ -58,27 +62,27 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
     def first_attempt(
         self, epoch: int | None, index: int, shape: Shape | None = None, seed: int | None = None
     ) -> Attempt:
-        """Return the attempt at a sample's own pair, with the generator for its seed, epoch and index.
+        """Internal. Return the attempt at a sample's own pair, with the generator for its seed, epoch and index.
 
-        Without a `shape`, one is drawn for the sample alone. A `seed` takes the place of the loader's.
+        Without a `shape`, a shape is drawn for this sample alone. A `seed` replaces the loader's seed.
         """
         raise NotImplementedError
 
     def with_seed(self, seed: int) -> Self:
-        """Return a copy of the loader that has another seed."""
+        """Internal. Return a copy of the loader that has another seed."""
         raise NotImplementedError
 
     def all_notices(self) -> list[Notices]:
-        """Return the records of warnings that workers leave for the main process to emit."""
+        """Internal. Return the records of warnings that workers leave for the main process to emit."""
         raise NotImplementedError
 
-    def __getitem__(self, key: Any) -> Sample:
+    def __getitem__(self, key: SampleKey) -> SampleT:
         """Return the sample at `index`, or at `(epoch, index)`. It is `render(plan(key))`."""
         first = self._first_attempt_for(key)
         with on_cpu(), building_sample(first.epoch):
             return with_retries(first, self._build)
 
-    def __getitems__(self, keys: Sequence[Any]) -> list[Sample]:
+    def __getitems__(self, keys: Sequence[SampleKey]) -> list[SampleT]:
         """Return the samples of one batch, all of one shape. A plain DataLoader calls this."""
         epoch, step = current_moment()
         if step is None and len(keys) and self.shapes.vary:
@@ -93,39 +97,59 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         return BatchStep(self.seed, whole_number("epoch", epoch), checked_index(index, len(self)))
 
     def shape_at(self, step: BatchStep) -> Shape:
-        """Return the shape of a step's batch. A loader that is the same in each epoch keeps its shapes too."""
+        """Internal. Return the shape of a step's batch. With `idx_as_rng_seed`, it is the same in every epoch."""
         is_fixed = self.seed is not None and not self.follows_epoch
         return self.shapes.at(step._replace(epoch=0) if is_fixed else step)
 
     def prepare_pass(self) -> None:
-        """Bring up to date what follows from the options, before a pass over the batches begins."""
+        """Internal. Update the attributes that depend on the options, before a pass over the batches begins."""
         self.effects = effects_of(self)
 
-    def _build(self, attempt: Attempt) -> Sample:
+    def _build(self, attempt: Attempt) -> SampleT:
         plan = stage(self, "plan")(self, attempt)
         return rendered(self, plan)
 
-    def plan(self, key: Any) -> Plan:
-        """Return the plan of the sample at `index` or `(epoch, index)`: its files, warps, effects and ground truth."""
+    def plan(self, key: SampleKey) -> Plan:
+        """Choose a sample's files, jitter and windows, without rendering the sample.
+
+        `loader[key]` is `loader.render(loader.plan(key))`, and a subclass may override either method. Planning reads
+        the ground truth that the window search needs, such as flow and depth maps. It also decodes the images that a
+        cache does not hold yet.
+
+        Args:
+            key: The sample's index, or (epoch, index).
+
+        Returns:
+            The plan, which can be printed, compared, pickled and passed to `render`.
+        """
         if isinstance(key, Attempt):  # An attempt comes from `loader[key]`, which does the retries itself.
             return key.plan()
         first = self._first_attempt_for(key)
         with on_cpu(), building_sample(first.epoch):
             return with_retries(first, Attempt.plan)
 
-    def render(self, plan: Plan) -> Sample:
-        """Return the sample that a plan describes, with the keys and `norm` of the loader that made the plan.
+    def render(self, plan: Plan) -> SampleT:
+        """Make the sample that a plan describes.
 
         A file that cannot be decoded is always an error here, whatever the loader's `on_error` says.
+
+        Args:
+            plan: A result of `plan`.
+
+        Returns:
+            The sample, with the keys and the `norm` of the loader that made the plan.
         """
         if not isinstance(plan, Plan):
-            raise TypeError(f"render takes what loader.plan(key) returns, got {plan!r:.80}")
+            raise TypeError(f"render takes what loader.plan(key) returns, but got {plan!r:.80}.")
         with on_cpu():
-            if isinstance(plan.output, ViewsSpec):
-                return render_compact_views(plan, self.effects) if self.is_compact else render_views(plan)
-            if self.is_compact:
-                return render_compact(plan, self.effects)
-            return render_sample(plan)
+            return cast(SampleT, self._render_dict(plan))
+
+    def _render_dict(self, plan: Plan) -> SampleDict:
+        if isinstance(plan.output, ViewsSpec):
+            return render_compact_views(plan, self.effects) if self.is_compact else render_views(plan)
+        if self.is_compact:
+            return render_compact(plan, self.effects)
+        return render_sample(plan)
 
     def _first_attempt_for(self, key: Any) -> Attempt:
         moment = current_moment()
@@ -160,24 +184,39 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
             )
 
     def summary(self) -> Summary:
-        """Return the summary of the loader's dataset: what it holds, how it is read, and what is left out."""
+        """Describe the loader's dataset.
+
+        Returns:
+            A summary that can be printed. It says what the dataset holds, how it is read, and what was left out.
+        """
         return summary_of(self.dataset)
 
     def option_names(self) -> Collection[str]:
+        """Internal. Return the names of the options that can be assigned."""
         return vars(self).get("_options", ())
 
     def member_datasets(self) -> list[Any]:
+        """Internal. Return the datasets or loaders that this loader reads."""
         return [self.dataset]
 
-    def __iter__(self) -> Iterator[Sample]:
+    def __iter__(self) -> Iterator[SampleT]:
         # Python's fallback would mistake an IndexError inside a user's dataset for the end of the data.
         return (self[i] for i in range(len(self)))
 
     def sampler(self, shuffle: bool = True, *, rank: int | None = None, world_size: int | None = None) -> EpochSampler:
-        """Return a sampler of (epoch, index) keys. Each pass is the next epoch, unless `set_epoch` chooses another.
+        """Make a sampler for a plain torch `DataLoader`, so that a seeded loader draws new jitter in each epoch.
 
-        In a distributed run the sampler yields only this rank's keys. Pass `rank` and `world_size` to override those
-        of the run.
+        `threaded_loader` does this for you. In a distributed run, the sampler yields only this rank's samples.
+
+        Args:
+            shuffle: Whether each epoch has a new random order.
+            rank: This process's rank, from 0. By default it is taken from the distributed run. Pass `rank` and
+                `world_size` together.
+            world_size: The number of ranks. By default it is taken from the distributed run.
+
+        Returns:
+            A `DistributedSampler` that yields (epoch, index) keys. Each pass is the next epoch, unless you choose
+            another epoch with `set_epoch`.
         """
         if rank is None and world_size is None:
             return EpochSampler(len(self), shuffle, self.seed)
@@ -186,17 +225,31 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         return EpochSampler(len(self), shuffle, self.seed, (rank, world_size))
 
     def compact(self) -> Self:
-        """Return a copy of the loader whose samples are uint8 crops and a few numbers. Pass its batches to `finish`."""
+        """Make a copy of the loader that leaves the floating-point work to the device.
+
+        `threaded_loader(device=...)` does this for you. With a DataLoader of your own, collate the compact samples with
+        `pairdata.collate`, move the batch to the device, and pass the batch to `finish`.
+
+        Returns:
+            A loader whose samples hold uint8 crops and a few numbers, under private keys.
+        """
         compact = copy.copy(self)
         compact.is_compact = True
         return made_by(f"{self!r}.compact()", compact)
 
-    def finish(self, batch: Mapping[str, Any]) -> Sample:
-        """Turn a collated batch of `compact()` samples into the ordinary batch, on the same device."""
+    def finish(self, batch: Mapping[str, Any]) -> BatchT:
+        """Turn a batch of compact samples into an ordinary batch, by applying colour effects and making the labels.
+
+        Args:
+            batch: Collated samples of `loader.compact()`, on any device.
+
+        Returns:
+            The batch with the images and the keys of `what`, on the same device.
+        """
         with on_cpu():  # Helper tensors are made on the CPU and then uploaded, whatever the default device.
             if isinstance(self.output_spec, ViewsSpec):
-                return finish_views(batch, self.output_spec, self.effects)
-            return finish_batch(batch, self.output_spec, self.effects)
+                return cast(BatchT, finish_views(batch, self.output_spec, self.effects))
+            return cast(BatchT, finish_batch(batch, self.output_spec, self.effects))
 
     @property
     def skipped(self) -> list[str]:
@@ -208,8 +261,8 @@ class Loader(Specified, torch.utils.data.Dataset[Sample]):
         return lines
 
 
-def rendered(loader: Loader, plan: Plan) -> Sample:
-    """Call the loader's `render`. In a user's own, only a `DataError` counts as a bad pair, and any other as a bug."""
+def rendered(loader: Loader[SampleT, Any], plan: Plan) -> SampleT:
+    """Call the loader's `render`. In a user's override, a `DataError` means a bad pair, and other errors are bugs."""
     render = stage(loader, "render")
     try:
         return render(loader, plan)
@@ -233,8 +286,8 @@ def _stage_of_class(loader_class: type, name: str) -> Callable[[Loader, Any], An
     if callable(method) and len(inspect.signature(method).parameters) == 2:
         argument = "key" if name == "plan" else "plan"
         warn(
-            f"{loader_class.__name__}.{name} is not called by loader[key], since it may have another purpose. If it "
-            f"is meant to be, name its argument `{argument}`."
+            f"{loader_class.__name__}.{name} is not called by loader[key], since the method may have another purpose. "
+            f"If it is meant to override the loader's {name}, name its argument `{argument}`."
         )
     return getattr(Loader, name)
 
@@ -257,7 +310,7 @@ def _is_override(method: Any, name: str) -> bool:
 
 
 def members_of(dataset: Any) -> list[Any]:
-    """Return the datasets or loaders whose pairs a dataset hands on. There are none if its pairs are its own."""
+    """Return the datasets or loaders that a dataset takes its pairs from. A dataset with its own pairs has none."""
     return dataset.member_datasets() if isinstance(dataset, Routed | Loader) else []
 
 
@@ -267,7 +320,7 @@ def with_all_members(dataset: Any) -> list[Any]:
 
 
 def effects_of(loader: Loader) -> Effects:
-    """Return pairdata's own classes of effect, and then those of a user's that the loader or its datasets hold."""
+    """Return the built-in effect classes, followed by the user's effect classes in the loader and its datasets."""
     held = [effect for part in with_all_members(loader) for effect in effects_in(part)]
     return tuple(dict.fromkeys([*built_in_effects(), *held]))
 

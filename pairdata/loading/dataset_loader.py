@@ -3,8 +3,9 @@
 import copy
 import difflib
 import inspect
+from collections.abc import Callable, Sequence
 from multiprocessing.context import get_spawning_popen
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -23,21 +24,29 @@ from ..transforms.core.compiled import compile_all, compile_before_forks
 from ..transforms.core.printing import call_text
 from ..transforms.core.torch_modes import on_cpu
 from ..transforms.geometric.resizing import RandomCrop
-from .base import Loader, effects_of
+from .base import BatchT, Loader, SampleT, effects_of
 from .keys import BatchStep, Shape
 from .recovery import Attempt, SkippedPairs
+
+OnError = Literal["raise", "resample"]
+CropOption = int | Sequence[int] | Sequence[Sequence[int]] | str | Transform | None
+TransformOption = str | Transform | Callable[..., Any] | Sequence[Any] | None  # The callable is torchvision's Compose.
+NormOption = Callable[[Any], Any] | None
 
 # These became attributes after 0.2.0, so a subclass may use their names for something else.
 _NEWER_ATTRIBUTES = "crop", "valid", "cache", "carry"
 
 
-class DatasetLoader(Loader):
+class DatasetLoader(Loader[SampleT, BatchT]):
     """A loader of one dataset. Each argument of its constructor is also an attribute, and can be assigned."""
 
+    crop: CropOption
+    norm: NormOption
+    cache: Cache | StrPath | None
     idx_as_rng_seed: bool
     on_error: str
     on_empty = "resample"
-    _options: dict[str, Any]  # As they were given, or as they were checked.
+    _options: dict[str, Any]  # The constructor's arguments, with text replaced by the objects that it describes.
     _store: Store
 
     def _start(self, **options: Any) -> None:
@@ -50,7 +59,7 @@ class DatasetLoader(Loader):
         compile_before_forks()
 
     def _checked(self, options: dict[str, Any]) -> dict[str, Any]:
-        """Return the attributes that follow from the options, or raise. A subclass adds those of its own options."""
+        """Check the options, and return the attributes that they determine. A subclass adds its own attributes."""
         seed, is_fixed = options["seed"], bool(options["idx_as_rng_seed"])
         store = _store_for(options["cache"])
         return {
@@ -58,15 +67,15 @@ class DatasetLoader(Loader):
             "idx_as_rng_seed": is_fixed,
             "seed": _checked_seed(seed, is_fixed),
             "follows_epoch": seed is not None and not is_fixed,
-            "on_error": check.one_of("on_error", options["on_error"], ("raise", "resample")),
+            "on_error": check.one_of("on_error", options["on_error"], get_args(OnError)),
             "cache": store if isinstance(store, Cache) else None,
             "_store": store,
         }
 
     def _apply(self, options: dict[str, Any]) -> None:
-        with on_cpu():  # A user's norm is tried here.
+        with on_cpu():  # This calls a user's norm on a test image.
             attributes = self._checked(options)
-        # What has been built from text is kept, so that assigning one option builds no other anew.
+        # Keep the objects that were built from text, so that assigning one option does not rebuild the others.
         built = {name: attributes[name] for name in options if name in attributes and name not in ("seed", "dataset")}
         vars(self).update(attributes, _options=options | built, revision=self.revision + 1)
 
@@ -75,7 +84,7 @@ class DatasetLoader(Loader):
         if name not in options:
             if type(self).__module__.startswith("pairdata.") and not hasattr(self, name):
                 for meant in difflib.get_close_matches(name, options, n=1, cutoff=0.8):
-                    warn(f"{name!r} is no option of the loader, and has no effect. Did you mean {meant!r}?")
+                    warn(f"{name!r} is not an option of the loader, and has no effect. Did you mean {meant!r}?")
             super().__setattr__(name, value)
             return
         shadowed = {key: vars(self)[key] for key in _NEWER_ATTRIBUTES if key in options and key != name}
@@ -91,7 +100,7 @@ class DatasetLoader(Loader):
         return int(self.dataset.npairs)
 
     def _spec_of(self, kind: type, **shown: Any) -> str:
-        """Return the call that makes this loader. `shown` has the options that are not written as they are held."""
+        """Return the call that makes this loader, as text. `shown` gives the printed form of some options."""
         parameters = inspect.signature(kind.__init__).parameters  # type: ignore[misc]
         options = {**self._options, "seed": self.seed, **shown}
         changed = {}
@@ -139,7 +148,8 @@ class DatasetLoader(Loader):
             if epoch is None:
                 epoch = int(rng.integers(1 << 31))
         if shape is None and self.shapes.vary:
-            shape = self.shapes.at(BatchStep(int(rng.integers(1 << 31)) if seed is None else seed, epoch, index))
+            shape_seed = int(rng.integers(1 << 31)) if seed is None else seed
+            shape = self.shapes.at(BatchStep(shape_seed, epoch, index))
         maps = frozenset(carried.key for carried in self.output_spec.carry)
         return Attempt(self, index, Request(rng, self._store, epoch, self._wanted(), maps), shape or self.shapes.first)
 
@@ -148,6 +158,7 @@ class DatasetLoader(Loader):
         raise NotImplementedError
 
     def plan_attempt(self, attempt: Attempt) -> Plan:
+        """Internal. Return the plan of an attempt, or raise an error if its pair cannot be used."""
         raise NotImplementedError
 
 
@@ -166,7 +177,7 @@ def _store_for(cache: Cache | StrPath | None) -> Store:
 
 
 def crop_sizes(crop: Any) -> tuple[Size | None, ...]:
-    """Return each (width, height) that the `crop` argument lists. That is a single None if it asks for no crop."""
+    """Return each (width, height) that the `crop` argument lists, or `(None,)` if it asks for no crop."""
     if check.is_sequence(crop) and len(crop) and all(map(_is_sequence_of_numbers, crop)):
         return tuple(map(_crop_size, crop))
     if check.is_sequence(crop) and any(map(check.is_sequence, crop)):
@@ -175,6 +186,7 @@ def crop_sizes(crop: Any) -> tuple[Size | None, ...]:
 
 
 def as_crop_option(crops: tuple[Size | None, ...]) -> Any:
+    """Turn the result of `crop_sizes` back into a `crop` argument, whose sizes are (height, width)."""
     sizes = [crop[::-1] for crop in crops if crop is not None]
     if len(sizes) > 1:
         return sizes
@@ -193,7 +205,8 @@ def _crop_size(crop: Any) -> Size | None:
         if isinstance(transform, RandomCrop):
             return transform.output_size
     raise ValueError(
-        f"crop gives only the output size, as 'RandomCrop(192)', 192, (h, w) or a list of (h, w); got {crop!r}"
+        f"crop gives only the output size, but got {crop!r}. Pass (height, width), a list of such sizes, one number "
+        "or 'RandomCrop(192)', and put other transforms in `scale` or `distort`."
     )
 
 

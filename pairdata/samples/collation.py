@@ -1,11 +1,13 @@
 """From a list of samples to a batch."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import torch
 from torch.utils.data import default_collate
+
+from ..types import Batch, MultiViewBatch, MultiViewSample, Sample
 
 FIELDS = "_fields"  # Under this key, each compact sample has one row or none. A batch concatenates the rows.
 _NEVER_STACKED = "corres"  # This key stays a list, since the number of matches differs from pair to pair.
@@ -14,10 +16,28 @@ Stack = Callable[[list[torch.Tensor]], torch.Tensor]
 Empty = Callable[[Sequence[int], torch.dtype], torch.Tensor]
 
 
+@overload
+def collate(samples: Sequence[Sample]) -> Batch: ...
+@overload
+def collate(samples: Sequence[MultiViewSample]) -> MultiViewBatch: ...
+@overload
+def collate(samples: Sequence[Any]) -> Any: ...
 def collate(samples: Sequence[Any]) -> Any:
-    """Stack tensors, arrays and numbers along a new first axis, recursing into dicts and lists.
+    """Combine samples into a batch. Use this as the `collate_fn` of a DataLoader of your own.
 
-    Strings and None stay as lists. `corres` is always a list of tensors, as is any key whose shapes differ.
+    Args:
+        samples: Dicts that have the same keys. They may hold tensors, arrays, numbers, and further dicts and lists.
+
+    Returns:
+        A dict whose tensors, arrays and numbers are stacked as tensors along a new first axis. Strings and None become
+        lists. `corres` is always a list of tensors, and so is any key whose shapes differ between the samples.
+
+    Example:
+        >>> from pairdata import DemoImages, PairLoader, auto_pairs, collate
+        >>> loader = PairLoader(auto_pairs(DemoImages(2)), crop=(48, 64), what="aflow index")
+        >>> batch = collate([loader[0], loader[1]])
+        >>> batch["aflow"].shape, batch["index"]
+        (torch.Size([2, 2, 48, 64]), tensor([0, 1]))
     """
     return _collate(samples, default_collate)  # In a worker, torch's function stacks straight into shared memory.
 
@@ -46,7 +66,7 @@ def collate_into(samples: Iterable[Any], count: int, empty: Empty) -> Any:
 class _Column:
     """Collects the values of one key.
 
-    The values are rows of one tensor while they have one shape and type. From the first that differs, all are a list.
+    The values are rows of one tensor while they have one shape and type. Once a value differs, all become a list.
     """
 
     def __init__(self, key: Any, count: int, empty: Empty) -> None:
