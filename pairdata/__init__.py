@@ -5,10 +5,10 @@ from importlib.util import find_spec as _find_spec
 from typing import TYPE_CHECKING
 from typing import Any as _Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
-    from . import metrics, recipes  # noqa: F401
+    from . import metrics, recipes, types  # noqa: F401
     from ._api import *  # noqa: F403
 
 

@@ -98,9 +98,9 @@ from .transforms import *  # noqa: F403
 from .viz.notebook import show as show
 from .viz.notebook import show_flow as show_flow
 
-__all__ = [name for name, value in vars().items() if not name.startswith("_") and not isinstance(value, _Module)]
+_public = {name: value for name, value in vars().items() if not name.startswith("_") and not isinstance(value, _Module)}
+globals()["__all__"] = list(_public)  # A type checker would take a computed `__all__` for empty, and export nothing.
 
-_public = {name: globals()[name] for name in __all__}
 for _module in (extend, metrics, recipes):
-    _public |= {name: getattr(_module, name) for name in _module.__all__}
+    _public |= {name: getattr(_module, name) for name in vars(_module)["__all__"]}
 _docstrings.fill_shared_arguments(_public)

@@ -45,4 +45,5 @@ from .truth.base import Truth as Truth
 
 Tones = IntensityRange  # Its name in 0.2.0.
 
-__all__ = [name for name, value in vars().items() if not name.startswith("_") and not isinstance(value, _Module)]
+_public = [name for name, value in vars().items() if not name.startswith("_") and not isinstance(value, _Module)]
+globals()["__all__"] = _public  # A type checker would take a computed `__all__` for empty, and export nothing.

@@ -34,7 +34,7 @@ is_posed forms_clips frame_key image_keys map_names may_have_points points_of_pa
 differs_by_epoch knows_occlusion option_names overlaps prepare_pass scene_numbers shape_at window with_members
 add_rows has_convention is_deep_image fetch_listing member_datasets of own_summary rows warnings
 map_pixels map_plane name_image notices open_frame plan_attempt probe provenance samples_per_pixel scene_table
-spec_methods split_units undo_on_batch with_seed"""
+identify_frame spec_methods split_units undo_on_batch with_seed"""
 
 
 def signature(function):

@@ -24,7 +24,7 @@ class AsImported(griffe.Extension):
     """Take public names and shared arguments from the imported package, and leave out internal methods."""
 
     def on_module_members(self, *, mod: griffe.Module, **_: Any) -> None:
-        if "__all__" in mod.members:
+        if "_public" in mod.members:
             mod.exports = list(importlib.import_module(mod.path).__all__)
 
     def on_class_members(self, *, cls: griffe.Class, **_: Any) -> None:

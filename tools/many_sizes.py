@@ -47,6 +47,6 @@ def shapes(rounds: int) -> None:
         print(f"CPU time with ten sizes, over that with each size alone: {statistics.median(ratios):.2f}")
 
         print("Memory of the process and its worker")
-        for number, _ in enumerate(islice(batches(SIZES, threads=1), BATCHES), 1):
+        for number, _ in enumerate(islice(batches(SIZES, workers=1), BATCHES), 1):
             if number in (100, 500, 1000, BATCHES):
                 print(f"  after {number:5,} batches {megabytes_with_workers():6.0f} MB")

@@ -17,7 +17,7 @@ from pairdata import PairList, recipes, threaded_loader
 print("imported", flush=True)
 job, folder = sys.argv[1:]
 loader = getattr(recipes, job.split()[0])(PairList(f"{folder}/pairs.csv") if "flow" in job else folder, seed=0)
-next(iter(threaded_loader(loader, threads=2) if "workers" in job else loader))
+next(iter(threaded_loader(loader, workers=2) if "workers" in job else loader))
 print("sampled", flush=True)
 """
 

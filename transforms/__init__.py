@@ -37,4 +37,5 @@ from .r2d2 import persp_mul as persp_mul
 from .r2d2 import update_img_and_labels as update_img_and_labels
 from .spec import register as register
 
-__all__ = [name for name, value in vars().items() if not name.startswith("_") and not isinstance(value, _Module)]
+_public = [name for name, value in vars().items() if not name.startswith("_") and not isinstance(value, _Module)]
+globals()["__all__"] = _public  # A type checker would take a computed `__all__` for empty, and export nothing.

@@ -21,7 +21,7 @@ from ..loading.packing import pack
 from ..loading.recovery import Attempt, with_retries
 from ..loading.transfer import checked_device, to_device
 from ..samples.collation import collate_into
-from ..samples.sample import Sample
+from ..samples.sample import SampleDict
 from ..transforms.core.arrays import Array, Size
 from ..transforms.rendering.pixels import Box, Source
 from ..transforms.rendering.render import resample
@@ -43,7 +43,7 @@ def rate(loader: Loader, pairs: int, workers: int, batch_size: int, device: Any 
     sample_count = (warm_up_steps + steps) * batch_size
     keys = [_key_at(loader, position) for position in range(sample_count)]
     batches = iter(
-        threaded_loader(loader, threads=workers, batch_size=batch_size, device=device, sampler=keys, **options)
+        threaded_loader(loader, workers=workers, batch_size=batch_size, device=device, sampler=keys, **options)
     )
 
     def consume(count: int) -> None:
@@ -121,7 +121,7 @@ class _StageTimer:
             _, seconds = timed(lambda: self._loader.finish(batch), self._device)
             self.spent["finish"] += seconds
 
-    def _time_sample(self, attempt: Attempt) -> Sample:
+    def _time_sample(self, attempt: Attempt) -> SampleDict:
         plan, plan_seconds = timed(attempt.plan)
         # Describing is the part of planning that reads files. It is timed again, with a generator of its own.
         request = replace(attempt.request, rng=Request().rng)
@@ -146,7 +146,7 @@ class _StageTimer:
             self.spent["render"] += render_seconds
         return sample
 
-    def _transport(self, samples: list[Sample]) -> Any:
+    def _transport(self, samples: list[SampleDict]) -> Any:
         """Send a batch as a worker does: through a reused shared block, and for CUDA through pinned memory."""
         block = self._pool.take()
         space = Space(None if block is None else block.numpy())

@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..datasets.interfaces import ImageSource, PairSource
+from ..datasets.packed.parts import PackedPart
 from ..errors import DataError, StrPath, warn
 from ..io.text.lines import counted, printable
 from ..loading.base import Loader
@@ -228,6 +229,8 @@ class _Writer:
                 "Not a submission: a submission needs each pair of one test set once, with no loader or transform "
                 "around the dataset, and a model that returns a flow under the benchmark's own protocol."
             )
+        if any(isinstance(origin, PackedPart) and origin.is_test_set for origin in self._run.origins):
+            return "Not a submission: a pack does not keep a benchmark's file names. Pass the original test set."
         return ""
 
     def warn_unless_complete(self) -> None:

@@ -15,7 +15,6 @@ from ..samples.collation import collate
 from ..samples.sealed import SealedBatch
 from ..seeding import draw_seed, entropy_from
 from ..transforms.core.arguments import one_of, whole_number
-from ..transforms.core.plain import lazy
 from . import resume
 from .base import BatchT, Loader, is_loader
 from .frameworks import load_pending_lightning_state
@@ -131,6 +130,7 @@ def threaded_loader(
         loader: A `PairLoader`, a `MultiViewLoader`, a `Mix` of loaders, or any other map-style dataset, such as a
             `Subset` of a loader.
         iscuda: Whether to pin the batches' memory, if there is a GPU. This does not move the batches: `device` does.
+        threads: The former name of `workers`, for older programs.
         batch_size: The number of samples in a batch, on each rank.
         shuffle: Whether each epoch has a new random order.
         workers: The number of workers that make batches in parallel. They are processes, unless `backend="thread"`.
@@ -155,7 +155,7 @@ def threaded_loader(
         >>> batches = threaded_loader(loader, workers=1, batch_size=2)
         >>> [tuple(batch["aflow"].shape) for batch in batches]
         [(2, 2, 48, 64), (1, 2, 48, 64)]
-    """  # noqa: DOC101, DOC103  `threads` is the former name of `workers`.
+    """
     options = dataloader_options
     workers = _worker_count(workers, threads, options.pop("num_workers", _NOT_GIVEN))
     in_threads = one_of("backend", backend, get_args(Backend)) == "thread"
@@ -264,6 +264,8 @@ class Batches(DataLoader[Any], Generic[BatchT]):
 
     # Frameworks rebuild a DataLoader from its public attributes. So `dataset`, `sampler` and `collate_fn` must give
     # finished batches by themselves, and each other argument is kept in an attribute of the same name.
+    _kept_fingerprint: tuple[list[int], int] | None = None
+
     def __init__(
         self,
         dataset: Any,
@@ -382,9 +384,13 @@ class Batches(DataLoader[Any], Generic[BatchT]):
         seed = getattr(unwrapped(self.dataset), "seed", None)
         return resume.save(sampler, self._fingerprint, seed)
 
-    @lazy
+    @property
     def _fingerprint(self) -> int:
-        return resume.fingerprint(unwrapped(self.dataset))
+        """The dataset's fingerprint. It is kept until an option of a loader is assigned, which may be its dataset."""
+        revisions = self._current_revisions()
+        if self._kept_fingerprint is None or self._kept_fingerprint[0] != revisions:
+            self._kept_fingerprint = revisions, resume.fingerprint(unwrapped(self.dataset))
+        return self._kept_fingerprint[1]
 
     @property
     def _epoch_sampler(self) -> EpochSampler | None:

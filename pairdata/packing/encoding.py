@@ -205,15 +205,20 @@ def _sampled_parts(pair: Pair) -> dict[str, Any]:
     """Return the ground truth between a pair's views, whatever their warps, as parts that `assemble` takes."""
     parts: dict[str, Any] = {"homography": pair.homography, "frames": _pinhole_frames(pair)}
     if pair.truth.matches is not None:
-        parts["corres"] = pair.matches(in_both_views=not pair.truth.is_listed)
-    if pair.closed_form is not None or pair.truth.is_listed or (pair.has_only_cameras and parts["frames"]):
+        parts["corres"] = pair.matches(in_both_views=not _is_only_matches(pair))
+    if pair.closed_form is not None or _is_only_matches(pair) or (pair.has_only_cameras and parts["frames"]):
         return parts
     backward = pair.reversed()
-    is_two_way = backward.truth.is_known and not backward.truth.is_listed
+    is_two_way = backward.truth.is_known and not _is_only_matches(backward)
     parts |= _sampled_direction(pair, "", is_two_way)
     if is_two_way:
         parts |= _sampled_direction(backward, "21", is_two_way)
     return parts
+
+
+def _is_only_matches(pair: Pair) -> bool:
+    """Return whether a pair's listed matches are all its ground truth. Occluders add dense labels of their own."""
+    return pair.truth.is_listed and not pair.view1.sprites
 
 
 def _sampled_direction(pair: Pair, suffix: str, is_two_way: bool) -> dict[str, Array]:

@@ -77,7 +77,7 @@ class PackFolder:
         except OSError as error:
             if error.errno not in _NO_ROOM:
                 raise
-            advice = "Make room, or move the folder, and run the same command to go on."
+            advice = "Make room, or move the folder, and run the same command to resume."
             raise OSError(error.errno, f"{self.path}: {error.strerror}. {advice}") from error
         finally:
             unfinished.unlink(missing_ok=True)

@@ -108,7 +108,8 @@ def encode_sample(loader: Loader, number: int, settings: PackOptions) -> Record:
     methods = {carried.key: carried.method for carried in plan.output.carry}
     identity = identity_record(plan.source, plan.name.split(" -> "), plan.scene, plan.labelled_by)
     pair = plan.pair.with_views(*plan.pair.views)  # It counts as changed, so its maps are cut as the loader cuts them.
-    return identity | pair_record(pair, settings.max_side, methods)
+    inherited = {"shrunk_to": plan.shrunk_to} if plan.shrunk_to else {}
+    return identity | inherited | pair_record(pair, settings.max_side, methods)
 
 
 def _map_names(dataset: Any, number: int) -> list[str]:

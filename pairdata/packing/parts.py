@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from ..loading.base import is_loader
 from ..transforms.core.arrays import Array
 from .items import Item, Items, encode_frame, encode_image, encode_pair, encode_points, encode_sample, encode_truth
 from .names import identity_record, portable_file, portable_folder
+from .splits import ImageNumbers
 
 Stored = Callable[[int], Record | None]  # Gives an item's record by its place, or None if it could not be read.
 
@@ -43,7 +44,7 @@ class Part:
         self.places = places
 
     def fingerprint(self) -> bytes:
-        """Return a hash of what the part holds. A stopped run goes on only with the same."""
+        """Return a hash of what the part holds. A stopped run resumes only if that is unchanged."""
         digest = hashlib.sha256()
         for place in self.places.tolist():
             digest.update(ascii(self.name(place)).encode())
@@ -52,7 +53,7 @@ class Part:
     def name(self, place: int) -> str:
         return portable_file(identify(self.dataset, place).name)
 
-    def tables(self, stored: Stored) -> Tables:
+    def tables(self, stored: Stored, numbers: ImageNumbers) -> Tables:
         raise NotImplementedError
 
 
@@ -64,7 +65,7 @@ class ImagesPart(Part):
     def name(self, place: int) -> str:
         return portable_file(image_name(self.dataset, place))
 
-    def tables(self, stored: Stored) -> Tables:
+    def tables(self, stored: Stored, numbers: ImageNumbers) -> Tables:
         is_kept = np.array([stored(item) is not None for item in self._items])
         records = (
             {"name": self.name(place), **record}
@@ -89,9 +90,20 @@ class _PairsPart(Part):
         identity = identify(self.dataset, int(self.places[number]))
         return identity_record(identity.origin, identity.names, identity.scene, identity.labelled_by)
 
-    def tables(self, stored: Stored) -> Tables:
+    def _original_images(self, number: int, record: Record) -> Iterable[Hashable]:
+        """Return an identifier for each image that the part's pair with that number was made from."""
+        place = int(self.places[number])
+        if is_loader(self.dataset):
+            return [(record["source"], name) for name in record["names"]]
+        if isinstance(self.dataset, PairDataset):
+            return self.dataset.images_in_item(place)
+        return [("pair", place)]
+
+    def tables(self, stored: Stored, numbers: ImageNumbers) -> Tables:
         is_kept, truths = np.zeros(len(self.places), bool), Counter[str]()
         facts = {"kind": "pairs", "source": "", "is_shrunk": False, "forms_clips": self.forms_clips}
+        if not is_loader(self.dataset):
+            facts["shrunk_to"] = identify(self.dataset, int(self.places[0])).shrunk_to
 
         def records() -> Iterator[Record]:
             for number in range(len(self.places)):
@@ -100,7 +112,9 @@ class _PairsPart(Part):
                     truths[_kind_of_truth(record)] += 1
                     facts["source"] = facts["source"] or record["source"]
                     facts["is_shrunk"] = facts["is_shrunk"] or any("is_shrunk" in each for each in record["images"])
-                    yield record
+                    if "shrunk_to" in record:  # A loader has made the sample from a shrunk pack.
+                        facts["shrunk_to"] = record.pop("shrunk_to")
+                    yield record | {"original_images": numbers.of(self._original_images(number, record))}
 
         lines = _lines(records())
         return Tables({**facts, **_facts_of(self.origin), "ground_truth": truths}, {"pairs": lines}, is_kept)
@@ -168,7 +182,7 @@ class ScenesPart(Part):
             digest.update(ascii(portable_file(frame.image)).encode() + np.asarray(frame.pose).tobytes())
         return digest.digest()
 
-    def tables(self, stored: Stored) -> Tables:
+    def tables(self, stored: Stored, numbers: ImageNumbers) -> Tables:
         table = self.origin.scene_table
         is_read = np.zeros(len(table.frames), bool)
         is_read[self._frames] = [stored(item) is not None for item in self._frame_items]
@@ -195,6 +209,7 @@ class ScenesPart(Part):
             "times": table.times()[frames],
             "has_depth": table.frames.have_depth()[frames],
             "edges": edges,
+            "original_images": np.array(numbers.of(map(self.origin.identify_frame, frames.tolist())), np.int64),
         }
         if table.overlaps is not None:
             members["overlaps"] = table.overlaps[indices]
@@ -211,6 +226,7 @@ class ScenesPart(Part):
             "source": identity.origin,
             "labelled_by": identity.labelled_by,
             "is_shrunk": is_shrunk,
+            "shrunk_to": identity.shrunk_to,
             "has_overlaps": "overlaps" in members,
             "has_points": "points" in members,
             **_facts_of(self.origin),

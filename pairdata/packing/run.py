@@ -1,13 +1,14 @@
 """`pack`: write a dataset as a few large files that load quickly."""
 
 import hashlib
+import json
 import math
 import os
 import shutil
 import sys
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from tqdm import tqdm
@@ -15,13 +16,16 @@ from tqdm import tqdm
 from ..audit.report import Report
 from ..cores import cores
 from ..datasets.base import checked_images, image_count
+from ..datasets.images import ListedImages
+from ..datasets.interfaces import ImageSource, PairSource
+from ..datasets.listed.base import ListedPairs
 from ..datasets.packed.dataset import Packed
 from ..datasets.packed.index import DESCRIPTION, FORMAT, INDEX, VERSION, Record, Records
 from ..datasets.pairs import checked_pairs, has_fixed_pairs
 from ..errors import READ_ERRORS, DataError, ExpectedDataError, StrPath, warn
 from ..io.storage.paths import is_url, without_credentials
 from ..io.text.lines import counted
-from ..loading.base import is_loader
+from ..loading.base import Loader, is_loader, with_all_members
 from ..loading.mix import pairs_of
 from ..loading.parallel import in_parallel
 from ..planning.several_views import ViewsSpec
@@ -36,20 +40,23 @@ from .folder import PackFolder, shard_name
 from .items import Encoder, Items, PackOptions
 from .parts import Part, parts_of
 from .skipping import faulty_pairs
+from .splits import ImageNumbers, sort_keys
 
 # A stop loses the shard that is being written. So a pack has 16 shards, unless they would then be tiny or huge.
 _USUAL_SHARDS, _LEAST_SHARD_BYTES, _MOST_SHARD_BYTES = 16, 64_000_000, 2_000_000_000
 _SAMPLED_ITEMS = 6  # Of each kind, for the estimate of the size.
 _LEAST_SIDE = 16
 
+OnUnreadable = Literal["raise", "skip"]
+
 
 def pack(
-    dataset: Any,
+    dataset: PairSource | ImageSource | Loader,
     folder: StrPath,
     *,
     max_side: int | None = None,
     skip: Report | StrPath | None = None,
-    on_error: str = "raise",
+    on_error: OnUnreadable = "raise",
     seed: int = 0,
     workers: int | None = None,
     progress: bool = True,
@@ -90,7 +97,7 @@ def pack(
     settings = PackOptions(
         None if max_side is None else whole_number("max_side", max_side, _LEAST_SIDE), whole_number("seed", seed)
     )
-    skips_unreadable = one_of("on_error", on_error, ("raise", "skip")) == "skip"
+    skips_unreadable = one_of("on_error", on_error, get_args(OnUnreadable)) == "skip"
     if workers is None:  # The ranks on one machine share its cores.
         workers = max(1, cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
     with on_cpu():
@@ -120,6 +127,7 @@ class _PackRun:
         self, folder: PackFolder, dataset: Any, skip: Any, settings: PackOptions, skips_unreadable: bool
     ) -> None:
         self._folder = folder
+        self._dataset = dataset
         self._holds = "pairs" if is_loader(dataset) or hasattr(dataset, "get_pair") else "images"
         length = int(dataset.npairs) if hasattr(dataset, "get_pair") else image_count(dataset)
         self._faulty = [] if skip is None else faulty_pairs(pairs_of(dataset), skip)
@@ -130,7 +138,9 @@ class _PackRun:
         self._skips_unreadable = skips_unreadable
         self._items = Items(settings)
         self._parts = parts_of(dataset, places, self._items)
-        digest = hashlib.sha256(ascii((literal(dataset), settings, len(self._items.listed))).encode())
+        digest = hashlib.sha256(
+            ascii((literal(dataset), _users_settings(dataset), settings, len(self._items.listed))).encode()
+        )
         for part in self._parts:
             digest.update(part.fingerprint())
         self._fingerprint = digest.hexdigest()
@@ -141,6 +151,11 @@ class _PackRun:
         shards = [range(start, min(start + per_shard, count)) for start in range(0, count, per_shard)]
         missing = [number for number in range(len(shards)) if not self._folder.has(shard_name(number))]
         if description["is_finished"] and not missing and self._folder.has(INDEX):
+            if rank_and_world()[0] == 0:
+                warn(
+                    f"{self._folder.path} already holds this pack, so nothing was written. If the dataset's files have "
+                    "changed since, remove the folder and pack again."
+                )
             return
         if description["is_finished"]:
             with self._folder.locked(DESCRIPTION):
@@ -197,8 +212,8 @@ class _PackRun:
         description = self._folder.description() or {}
         if description.get("fingerprint") != self._fingerprint:
             raise DataError(
-                f"{self._folder.path}: holds a pack of other data, or with other options. To go on with that, give "
-                "them just as they were written. Otherwise name a new folder."
+                f"{self._folder.path}: holds a pack of other data, or with other options. To resume that pack, pass "
+                "the same data and options. Otherwise name a new folder."
             )
         return description
 
@@ -223,7 +238,7 @@ class _PackRun:
             return result
         message, is_expected = result
         if not self._skips_unreadable and not is_expected:
-            raise DataError(f"{message}. To leave out what cannot be read, go on with --on-error skip.")
+            raise DataError(f"{message}. To leave out what cannot be read, run again with --on-error skip.")
         warn(f"{message}. It is left out of the pack.")
         return {"is_unreadable": True}
 
@@ -239,17 +254,23 @@ class _PackRun:
         part_of = np.full(self._length, -1, np.int32)
         all_facts: list[Record] = []
         unreadable: list[tuple[Part, int]] = []
+        numbers = ImageNumbers()
         for part in self._parts:
-            facts, tables, is_kept = part.tables(stored)
+            facts, tables, is_kept = part.tables(stored, numbers)
             unreadable += [(part, place) for place in part.places[~is_kept].tolist()]
             if is_kept.any():
                 members += [(f"{len(all_facts)}/{name}", table) for name, table in tables.items()]
                 part_of[part.places[is_kept]] = len(all_facts)
-                shrunk_to = self._items.settings.max_side if facts.pop("is_shrunk") else 0
+                shrunk_to = facts.get("shrunk_to", 0)  # The original may be a shrunk pack itself.
+                if facts.pop("is_shrunk"):
+                    shrunk_to = self._items.settings.max_side
                 all_facts.append(facts | {"shrunk_to": shrunk_to})
         if not all_facts:
             raise DataError(f"none of the {self._holds} can be read, so {self._folder.path} holds no pack")
-        self._folder.write_index([*members, ("part_of_pair", part_of[part_of >= 0])])
+        members.append(("part_of_pair", part_of[part_of >= 0]))
+        keys = sort_keys(self._dataset, np.flatnonzero(part_of >= 0)) if self._holds == "pairs" else {}
+        members.append(("sort_keys", json.dumps(keys).encode() + b"\n"))
+        self._folder.write_index(members)
 
         left_out = []
         faulty = [(self._parts[0], place) for place in self._faulty]
@@ -259,7 +280,31 @@ class _PackRun:
                 left_out.append({"reason": reason, "count": len(lost), "example": part.name(place)})
         files = self._folder.sizes([INDEX, *map(shard_name, range(shard_count))])
         finished = {"is_finished": True, "parts": all_facts, "left_out": left_out, "files": files}
-        self._folder.save_description(description | finished)
+        self._folder.save_description(description | finished | {"cautions": _cautions(self._dataset)})
+
+
+def _cautions(dataset: Any) -> list[str]:
+    """Return the reasons why the labels may be wrong. They lose their examples, which may tell where the files were."""
+    cautions = []
+    for member in with_all_members(dataset):
+        if isinstance(member, Packed | ListedPairs | ListedImages):
+            cautions += [note.text for note, _ in member.own_summary().notes.of("caution")]
+    return list(dict.fromkeys(cautions))
+
+
+def _users_settings(dataset: Any) -> list[Any]:
+    """Return the plain attributes of a user's own datasets, whose `repr` need not show their arguments."""
+    settings = []
+    for member in with_all_members(dataset):
+        if not type(member).__module__.startswith("pairdata."):
+            attributes = sorted(getattr(member, "__dict__", {}).items())
+            settings.append([(name, value) for name, value in attributes if _is_setting(name, value)])
+    return settings
+
+
+def _is_setting(name: str, value: Any) -> bool:
+    values = value if isinstance(value, tuple) else [value]
+    return not name.startswith("_") and all(isinstance(each, str | int | float | os.PathLike) for each in values)
 
 
 def _attempt(items: Items, place: int) -> Record | tuple[str, bool]:
@@ -281,4 +326,6 @@ def _bytes_in(value: Any) -> int:
 
 
 def _in_units(size: int) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
+    if size >= 1e9:
+        return f"{size / 1e9:,.1f} GB"
+    return f"{max(size / 1e6, 0.1):,.1f} MB"

@@ -23,7 +23,6 @@ from .norm_check import UsersNorm
 from .normalize import Normalize, normalised_crop, recognised
 
 SampleDict = dict[str, Any]  # A sample or batch while it is being built. Users see the types of `pairdata.types`.
-Sample = SampleDict
 ValidPixels = Literal["known", "visible"]
 
 

@@ -61,6 +61,6 @@ def _shown(dataset: Any, finding: Finding, seed: int, words: Sequence[str]) -> S
     if fixed is not None:
         plan = planned(PairLoader(dataset, seed=seed), finding.index)
         shown.fixed = from_plan(replace(plan, views=fixed), LONGEST)
-        shown.fixed.note = f"With the fix for {shown.note}"
+        shown.fixed.note = f"The fix is applied. Without it: {shown.note}"
         shown.fixed.command = shown.command
     return shown

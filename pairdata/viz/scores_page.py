@@ -46,6 +46,7 @@ def scores_page(result: Result, pairs: Sequence[AnsweredPair], model: str, spec:
         "heading": f"eval of {model} on {spec}",
         "model": model,
         "scope": f"Scores on {counted(len(result.rows), 'pair')}",
+        "protocol": f"protocol: {protocol.name}",
         "selection": _selection(len(pairs), len(result.rows)),
         "scores": scores,
         "method": method_lines(protocol, result.coverage),

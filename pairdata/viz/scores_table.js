@@ -5,7 +5,7 @@ function scoreCard({ name, value, unit, better, family, text }) {
   const card = element(
     "div",
     "card",
-    element("span", "", name),
+    element("span", "", name === "median_error" ? `${name} (mean over pairs)` : name),
     element("strong", "", hasUnit ? `${value} ${unit}` : value),
     element("span", "faint", `${better} is better`),
   );
@@ -53,6 +53,7 @@ function drawCurve({ points, items, unit }) {
 
 function showScores() {
   byId("scope").textContent = data.scope;
+  byId("protocol").textContent = data.protocol;
   byId("cards").append(...data.scores.map(scoreCard));
   showText("notes", data.notes.join(" "));
   byId("scores").tBodies[0].append(...data.scores.map(scoreRow));

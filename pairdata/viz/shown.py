@@ -10,7 +10,7 @@ import torch
 
 from ..planning.plan import Plan, SampleSpec
 from ..samples.normalize import tensor2img
-from ..samples.sample import Sample, render_sample
+from ..samples.sample import SampleDict, render_sample
 from ..samples.sealed import SealedBatch
 from ..transforms.core.arrays import Array
 from ..transforms.geometry.matrices import at_most, corners, inside, resizing
@@ -170,7 +170,7 @@ def fitted(view: View, longest: int) -> View:
     return view.warped(resizing(view.size, size), size)
 
 
-def _direction(sample: Sample, pair: Pair, link: Link) -> DirectionMap:
+def _direction(sample: SampleDict, pair: Pair, link: Link) -> DirectionMap:
     """Return a sample's labels in the direction of `link`."""
     aflow = sample[link.key("aflow")]
     visible = sample[link.key("visible")]

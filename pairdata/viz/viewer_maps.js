@@ -63,7 +63,7 @@ function maskFigure(side) {
   const { status } = pair.labels[side];
   const canvas = pointableMap(side, (pixel) => STATUS_COLOURS[status[pixel]]);
   let caption = `Mask of image ${side + 1}`;
-  if (side === 1 && pair.isBackwardDerived) caption += ", completed from the flow";
+  if (side === 1 && pair.isBackwardDerived) caption += ", with its gaps filled from the forward flow";
   return mapFigure(`mask${side + 1}`, canvas, caption);
 }
 
@@ -71,7 +71,7 @@ function maskLegend(side) {
   const { counts, status } = pair.labels[side];
   const legend = element("p", "", element("b", "", `Mask of image ${side + 1}:`));
   counts.forEach((count, code) => {
-    const name = code === VISIBLE && !pair.knowsOcclusion ? "in view, occluded or not" : STATUS_NAMES[code];
+    const name = code === VISIBLE && !pair.knowsOcclusion ? "in view (occlusion unknown)" : STATUS_NAMES[code];
     if (count) legend.append(legendKey(STATUS_COLOURS[code], `${name} ${percentage(count / status.length)}`));
   });
   return legend;

@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from benchmarks import colours_as_flow, kitti_test_set
 from helpers import REAL, Images, Pairs, is_exact, loader_errors, save, waves
 from PIL import Image
 from scene import frames
@@ -353,3 +354,84 @@ def test_a_pair_costs_no_stat_and_at_most_two_reads_for_each_file(traced, tmp_pa
         patched.setattr(os, "stat", None)
         assert torch.is_tensor(loader[len(loader) - 1]["img1"])
     assert 0 < len(reads) <= 2 * 4
+
+
+def test_occluders_keep_their_dense_labels_on_listed_matches(table, tmp_path):
+    what = "aflow visible occlusion_known"
+    loader = PairLoader(table.subset([4]), 48, distort="RandomOccluders(2, (0.3, 0.3))", what=what, seed=0)
+    original, packed = loader[0], PairLoader(pack(loader, tmp_path / "pack"), what=what)[0]
+    assert np.isfinite(original["aflow"][0]).sum() > 200  # There are only 40 matches.
+    np.testing.assert_allclose(packed["aflow"], original["aflow"], atol=1e-3)
+    np.testing.assert_array_equal(packed["visible"], original["visible"])
+
+
+def two_way_table(root, count):
+    """Each of `count` scenes has a pair in both directions. All images are equal, and no scene is named."""
+    rows = ["img1,img2"]
+    for k in range(count):
+        for side in "ab":
+            save(root / f"{side}{k}.png", waves((32, 24)))
+        rows += [f"a{k}.png,b{k}.png", f"b{k}.png,a{k}.png"]
+    return p.PairList(save(root / "pairs.csv", "\n".join(rows)))
+
+
+def names_in(dataset):
+    return [sample["name"] for sample in PairLoader(dataset, what="name")]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_crops_of_one_image_stay_on_one_side_of_a_split(tmp_path, seed):
+    loader = PairLoader(two_way_table(tmp_path, 4), 16, distort="PixelNoise()", seed=0)
+    parts = pack(loader, tmp_path / "pack").split(0.5, seed)
+    first, second = ({image for name in names_in(part) for image in name.split(" -> ")} for part in parts)
+    assert len(first) == len(second) == 4
+    assert first.isdisjoint(second)
+
+
+def test_a_seed_splits_a_pack_as_it_splits_the_original(tmp_path):
+    scenes = [p.PosedFrames(*frames(tmp_path / name, 2), depth_scale=1) for name in ("z/a", "y/b", "x/c")]
+    original = p.CatPairDataset(two_way_table(tmp_path, 3), *scenes)
+    packed = pack(original, tmp_path / "pack")
+    for seed in range(6):
+        assert packed.split(0.5, seed)[0].indices.tolist() == original.split(0.5, seed)[0].indices.tolist()
+    assert packed.summary().frames == 12
+
+
+def test_a_pack_of_a_shrunk_pack_is_still_called_shrunk(table, tmp_path):
+    shrunk = pack(table.subset([0]), tmp_path / "shrunk", max_side=48)
+    for name, again in {"dataset": shrunk, "loader": PairLoader(shrunk)}.items():
+        packed = pack(again, tmp_path / name)
+        assert "over 48 px were shrunk" in str(packed.summary())
+        assert "shrunk to 48 px" in str(p.evaluate(packed, "dis"))
+
+
+class Shifted:
+    npairs = 1
+
+    def __init__(self, shift):
+        self.shift = shift
+
+    def get_pair(self, i, output=()):
+        scene = waves((64, 32))
+        return scene[:, :48], scene[:, self.shift :][:, :48], {"flow": np.full((32, 48, 2), (-self.shift, 0.0))}
+
+
+def test_an_earlier_pack_is_never_returned_in_silence(tmp_path):
+    pack(Shifted(8), tmp_path / "pack")
+    with pytest.raises(DataError, match="other data"):
+        pack(Shifted(4), tmp_path / "pack")
+    with pytest.warns(UserWarning, match="already holds this pack"):
+        pack(Shifted(8), tmp_path / "pack")
+
+
+def test_the_originals_cautions_come_along(table, tmp_path):
+    with pytest.warns(UserWarning, match="taken for aligned pairs"):
+        pairs = p.PairList(save(tmp_path / "table/doubtful.csv", "img1,img2,flow\n0.png,1.png,\n"))
+    with pytest.warns(UserWarning, match="taken for aligned pairs.*dataset that was packed"):
+        pack(pairs, tmp_path / "pack")
+
+
+def test_predicting_on_a_packed_test_set_says_that_it_gives_no_submission(tmp_path):
+    packed = pack(p.KittiFlow(kitti_test_set(tmp_path / "kitti", 1), split="test"), tmp_path / "pack")
+    with pytest.warns(UserWarning, match="Not a submission"):
+        assert not p.predict(packed, colours_as_flow, tmp_path / "out", progress=False).is_complete

@@ -111,3 +111,17 @@ def test_listed_pairs_that_share_images_form_ordered_scenes(tmp_path):
     assert [name[:-4] for name in table.frames.images] == ["f9", "f10", "f11", "x", "y", "z", "w"]
     assert table.edges.tolist() == [[1, 2], [3, 4], [0, 1], [3, 5], [3, 6], [2, 1]]
     assert table.is_ordered.tolist() == [True, False]
+
+
+def test_a_corner_origin_with_a_normalised_k_is_refused(tmp_path):
+    class Normalised(extend.PosedPairs):
+        def list_scenes(self, folder):
+            intrinsics = [[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]
+            yield [extend.PosedFrame("a.png", None, intrinsics, np.eye(4), corner_origin=True)] * 2, [(0, 1)]
+
+        def calibrated_size(self, intrinsics, size):
+            return 1, 1
+
+    save(tmp_path / "a.png", waves((32, 24)))
+    with pytest.raises(extend.DataError, match="corner_origin"):
+        PairLoader(Normalised(tmp_path), what="K1")[0]

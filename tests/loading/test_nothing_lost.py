@@ -278,3 +278,15 @@ def test_a_mix_of_datasets_can_be_told_from_a_mix_of_loaders(make):
         assert traits(copied(of_datasets)) == (True, True, True, False)
         assert traits(copied(of_loaders)) == (True, False, False, True)
     assert len(Mix.subset(of_datasets, [0, 1])) == 2
+
+
+def test_a_state_saved_after_assigning_the_dataset_resumes_with_that_dataset():
+    first, second = (p.auto_pairs(p.DemoImages(4, seed=seed)) for seed in (0, 1))
+    loader = p.PairLoader(first, 32, what="name", seed=0)
+    batches = p.threaded_loader(loader)
+    batches.state_dict()
+    loader.dataset = second
+    next(iter(batches))
+    resumed = p.threaded_loader(p.PairLoader(second, 32, what="name", seed=0))
+    resumed.load_state_dict(batches.state_dict())
+    assert len(list(resumed)) == 3

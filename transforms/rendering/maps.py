@@ -9,8 +9,6 @@ from .pixels import Plane
 from .sprite import topmost
 from .view import View
 
-METHODS = "nearest", "linear"
-
 
 def cut_map(view: View, name: str, method: str) -> Array:
     """Return the view of an (h, w[, C]) map of any resolution, as (H, W[, C]).

@@ -145,7 +145,9 @@ class NerfStudio(PosedPairs):
         if prefer is not None:
             one_of("prefer", prefer, get_args(CameraLevel))
         self._prefer = prefer
-        self._axes = None if axes is None else one_of("axes", axes, get_args(CameraAxes))
+        self._axes = axes
+        if axes is not None:
+            one_of("axes", axes, get_args(CameraAxes))
         if depth is None:
             self.harmless_folders = (*self.harmless_folders, "depth*")
         super().__init__(root, exif=exif, levels=levels, overlap=overlap, pairs_per_frame=pairs_per_frame, cache=cache)

@@ -14,7 +14,8 @@ from ...transforms.core.printing import call_text, literal
 from ...transforms.rendering.view import View
 from ..base import Dataset, Request, checked_index
 from ..pairs import Routed
-from ..summary import Contents
+from ..splitting import SplitUnits
+from ..summary import Contents, warn_of
 from .index import DESCRIPTION, MALFORMED, PackIndex, Records, check_whole, read_description
 from .parts import PackedRows, PackedScenes
 from .records import packed_view
@@ -57,6 +58,7 @@ class Packed(Dataset):
         with reading(f"{self.root}: the pack is damaged: {DESCRIPTION}", also=MALFORMED):
             check_whole(self.root, self._description)
             self._open()
+        warn_of(Packed.own_summary(self).notes, f"the pack {self.root}")
 
     def _open(self) -> None:
         raise NotImplementedError
@@ -67,12 +69,15 @@ class Packed(Dataset):
     def own_summary(self) -> Contents:
         description, notes = self._description, Notes()
         storage = "lossless"
-        if any(part["shrunk_to"] for part in description["parts"]):
-            storage = f"images over {description['max_side']} px were shrunk and stored as JPEG, and their maps rounded"
+        sides = [part["shrunk_to"] for part in description["parts"] if part["shrunk_to"]]
+        if sides:
+            storage = f"images over {min(sides)} px were shrunk and stored as JPEG, and their maps rounded"
         notes.convention("pack", storage, "read from the files")
         for entry in description["left_out"]:
             for _ in range(entry["count"]):
                 notes.leave_out(description["holds"][:-1], entry["example"], entry["reason"], is_expected=True)
+        for caution in description["cautions"]:
+            notes.caution(caution, "in the dataset that was packed")
         return Contents(notes)
 
 
@@ -121,6 +126,15 @@ class _PackedPairs(_OpenedPack, Routed):
     def _route_all(self, indices: Array) -> list[tuple[Any, Any, Array]]:
         parts, own = self._part_of[indices], self._place_in_part[indices]
         return [(part, parts == number, own[parts == number]) for number, part in enumerate(self.datasets)]
+
+    def split_units(self, indices: Array) -> SplitUnits:
+        """Give the scenes names that sort as in the original, so that a seed splits the pack as it split that."""
+        unit_of, units = super().split_units(indices)
+        keys = Records(PackIndex(self.root).text("sort_keys"))[0]
+        renamed = [(keys.get(scene, scene), images) for scene, images in units]
+        # These units hold no pair. They join a scene to the same scene in another pack, where it has another key.
+        links = [(key, [("scene", scene)]) for scene, key in keys.items()]
+        return SplitUnits(unit_of, [*renamed, *links])
 
     def own_summary(self) -> Contents:
         truths: dict[str, int] = {}

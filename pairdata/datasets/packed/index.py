@@ -45,7 +45,10 @@ def check_whole(folder: str, description: Record) -> None:
         found = size_of_zip(f"{folder}/{name}")
         if found != expected:
             fault = "is missing" if found is None else f"has {found:,} bytes in place of {expected:,}"
-            raise DataError(f"{folder}: the pack is damaged: {name} {fault}. Copy that file again.")
+            raise DataError(
+                f"{folder}: the pack is damaged: {name} {fault}. Copy that file again. Or remove it, and run the same "
+                "`pairdata pack` again."
+            )
 
 
 def size_of_zip(path: str) -> int | None:

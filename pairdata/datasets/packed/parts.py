@@ -22,10 +22,11 @@ from ..pairs import Identity, Provenance, StoredFile
 from ..posed.base import PosedPairs, projected_points
 from ..scenes.frame import PosedFrame
 from ..scenes.scene import SceneTable, checked_edges
-from ..splitting import SplitUnits
 from ..summary import Contents
 from .index import PackIndex, Record, Records
 from .records import packed_frame, packed_pair, packed_view
+
+_NOT_GROUND_TRUTH = "images", "names", "original_images", "scene", "source"
 
 
 class PackedPart(ListedPairs):
@@ -35,6 +36,7 @@ class PackedPart(ListedPairs):
         self.root = folder
         self.is_stereo = facts["is_stereo"]
         self.protocol: str | None = facts["protocol"]
+        self.is_test_set = self.protocol is not None and set(facts["ground_truth"]) == {"unknown"}
         self._facts = facts
 
     def image_record(self, i: int) -> Record:
@@ -50,8 +52,9 @@ class PackedPart(ListedPairs):
     def _has_own_images(self) -> bool:
         return True
 
-    def images_in_item(self, i: int) -> Iterable[Hashable]:
-        return [absolute(self.get_filename(2 * i + view)) for view in (0, 1)]
+    def _identified(self, original_image: int) -> Hashable:
+        """Return an identifier for the original's image with that number, which is unique across datasets."""
+        return absolute(self.root), original_image
 
     def own_summary(self) -> Contents:
         return Contents(Notes(), self._facts["ground_truth"])
@@ -89,6 +92,9 @@ class PackedRows(PackedPart):
     def describe_pair(self, i: int, request: Request) -> Pair:
         return packed_pair(self.root, self._listing[i], request)
 
+    def images_in_item(self, i: int) -> Iterable[Hashable]:
+        return map(self._identified, self._listing[i]["original_images"])
+
     def identify_pair(self, i: int, epoch: int) -> Identity:
         record = self._listing[i]
         names, labelled_by = tuple(record["names"]), record.get("labelled_by", "")
@@ -102,7 +108,7 @@ class PackedRows(PackedPart):
 
     def row_of(self, i: int) -> Record:
         record = self._listing[i]
-        truth = {key: cell for key, cell in record.items() if key not in ("images", "names", "scene", "source")}
+        truth = {key: cell for key, cell in record.items() if key not in _NOT_GROUND_TRUTH}
         return truth | {"maps": list(record.get("maps", {}).items())}
 
     def image_keys(self, i: int) -> list[Hashable]:
@@ -166,6 +172,7 @@ class PackedScenes(PackedPart, PosedPairs):
         overlaps = index.array("overlaps") if facts["has_overlaps"] else None
         frames: Any = self._frames
         self._listing = SceneTable(frames, edges, overlaps, *map(index.array, ("starts", "is_ordered", "times")))
+        self._original_images = index.array("original_images")
         self._points = Records(index.text("points")) if facts["has_points"] else None
 
     def image_record(self, i: int) -> Record:
@@ -184,12 +191,11 @@ class PackedScenes(PackedPart, PosedPairs):
                 files[f"depth{view}"] = StoredFile(f"{self.root}/{record['depth']['file']}")
         return Provenance(self, i, files)
 
-    def split_units(self, indices: Array) -> SplitUnits:
-        top = absolute(self.root)
-        return self.scene_table.split_units(indices, lambda number: f"{top}/{self._file_of_frame(number)}")
+    def images_in_item(self, i: int) -> Iterable[Hashable]:
+        return map(self.identify_frame, self.scene_table.edges[i].tolist())
 
-    def _file_of_frame(self, number: int) -> str:
-        return self._frames.records[number]["image"]["file"]
+    def identify_frame(self, number: int) -> Hashable:
+        return self._identified(int(self._original_images[number]))
 
     def describe_pair(self, i: int, request: Request) -> Pair:
         pair = self.describe_frames(self.scene_table.edges[i].tolist(), request).pair(0, 1)

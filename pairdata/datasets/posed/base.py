@@ -18,7 +18,7 @@ from ...io.maps.sizes import check_not_turned
 from ...io.notes import Notes
 from ...io.storage.folder import Folder
 from ...io.storage.listed_folder import ListedFolder
-from ...io.storage.paths import absolute, joined
+from ...io.storage.paths import absolute
 from ...io.store import MapFile, Reader, Store
 from ...transforms.core.arguments import interval, whole_number
 from ...transforms.core.arrays import Array, Size
@@ -311,8 +311,11 @@ class PosedPairs(ListedPairs):
     def split_units(self, indices: Array) -> SplitUnits:
         if not self.is_posed:
             return super().split_units(indices)
-        top, images = absolute(self.root), self.scene_table.frames.images
-        return self.scene_table.split_units(indices, lambda number: absolute(joined(top, images[number])))
+        return self.scene_table.split_units(indices, self.identify_frame)
+
+    def identify_frame(self, number: int) -> Hashable:
+        """Internal. Return an identifier for the image of a frame, which is unique across datasets."""
+        return absolute(self._path(self.scene_table.frames.images[number]))
 
     def scene_numbers(self, indices: Array) -> tuple[Array, list[str]]:
         frames = self.scene_table.frames if self.is_posed else None

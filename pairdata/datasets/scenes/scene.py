@@ -1,6 +1,6 @@
 """A scene, and the table that holds all the scenes of a dataset. The dataset's pairs are their edges."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -151,7 +151,7 @@ class SceneTable:
         frame = self.frames[number + step]
         return frame if frame.has_pose and frame.scene == self.frames.scene_of(number) else None
 
-    def split_units(self, indices: Array, identify: Callable[[int], str]) -> SplitUnits:
+    def split_units(self, indices: Array, identify: Callable[[int], Hashable]) -> SplitUnits:
         """Return the groups that `split` must keep together. A pair belongs to the scene of its first frame.
 
         The Python loops run over frames, and not over the far more numerous pairs. `identify` maps the number of a
@@ -172,7 +172,7 @@ class SceneTable:
         is_own[first] = is_own[second[~crosses]] = True
         own = np.flatnonzero(is_own)
         reached = np.unique(unit_of_pair[crosses].astype(np.int64) * frame_count + second[crosses])
-        images_of_unit: list[list[str]] = [[] for _ in units]
+        images_of_unit: list[list[Hashable]] = [[] for _ in units]
         for unit_numbers, frame_numbers in ((unit_of_frame[own], own), np.divmod(reached, frame_count)):
             for unit, number in zip(unit_numbers.tolist(), frame_numbers.tolist(), strict=True):
                 images_of_unit[unit].append(identify(number))
