@@ -33,11 +33,7 @@ class Tables(NamedTuple):
 
 
 class Part:
-    """Some pairs or images of `dataset`, all from one origin.
-
-    Attributes:
-        places: Their indices in `dataset`, in rising order.
-    """
+    """Some pairs or images of `dataset`, all from one origin. `places` are their indices, in rising order."""
 
     def __init__(self, dataset: Any, places: Array) -> None:
         self.dataset = dataset

@@ -53,9 +53,13 @@ def match_tiles(
     Args:
         images: The two pictures to draw on, which may be shrunk.
         sizes: The sizes of the images that the points refer to.
-        xy1, xy2: The predicted matches, (N, 2) each.
+        xy1: The matches' points in image 1, (N, 2).
+        xy2: Their predicted points in image 2, (N, 2).
         truth: Where the points `xy1` truly are in image 2, (N, 2), with NaN where that is unknown.
         errors: The error of each match, (N,), with NaN where it is not judged.
+
+    Returns:
+        A captioned picture of each image.
     """
     canvas1, canvas2 = ((image * 0.6).astype(np.uint8) for image in images)
     starts = _on_canvas(xy1, sizes[0], canvas1)

@@ -50,7 +50,7 @@ def test_a_folder_that_may_not_be_read_is_reported(tmp_path, monkeypatch):
 
     (locked / "transforms.json").unlink()
     monkeypatch.setattr(os, "scandir", refusing)
-    with pytest.warns(UserWarning, match="1 folders may not be read.*locked"):
+    with pytest.warns(UserWarning, match="folders that may not be read.*locked"):
         assert len(p.NerfStudio(tmp_path)) == 6
 
 

@@ -288,7 +288,7 @@ def test_a_run_goes_on_after_a_full_disk(table, tmp_path, small_shards, monkeypa
         add(archive, name, data)
 
     monkeypatch.setattr(pack_folder, "_add", add_until_full)
-    with pytest.raises(OSError, match="run the same command to go on"):
+    with pytest.raises(OSError, match="run the same command to resume"):
         pack(table, tmp_path / "stopped")
     with pytest.raises(DataError, match="stopped: the pack is unfinished"):
         Packed(tmp_path / "stopped")

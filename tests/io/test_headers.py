@@ -92,7 +92,7 @@ def test_pictures_that_a_listing_leaves_out_are_named(tmp_path):
         assert len(ImgFolder(tmp_path / "a")) == 1
     (tmp_path / "a/2.JXL").write_bytes(b"\xff\x0a" + bytes(40))
     for listing in (lambda: ImgFolder(tmp_path / "a"), lambda: PairFolders(tmp_path / "a", tmp_path / "b")):
-        with pytest.warns(match=r"1 pictures are \.jxl files .* left out, such as 2\.JXL"):
+        with pytest.warns(match=r"pictures that are \.jxl files .* left out, which here is only 2\.JXL"):
             listing()
     with pytest.raises(DataError, match=r"2\.JXL: not an image"):
         ImgFolder(tmp_path / "a", exts="jxl").get_image(0)
