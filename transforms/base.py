@@ -1,6 +1,8 @@
 """The base of all transforms. A transform changes a view, can be called on its own, and prints as its spec."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any, TypeVar, dataclass_transform
 
 import cv2
@@ -8,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from .core.arguments import as_plain
-from .core.printing import PrintsAsSpec, literal
+from .core.printing import PrintsAsSpec, call_text, literal
 from .core.randomness import Rng
 from .core.torch_modes import on_cpu
 from .core.user_code import ambient_rng
@@ -36,6 +38,11 @@ class Transform(PrintsAsSpec):
     transform out, call it on an image.
     """
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "__init__" in vars(cls) and not cls.__module__.startswith("pairdata."):
+            cls.__init__ = _recording_its_call(vars(cls)["__init__"])  # type: ignore[method-assign]
+
     def apply(self, view: View, rng: Rng) -> View:
         """Return the changed view. All random numbers must be drawn from `rng`."""
         raise NotImplementedError
@@ -57,7 +64,19 @@ class Transform(PrintsAsSpec):
             return call_alone(input, lambda view: self.apply(view, generator), opencv_filter(self), repr(self))
 
     def __repr__(self) -> str:
-        return spec_of(self)
+        return vars(self).get("_call") or spec_of(self)
+
+
+def _recording_its_call(init: Callable[..., None]) -> Callable[..., None]:
+    """Wrap the `__init__` of a user's transform, so that the transform prints the arguments that it was made with."""
+
+    @functools.wraps(init)
+    def recording_init(self: Transform, /, *args: Any, **kwargs: Any) -> None:
+        if type(self).__init__ is recording_init:  # Otherwise a subclass is calling, with arguments of its own choice.
+            vars(self)["_call"] = call_text(type(self).__name__, *args, **kwargs)
+        init(self, *args, **kwargs)
+
+    return recording_init
 
 
 def opencv_filter(transform: Transform) -> int:

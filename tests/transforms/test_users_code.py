@@ -315,3 +315,46 @@ def test_both_stays_one_draw_when_a_users_transform_makes_the_sizes_differ():
     pairs.pairs[0][0][:, 40:] = 0
     for first, second in both_images(pairs, [trim, "RandomCrop(40), RandomFlip()"]):
         assert (first[0, 0, 1] > first[0, 0, 0]) == (second[0, 0, 1] > second[0, 0, 0])
+
+
+class Slide(pairdata.extend.GeometricTransform):
+    def __init__(self, centimetres=1, *, is_down=False):
+        self.shift = [0, 2 * centimetres] if is_down else [2 * centimetres, 0]
+
+    def draw(self, size, rng):
+        return np.array([[1, 0, self.shift[0]], [0, 1, self.shift[1]], [0, 0, 1]]), size
+
+
+class SlideFar(Slide):
+    def __init__(self, metres):
+        super().__init__(100 * metres)
+
+
+def test_a_users_transform_prints_the_call_that_rebuilds_it(monkeypatch):
+    monkeypatch.setitem(pairdata.transforms.spec.REGISTERED, "Slide", Slide)
+    assert (repr(Slide()), repr(SlideFar(2))) == ("Slide()", "SlideFar(2)")
+    assert repr(pickle.loads(pickle.dumps(Slide(3)))) == "Slide(3)"
+    pairs = pairdata.SyntheticPairDataset(pairdata.DemoImages(1), distort=Slide(3, is_down=True))
+    rebuilt = pairdata.from_spec(repr(PairLoader(pairs, what="flow")))
+    assert rebuilt[0]["flow"][:, 10, 10].tolist() == [0, 6]
+
+
+def test_a_mapping_with_no_inverse_is_refused():
+    class Bare(pairdata.extend.GeometricTransform):
+        def draw(self, size, rng):
+            return (lambda x, y: (x + 1, y)), size
+
+    with pytest.raises(TypeError, match=r"Bare\(\) drew has no method inverse"):
+        Bare()(Image.new("RGB", (8, 8)))
+
+
+def test_an_effect_whose_on_batch_takes_self_is_refused():
+    class Bound(pairdata.Effect):
+        def draw(self, rng):
+            return []
+
+        def on_batch(self, images, params):
+            return images
+
+    with pytest.raises(TypeError, match=r"Bound\.on_batch must be a @staticmethod"):
+        Bound()(Image.new("RGB", (8, 8)))

@@ -158,7 +158,11 @@ def check_pixels(name: str, size: Size, max_side: float = math.inf) -> None:
 def suggestion(word: Any, known: Collection[str]) -> str:
     """Return a sentence that suggests the known name nearest to `word`, or lists all names if none is near."""
     by_lower = {name.lower(): name for name in known}
-    nearest = difflib.get_close_matches(str(word)[:100].lower(), by_lower, n=1)
+    typed = str(word)[:100].lower()
+    variants = [name for lower, name in by_lower.items() if lower.startswith(f"{typed}-")]
+    if len(variants) > 1:  # The word is the common start of several names, as "hpatches" is.
+        return f"Choose from: {', '.join(map(repr, variants))}."
+    nearest = difflib.get_close_matches(typed, by_lower, n=1)
     if nearest:
         return f"Did you mean {by_lower[nearest[0]]!r}?"
     return f"Choose from: {', '.join(map(repr, known))}."

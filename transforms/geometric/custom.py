@@ -58,6 +58,11 @@ class GeometricTransform(Transform):
             if not callable(mapping):
                 matrix = checked_matrix(mapping, f"the matrix that {self!r} drew")
                 return view.warped(_with_visible_sign(matrix, view.size), size)
+            if not hasattr(mapping, "inverse"):
+                raise TypeError(
+                    f"the mapping that {self!r} drew has no method inverse(), which pairdata needs to resample the "
+                    "image. Return an object that has that method, or a (3, 3) matrix."
+                )
             warp = Warp.deformed(_Broadcasting(mapping))
             if _has_wrong_inverse(warp, view.size):
                 raise ValueError(

@@ -1,5 +1,6 @@
 """Photometric transforms that can run on one crop in a worker or on a whole batch on the device."""
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -45,7 +46,8 @@ class Effect(Transform):
         True
     """
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
         # A parent's fast `on_image` mirrors the parent's `on_batch`. A class that overrides only `on_batch` must
         # therefore go back to the generic `on_image`.
         for base in cls.__mro__:
@@ -152,6 +154,11 @@ def _is_built_in(code: object) -> bool:
 def applied(effect: type[Effect], images: torch.Tensor, params: torch.Tensor) -> torch.Tensor:
     """Run `on_batch` from uint8 to uint8. Rounding and saturating after every step makes worker and device agree."""
     if not _is_built_in(effect.on_batch):  # The built-in effects also take uint8, which spares a pass.
+        if "self" in inspect.signature(effect.on_batch).parameters:
+            raise TypeError(
+                f"{effect.__name__}.on_batch must be a @staticmethod that takes (images, params), because one call "
+                "serves many samples. Have `draw` return any setting that it needs."
+            )
         images = images.to(torch.float32, memory_format=torch.contiguous_format)
     result = effect.on_batch(images, params)
     if result.dtype == torch.uint8:
