@@ -115,8 +115,8 @@ def samples(data: Path, folder: Path) -> Iterator[tuple[str, Planted]]:
         yield name, in_flow(p.HPatches(data / "homography/oxford_affine" / name), 1)
     for index, name in enumerate(("RubberWhale", "Venus")):
         yield name, in_flow(p.MiddleburyFlow(data / "flow/middlebury").subset([index]))
-    for name in ("clean", "final"):
-        yield f"Sintel {name}", in_flow(p.Sintel(data / "flow/sintel/training", name))
+    yield "Sintel clean", in_flow(p.Sintel(data / "flow/sintel/training", "clean"))
+    yield "Sintel final", in_flow(p.Sintel(data / "flow/sintel/training", "final"))
     yield "KITTI flow", in_flow(p.KittiFlow(data / "flow/kitti2015"))
     yield "FlyingChairs", in_flow(p.FlyingChairs(data / "flow/flyingchairs"))
     yield "Motorcycle", in_flow(p.MiddleburyStereo(data / "stereo/middlebury2014"))

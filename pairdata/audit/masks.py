@@ -43,9 +43,10 @@ def _labelled_holes(evidence: Evidence) -> Iterator[Guess]:
     values, counts = np.unique(stored[np.isfinite(stored)], return_counts=True)
     commonest = values[counts.argsort()[-1:]].tolist()  # This list is empty if no value is known.
     least_tolerance = 0 if evidence.is_posed else 0.3
+    outlying = [] if evidence.is_posed else _outlying_flow(values)
 
-    # A marker is commoner than any real value, or else it is zero.
-    for marker in {*commonest, 0j}:
+    # A marker is commoner than any real value, or far larger, or else it is zero.
+    for marker in {*commonest, *outlying, 0j}:
         is_hole = stored == marker
         is_similar = np.abs(stored - marker) < max(0.02 * abs(marker), least_tolerance)
         # A marker stands apart from all other values, whereas a flat surface also has many similar values.
@@ -58,6 +59,14 @@ def _labelled_holes(evidence: Evidence) -> Iterator[Guess]:
         printed = f"{marker.real:g}" if evidence.is_posed else f"({marker.real:g}, {marker.imag:g})"
         detail = f"{is_hole.mean():.0%} of the labels hold {printed}, and do not align while the others do"
         yield Guess(Mistake("holes are labelled", detail, ("holes", marker.real, marker.imag)), score)
+
+
+def _outlying_flow(values: Array) -> list[complex]:
+    """Return a list of the longest of some distinct flow vectors, if it is over twice as long as any other."""
+    by_length = values[np.abs(values).argsort()]
+    if len(by_length) > 1 and abs(by_length[-1]) > 2 * abs(by_length[-2]):
+        return [complex(by_length[-1])]
+    return []
 
 
 def _inverted_occlusion(evidence: Evidence) -> Iterator[Guess]:

@@ -339,6 +339,16 @@ def test_a_fix_that_spoils_another_row_is_not_offered(stereo, names, checked):
     assert all("would spoil line 4" in fault.detail for fault in faults)
 
 
+@pytest.mark.parametrize("marker", [255, 999])
+def test_a_large_marker_of_holes_is_found_although_a_real_value_is_commoner(stereo, marker):
+    disparity = np.load(stereo / "left.npy")
+    disparity = np.round(disparity * 2) / 2
+    disparity[40:60, 100:125] = marker  # This is 2% of the map.
+    save(stereo / "marked.npy", disparity)
+    faults = audit(disparity_table(stereo, ["marked"])).faults
+    assert [(fault.cause, fault.fix) for fault in faults] == [("holes are labelled", f"no_data={marker}")]
+
+
 def test_a_fix_that_mends_the_unchecked_rows_too_is_offered(stereo):
     assert audit(disparity_table(stereo, ["half"] * 3).subset([1])).faults[0].fix == "disparity_scale=0.5"
 
