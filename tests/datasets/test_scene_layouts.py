@@ -301,6 +301,13 @@ def test_colmap_with_reduced_images(tmp_path):
             PairLoader(Colmap(tmp_path, 1, images=images))[0]
 
 
+def test_a_frame_that_alone_has_no_depth_map_is_named(tmp_path):
+    layouts.colmap(tmp_path, traced())
+    (tmp_path / "stereo/depth_maps/1.png.geometric.bin").unlink()
+    with pytest.warns(UserWarning, match=r"lack the depth map .* \(images/1.png\)"):
+        Colmap(tmp_path, 1)
+
+
 def test_colmap_refuses_a_panorama(tmp_path):
     save(tmp_path / "sparse/cameras.txt", "1 EQUIRECTANGULAR 320 160 320 160\n")
     save(tmp_path / "sparse/images.txt", "1 1 0 0 0 0 0 0 1 a.png\n\n")

@@ -16,7 +16,7 @@ from ..scenes.frame_table import FrameTable
 from ..scenes.saved import ReadScenes
 from ..scenes.scene import Scene, checked_edges, checked_overlaps
 from .conventions import note_conventions
-from .doubts import note_doubtful_poses, with_one_handedness
+from .doubts import note_doubtful_poses, note_missing_depth, with_one_handedness
 
 NO_POSE = "have no pose"
 LACK_A_FILE = "are listed, but lack a file,"
@@ -51,16 +51,17 @@ def checked_scenes(scenes: Iterable[Scene], folder: ListedFolder, checks: SceneC
             folder.notes.leave_out("scene", folder.path(name), "have no frames")
         is_usable = np.array([_is_usable(frame, folder, checks.skips_missing) for frame in frames], bool)
         is_usable = with_one_handedness(frames, is_usable, folder.notes)
-        note_doubtful_poses([frames[number] for number in np.flatnonzero(is_usable)], folder.notes)
+        usable = [frames[number] for number in np.flatnonzero(is_usable)]
+        note_doubtful_poses(usable, folder.notes)
+        note_missing_depth(usable, folder.notes)
         _check_cameras(frames, folder)
         used_folders |= _watch_folders(frames, folder)
 
         pairs = _pairs(scene, frames, is_usable, checks, folder.notes)
         if len(pairs.edges):
             _note_frames_in_no_pair(frames, pairs, is_usable, folder.notes)
-        elif is_usable.any():
-            first_usable = frames[int(is_usable.argmax())]
-            folder.notes.leave_out("scene", os.path.dirname(folder.path(first_usable.image)), pairs.why_none)
+        elif usable:
+            folder.notes.leave_out("scene", os.path.dirname(folder.path(usable[0].image)), pairs.why_none)
         checked.append(Scene(FrameTable.of(frames), pairs.edges, pairs.overlaps, scene.is_ordered))
     return ReadScenes(checked, folder.notes.rows(), sorted(used_folders | folder.read_folders))
 

@@ -38,6 +38,14 @@ def with_one_handedness(frames: list[PosedFrame], is_usable: Array, notes: Notes
     return is_kept
 
 
+def note_missing_depth(frames: list[PosedFrame], notes: Notes) -> None:
+    """Note the frames that have no depth map although others of their scene have one, as after a run that failed."""
+    lacking = [frame.image for frame in frames if frame.depth is None]
+    if len(lacking) < len(frames):
+        for image in lacking:
+            notes.caution("frames lack the depth map that others of their scene have, so get no dense labels", image)
+
+
 def note_doubtful_poses(frames: list[PosedFrame], notes: Notes) -> None:
     """Note a scene whose frames all have one pose, and each image that has several poses."""
     if len(frames) > 1 and all(np.array_equal(frame.pose, frames[0].pose) for frame in frames[1:]):
