@@ -18,7 +18,10 @@ plugins:
         python:
           options:
             extensions: [tools/api_reference.py]
-            docstring_options: {warnings: false}  # pydoclint checks the docstrings.
+            docstring_options:
+              returns_multiple_items: false
+              returns_named_value: false
+              warnings: false  # pydoclint checks the docstrings.
             docstring_section_style: list
             filters: ["!^_"]
             heading_level: 3

@@ -1,4 +1,16 @@
-"""Image pairs with exact dense correspondences, for keypoint, matching, flow and stereo training in PyTorch."""
+"""Image pairs with exact dense correspondences, for keypoint, matching, flow and stereo training in PyTorch.
+
+Call `help()` on these names, in this order:
+
+1. A dataset: `Sintel`, `MegaDepth` or another adapter; `PairList` or `PosedFrames` for your own files; or `auto_pairs`
+   for plain photographs. `check` tests its ground truth, and `pack` stores it in a form that loads quickly.
+2. A loader, which crops and augments: `PairLoader`, `MultiViewLoader`, or a ready-made loader from `pairdata.recipes`.
+3. `threaded_loader`, which makes batches.
+4. `evaluate` and `predict`, which run a trained model.
+
+`pairdata.extend` has the base classes for plug-ins, `pairdata.metrics` has scores for a training loop, and
+`pairdata.types` describes the keys of samples and batches.
+"""
 
 from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
@@ -27,4 +39,4 @@ def __getattr__(name: str) -> _Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__getattr__("__all__")})
+    return sorted({*globals(), *__getattr__("__all__"), "extend", "metrics", "recipes", "types"})

@@ -31,6 +31,8 @@ from .specified import Specified, made_by
 from .splitting import SplitUnits, first_part
 from .summary import Contents, Summary, new_summary
 
+UNREADABLE_IMAGE = "an image cannot be read"
+
 
 @dataclass(frozen=True)
 class Request:
@@ -258,7 +260,7 @@ class Dataset(Specified):
             try:
                 unused = ImageFile(path, options).unused()
             except DataError as error:
-                notes.caution("an image cannot be read", str(error))
+                notes.caution(UNREADABLE_IMAGE, str(error))
             else:
                 if unused:
                     notes.unused("part", [f"{unused} of some TIFFs"])

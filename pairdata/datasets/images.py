@@ -82,6 +82,8 @@ class ListedImages(Dataset):
         """The images' paths, relative to `root/img_dir`."""
         folder = existing_folder(os.path.join(self.root, self.img_dir) if self.img_dir else self.root, self.layout)
         names = Names(self.list_images(folder))
+        if not names and folder.kind("pack.json"):
+            raise DataError(f"{folder.root} is a pack, and not a folder of images. Open it with Packed(folder).")
         if not names:
             raise DataError(f"{folder.root}: no images. Expected {self.layout}.{as_hint(folder)}")
         if self._bands is not None:

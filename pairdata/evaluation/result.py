@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from ..io.text.lines import counted, printable
-from ..transforms.core.arguments import one_of
+from ..transforms.core.arguments import one_of, suggestion
 from ..transforms.core.plain import lazy
 from .geometry_scores import NO_BASELINE
 from .meanings import meaning_of
@@ -73,6 +73,8 @@ class Result(Mapping[str, float]):
         self._scores = dict(zip(self._tally.names, self._tally.scores().tolist(), strict=True))
 
     def __getitem__(self, name: str) -> float:
+        if name not in self._scores:
+            raise KeyError(f"there is no score {name!r}. {suggestion(name, self._scores)}")
         return self._scores[name]
 
     def __iter__(self) -> Iterator[str]:

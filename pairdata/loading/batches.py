@@ -11,6 +11,7 @@ import torch
 from torch.utils.data import DataLoader
 from torch.utils.data._utils.pin_memory import pin_memory
 
+from ..errors import warn
 from ..samples.collation import collate
 from ..samples.sealed import SealedBatch
 from ..seeding import draw_seed, entropy_from
@@ -159,6 +160,12 @@ def threaded_loader(
     options = dataloader_options
     workers = _worker_count(workers, threads, options.pop("num_workers", _NOT_GIVEN))
     in_threads = one_of("backend", backend, get_args(Backend)) == "thread"
+    if not hasattr(loader, "__getitem__") and hasattr(loader, "get_pair"):
+        raise TypeError(
+            f"threaded_loader takes a loader, but {loader} is a dataset. Pass PairLoader(dataset, crop=...) instead."
+        )
+    if type(iscuda) is int and iscuda > 1:
+        warn(f"threaded_loader's second argument is `iscuda`, but it got {iscuda}. Name `workers=` and `batch_size=`.")
     if not len(loader):
         raise ValueError(
             f"{loader} has no pairs, so there is nothing to batch. Check its dataset's folder and filters."
@@ -349,7 +356,8 @@ class Batches(DataLoader[Any], Generic[BatchT]):
         """Record how many samples the training loop has consumed, for a checkpoint.
 
         Returns:
-            A dict of a few integers, which is the same on every rank. With a sampler that is not pairdata's, the dict
+            A dict of a few integers, which is the same on every rank. "epoch" is the epoch in which training goes on,
+            and "consumed" is the number of its samples that are done. With a sampler that is not pairdata's, the dict
             holds only the number of passes.
         """
         if self._epoch_sampler is None:

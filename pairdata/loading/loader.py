@@ -62,7 +62,7 @@ class PairLoader(DatasetLoader[Sample, Batch]):
     - `aflow`: float32 (2, H, W). The position in `img2` of each pixel of `img1`, or NaN where it is unknown.
     - `flow`: float32 (2, H, W). Optical flow: `aflow` minus the pixel's own position.
     - `mask`: bool (H, W). True where `aflow` is finite.
-    - `visible`: bool (H, W). True where the pixel lands in `img2`, and is not known to be occluded.
+    - `visible`: bool (H, W). Covisibility: true where the pixel lands in `img2`, and is not known to be occluded.
     - `no_match`: bool (H, W). True where the pixel is known to be occluded or out of view.
     - `occlusion_known`: bool (H, W). True where the ground truth settles whether the pixel is visible.
     - `aflow21`, `mask21`, `visible21`, `no_match21`, `occlusion_known21`: The same maps from `img2` to `img1`.

@@ -45,9 +45,10 @@ _PHOTO_WARP = "RandomHomography(0.4, 20)"
 class MultiViewLoader(DatasetLoader[MultiViewSample, MultiViewBatch]):
     """A map-style torch dataset of several views of one scene, for multi-view models, multi-frame flow and tracking.
 
-    `loader[i]`, or `loader[epoch, i]`, is a dict with the images and the keys that `what` names. Each pair or
-    photograph of the dataset begins one sample, and no view is repeated within a sample. Scenes with too few frames
-    are left out, and `summary()` names them. Lens distortion is always removed.
+    `loader[i]`, or `loader[epoch, i]`, is a dict with the images and the keys that `what` names. There is one sample
+    for each pair of the dataset, which gives the sample its first view, or one for each photograph. No view is repeated
+    within a sample. Scenes with too few frames are left out, and `summary()` names them. Lens distortion is always
+    removed.
 
     Below, S is the number of views, L the number of links and N the number of tracks. A link is an ordered pair of
     views that has dense labels. These are the keys, which `pairdata.types.MultiViewSample` describes in full:
@@ -58,7 +59,7 @@ class MultiViewLoader(DatasetLoader[MultiViewSample, MultiViewBatch]):
     - `points`: float32 (S, H, W, 3). Each pixel's 3D point in the dataset's world, or NaN where it is unknown.
     - `K`: float32 (S, 3, 3). The crops' intrinsics, or NaN without cameras.
     - `cam_from_world`: float32 (S, 4, 4). The world-to-camera poses, or NaN without cameras.
-    - `links`: int64 (L, 2). The two views of each link. It comes with any of the next five keys.
+    - `links`: int64 (L, 2). The two views of each link. It comes with every key whose shape starts with L.
     - `aflow`: float32 (L, 2, H, W). The position (x, y) in a link's second view of each pixel of its first, or NaN.
     - `flow`: float32 (L, 2, H, W). Optical flow: `aflow` minus the pixel's own position.
     - `mask`: bool (L, H, W). True where `aflow` is finite.
@@ -74,7 +75,8 @@ class MultiViewLoader(DatasetLoader[MultiViewSample, MultiViewBatch]):
     Args:
         dataset: Posed scenes, a flow dataset whose pairs form clips (such as `Sintel`), or an image dataset, whose
             photographs are warped by random homographies. The dataset may be split, balanced or mixed.
-        views: The number of views, from 2 to 32. With a range (min, max), each batch draws its own number.
+        views: The number of views, from 2 to 32. With a range (min, max), each batch draws its own number. The
+            batches get these numbers in the same order in every epoch.
         crop: The size of each view in pixels: (height, width), or one number for a square. With a list of
             (height, width), each batch draws one of the sizes. Each image is scaled to cover the crop.
         distort: A transform that is drawn anew for each view, as an object or as text. The default is no transform.

@@ -66,7 +66,8 @@ def restore(sampler: EpochSampler, state: Any, own: Mapping[str, int]) -> None:
         if state[key] != own[key]:
             difference = message.format(saved=state[key], own=own[key])
             raise ValueError(
-                f"The state was saved for {difference}. Resume with the same settings, or do not load the state."
+                f"The state was saved for {difference}. Resume with the same settings. To start the state's epoch "
+                "with these settings instead, call set_epoch(state['epoch']) in place of load_state_dict."
             )
     consumed = whole_number("the state's 'consumed'", state["consumed"], 0, sampler.length)
     epoch = whole_number("the state's 'epoch'", state["epoch"])

@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from ..audit.report import Report
 from ..cores import cores
-from ..datasets.base import checked_images, image_count
+from ..datasets.base import UNREADABLE_IMAGE, checked_images, image_count
 from ..datasets.images import ListedImages
 from ..datasets.interfaces import ImageSource, PairSource
 from ..datasets.listed.base import ListedPairs
@@ -289,7 +289,8 @@ def _cautions(dataset: Any) -> list[str]:
     for member in with_all_members(dataset):
         if isinstance(member, Packed | ListedPairs | ListedImages):
             cautions += [note.text for note, _ in member.own_summary().notes.of("caution")]
-    return list(dict.fromkeys(cautions))
+    # An image that cannot be read is not in the pack, and its pairs are counted among those that were left out.
+    return [caution for caution in dict.fromkeys(cautions) if caution != UNREADABLE_IMAGE]
 
 
 def _users_settings(dataset: Any) -> list[Any]:

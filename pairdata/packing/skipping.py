@@ -14,10 +14,15 @@ def faulty_pairs(dataset: PairDataset, report: Report | StrPath) -> list[int]:
     """Return the indices of a report's faulty pairs. Refuse a report on other pairs than the dataset's."""
     if isinstance(report, Report):
         name, text = "the report", report.to_json().encode()
-    else:
+    elif isinstance(report, str | os.PathLike):
         name = os.path.expanduser(report)
         with open_file(name) as file:
             text = file.read()
+    else:
+        raise TypeError(
+            f"skip takes the report of `check`, or the path of its JSON file, but got {report!r:.60}. "
+            "To pack chosen pairs, pass `dataset.subset(indices)`."
+        )
     with reading(f"{name}: not what `pairdata check --json` writes", also=MALFORMED):
         content = json.loads(text)
         if content["version"] != 1:

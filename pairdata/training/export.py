@@ -159,8 +159,8 @@ def to_raft(
         batch: A batch with `flow` or `aflow`, whose two images have one size. Without `pad`, the height and the width
             must be multiples of 8.
         torchvision: Whether to follow torchvision's RAFT, whose images go from -1 to 1 and whose `valid` is bool.
-        norm: The loader's `norm`, which is undone. Pass it if the loader has a `Normalize` other than the default.
-            It is not used for uint8 images.
+        norm: The `Normalize` that the loader has applied to the images. Pass it if it is not the default, so that the
+            images can be converted from it to the model's own range. It is not used for uint8 images.
         pad: Whether to repeat the images' borders up to a multiple of 8 pixels. True or "sintel" pads all sides evenly,
             and "kitti" puts all new rows at the bottom. The padding is not valid. `unpad_raft` removes the padding from
             a prediction.

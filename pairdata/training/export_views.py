@@ -99,7 +99,8 @@ def to_mapanything(
         (B, H, W, 1); `pts3d`, `pts3d_cam` and `ray_directions_cam`, (B, H, W, 3); `valid_mask` and
         `non_ambiguous_mask`, bool (B, H, W); `camera_intrinsics`, (B, 3, 3); the camera-to-world `camera_pose`,
         (B, 4, 4), also as `camera_pose_quats` (x, y, z, w) and `camera_pose_trans`; `true_shape`, (B, 2) as
-        (height, width); and MapAnything's flags and names.
+        (height, width); and MapAnything's flags. `non_ambiguous_mask` is the batch's `real`, or all true without that
+        key. `dataset`, `label` and `instance` are the batch's `source`, `scene` and `name`, or empty without them.
 
     Example:
         >>> from pairdata import MultiViewLoader, NerfStudio, collate, to_mapanything

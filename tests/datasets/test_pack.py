@@ -256,6 +256,18 @@ def test_skip_leaves_out_what_check_found(table, tmp_path, capsys):
         pack(table.subset([4, 3, 2, 1, 0]), tmp_path / "other", skip=report)
 
 
+def test_a_pack_does_not_warn_of_an_image_that_it_left_out(table, tmp_path):
+    save(Path(table.root) / "0.png", "no image")
+    assert any("cannot be read" in caution for caution in table.summary().cautions)
+    report = p.check(table, workers=0, progress=False)
+    with pytest.raises(TypeError, match="skip takes the report"):
+        pack(table, tmp_path / "pack", skip=report.sound)
+    pack(table, tmp_path / "pack", skip=report, workers=0)
+    assert Packed(tmp_path / "pack").summary().cautions == []
+    with pytest.raises(DataError, match="Open it with Packed"):
+        p.recipes.raft(tmp_path / "pack")
+
+
 def test_an_unreadable_frame_stops_the_run_or_is_counted(tmp_path):
     images, depths, *cameras = frames(tmp_path, 3)
     original = p.PosedFrames(images, depths, *cameras, depth_scale=1, pairs=[(0, 1), (1, 2), (2, 1)])

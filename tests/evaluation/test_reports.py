@@ -121,3 +121,13 @@ def test_another_task_drops_the_settings_that_it_does_not_show():
     assert p.evaluate(p.from_spec(SPEC), still, "sintel", task="matches").protocol.valid == "known"
     with pytest.raises(TypeError, match="for the task 'matches'"):
         p.evaluate(p.from_spec(SPEC), "sift", "flow", samples=100)
+
+
+def test_a_mistyped_name_gets_the_right_suggestions():
+    pairs = p.SyntheticPairDataset(p.DemoImages(1), "Scale(96)")
+    with pytest.raises(ValueError, match="'hpatches-mma', 'hpatches-homography'"):
+        p.evaluate(pairs, "sift", "hpatches")
+    result = p.evaluate(pairs, "dis", "flow")
+    assert result.get("EPE") is None
+    with pytest.raises(KeyError, match="Did you mean 'epe'"):
+        result["EPE"]

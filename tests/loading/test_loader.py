@@ -232,3 +232,11 @@ def test_collate():
     assert batch["nested"]["flag"].dtype == torch.bool
     with pytest.raises(ValueError, match="same keys"):
         collate([{"a": 1}, {"b": 1}])
+
+
+def test_threaded_loader_names_mistaken_arguments(photos):
+    pairs = SyntheticPairDataset(ImgFolder(photos))
+    with pytest.raises(TypeError, match=r"is a dataset\. Pass PairLoader"):
+        threaded_loader(pairs)
+    with pytest.warns(UserWarning, match="second argument is `iscuda`, but it got 4"):
+        threaded_loader(PairLoader(pairs, crop=32), 4)

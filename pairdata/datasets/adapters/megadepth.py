@@ -58,6 +58,10 @@ class MegaDepth(PosedPairs):
     depth_undistorted/<scene>/<name>.h5                            or Glue Factory's depth maps
     ```
 
+    An index holds `image_paths`, `depth_paths`, `intrinsics` and world-to-camera `poses`, with an entry for each image.
+    It gives the pairs as `overlap_matrix`, as `pair_infos`, or as `pairs` with `overlaps`. A depth file holds an (H, W)
+    array named `depth`.
+
     Some of MegaDepth's depth files hold foreground and background labels in place of depth. A loader replaces their
     pairs with other pairs.
 

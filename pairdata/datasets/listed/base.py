@@ -101,16 +101,17 @@ class ListedPairs(PairDataset):
     """The base class for an adapter that lists pairs of image files, each with the files of its ground truth.
 
     A subclass defines `list_pairs`. The base class reads the files, checks their sizes, and gives the dataset a cache,
-    zip files, URLs and a `summary`. The listing runs in `__init__`, so set your own options before you call it.
-    For `get_image` and `get_key`, pair i has the images 2i and 2i + 1.
+    zip files, URLs and a `summary`. The base class's `__init__` calls `list_pairs`, so a subclass must set its own
+    attributes before it calls `super().__init__`. For `get_image` and `get_key`, pair i has the images 2i and 2i + 1.
 
     Args:
         root: The dataset's folder, a zip file, or a URL.
         exif: Whether images are turned upright by their EXIF orientation. Use False if the ground truth refers to the
             pixels as they are stored.
         levels: The stored values `(black, white)` of 12-bit, thermal or float images, or 'auto' for each image's 0.1
-            and 99.9 percentiles. With None, white is the largest value of the file's type, and for floats it is 1, or
-            else 255. A dataset of pairs also takes one setting for each image, as in `(None, (7000, 8000))`.
+            and 99.9 percentiles. With None, white is the largest value of the file's type. A float image is read as
+            0 to 1 if its values fit that range, and otherwise as 0 to 255. A dataset of pairs also takes one setting
+            for each image, as in `(None, (7000, 8000))`.
         bands: The one or three bands of a TIFF to use, counted from 0, such as `(2, 1, 0)`. With None, a TIFF is read
             as grey or RGB. A dataset of pairs also takes one setting for each image, as in `([0, 1, 2], [3])`.
 
@@ -118,8 +119,9 @@ class ListedPairs(PairDataset):
         layout: A description of the expected files, for the error that is raised if there are none.
         is_lazy: Set this to list the files at first use, and not when the dataset is created.
         flow_samples: The number of flow vectors for each pixel along each axis, if flow files are finer than images.
-        harmless_folders: Glob patterns for folders that need not be read. The `summary` names every folder that is not
-            read, and a folder that matches no pattern also gives a warning. With None, such folders are not looked for.
+        harmless_folders: Glob patterns for the folders that your adapter may ignore. Any other folder that it does not
+            read gives a warning. The default, `("*",)`, never warns, but `summary` still names the unread folders. Set
+            None to skip the search for unread folders.
 
     Example:
         >>> from pairdata.extend import ListedPairs
@@ -161,7 +163,8 @@ class ListedPairs(PairDataset):
 
         - `img1`, `img2`: The two images. They are required.
         - `scene`: A name for the pairs that `split` must keep together.
-        - `flow`: The flow from image 1 to image 2 in pixels, (H, W, 2), or (H, W) if it is horizontal.
+        - `flow`: The flow from image 1 to image 2 in pixels, (H, W, 2), or (H, W) if it is horizontal. For a
+            disparity file, give `(name, read_disparity)`, which turns disparity into flow.
         - `flow21`: The backward flow, from image 2 to image 1. It needs `flow`.
         - `mask`: (H, W), set where the ground truth is valid.
         - `occluded`, `occluded21`: (H, W), set where a pixel of image 1, or of image 2, is occluded in the other image.

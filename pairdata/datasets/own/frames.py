@@ -62,7 +62,7 @@ class PosedFrames(PosedPairs):
             (N, 7) for rows of tx ty tz qx qy qz qw.
         intrinsics: `(fx, fy, cx, cy)` or a (3, 3) K, once for all frames or once for each. The unit is pixels of the
             image, and the centre of the first pixel is at (0, 0).
-        depth_scale: The number of units of the depth maps in one unit of the poses, such as 1000 for depth in
+        depth_scale: What a stored depth is divided by to get it in the unit of the poses. Pass 1000 for depth in
             millimetres and poses in metres. It is required if there are `depths`.
         pose: The direction of `poses`: 'camera_to_world' or 'world_to_camera'. **The default is the opposite of
             `PosedFrame`'s.**

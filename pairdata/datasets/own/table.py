@@ -88,10 +88,10 @@ class PairList(ListedPairs):
         levels: As in `ListedPairs`.
         columns: A dict from your column names to the names above, such as `{"H": "homography", "preview": None}`,
             where None ignores a column. It also renames the columns in files of matches, to 'x1', 'y1', 'x2' and 'y2'.
-        no_data: One or more stored values that mean unknown in disparity and flow files, besides NaN and infinity.
-            With None, the content of a disparity file decides whether 0 or a negative value means unknown. Passing
-            values replaces that guess, so `()` says that zero and negative disparities are all real. A flow vector is
-            unknown if both of its components have such a value.
+        no_data: One or more stored values that mark holes in disparity and flow files, such as 0 or `(0, 255)`. A flow
+            vector is a hole if both of its components have such a value. With None, pairdata guesses whether 0 or a
+            negative value marks the holes of a disparity file. Pass `()` if zero and negative disparities are real.
+            NaN, infinity and customary markers such as -9999 are always holes.
         flow_encoding: The encoding of the flow files: 'kitti', 'dsec', 'vkitti', 'kubric', 'tartanair', 'aachen',
             'parallel-domain' or 'pfm'. With None, the content decides, as in `read_flow`.
         mask_encoding: Which pixels of a mask are set: those that are 'nonzero', 'bright' (in the upper half of the

@@ -77,7 +77,8 @@ class PosedPairs(ListedPairs):
     Attributes:
         layout: A description of the expected files, for the error that is raised if there are no pairs.
         skips_missing: Set this to leave out the frames whose files are missing, with one warning.
-        readers: The functions that frames from `read_scene` name as readers. The cache needs them to restore a scene.
+        readers: If `read_scene` gives a frame's file as `(name, reader)`, list that reader function here. The cache
+            stores only the function's name, and looks the function up in this list.
 
     Example:
         >>> import numpy as np
