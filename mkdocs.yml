@@ -3,7 +3,7 @@ site_name: pairdata
 theme:
   font: false  # The site then needs no network.
   features: [content.code.copy, navigation.sections]
-extra_css: [assets/tables.css]
+extra_css: [assets/wrapping.css]
 extra:
   polyfills: [assets/iframe-worker.js]  # For the search, when the site is opened from a folder.
 validation:
