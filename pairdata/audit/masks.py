@@ -53,12 +53,24 @@ def _labelled_holes(evidence: Evidence) -> Iterator[Guess]:
         stands_apart = is_hole.sum() > 0.9 * is_similar.sum()
         if marker != 0 and not stands_apart:
             continue
+        if not evidence.is_posed and _may_be_leaving_the_view(evidence, is_hole, marker):
+            continue
         score = _score_without(evidence, is_hole)
         if score is None:
             continue
         printed = f"{marker.real:g}" if evidence.is_posed else f"({marker.real:g}, {marker.imag:g})"
         detail = f"{is_hole.mean():.0%} of the labels hold {printed}, and do not align while the others do"
         yield Guess(Mistake("holes are labelled", detail, ("holes", marker.real, marker.imag)), score)
+
+
+def _may_be_leaving_the_view(evidence: Evidence, part: Array, flow: complex) -> bool:
+    """Return whether points that share one flow could be a real object that moves out of image 2.
+
+    Their alignment cannot be measured then. A flow of over half the image is too long to be believed.
+    """
+    width, height = np.max(evidence.sizes, axis=0)
+    is_believable = abs(flow.real) < width / 2 and abs(flow.imag) < height / 2
+    return bool(is_believable and (part & evidence.lands()).sum() < _LEAST_POINTS)
 
 
 def _outlying_flow(values: Array) -> list[complex]:

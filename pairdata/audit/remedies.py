@@ -3,8 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..datasets.pairs import Provenance, provenance
 from ..errors import DataError
+from ..io.arrays.containers import read_plane
+from ..transforms.core.arrays import Array
 from .finding import SIDES_SWAPPED, UNREAD, Finding
 from .side_effects import spoilt_row
 
@@ -17,6 +21,7 @@ _DEPTH_CAUSES = (
     "empty mask",
 )
 _MOST_FIXES = 4  # Up to this many different fixes are tried on a table. A fix that was not tried is not offered.
+_MARKER_ROUNDING = 0.01  # The audit rounds the values of a map to two decimals.
 
 Arguments = dict[str, Any]
 Located = tuple[Provenance, Finding]
@@ -111,7 +116,7 @@ def _fix(origin: Provenance, finding: Finding) -> str:
 
 def _as_code(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value + 0:g}"  # Adding zero turns -0.0 into 0.0.
+        return f"{value + 0:.9g}"  # Adding zero turns -0.0 into 0.0.
     if isinstance(value, tuple):
         return f"({', '.join(map(_as_code, value))})"
     return repr(value)
@@ -124,7 +129,8 @@ def _arguments(origin: Provenance, finding: Finding) -> Arguments:
     if origin.files and is_turned:
         return {"exif": not origin.options["exif"]} if "exif" in origin.options else {}
     if "pose" in origin.options and name == "holes":
-        return _no_data_argument(values[0], origin.files["depth1"].reader.keywords["markers"])
+        path, reader = origin.files["depth1"]
+        return _no_data_argument(values[0], read_plane(path, "depth"), reader.keywords["markers"])
     if origin.table:
         return _table_arguments(origin, name, *values)
     return {}
@@ -142,9 +148,9 @@ def _table_arguments(origin: Provenance, name: str, *values: Any) -> Arguments:
     if name == "holes" and reader is not None:
         u, v = values
         if disparity_scale:
-            return _no_data_argument(-u * disparity_scale, reader.keywords["markers"])
+            return _no_data_argument(-u * disparity_scale, read_plane(path, "disparity"), reader.keywords["markers"])
         if u == v:
-            return _no_data_argument(u, reader.keywords["markers"])
+            return _no_data_argument(u, reader(path), reader.keywords["markers"])
     if name == "mask":
         is_inverted = files["mask"].reader.keywords.get("invert")
         return _columns_argument(columns, {"invalid": "mask"} if is_inverted else {"mask": "invalid"})
@@ -170,9 +176,17 @@ def _disparity_scale(path: str, reader: Any) -> float | None:
     return reader.keywords["scale"] or default
 
 
-def _no_data_argument(value: float, passed: Iterable[float] | None) -> Arguments:
-    """Return the whole argument `no_data`: the markers that were passed, and one more value."""
-    markers = tuple(float(marker) for marker in (*(passed or ()), value))
+def _no_data_argument(estimate: float, stored: Array, passed: Iterable[float] | None) -> Arguments:
+    """Return the whole argument `no_data`: the markers that were passed, and one more marker.
+
+    The audit knows the marker only as a rounded `estimate`, but `no_data` must match the `stored` values exactly.
+    """
+    values, counts = np.unique(stored[np.isfinite(stored)].astype(np.float32), return_counts=True)
+    distances = np.abs(values - estimate)
+    is_near = distances <= distances.min() + _MARKER_ROUNDING
+    exact = values[is_near][counts[is_near].argmax()]
+    shortest = float(str(exact))  # These are the fewest digits that give the same float32.
+    markers = (*map(float, passed or ()), shortest)
     return {"no_data": markers[0] if len(markers) == 1 else markers}
 
 

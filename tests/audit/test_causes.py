@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 from helpers import TUM, Pairs, save
+from PIL import Image
 from scipy.ndimage import gaussian_filter, map_coordinates
 from scipy.spatial.transform import Rotation
 
@@ -339,14 +340,24 @@ def test_a_fix_that_spoils_another_row_is_not_offered(stereo, names, checked):
     assert all("would spoil line 4" in fault.detail for fault in faults)
 
 
-@pytest.mark.parametrize("marker", [255, 999])
+@pytest.mark.parametrize("marker", ["90", "255", "255.9961", "1234.567"])
 def test_a_large_marker_of_holes_is_found_although_a_real_value_is_commoner(stereo, marker):
-    disparity = np.load(stereo / "left.npy")
-    disparity = np.round(disparity * 2) / 2
-    disparity[40:60, 100:125] = marker  # This is 2% of the map.
+    disparity = np.round(np.load(stereo / "left.npy") * 2) / 2
+    disparity[40:60, 100:125] = float(marker)  # This is 2% of the map.
     save(stereo / "marked.npy", disparity)
-    faults = audit(disparity_table(stereo, ["marked"])).faults
-    assert [(fault.cause, fault.fix) for fault in faults] == [("holes are labelled", f"no_data={marker}")]
+    table = disparity_table(stereo, ["marked"])
+    assert [(fault.cause, fault.fix) for fault in audit(table).faults] == [("holes are labelled", f"no_data={marker}")]
+    fixed = PairList(stereo / "pairs.csv", no_data=float(marker))
+    assert np.isnan(fixed.get_pair(0, "flow")[2]["flow"][40:60, 100:125]).all()
+
+
+def test_a_near_object_that_leaves_the_view_is_no_hole(stereo):
+    left, disparity = np.array(Image.open(stereo / "l.png")), np.load(stereo / "left.npy")
+    left[40:80, :40] = left[:40, 150:190]
+    disparity[40:80, :40] = 60
+    save(stereo / "l.png", left)
+    save(stereo / "near.npy", disparity)
+    assert audit(disparity_table(stereo, ["near"])).ok
 
 
 def test_a_fix_that_mends_the_unchecked_rows_too_is_offered(stereo):
