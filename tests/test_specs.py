@@ -56,7 +56,7 @@ def test_the_reprs_of_adapters(data, sample):
 
 
 def test_what_a_spec_cannot_hold_is_refused():
-    class Mine:
+    class Unregistered:
         npairs, get_pair = 1, None
 
     long = p.auto_pairs(p.DemoImages(20_000)).subset(np.arange(20_000))
@@ -64,8 +64,8 @@ def test_what_a_spec_cannot_hold_is_refused():
     assert str(long).endswith("(20000 pairs)")
     with pytest.raises(ValueError, match="cannot hold"):
         from_spec(repr(long))
-    with pytest.raises(ValueError, match="unknown name 'Mine'"):
-        from_spec(repr(PairLoader(Mine())))
+    with pytest.raises(ValueError, match="unknown name 'Unregistered'"):
+        from_spec(repr(PairLoader(Unregistered())))
 
 
 @pytest.mark.parametrize(

@@ -109,11 +109,13 @@ def spec_of(instance: Any) -> str:
     arguments = []
     is_positional = True  # From the first omitted argument or bool onwards, arguments are written as keywords.
     for field in fields:
+        if not field.init:
+            continue
         value = getattr(instance, field.name)
         if type(value) is type(field.default) and value == field.default:
             is_positional = False
             continue
-        if isinstance(value, bool):
+        if isinstance(value, bool) or field.kw_only:
             is_positional = False
         if is_positional:
             arguments.append(literal(value))

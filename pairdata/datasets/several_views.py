@@ -66,7 +66,7 @@ class _PosedSource(_Source):
 
 class _ClipSource(_Source):
     chooser: ClipOrder
-    shortage = "form no unbranched chain of frames that is long enough for {} views"
+    shortage = "have too few frames in one unbranched chain for {} views"
 
     def __init__(self, dataset: ListedPairs, pairs: Array, gap: int) -> None:
         self.dataset = dataset
@@ -173,7 +173,8 @@ class ViewChooser(Plain):
             return
         shortage = source.shortage.format(self.settings[0])
         if not is_used.any():
-            raise ValueError(f"all scenes of {source.dataset} {shortage}. Ask for fewer views, or a smaller gap.")
+            remedy = "Ask for fewer views." if self.settings[2] == 1 else "Ask for fewer views, or a smaller gap."
+            raise ValueError(f"all scenes of {source.dataset} {shortage}. {remedy}")
         scene_of, names = source.dataset.scene_numbers(pairs)
         is_scene_used = np.isin(scene_of, scene_of[is_used])
         for scene in np.unique(scene_of[~is_scene_used]).tolist():

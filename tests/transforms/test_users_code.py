@@ -1,5 +1,6 @@
 """Users' norms, effects and transforms: what could corrupt a label is refused, and a bug stays a bug."""
 
+import dataclasses
 import pickle
 import random
 
@@ -337,6 +338,16 @@ def test_a_users_transform_prints_the_call_that_rebuilds_it(monkeypatch):
     pairs = pairdata.SyntheticPairDataset(pairdata.DemoImages(1), distort=Slide(3, is_down=True))
     rebuilt = pairdata.from_spec(repr(PairLoader(pairs, what="flow")))
     assert rebuilt[0]["flow"][:, 10, 10].tolist() == [0, 6]
+
+
+def test_a_dataclass_prints_only_what_its_constructor_takes():
+    @dataclasses.dataclass(repr=False)
+    class Shear(pairdata.extend.GeometricTransform):
+        amount: float
+        table: list = dataclasses.field(init=False, default_factory=list)
+        axis: int = dataclasses.field(kw_only=True)
+
+    assert repr(Shear(np.float64(2), axis=1)) == "Shear(2.0, axis=1)"
 
 
 def test_a_mapping_with_no_inverse_is_refused():
