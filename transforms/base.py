@@ -64,7 +64,7 @@ class Transform(PrintsAsSpec):
             return call_alone(input, lambda view: self.apply(view, generator), opencv_filter(self), repr(self))
 
     def __repr__(self) -> str:
-        return vars(self).get("_call") or spec_of(self)
+        return vars(self).get("_constructor_call") or spec_of(self)
 
 
 def _recording_its_call(init: Callable[..., None]) -> Callable[..., None]:
@@ -73,7 +73,7 @@ def _recording_its_call(init: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(init)
     def recording_init(self: Transform, /, *args: Any, **kwargs: Any) -> None:
         if type(self).__init__ is recording_init:  # Otherwise a subclass is calling, with arguments of its own choice.
-            vars(self)["_call"] = call_text(type(self).__name__, *args, **kwargs)
+            vars(self)["_constructor_call"] = call_text(type(self).__name__, *args, **kwargs)
         init(self, *args, **kwargs)
 
     return recording_init

@@ -171,9 +171,10 @@ class ViewChooser(Plain):
     def _note_what_is_lost(self, source: _Source, pairs: Array, is_used: Array) -> None:
         if is_used.all():
             return
-        shortage = source.shortage.format(self.settings[0])
+        most_views, _, gap = self.settings
+        shortage = source.shortage.format(most_views)
         if not is_used.any():
-            remedy = "Ask for fewer views." if self.settings[2] == 1 else "Ask for fewer views, or a smaller gap."
+            remedy = "Ask for fewer views." if gap == 1 else "Ask for fewer views, or a smaller gap."
             raise ValueError(f"all scenes of {source.dataset} {shortage}. {remedy}")
         scene_of, names = source.dataset.scene_numbers(pairs)
         is_scene_used = np.isin(scene_of, scene_of[is_used])
