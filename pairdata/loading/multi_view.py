@@ -45,9 +45,9 @@ _PHOTO_WARP = "RandomHomography(0.4, 20)"
 class MultiViewLoader(DatasetLoader[MultiViewSample, MultiViewBatch]):
     """A map-style torch dataset of several views of one scene, for multi-view models, multi-frame flow and tracking.
 
-    `loader[i]`, or `loader[epoch, i]`, is a dict with the images and the keys that `what` names. A sample starts from one of
-    the dataset's pairs or photographs, and adds further views. No view is repeated within a sample. Scenes with too few
-    frames are left out, and `summary()` names them. Lens distortion is always removed.
+    `loader[i]`, or `loader[epoch, i]`, is a dict with the images and the keys that `what` names. A sample starts from
+    one of the dataset's pairs or photographs, and adds further views. No view is repeated within a sample. Scenes with
+    too few frames are left out, and `summary()` names them. Lens distortion is always removed.
 
     Below, S is the number of views, L the number of links and N the number of tracks. A link is an ordered pair of
     views that has dense labels. These are the keys, which `pairdata.types.MultiViewSample` describes in full:
