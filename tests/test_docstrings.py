@@ -21,7 +21,7 @@ def docstrings_with_examples():
             yield from (test for test in doctest.DocTestFinder().find(module, globs={}) if test.examples)
 
 
-@pytest.mark.parametrize("test", docstrings_with_examples(), ids=lambda test: test.name.removeprefix("pairdata."))
+@pytest.mark.parametrize("test", list(docstrings_with_examples()), ids=lambda test: test.name.removeprefix("pairdata."))
 def test_an_example_runs(test, tmp_path, monkeypatch):
     make_what_is_named("".join(example.source for example in test.examples), tmp_path)
     monkeypatch.chdir(tmp_path)

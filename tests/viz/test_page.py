@@ -111,7 +111,7 @@ def middle_of(mask):
     return x, y
 
 
-@pytest.mark.parametrize(("index", "name"), enumerate(["synthetic crop", "flow crop"]))
+@pytest.mark.parametrize(("index", "name"), [(0, "synthetic crop"), (1, "flow crop")])
 def test_the_ring_follows_aflow_both_ways(tab, show, index, name):
     show(name)
     sample = cropping_loader()[index]
