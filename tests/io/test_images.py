@@ -138,7 +138,7 @@ def test_nothing_of_whole_image_size_is_made_but_the_decode(tmp_path):
     loader = PairLoader(
         SyntheticPairDataset(ImgFolder(tmp_path), distort="RandomTilting(0.2), PixelNoise()"), 192, seed=0
     )
-    loader[0]
+    loader[1, 0]  # Compiles every kernel that this sample needs, so that the compiler's memory is not counted.
     tracemalloc.start()
     loader[1, 0]
     peak = tracemalloc.get_traced_memory()[1]
