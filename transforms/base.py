@@ -72,7 +72,8 @@ def _recording_its_call(init: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(init)
     def recording_init(self: Transform, /, *args: Any, **kwargs: Any) -> None:
-        if type(self).__init__ is recording_init:  # Otherwise a subclass is calling, with arguments of its own choice.
+        # Only the user's own call is recorded. A subclass may pass other arguments to `super().__init__`.
+        if type(self).__init__ is recording_init:
             vars(self)["_constructor_call"] = call_text(type(self).__name__, *args, **kwargs)
         init(self, *args, **kwargs)
 

@@ -15,7 +15,7 @@ REGISTERED: dict[str, Any] = {}
 
 _T = TypeVar("_T", bound=Callable[..., Any])
 _MAX_LENGTH = 100_000
-_OWN_NAMES = "A class or function of your own needs pairdata.register, or --import on the command line."
+_HOW_TO_REGISTER = "A class or function of your own needs pairdata.register, or --import on the command line."
 _FILTER_OWNERS = ("", "Image", "PIL.Image", "Resampling", "Image.Resampling", "PIL.Image.Resampling")
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -152,7 +152,7 @@ def _named(name: str, names: Mapping[str, Any]) -> Any:
     if owner in _FILTER_OWNERS and last in Image.Resampling.__members__:
         return Image.Resampling[last]
     if name not in names:
-        raise ValueError(f"unknown name {name!r}. {suggestion(name, sorted(names))} {_OWN_NAMES}")
+        raise ValueError(f"unknown name {name!r}. {suggestion(name, sorted(names))} {_HOW_TO_REGISTER}")
     return names[name]
 
 

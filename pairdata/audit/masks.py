@@ -12,20 +12,21 @@ from .alignment import Evidence
 from .finding import Guess
 
 INVERTED = "mask inverted"
+STORED_DECIMALS = 2  # The values of a map are rounded to this many decimals before they are compared.
 _LEAST_POINTS = 100  # The alignments of two groups of points are compared only if each group has this many.
 
 
 def stored_values(truth: Truth, depth_frame: Frame | None, x: Array, y: Array) -> Array:
-    """Return the values that the ground truth's map holds at points, as complex numbers rounded to two decimals.
+    """Return the values that the ground truth's map holds at points, as rounded complex numbers.
 
     With a `depth_frame` these are its depths, in the file's own units. Otherwise they are the flow, as u + iv.
     """
     if depth_frame is not None:
         inverse_depth = depth_frame.inverse_depth_at(x, y, interpolated=False).astype(float)
-        return np.round(depth_frame.depth_scale / inverse_depth, 2) + 0j
+        return np.round(depth_frame.depth_scale / inverse_depth, STORED_DECIMALS) + 0j
     x2, y2 = truth.probe(x, y)
     flow = (x2 - x) + 1j * (y2 - y).astype(float)
-    return np.round(flow, 2) + 0  # Adding zero turns -0.0 into 0.0.
+    return np.round(flow, STORED_DECIMALS) + 0  # Adding zero turns -0.0 into 0.0.
 
 
 def guesses(evidence: Evidence) -> Iterator[Guess]:
@@ -45,7 +46,7 @@ def _labelled_holes(evidence: Evidence) -> Iterator[Guess]:
     least_tolerance = 0 if evidence.is_posed else 0.3
     outlying = [] if evidence.is_posed else _outlying_flow(values)
 
-    # A marker is commoner than any real value, or far larger, or else it is zero.
+    # Three values may be markers: the commonest value, a flow that is far longer than all others, and zero.
     for marker in {*commonest, *outlying, 0j}:
         is_hole = stored == marker
         is_similar = np.abs(stored - marker) < max(0.02 * abs(marker), least_tolerance)
@@ -66,7 +67,8 @@ def _labelled_holes(evidence: Evidence) -> Iterator[Guess]:
 def _may_be_leaving_the_view(evidence: Evidence, part: Array, flow: complex) -> bool:
     """Return whether points that share one flow could be a real object that moves out of image 2.
 
-    Their alignment cannot be measured then. A flow of over half the image is too long to be believed.
+    Too few of such points land in image 2 to measure their alignment, so a poor score does not show that they are
+    holes. A real object is assumed to move by less than half the image's width and height.
     """
     width, height = np.max(evidence.sizes, axis=0)
     is_believable = abs(flow.real) < width / 2 and abs(flow.imag) < height / 2
@@ -74,7 +76,10 @@ def _may_be_leaving_the_view(evidence: Evidence, part: Array, flow: complex) -> 
 
 
 def _outlying_flow(values: Array) -> list[complex]:
-    """Return a list of the longest of some distinct flow vectors, if it is over twice as long as any other."""
+    """Find the flow vector that is over twice as long as every other vector in `values`, which has no repeats.
+
+    The result is a list that holds this vector, or an empty list if there is no such vector.
+    """
     by_length = values[np.abs(values).argsort()]
     if len(by_length) > 1 and abs(by_length[-1]) > 2 * abs(by_length[-2]):
         return [complex(by_length[-1])]

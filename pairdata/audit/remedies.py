@@ -10,6 +10,7 @@ from ..errors import DataError
 from ..io.arrays.containers import read_plane
 from ..transforms.core.arrays import Array
 from .finding import SIDES_SWAPPED, UNREAD, Finding
+from .masks import STORED_DECIMALS
 from .side_effects import spoilt_row
 
 # With these causes, the depth map is the file to blame, if the pair has one.
@@ -21,7 +22,7 @@ _DEPTH_CAUSES = (
     "empty mask",
 )
 _MOST_FIXES = 4  # Up to this many different fixes are tried on a table. A fix that was not tried is not offered.
-_MARKER_ROUNDING = 0.01  # The audit rounds the values of a map to two decimals.
+_MARKER_ROUNDING = 10**-STORED_DECIMALS
 
 Arguments = dict[str, Any]
 Located = tuple[Provenance, Finding]
@@ -180,6 +181,7 @@ def _no_data_argument(estimate: float, stored: Array, passed: Iterable[float] | 
     """Return the whole argument `no_data`: the markers that were passed, and one more marker.
 
     The audit knows the marker only as a rounded `estimate`, but `no_data` must match the `stored` values exactly.
+    So the new marker is the commonest of the stored values that are nearest to the estimate.
     """
     values, counts = np.unique(stored[np.isfinite(stored)].astype(np.float32), return_counts=True)
     distances = np.abs(values - estimate)

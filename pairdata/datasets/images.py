@@ -18,6 +18,7 @@ from ..transforms.core.printing import call_text
 from .base import Dataset, RoutedImages, checked_images, checked_index, image_count, locate
 from .image_options import Bands, note_idle_bands
 from .interfaces import ImageSource
+from .packed.index import DESCRIPTION
 from .summary import Contents, as_hint, warn_of
 
 _LIST_VERSION = 1
@@ -82,7 +83,7 @@ class ListedImages(Dataset):
         """The images' paths, relative to `root/img_dir`."""
         folder = existing_folder(os.path.join(self.root, self.img_dir) if self.img_dir else self.root, self.layout)
         names = Names(self.list_images(folder))
-        if not names and folder.kind("pack.json"):
+        if not names and folder.kind(DESCRIPTION):
             raise DataError(f"{folder.root} is a pack, and not a folder of images. Open it with Packed(folder).")
         if not names:
             raise DataError(f"{folder.root}: no images. Expected {self.layout}.{as_hint(folder)}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -120,6 +120,14 @@ def _source_for(dataset: Any, pairs: Array, order: str | None, gap: int) -> _Sou
     )
 
 
+class _ChooserSettings(NamedTuple):
+    """The arguments of a `ViewChooser`, other than its dataset."""
+
+    most_views: int
+    order: str | None
+    gap: int
+
+
 class ViewChooser(Plain):
     """Chooses the views of each multi-view sample.
 
@@ -139,7 +147,7 @@ class ViewChooser(Plain):
 
     def __init__(self, dataset: Any, most_views: int, order: str | None, gap: int) -> None:
         self.given = dataset
-        self.settings = most_views, order, gap
+        self.settings = _ChooserSettings(most_views, order, gap)
         self.notes = Notes()
         pairs_by_origin: dict[int, tuple[Any, list[Array]]] = {}
         for origin, indices in _all_pairs(dataset):
@@ -171,10 +179,9 @@ class ViewChooser(Plain):
     def _note_what_is_lost(self, source: _Source, pairs: Array, is_used: Array) -> None:
         if is_used.all():
             return
-        most_views, _, gap = self.settings
-        shortage = source.shortage.format(most_views)
+        shortage = source.shortage.format(self.settings.most_views)
         if not is_used.any():
-            remedy = "Ask for fewer views." if gap == 1 else "Ask for fewer views, or a smaller gap."
+            remedy = "Ask for fewer views." if self.settings.gap == 1 else "Ask for fewer views, or a smaller gap."
             raise ValueError(f"all scenes of {source.dataset} {shortage}. {remedy}")
         scene_of, names = source.dataset.scene_numbers(pairs)
         is_scene_used = np.isin(scene_of, scene_of[is_used])
@@ -190,7 +197,7 @@ class ViewChooser(Plain):
         return {id(source.dataset): source for source in self._sources}
 
     def _can_start(self, origin: Any, pairs: Array) -> Array:
-        return self._source_of[id(origin)].can_start(pairs, self.settings[0])
+        return self._source_of[id(origin)].can_start(pairs, self.settings.most_views)
 
     def describe(self, index: int, count: int, request: Request) -> Described:
         """Return the views of the sample that pair `index` of `dataset` begins."""
